@@ -1,0 +1,4 @@
+subdir('library')
+subdir('cli')
+subdir('examples')
+subdir('benchmarks')

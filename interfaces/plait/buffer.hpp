@@ -1,0 +1,96 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <type_traits>
+
+namespace plait {
+
+enum class DataType : std::uint8_t {
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  fp16,
+  bf16,
+  fp32,
+  fp64,
+};
+
+/// Integer sums and products wrap. `min` and `max` pass NaN on. An integer `avg` is the exact mean,
+/// rounded towards zero. The bitwise operations take integers only.
+enum class Op : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor };
+
+/// The bytes of one element.
+constexpr std::size_t size_of(DataType type) {
+  // One hexadecimal digit for each type, the first type last.
+  return (0x8422'8421'8421U >> (4U * (static_cast<unsigned>(type) & 15U))) & 15U;
+}
+
+namespace detail {
+
+template <class T>
+concept Element = (std::integral<T> && sizeof(T) <= 8 && !std::same_as<T, bool>) ||
+                  std::same_as<T, float> || std::same_as<T, double>;
+
+/// A contiguous range of numbers that outlives the expression it is named in.
+template <class R>
+concept ElementRange = std::ranges::contiguous_range<R> && std::ranges::sized_range<R> &&
+    std::ranges::borrowed_range<R> && Element<std::ranges::range_value_t<R>>;
+
+template <Element T>
+constexpr DataType type_of() {
+  if constexpr (std::floating_point<T>) {
+    return sizeof(T) == 4 ? DataType::fp32 : DataType::fp64;
+  } else {
+    const int width = (sizeof(T) >= 2 ? 1 : 0) + (sizeof(T) >= 4 ? 1 : 0) + (sizeof(T) / 8);
+    return static_cast<DataType>(width + (std::is_signed_v<T> ? 0 : 4));
+  }
+}
+
+}  // namespace detail
+
+/// Elements that a call writes. It does not own them, and they need no alignment. A vector, array
+/// or span of numbers converts to it; fp16 and bf16 are given as pointer, count and type.
+///
+/// Thread safety: a plain value.
+struct Buffer {
+  void* data = nullptr;
+  std::size_t count = 0;
+  DataType type = DataType::uint8;
+
+  Buffer() = default;
+  Buffer(void* first, std::size_t elements, DataType element_type)
+      : data(first), count(elements), type(element_type) {}
+  template <detail::ElementRange R>
+  requires(!std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<R>>>)
+      Buffer(R&& range)
+      : Buffer(std::ranges::data(range), std::ranges::size(range),
+               detail::type_of<std::ranges::range_value_t<R>>()) {}
+};
+
+/// Elements that a call only reads; otherwise like `Buffer`.
+///
+/// Thread safety: a plain value.
+struct ConstBuffer {
+  const void* data = nullptr;
+  std::size_t count = 0;
+  DataType type = DataType::uint8;
+
+  ConstBuffer() = default;
+  ConstBuffer(const void* first, std::size_t elements, DataType element_type)
+      : data(first), count(elements), type(element_type) {}
+  ConstBuffer(Buffer buffer) : ConstBuffer(buffer.data, buffer.count, buffer.type) {}
+  template <detail::ElementRange R>
+  ConstBuffer(R&& range)
+      : ConstBuffer(std::ranges::data(range), std::ranges::size(range),
+                    detail::type_of<std::ranges::range_value_t<R>>()) {}
+};
+
+}  // namespace plait

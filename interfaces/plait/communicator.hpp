@@ -1,0 +1,191 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "plait/buffer.hpp"
+#include "plait/export.hpp"
+#include "plait/runtime.hpp"
+#include "plait/store.hpp"
+#include "plait/stream.hpp"
+
+namespace plait {
+
+namespace detail {
+class CommunicatorState;
+}  // namespace detail
+
+/// A timeout that never ends.
+inline constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::max();
+
+/// As the source of a receive: whichever rank sends with the tag.
+inline constexpr int any_rank = -1;
+
+/// What is left unset comes from the variable `PLAIT_X`, then from `HCCL_X`, then from the default.
+/// Ranks must agree on all but the name and the timeouts.
+///
+/// Thread safety: a plain value.
+struct CommunicatorOptions {
+  /// What errors call the group.
+  std::string name = "world";
+  /// How long a call waits for its peers (`EXEC_TIMEOUT`; 1836 s).
+  std::optional<std::chrono::milliseconds> timeout = {};
+  /// How long creation waits for the other ranks (`CONNECT_TIMEOUT`; 120 s).
+  std::optional<std::chrono::milliseconds> connect_timeout = {};
+  /// Overrides the choice of algorithm, as in `level0:ring` (`ALGO`; automatic).
+  std::optional<std::string> algorithm = {};
+  /// `auto` or `shm` (`TRANSPORT`; `auto`).
+  std::optional<std::string> transport = {};
+  /// The most memory for link slots and scratch, in MiB (`BUFFSIZE`; 16).
+  std::optional<std::size_t> buffer_mib = {};
+};
+
+/// How one call runs. A stream or a duration converts to it.
+///
+/// Thread safety: a plain value.
+struct CallOptions {
+  CallOptions() = default;
+  CallOptions(Stream& on) : stream(&on) {}
+  template <class Rep, class Period>
+  CallOptions(std::chrono::duration<Rep, Period> limit)
+      : timeout(std::chrono::ceil<std::chrono::milliseconds>(limit)) {}
+  CallOptions(Stream& on, std::chrono::milliseconds limit) : stream(&on), timeout(limit) {}
+
+  /// With a stream the call is queued and returns at once, and its buffers must stay valid and
+  /// untouched until its event completes. With none it returns when it is done.
+  Stream* stream = nullptr;
+  /// Replaces the communicator's timeout.
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+/// One block of a buffer for each rank, in elements. With no offsets the blocks are packed in rank
+/// order. The call copies both arrays.
+///
+/// Thread safety: a plain value.
+struct Blocks {
+  std::span<const std::size_t> counts;
+  std::span<const std::size_t> offsets = {};
+};
+
+/// What a receive matched.
+///
+/// Thread safety: a plain value.
+struct Received {
+  int source = any_rank;
+  std::size_t count = 0;
+};
+
+/// One send of a batch.
+///
+/// Thread safety: a plain value.
+struct Send {
+  ConstBuffer buffer;
+  int destination = 0;
+  int tag = 0;
+};
+
+/// One receive of a batch.
+///
+/// Thread safety: a plain value.
+struct Receive {
+  Buffer buffer;
+  int source = any_rank;
+  int tag = 0;
+  Received* received = nullptr;
+};
+
+/// One rank's membership of a group. Every rank makes the same collective calls in the same order,
+/// and they run in that order, also across streams. Input and output are either apart, or in place
+/// as each call describes. The input of a call that is not in place is never changed.
+///
+/// Destroying a communicator aborts the calls that are still pending on it.
+///
+/// Thread safety: collectives, `split` and `last_algorithm` from one thread at a time. Sends,
+/// receives, `abort`, `rank` and `size` from any thread, at any time.
+class PLAIT_API Communicator {
+ public:
+  /// Joins the job that the launcher started. With no launcher, the job is this one rank.
+  static Communicator from_environment(const Runtime& runtime,
+                                       const CommunicatorOptions& options = {});
+  /// Joins the ranks that hold the same `Runtime::create_root_token()`.
+  static Communicator from_token(const Runtime& runtime, const std::string& token, int rank,
+                                 int size, const CommunicatorOptions& options = {});
+  /// Joins the ranks that use the same store and the same `options.name`.
+  static Communicator from_store(const Runtime& runtime, Store& store, int rank, int size,
+                                 const CommunicatorOptions& options = {});
+
+  Communicator(Communicator&& other) noexcept;
+  Communicator& operator=(Communicator&& other) noexcept;
+  ~Communicator();
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int size() const;
+
+  /// A collective: ranks of the same `color` form a group, ordered by `key` and then by rank, with
+  /// this communicator's settings. A negative color joins no group.
+  [[nodiscard]] std::optional<Communicator> split(int color, int key = 0);
+
+  /// Every output gets the reduction of all inputs. In place: the same buffer.
+  Event all_reduce(ConstBuffer input, Buffer output, Op op = Op::sum, const CallOptions& how = {});
+  /// Only the root's output gets the reduction; the other ranks' is ignored and may be empty.
+  Event reduce(ConstBuffer input, Buffer output, Op op, int root, const CallOptions& how = {});
+  /// Every rank's buffer gets the root's.
+  Event broadcast(Buffer buffer, int root, const CallOptions& how = {});
+
+  /// The input has `size()` blocks like the output; rank r gets the reduction of all blocks r. In
+  /// place: the output is the own block of the input.
+  Event reduce_scatter(ConstBuffer input, Buffer output, Op op = Op::sum,
+                       const CallOptions& how = {});
+  Event reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Buffer output, Op op = Op::sum,
+                         const CallOptions& how = {});
+
+  /// Block r of every output gets rank r's input. In place: the input is the own block of the
+  /// output.
+  Event all_gather(ConstBuffer input, Buffer output, const CallOptions& how = {});
+  Event all_gather_v(ConstBuffer input, Buffer output, const Blocks& blocks,
+                     const CallOptions& how = {});
+  /// Like `all_gather`, but only for the root; the other ranks' output is ignored.
+  Event gather(ConstBuffer input, Buffer output, int root, const CallOptions& how = {});
+  /// Rank r gets block r of the root's input; the other ranks' input is ignored.
+  Event scatter(ConstBuffer input, Buffer output, int root, const CallOptions& how = {});
+
+  /// Block r of rank s's input becomes block s of rank r's output. In place: the same buffer with
+  /// the same blocks.
+  Event all_to_all(ConstBuffer input, Buffer output, const CallOptions& how = {});
+  Event all_to_all_v(ConstBuffer input, const Blocks& input_blocks, Buffer output,
+                     const Blocks& output_blocks, const CallOptions& how = {});
+  /// `counts[s * size() + r]` elements go from rank s to rank r. The blocks are packed.
+  Event all_to_all_vc(ConstBuffer input, Buffer output, std::span<const std::size_t> counts,
+                      const CallOptions& how = {});
+
+  /// Ends once every rank has begun it.
+  Event barrier(const CallOptions& how = {});
+
+  /// Ends when the buffer may be reused, which for a large message is after its receive has begun.
+  /// Messages of one sender, receiver and tag arrive in order. Tags are not negative.
+  Event send(ConstBuffer buffer, int destination, int tag = 0, const CallOptions& how = {});
+  /// Takes a message of the buffer's type and at most its count. `received`, if given, is filled in
+  /// before the call's event completes.
+  Event receive(Buffer buffer, int source, int tag = 0, Received* received = nullptr,
+                const CallOptions& how = {});
+  /// Runs all of them at once, so that their order cannot deadlock.
+  Event batch_send_receive(std::span<const Send> sends, std::span<const Receive> receives,
+                           const CallOptions& how = {});
+
+  /// Fails every pending and later call on this group, on every rank.
+  void abort();
+
+  /// The algorithm of the latest collective call, for reports.
+  [[nodiscard]] std::string last_algorithm() const;
+
+ private:
+  friend struct detail::Access;
+  explicit Communicator(std::unique_ptr<detail::CommunicatorState> state);
+  std::unique_ptr<detail::CommunicatorState> state_;
+};
+
+}  // namespace plait

@@ -1,0 +1,10 @@
+#pragma once
+
+// The whole public API.
+
+#include "plait/buffer.hpp"
+#include "plait/communicator.hpp"
+#include "plait/error.hpp"
+#include "plait/runtime.hpp"
+#include "plait/store.hpp"
+#include "plait/stream.hpp"

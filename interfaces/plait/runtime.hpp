@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "plait/export.hpp"
+
+namespace plait {
+
+namespace detail {
+struct Access;
+class RuntimeLease;
+}  // namespace detail
+
+/// Thread safety: a plain value.
+struct RuntimeOptions {
+  /// The threads that serve actors and streams. 0 chooses from the affinity mask and CPU quota.
+  int device_threads = 0;
+};
+
+/// Zeroed, page-aligned memory that ranks on the same host read in place, which saves a collective
+/// one copy. Copies of this object share the memory; the last one frees it.
+///
+/// Thread safety: like `std::shared_ptr`.
+class SharedMemory {
+ public:
+  SharedMemory() = default;
+
+  [[nodiscard]] void* data() const { return memory_.get(); }
+  [[nodiscard]] std::size_t size() const { return memory_ ? bytes_ : 0; }
+
+  template <class T>
+  [[nodiscard]] std::span<T> as() const {
+    return {static_cast<T*>(data()), size() / sizeof(T)};
+  }
+
+ private:
+  friend class Runtime;
+  std::shared_ptr<void> memory_;
+  std::size_t bytes_ = 0;
+};
+
+/// Plait's actors and their threads. A process may have several runtimes, and one runtime may serve
+/// several ranks. Copies are handles to the same runtime, which stops when the last handle,
+/// communicator and stream are gone.
+///
+/// Thread safety: any method, from any thread, at any time.
+class PLAIT_API Runtime {
+ public:
+  explicit Runtime(const RuntimeOptions& options = {});
+
+  /// Memory for the no-copy path of this runtime's communicators.
+  [[nodiscard]] SharedMemory allocate(std::size_t bytes) const;
+
+  /// Opens a meeting point for one communicator and returns a line of text that names it. Hand the
+  /// text to every rank, for `Communicator::from_token`, and keep this runtime until they have met.
+  [[nodiscard]] std::string create_root_token() const;
+
+ private:
+  friend struct detail::Access;
+  explicit Runtime(std::shared_ptr<detail::RuntimeLease> lease) : lease_(std::move(lease)) {}
+  std::shared_ptr<detail::RuntimeLease> lease_;
+};
+
+/// Plait's version, such as "0.1.0".
+PLAIT_API const char* version();
+
+}  // namespace plait

@@ -1,0 +1,77 @@
+#pragma once
+
+// The collectives, and how they, the types and the operations are spelt.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "plait/buffer.hpp"
+
+namespace plait {
+
+enum class Collective : std::uint8_t {
+  all_reduce,
+  reduce,
+  broadcast,
+  reduce_scatter,
+  reduce_scatter_v,
+  all_gather,
+  all_gather_v,
+  gather,
+  scatter,
+  all_to_all,
+  all_to_all_v,
+  all_to_all_vc,
+  barrier,
+};
+
+inline constexpr std::array<std::string_view, 13> collective_names{
+    "all_reduce",   "reduce",        "broadcast", "reduce_scatter", "reduce_scatter_v",
+    "all_gather",   "all_gather_v",  "gather",    "scatter",        "all_to_all",
+    "all_to_all_v", "all_to_all_vc", "barrier"};
+inline constexpr std::array<std::string_view, 12> type_names{"int8",  "int16",  "int32",  "int64",
+                                                             "uint8", "uint16", "uint32", "uint64",
+                                                             "fp16",  "bf16",   "fp32",   "fp64"};
+inline constexpr std::array<std::string_view, 8> op_names{"sum", "prod", "min", "max",
+                                                          "avg", "and",  "or",  "xor"};
+
+/// These accept any value, so that they can describe what a peer sent.
+std::string_view name_of(Collective collective);
+std::string_view name_of(DataType type);
+std::string_view name_of(Op op);
+
+/// These throw an `Error` that quotes `name` and lists the valid ones.
+Collective parse_collective(std::string_view name);
+DataType parse_type(std::string_view name);
+Op parse_op(std::string_view name);
+
+constexpr bool is_float(DataType type) { return type >= DataType::fp16; }
+constexpr bool is_bitwise(Op op) { return op >= Op::bit_and; }
+
+constexpr bool reduces(Collective collective) {
+  return collective == Collective::all_reduce || collective == Collective::reduce ||
+         collective == Collective::reduce_scatter || collective == Collective::reduce_scatter_v;
+}
+
+constexpr bool has_root(Collective collective) {
+  return collective == Collective::reduce || collective == Collective::broadcast ||
+         collective == Collective::gather || collective == Collective::scatter;
+}
+
+/// The collective with equal blocks that moves data the same way: `all_gather` for `all_gather_v`.
+constexpr Collective even_form(Collective collective) {
+  switch (collective) {
+    case Collective::reduce_scatter_v:
+      return Collective::reduce_scatter;
+    case Collective::all_gather_v:
+      return Collective::all_gather;
+    case Collective::all_to_all_v:
+    case Collective::all_to_all_vc:
+      return Collective::all_to_all;
+    default:
+      return collective;
+  }
+}
+
+}  // namespace plait
