@@ -14,7 +14,6 @@ add_project_arguments(
   '-ffp-contract=off',
   # TSan does not model the fences of Asio, ConcurrentQueue and the links, and g++ says so.
   cpp.get_supported_arguments('-Wno-tsan'),
-  '-Wshadow=local',
   language: 'cpp',
 )
 
