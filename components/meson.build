@@ -1,0 +1,5 @@
+subdir('collective_planner')
+subdir('dispatcher')
+subdir('stream_manager')
+subdir('topology_matcher')
+subdir('transport_manager')

@@ -1,14 +1,28 @@
 public_headers = include_directories('.')
 install_subdir('plait', install_dir: get_option('includedir'))
 
+subdir('schemas')
+
 interfaces_lib = static_library(
   'plait_interfaces',
+  'algorithm.cpp',
+  'current_error.cpp',
+  'encoding.cpp',
+  'group.cpp',
+  'link.cpp',
+  'plan.cpp',
+  'scheduler.cpp',
+  'signature.cpp',
+  'text.cpp',
+  'topology.cpp',
   'vocabulary.cpp',
+  schemas,
   include_directories: [project_root, public_headers],
-  dependencies: fmt_dep,
+  dependencies: [fmt_dep, capnp_dep],
 )
 interfaces_dep = declare_dependency(
   link_with: interfaces_lib,
+  sources: schema_headers,
   include_directories: [project_root, public_headers],
-  dependencies: [fmt_dep, threads_dep],
+  dependencies: [fmt_dep, capnp_dep, threads_dep],
 )

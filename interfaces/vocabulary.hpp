@@ -59,6 +59,11 @@ constexpr bool has_root(Collective collective) {
          collective == Collective::gather || collective == Collective::scatter;
 }
 
+/// Whether the data has a block for each rank, rather than being one block.
+constexpr bool has_rank_blocks(Collective collective) {
+  return collective > Collective::broadcast && collective != Collective::barrier;
+}
+
 /// The collective with equal blocks that moves data the same way: `all_gather` for `all_gather_v`.
 constexpr Collective even_form(Collective collective) {
   switch (collective) {

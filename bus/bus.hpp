@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "bus/actor.hpp"
+#include "bus/registry.hpp"
+
+namespace plait {
+
+class Cell;
+
+/// Starts the registry's actors on the device's scheduler, and carries their messages. The set of
+/// actors is fixed from then on, so sending takes no lock. Messages to one actor arrive in the order
+/// in which they were sent, whichever threads sent them.
+///
+/// Thread-safe, except for `stop`.
+class Bus {
+ public:
+  Bus(const Registry& registry, const Services& services);
+  Bus(const Bus&) = delete;
+  Bus& operator=(const Bus&) = delete;
+  ~Bus() { stop(); }
+
+  /// `on_reply`, if given, runs exactly once, on the thread that answers or fails the request.
+  void ask(std::string_view actor, Payload request, ReplyHandler on_reply = nullptr);
+
+  /// For a host's thread: blocks for the answer, and throws if that is a failure or comes too late.
+  Payload ask_and_wait(std::string_view actor, Payload request, Milliseconds timeout);
+
+  void publish(const Payload& event);
+
+  /// Destroys the actors, and fails every request that is open or comes later. The scheduler must
+  /// have stopped.
+  void stop();
+
+  /// Requests and events sent so far.
+  [[nodiscard]] std::uint64_t message_count() const { return message_count_.load(); }
+  [[nodiscard]] const Services& services() const { return services_; }
+
+ private:
+  Services services_;
+  std::map<std::string, std::shared_ptr<Cell>, std::less<>> cells_;
+  std::atomic<std::uint64_t> message_count_ = 0;
+};
+
+}  // namespace plait

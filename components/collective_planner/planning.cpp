@@ -1,0 +1,119 @@
+#include "components/collective_planner/planning.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "components/collective_planner/lowering.hpp"
+#include "plait/error.hpp"
+
+namespace plait {
+namespace {
+
+/// Class k has the sizes of k bits; the last one also has all larger sizes.
+constexpr int last_size_class = 40;
+
+constexpr bool has_hierarchy(Collective collective) {
+  return collective != Collective::gather && collective != Collective::scatter && collective != Collective::all_to_all;
+}
+
+}  // namespace
+
+Planning::Planning(const Problem& problem, const Algorithms& algorithms)
+    : problem_(problem),
+      flat_topology_(flatten(problem.topology)),
+      algorithms_(algorithms),
+      collective_(problem.collective == Collective::barrier ? Collective::all_reduce : even_form(problem.collective)),
+      // A partial sum would wrap before it is divided.
+      needs_rank_order_(reduces(problem.collective) && problem.op == Op::avg && !is_float(problem.type)),
+      prefers_rank_order_(reduces(problem.collective) && is_float(problem.type) && problem.topology.server_count() == 1) {
+  const Wishes wishes = AlgorithmSetting(problem.algorithm_setting, algorithms).wishes_for(problem.collective);
+  const std::vector<int> levels = Extents(problem.topology).levels();
+  std::string highest_wish;
+  for (const int level : levels) {
+    if (!wishes.levels[level].empty()) highest_wish = wishes.levels[level];
+  }
+  const bool must_be_flat = wishes.flat || needs_rank_order_ || !has_hierarchy(collective_);
+  if (!must_be_flat) add_candidates(false, wishes.levels);
+  if (must_be_flat || (highest_wish.empty() && levels.size() > 1)) {
+    add_candidates(true, {wishes.flat.value_or(highest_wish)});
+  }
+}
+
+std::vector<const Algorithm*> Planning::options_for(const std::string& wish, bool on_top) const {
+  std::vector<const Algorithm*> options;
+  for (const auto& algorithm : algorithms_) {
+    if (algorithm->serves(collective_) && (algorithm->keeps_rank_order() || !needs_rank_order_)) options.push_back(algorithm.get());
+  }
+  // Each of these narrows the choice, unless it would leave none.
+  const auto prefer = [&](auto condition) {
+    if (std::ranges::any_of(options, condition)) std::erase_if(options, std::not_fn(condition));
+  };
+  prefer([&](const Algorithm* algorithm) { return answers_to(*algorithm, wish); });
+  if (prefers_rank_order_) prefer([](const Algorithm* algorithm) { return algorithm->keeps_rank_order(); });
+  if (!on_top || has_rank_blocks(collective_)) prefer([](const Algorithm* algorithm) { return algorithm->cuts_data(); });
+  if (options.empty()) throw Error(ErrorKind::internal, fmt::format("no algorithm serves {}", name_of(collective_)));
+  return options;
+}
+
+void Planning::add_candidates(bool flat, const std::array<std::string, level_count>& wishes) {
+  const Topology& topology = flat ? flat_topology_ : problem_.topology;
+  const Extents extents(topology);
+  const std::vector<int> levels = extents.levels();
+  std::vector<Recipe> recipes{{.collective = collective_, .flat = flat && problem_.topology.server_count() > 1}};
+  for (const int level : levels) {
+    const std::vector<const Algorithm*> options = options_for(wishes[level], level == levels.back());
+    for (Recipe recipe : std::exchange(recipes, {})) {
+      for (const Algorithm* algorithm : options) {
+        recipe.algorithms[level] = algorithm;
+        recipes.push_back(recipe);
+      }
+    }
+  }
+  // Where a rank can hold values that its output has no room for, any slice may need a slot.
+  const bool uses_scratch = collective_ == Collective::reduce || collective_ == Collective::reduce_scatter || collective_ == Collective::all_to_all;
+  const int ranks = topology.size();
+  for (const Recipe& recipe : recipes) {
+    const std::uint32_t slices = recipe.slice_count(extents, ranks);
+    const std::size_t slot_bytes = uses_scratch ? std::bit_floor(problem_.scratch_bytes / slices) : SIZE_MAX;
+    const std::size_t segment_bytes = std::max(std::min(problem_.frame_bytes, slot_bytes), sizeof(std::uint64_t));
+    candidates_.push_back({recipe, slices, segment_bytes, model_.curve_of(recipe, topology, extents, segment_bytes, slices)});
+  }
+}
+
+const Candidate* Planning::fastest_in_class(int size_class) const {
+  const double middle_bytes = std::ldexp(0.7, size_class);
+  return &*std::ranges::min_element(candidates_, {}, [&](const Candidate& candidate) { return candidate.time.us_for(middle_bytes); });
+}
+
+Planning::Choice Planning::choose(std::uint64_t bytes) const {
+  int first = std::min(static_cast<int>(std::bit_width(bytes)), last_size_class);
+  int last = first;
+  const Candidate* fastest = fastest_in_class(first);
+  while (first > 0 && fastest_in_class(first - 1) == fastest) --first;
+  while (last < last_size_class && fastest_in_class(last + 1) == fastest) ++last;
+  return {.candidate = fastest,
+          .least_bytes = (std::uint64_t{1} << first) / 2,
+          .most_bytes = last == last_size_class ? UINT64_MAX : (std::uint64_t{1} << last) - 1};
+}
+
+Plan Planning::plan(const Candidate& candidate, int rank, int root, bool in_place) const {
+  const Recipe& recipe = candidate.recipe;
+  const Topology& topology = recipe.flat ? flat_topology_ : problem_.topology;
+  Plan plan = lower(write_script(recipe, topology, rank, root),
+                    {.collective = collective_,
+                     .rank = rank,
+                     .root = root,
+                     .in_place = in_place || collective_ == Collective::broadcast,
+                     .slice_count = candidate.slice_count,
+                     .parts = has_rank_blocks(collective_) ? recipe.ways() : candidate.slice_count});
+  plan.algorithm = recipe.name();
+  plan.segment_bytes = candidate.segment_bytes;
+  return plan;
+}
+
+}  // namespace plait

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "components/collective_planner/algorithm_setting.hpp"
+#include "components/collective_planner/cost_model.hpp"
+#include "interfaces/plan.hpp"
+
+namespace plait {
+
+/// All that the choice of a plan depends on, apart from the size. It is the same on every rank.
+struct Problem {
+  Topology topology;
+  std::string algorithm_setting;
+  std::size_t frame_bytes = 0;
+  std::size_t scratch_bytes = 0;
+  Collective collective = Collective::all_reduce;
+  DataType type = DataType::fp32;
+  Op op = Op::sum;
+};
+
+struct Candidate {
+  Recipe recipe;
+  std::uint32_t slice_count = 0;
+  std::size_t segment_bytes = 0;
+  CostModel::Curve time;
+};
+
+/// The ways to solve one problem.
+class Planning {
+ public:
+  struct Choice {
+    const Candidate* candidate;
+    /// Every size in this range leads to the same candidate.
+    std::uint64_t least_bytes;
+    std::uint64_t most_bytes;
+  };
+
+  /// The algorithms must outlive this.
+  Planning(const Problem& problem, const Algorithms& algorithms);
+
+  /// All that the setting and the promises about bits allow; never empty.
+  [[nodiscard]] const std::vector<Candidate>& candidates() const { return candidates_; }
+
+  /// The one predicted to be fastest. `bytes` is the size of all blocks together.
+  [[nodiscard]] Choice choose(std::uint64_t bytes) const;
+
+  [[nodiscard]] Plan plan(const Candidate& candidate, int rank, int root, bool in_place) const;
+
+ private:
+  void add_candidates(bool flat, const std::array<std::string, level_count>& wishes);
+  [[nodiscard]] std::vector<const Algorithm*> options_for(const std::string& wish, bool on_top) const;
+  [[nodiscard]] const Candidate* fastest_in_class(int size_class) const;
+
+  Problem problem_;
+  Topology flat_topology_;
+  const Algorithms& algorithms_;
+  Collective collective_;
+  bool needs_rank_order_;
+  bool prefers_rank_order_;
+  CostModel model_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace plait

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "interfaces/algorithm.hpp"
+#include "interfaces/topology.hpp"
+
+namespace plait {
+
+/// The most and the fewest members that a group of each level has.
+struct Extents {
+  explicit Extents(const Topology& topology);
+
+  std::array<int, level_count> most{1, 1, 1};
+  std::array<int, level_count> fewest{1, 1, 1};
+
+  /// Those on which some group has more than one member, from the bottom.
+  [[nodiscard]] std::vector<int> levels() const;
+};
+
+/// The same ranks in the same order, as one level with the cost of the dearest.
+Topology flatten(const Topology& topology);
+
+/// One collective on the groups of one level.
+struct Phase {
+  int level;
+  Collective collective;
+  const Algorithm* algorithm;
+};
+
+/// How a collective is done: an algorithm for each level that has more than one member.
+struct Recipe {
+  /// An `even_form`, and not `barrier`.
+  Collective collective = Collective::all_reduce;
+  /// For the flattened topology.
+  bool flat = false;
+  std::array<const Algorithm*, level_count> algorithms{};
+
+  /// Going up the levels, each phase leaves a rank with a smaller share; coming down, a larger one.
+  [[nodiscard]] std::vector<Phase> phases() const;
+
+  /// The slices that each rank's or holder's share is cut into.
+  [[nodiscard]] int ways() const;
+  /// How many ways each level divides data that is one block.
+  [[nodiscard]] std::array<int, level_count> cuts(const Extents& extents) const;
+  [[nodiscard]] std::uint32_t slice_count(const Extents& extents, int ranks) const;
+
+  /// In the syntax of the `ALGO` setting.
+  [[nodiscard]] std::string name() const;
+};
+
+/// Has `algorithm` write `collective` on the stage.
+void perform(const Algorithm& algorithm, Collective collective, Stage& stage);
+
+}  // namespace plait

@@ -1,0 +1,135 @@
+#include "components/dispatcher/dispatcher.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <span>
+
+#include "bus/actor.hpp"
+#include "components/dispatcher/executor.hpp"
+#include "components/dispatcher/post_office.hpp"
+#include "interfaces/actor_names.hpp"
+#include "interfaces/encoding.hpp"
+#include "interfaces/schemas/dispatcher.capnp.h"
+
+namespace plait {
+namespace {
+
+constexpr Milliseconds answer_time{60'000};
+
+class Dispatcher final : public Actor {
+ public:
+  explicit Dispatcher(Context& context) : context_(context), services_(context.services()) {
+    context.answer<schema::AttachGroup>([this](auto request, const Responder& responder) { attach(request, responder); });
+    context.answer<schema::Prepare>([this](auto request, const Responder& responder) { prepare(request, responder); });
+    context.answer<schema::DetachGroup>([this](auto request, const Responder& responder) {
+      attached(request.getGroup()).post_office->cancel();
+      groups_.erase(request.getGroup());
+      responder.done();
+    });
+    context.subscribe<schema::LinkOpened>([this](auto event) {
+      const auto found = groups_.find(event.getGroup());
+      if (found != groups_.end() && static_cast<Lane>(event.getLane()) == Lane::point_to_point) {
+        found->second.post_office->wake();
+      }
+    });
+  }
+
+ private:
+  struct Attached {
+    std::shared_ptr<Group> group;
+    Payload setting;
+    std::shared_ptr<PostOffice> post_office;
+    std::shared_ptr<void> scratch;  // Made for the first plan that needs it, and shared by all.
+  };
+
+  void attach(schema::AttachGroup::Reader request, const Responder& responder) {
+    const Handle handle = request.getGroup();
+    const auto group = services_.handles.get<Group>(handle);
+    const auto request_link = [this, handle](int peer) {
+      context_.errand([this, handle, peer] { open_links(handle, Lane::point_to_point, {peer}, nullptr); })();
+    };
+    const auto post_office = std::make_shared<PostOffice>(group, request.getMessageFrameBytes(),
+                                                          services_.device.scheduler(), request_link);
+    if (group->link_count(Lane::point_to_point) > 0) post_office->wake();
+    groups_[handle] = {.group = group,
+                       .setting = Payload::make<schema::PlanCollective>([&](auto keeper) { keeper.setSetting(request.getSetting()); }),
+                       .post_office = post_office,
+                       .scratch = nullptr};
+    responder.reply<schema::AttachGroup::Reply>(
+        [&](auto reply) { reply.setMessenger(services_.handles.put<Messenger>(post_office)); });
+  }
+
+  void prepare(schema::Prepare::Reader request, const Responder& responder) {
+    const Handle handle = request.getGroup();
+    const Attached& group = attached(handle);
+    const Payload question = Payload::make<schema::PlanCollective>([&](auto plan) {
+      plan.setSetting(group.setting.as<schema::PlanCollective>().getSetting());
+      plan.setRank(group.group->rank());
+      plan.setCall(request.getCall());
+    });
+    context_.ask(actors::collective_planner, question, answer_time, [=, this](const Payload& answer) {
+      const auto planned = answer.as<schema::PlanCollective::Reply>();
+      const Plan plan = decode(planned.getPlan());
+      const auto executable = bind(plan, question.as<schema::PlanCollective>(), attached(handle));
+      open_links(handle, Lane::collective, peers_of(plan), [=, this, algorithm = plan.algorithm] {
+        responder.reply<schema::Prepare::Reply>([&](auto reply) {
+          const auto range = answer.as<schema::PlanCollective::Reply>();
+          reply.setExecutable(services_.handles.put(executable));
+          reply.setAlgorithm(algorithm);
+          reply.setLeastBytes(range.getLeastBytes());
+          reply.setMostBytes(range.getMostBytes());
+        });
+      });
+    });
+  }
+
+  /// The planner can be replaced, so nothing in its plan is taken on trust.
+  std::shared_ptr<Executable> bind(const Plan& plan, schema::PlanCollective::Reader question, Attached& to) {
+    const auto call = question.getCall();
+    const auto setting = question.getSetting();
+    const int size = to.group->size();
+    check_form(plan, to.group->rank(), size, has_rank_blocks(static_cast<Collective>(call.getCollective())) ? size : 1);
+    if (plan.segment_bytes > setting.getFrameBytes() || plan.scratch_slots * plan.segment_bytes > setting.getScratchBytes()) {
+      throw Error(ErrorKind::internal,
+                  fmt::format("the plan \"{}\" needs {} slots of {} bytes, but frames have {} bytes and the scratch {}",
+                              plan.algorithm, plan.scratch_slots, plan.segment_bytes, setting.getFrameBytes(),
+                              setting.getScratchBytes()));
+    }
+    if (plan.scratch_slots > 0 && !to.scratch) to.scratch = services_.device.allocate(setting.getScratchBytes());
+    return bind_plan(plan,
+                     {.group = to.group,
+                      .scratch = to.scratch,
+                      .type = static_cast<DataType>(call.getType()),
+                      .op = static_cast<Op>(call.getOp())},
+                     services_.device, services_.handles);
+  }
+
+  void open_links(Handle group, Lane lane, const std::vector<int>& peers, const std::function<void()>& then) {
+    const Payload request = Payload::make<schema::OpenLinks>([&](auto links) {
+      links.setGroup(group);
+      links.setLane(static_cast<std::uint8_t>(lane));
+      links.setPeers(kj::arrayPtr(peers.data(), peers.size()));
+    });
+    context_.ask(actors::transport_manager, request, answer_time, [then](const Payload& answer) {
+      answer.check();
+      if (then) then();
+    });
+  }
+
+  Attached& attached(Handle group) {
+    const auto found = groups_.find(group);
+    if (found == groups_.end()) throw Error(ErrorKind::internal, fmt::format("group {} is not attached", group));
+    return found->second;
+  }
+
+  Context& context_;
+  const Services& services_;
+  std::map<Handle, Attached> groups_;
+};
+
+}  // namespace
+
+std::unique_ptr<Actor> make_dispatcher(Context& context) { return std::make_unique<Dispatcher>(context); }
+
+}  // namespace plait

@@ -1,0 +1,282 @@
+// A round starts with the steps that wait for nothing. The executor tries each ready step in turn;
+// one runs when all its incoming frames are there and all its outgoing links have room, and then
+// makes its successors ready. Incoming frames are read where they are, and results are written
+// straight into outgoing frames, so a step is one pass over its bytes.
+
+#include "components/dispatcher/executor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "components/dispatcher/kernel_job.hpp"
+#include "components/dispatcher/program.hpp"
+
+namespace plait {
+namespace {
+
+using Port = Program::Port;
+using Step = Program::Step;
+
+class Executor final : public Executable {
+ public:
+  Executor(const Plan& plan, Binding binding, Device& device, const Handles& kernels)
+      : program_(plan),
+        move_(device.move_kernel(binding.type, binding.op)),
+        element_shift_(std::countr_zero(size_of(binding.type))),
+        divisor_(binding.op == Op::avg ? binding.group->size() : 1),
+        parts_(plan.parts),
+        segment_bytes_(plan.segment_bytes),
+        streaming_from_bytes_(device.profile().last_cache_bytes),
+        ready_(plan.tasks.size()),
+        sources_(program_.widest_step),
+        destinations_(program_.widest_step),
+        peers_(peers_of(plan)),
+        binding_(std::move(binding)) {
+    links_.reserve(peers_.size());
+    for (Program::Place& slot : std::span(program_.places).subspan(program_.slice_count)) {
+      slot.address = reinterpret_cast<std::uintptr_t>(binding_.scratch.get()) + (slot.block * segment_bytes_);
+    }
+    for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
+      if (plan.tasks[i].kernel == 0) continue;
+      kernels_.push_back(std::make_shared<KernelJob>(device.scheduler(), kernels.get<Kernel>(plan.tasks[i].kernel)));
+      program_.steps[i].kernel = kernels_.back().get();
+    }
+  }
+
+  Progress start(const Call& call) override {
+    signature_ = call.signature;
+    place_slices(call);
+    offset_ = 0;
+    begin_round();
+    return step();
+  }
+
+  Progress step() override {
+    if (links_.size() != peers_.size() && !find_links()) return Progress::blocked;
+    if (revoked_by_ >= 0) return Progress::blocked;
+    bool advanced = run_ready_steps();
+    if (advanced || !flushed_) flush();
+    if (ready_count_ == 0 && revoked_by_ < 0) {
+      if (longest_bytes_ - offset_ <= segment_bytes_) return flushed_ ? Progress::done : Progress::blocked;
+      offset_ += segment_bytes_;
+      begin_round();
+      return Progress::advanced;
+    }
+    if (!advanced && !kernels_.empty()) {
+      advanced = std::ranges::any_of(kernels_, &KernelJob::run_if_offered);
+    }
+    return advanced ? Progress::advanced : Progress::blocked;
+  }
+
+  void request_wake(Obstacles& obstacles) override;
+
+  void cancel() noexcept override {
+    for (const auto& kernel : kernels_) kernel->withdraw();
+    for (Link* link : links_) link->close();
+  }
+
+ private:
+  /// A part is a whole number of cache lines, so that ranks do not share a line of a shared buffer.
+  void place_slices(const Call& call) {
+    longest_bytes_ = 0;
+    std::size_t all_bytes = 0;
+    for (Program::Place& slice : std::span(program_.places).first(program_.slice_count)) {
+      const Layout& layout = slice.kind == Operand::Kind::input ? call.input : call.output;
+      slice.block_count = layout.count_of(slice.block);
+      slice.bytes = slice.block_count << element_shift_;
+      slice.address = reinterpret_cast<std::uintptr_t>(layout.base) + (layout.offset_of(slice.block) << element_shift_);
+      if (parts_ > 1) {
+        const std::size_t lines = (slice.bytes + 63) / 64;
+        const std::size_t part_bytes = (lines + parts_ - 1) / parts_ * 64;
+        const std::size_t start = std::min(slice.part * part_bytes, slice.bytes);
+        slice.address += start;
+        slice.bytes = std::min(part_bytes, slice.bytes - start);
+      }
+      longest_bytes_ = std::max(longest_bytes_, slice.bytes);
+      all_bytes += slice.bytes;
+    }
+    streaming_ = all_bytes >= streaming_from_bytes_;
+  }
+
+  [[gnu::noinline]] bool find_links() {
+    while (links_.size() < peers_.size()) {
+      Link* link = binding_.group->link(Lane::collective, peers_[links_.size()]);
+      if (link == nullptr) return false;
+      links_.push_back(link);
+    }
+    for (Port& port : program_.ports) {
+      if (port.place == nullptr) port.link = binding_.group->link(Lane::collective, port.peer);
+    }
+    return true;
+  }
+
+  void begin_round() {
+    ready_count_ = 0;
+    for (Step* root : program_.roots) ready_[ready_count_++] = root;
+  }
+
+  /// Each step enters `ready_` once a round, so there is always room at its end.
+  bool run_ready_steps() {
+    std::size_t end = ready_count_;
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < end; ++i) {
+      Step& step = *ready_[i];
+      if (!run(step)) {
+        ready_[kept++] = &step;
+        continue;
+      }
+      for (Step* next : step.successors) {
+        if (--next->waiting_for != 0) continue;
+        next->waiting_for = next->predecessors;
+        ready_[end++] = next;
+      }
+    }
+    ready_count_ = kept;
+    return kept != end;
+  }
+
+  [[nodiscard]] bool is_skipped(const Step& step) const { return offset_ != 0 && offset_ >= step.extent->bytes; }
+  [[nodiscard]] std::size_t bytes_of(const Step& step) const {
+    return std::min(segment_bytes_, step.extent->bytes - offset_);
+  }
+
+  bool run(Step& step) {
+    if (is_skipped(step)) return true;
+    const std::size_t bytes = bytes_of(step);
+    const Signature signature{step.extent->block_count, signature_.number, signature_.form};
+    Move move{.sources = sources_.data(),
+              .destinations = destinations_.data(),
+              .bytes = bytes,
+              .divisor = step.completes ? divisor_ : 1,
+              .streaming = streaming_ && step.may_stream};
+
+    for (const Port& port : step.sources) {
+      Frame frame;
+      if (port.link == nullptr) {
+        frame.data = port.place->at(offset_);
+      } else if (!port.link->peek(frame)) {
+        return false;
+      } else if (frame.signature != signature || frame.bytes != bytes) {
+        refuse(port, signature, frame);
+      }
+      sources_[move.source_count++] = frame.data;
+    }
+    for (const Port* lender : step.lenders) {
+      if (!lender->link->returned(lender->ticket)) return false;
+    }
+    const std::byte* home = bytes >= Link::least_in_place_bytes && step.home != nullptr ? step.home->at(offset_) : nullptr;
+    for (Port& port : step.destinations) {
+      std::byte* destination = port.link == nullptr ? port.place->at(offset_) : port.link->reserve(bytes);
+      if (port.link != nullptr) {
+        if (destination == nullptr) return false;
+        port.in_place = home != nullptr && port.link->sends_in_place(home, bytes, step.may_lend);
+        if (port.in_place) continue;
+      }
+      destinations_[move.destination_count++] = destination;
+    }
+
+    if (step.kernel != nullptr) return run_elsewhere(*step.kernel, move);
+    if (bytes != 0 && move.destination_count != 0) move_(move);
+
+    // Releasing comes first, so that nothing is passed on from a loan that was taken back.
+    for (const Port& port : step.sources) {
+      if (port.link != nullptr && !port.link->release()) revoked_by_ = port.peer;
+    }
+    if (revoked_by_ >= 0) return false;
+    for (Port& port : step.destinations) {
+      if (port.link == nullptr) continue;
+      if (port.in_place) {
+        port.ticket = port.link->send_in_place({signature, home, bytes});
+      } else {
+        port.link->commit(signature, bytes);
+      }
+    }
+    return true;
+  }
+
+  [[gnu::noinline]] static bool run_elsewhere(KernelJob& kernel, const Move& operands) {
+    const KernelJob::State state = kernel.state();
+    if (state == KernelJob::State::resting) kernel.offer(operands);
+    if (state == KernelJob::State::finished) kernel.rest();
+    return state == KernelJob::State::finished;
+  }
+
+  void flush() {
+    flushed_ = true;
+    for (Link* link : links_) flushed_ = link->flush() && flushed_;
+  }
+
+  [[noreturn, gnu::noinline]] void refuse(const Port& port, const Signature& signature, const Frame& frame) const {
+    const Group& group = *binding_.group;
+    if (frame.signature == signature) {
+      throw Error(ErrorKind::internal, fmt::format("on group \"{}\", ranks {} and {} have different plans for {}",
+                                                   group.name(), group.rank(), port.peer, describe(signature)));
+    }
+    throw Error(ErrorKind::mismatch,
+                fmt::format("on group \"{}\", {}", group.name(),
+                            describe_mismatch(group.rank(), signature, port.peer, frame.signature)));
+  }
+
+  Program program_;
+  MoveKernel move_;
+  int element_shift_;
+  std::uint32_t divisor_;
+  std::uint32_t parts_;
+  std::size_t segment_bytes_;
+  std::size_t streaming_from_bytes_;
+
+  // The call under way.
+  Signature signature_;
+  std::size_t longest_bytes_ = 0;
+  std::size_t offset_ = 0;  // Of this round's segment in each slice.
+  bool streaming_ = false;
+  bool flushed_ = true;
+  int revoked_by_ = -1;  // A peer that took back a loan while we read it. The call can only fail.
+  std::size_t ready_count_ = 0;
+  std::vector<Step*> ready_;
+  std::vector<const std::byte*> sources_;
+  std::vector<std::byte*> destinations_;
+
+  std::vector<int> peers_;
+  std::vector<Link*> links_;  // Of the first peers, as far as they are open.
+  std::vector<std::shared_ptr<KernelJob>> kernels_;
+  Binding binding_;
+};
+
+void Executor::request_wake(Obstacles& obstacles) {
+  if (links_.size() != peers_.size()) {
+    for (const int peer : peers_) obstacles.await_opening(*binding_.group, Lane::collective, peer);
+    return;
+  }
+  if (revoked_by_ >= 0) {
+    obstacles.gone = revoked_by_;
+    return;
+  }
+  for (const Step* step : std::span(ready_).first(ready_count_)) {
+    if (is_skipped(*step)) continue;
+    Frame frame;
+    for (const Port& port : step->sources) {
+      if (port.link != nullptr) obstacles.await(*port.link, port.peer, [&] { return port.link->peek(frame); });
+    }
+    for (const Port* port : step->lenders) {
+      obstacles.await(*port->link, port->peer, [&] { return port->link->returned(port->ticket); });
+    }
+    for (const Port& port : step->destinations) {
+      if (port.link == nullptr) continue;
+      obstacles.await(*port.link, port.peer, [&] { return port.link->reserve(bytes_of(*step)) != nullptr; });
+    }
+  }
+  for (std::size_t i = 0; i < links_.size() && !flushed_; ++i) {
+    obstacles.await(*links_[i], peers_[i], [&] { return links_[i]->flush(); });
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device, const Handles& kernels) {
+  return std::make_shared<Executor>(plan, std::move(binding), device, kernels);
+}
+
+}  // namespace plait

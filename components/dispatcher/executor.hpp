@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "bus/handles.hpp"
+#include "interfaces/device.hpp"
+#include "interfaces/executable.hpp"
+#include "interfaces/group.hpp"
+#include "interfaces/plan.hpp"
+
+namespace plait {
+
+struct Binding {
+  std::shared_ptr<Group> group;
+  /// At least the plan's slots.
+  std::shared_ptr<void> scratch;
+  DataType type;
+  Op op;
+};
+
+/// The one executor of all plans. The plan must be well formed; its links need not be open yet.
+std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device, const Handles& kernels);
+
+}  // namespace plait

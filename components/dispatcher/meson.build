@@ -1,0 +1,10 @@
+dispatcher_lib = static_library(
+  'plait_dispatcher',
+  'dispatcher.cpp',
+  'executor.cpp',
+  'message_lane.cpp',
+  'post_office.cpp',
+  'program.cpp',
+  dependencies: [bus_dep],
+)
+dispatcher_dep = declare_dependency(link_with: dispatcher_lib, dependencies: bus_dep)

@@ -1,0 +1,179 @@
+#include "components/dispatcher/message_lane.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace plait {
+namespace {
+
+constexpr int most_frames_in_a_row = 8;
+/// What keeping a message costs its receiver, beyond its bytes.
+constexpr std::size_t envelope_bytes = 128;
+constexpr std::size_t credit_frames = 4;
+
+void pass_first(Transfers& from, Transfers& to) { to.splice(to.end(), from, from.begin()); }
+
+std::uint32_t next_offer(std::uint32_t& offers) {
+  offers = std::max(offers + 1, 1U);
+  return offers;
+}
+
+std::byte* rest_of(const Transfer& transfer) {
+  return static_cast<std::byte*>(transfer.buffer.data) + transfer.moved_bytes;
+}
+
+}  // namespace
+
+MessageLane::MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_resource* memory)
+    : peer_(peer),
+      frame_bytes_(frame_bytes),
+      credit_(credit_frames * frame_bytes),
+      unsent_(memory),
+      offered_(memory),
+      sending_(memory),
+      flushing_(memory),
+      accepting_(memory),
+      receiving_(memory) {}
+
+void MessageLane::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
+  receive.peer = peer_;
+  receive.bytes = envelope.count * size_of(envelope.type);
+  receive.offer = envelope.offer;
+  if (receive.received != nullptr) *receive.received = {.source = peer_, .count = envelope.count};
+  if (envelope.offer != 0) {
+    accepting_.push_back(&receive);
+    return;
+  }
+  if (receive.bytes != 0) std::memcpy(receive.buffer.data, data, receive.bytes);
+  credit_owed_ += receive.bytes + envelope_bytes;
+  receive.done = true;
+}
+
+bool MessageLane::pump(Matcher& matcher) {
+  if (link == nullptr) return false;
+  bool moved = false;
+  for (int i = 0; i < most_frames_in_a_row; ++i) {
+    const bool put_one = put_frame();
+    if (!take_frame(matcher) && !put_one) break;
+    moved = true;
+  }
+  if (link->flush() && !flushing_.empty()) {
+    for (Transfer* transfer : flushing_) transfer->done = true;
+    flushing_.clear();
+    moved = true;
+  }
+  return moved;
+}
+
+bool MessageLane::take_frame(Matcher& matcher) {
+  Frame frame;
+  if (revoked_ || !link->peek(frame)) return false;
+  const auto [count, number, form] = frame.signature;
+  Envelope envelope{.source = peer_, .tag = static_cast<int>(number), .type = static_cast<DataType>(form >> 8U), .count = count};
+  require(form >> 8U < type_names.size());
+  switch (static_cast<Kind>(form & 255U)) {
+    case Kind::whole:
+      require(count <= frame.bytes && count * size_of(envelope.type) == frame.bytes);
+      matcher.arrived(envelope, frame.data);
+      break;
+    case Kind::offer:
+      envelope.offer = next_offer(offers_seen_);
+      matcher.arrived(envelope, nullptr);
+      break;
+    case Kind::accept: {
+      const auto accepted = std::ranges::find(offered_, number, &Transfer::offer);
+      require(accepted != offered_.end());
+      sending_.splice(sending_.end(), offered_, accepted);
+      break;
+    }
+    case Kind::data:
+      take_data(frame);
+      return !revoked_;
+    case Kind::credit:
+      credit_ += count;
+      break;
+    default:
+      require(false);
+  }
+  require(link->release());
+  return true;
+}
+
+void MessageLane::take_data(const Frame& frame) {
+  require(!receiving_.empty());
+  Transfer& receive = *receiving_.front();
+  require(frame.bytes <= receive.bytes - receive.moved_bytes);
+  if (frame.bytes != 0) std::memcpy(rest_of(receive), frame.data, frame.bytes);
+  revoked_ = !link->release();
+  if (revoked_) return;
+  receive.moved_bytes += frame.bytes;
+  if (receive.moved_bytes == receive.bytes) {
+    receive.done = true;
+    receiving_.pop_front();
+  }
+}
+
+bool MessageLane::put_frame() {
+  if (!accepting_.empty()) {
+    if (!put(Kind::accept, 0, accepting_.front()->offer)) return false;
+    pass_first(accepting_, receiving_);
+    return true;
+  }
+  if (!unsent_.empty()) return put_envelope(*unsent_.front());
+  if (credit_owed_ >= frame_bytes_) {
+    if (!put(Kind::credit, credit_owed_, 0)) return false;
+    credit_owed_ = 0;
+    return true;
+  }
+  return !sending_.empty() && put_data(*sending_.front());
+}
+
+bool MessageLane::put_envelope(Transfer& transfer) {
+  const Buffer& buffer = transfer.buffer;
+  transfer.bytes = buffer.count * size_of(buffer.type);
+  if (transfer.bytes <= frame_bytes_ && transfer.bytes + envelope_bytes <= credit_) {
+    if (!put(Kind::whole, buffer.count, transfer.tag, buffer.type, buffer.data, transfer.bytes)) return false;
+    credit_ -= transfer.bytes + envelope_bytes;
+    pass_first(unsent_, flushing_);
+  } else {
+    if (!put(Kind::offer, buffer.count, transfer.tag, buffer.type)) return false;
+    transfer.offer = next_offer(offers_made_);
+    pass_first(unsent_, offered_);
+  }
+  return true;
+}
+
+bool MessageLane::put_data(Transfer& transfer) {
+  const std::size_t bytes = std::min(frame_bytes_, transfer.bytes - transfer.moved_bytes);
+  if (!put(Kind::data, 0, 0, {}, rest_of(transfer), bytes)) return false;
+  transfer.moved_bytes += bytes;
+  if (transfer.moved_bytes == transfer.bytes) pass_first(sending_, flushing_);
+  return true;
+}
+
+bool MessageLane::put(Kind kind, std::uint64_t count, std::uint32_t number, DataType type,
+                      const void* data, std::size_t bytes) {
+  std::byte* room = link->reserve(bytes);
+  if (room == nullptr) return false;
+  const Frame frame{
+      .signature = {count, number, static_cast<std::uint32_t>(kind) | static_cast<std::uint32_t>(type) << 8U},
+      .data = static_cast<const std::byte*>(data),
+      .bytes = bytes};
+  if (bytes >= Link::least_in_place_bytes && link->sends_in_place(frame.data, bytes, kind == Kind::data)) {
+    link->send_in_place(frame);
+  } else {
+    if (bytes != 0) std::memcpy(room, data, bytes);
+    link->commit(frame.signature, bytes);
+  }
+  return true;
+}
+
+void MessageLane::require(bool holds) const {
+  if (!holds) {
+    throw Error(ErrorKind::internal, fmt::format("rank {} does not follow the point-to-point protocol", peer_));
+  }
+}
+
+}  // namespace plait

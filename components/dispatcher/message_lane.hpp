@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory_resource>
+
+#include "interfaces/executable.hpp"
+#include "interfaces/link.hpp"
+
+namespace plait {
+
+using Transfers = std::pmr::list<Transfer*>;
+
+/// What a receiver learns of a message before it is matched.
+struct Envelope {
+  int source = 0;
+  int tag = 0;
+  DataType type = DataType::uint8;
+  std::size_t count = 0;
+  /// 0 if the data came along; otherwise the number of the sender's offer.
+  std::uint32_t offer = 0;
+};
+
+/// The point-to-point protocol with one peer.
+///
+/// A small message goes at once, envelope and data in one frame, as long as the sender has credit:
+/// the receiver gives it back when the message is matched, which bounds what it must keep. Any other
+/// message is only *offered*, and waits at its sender until the receiver *accepts* it. Its data then
+/// follows in plain frames, message after message in the order of acceptance.
+class MessageLane {
+ public:
+  class Matcher {
+   public:
+    /// `data` is valid only during the call.
+    virtual void arrived(const Envelope& envelope, const std::byte* data) = 0;
+
+   protected:
+    ~Matcher() = default;
+  };
+
+  MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_resource* memory);
+
+  /// Null until it is open.
+  Link* link = nullptr;
+
+  void send(Transfer& transfer) { unsent_.push_back(&transfer); }
+  /// Gives a message that has arrived to its receive, which is large enough.
+  void deliver(const Envelope& envelope, const std::byte* data, Transfer& receive);
+
+  /// Moves a bounded number of frames each way, and says whether anything happened.
+  bool pump(Matcher& matcher);
+
+ private:
+  enum class Kind : std::uint8_t { whole, offer, accept, data, credit };
+
+  bool take_frame(Matcher& matcher);
+  void take_data(const Frame& frame);
+  bool put_frame();
+  bool put_envelope(Transfer& transfer);
+  bool put_data(Transfer& transfer);
+  bool put(Kind kind, std::uint64_t count, std::uint32_t number, DataType type = {},
+           const void* data = nullptr, std::size_t bytes = 0);
+  void require(bool holds) const;
+
+  int peer_;
+  std::size_t frame_bytes_;
+  std::size_t credit_;
+  std::size_t credit_owed_ = 0;
+  std::uint32_t offers_made_ = 0;
+  std::uint32_t offers_seen_ = 0;
+  // A send passes through these, in this order; one that goes whole skips the middle two.
+  Transfers unsent_;
+  Transfers offered_;
+  Transfers sending_;
+  Transfers flushing_;
+  // So does a receive that has matched an offer.
+  Transfers accepting_;
+  Transfers receiving_;
+  bool revoked_ = false;
+};
+
+}  // namespace plait

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "interfaces/link.hpp"
+#include "interfaces/plan.hpp"
+
+namespace plait {
+
+/// A plan as the executor wants it: flat arrays that point at each other, with the order on the
+/// links turned into dependencies.
+struct Program {
+  /// A slice or a scratch slot that the plan names. Each call fills in where its slices are.
+  struct Place {
+    std::uintptr_t address = 0;
+    std::size_t bytes = 0;
+    std::size_t block_count = 0;
+    /// All ones for a slice, whose segments follow each other; 0 for a slot, which is reused.
+    std::uintptr_t advances = 0;
+    Operand::Kind kind = Operand::Kind::input;
+    std::uint32_t block = 0;
+    std::uint32_t part = 0;
+
+    [[nodiscard]] std::byte* at(std::size_t offset) const {
+      // An integer, because a buffer that this rank lacks still has an extent, but no address.
+      return reinterpret_cast<std::byte*>(address + (offset & advances));  // NOLINT(performance-no-int-to-ptr)
+    }
+  };
+
+  /// An operand: a place, or else the link to `peer`.
+  struct Port {
+    Link* link = nullptr;
+    const Place* place = nullptr;
+    int peer = -1;
+    bool in_place = false;     ///< This round's frame goes from the task's home.
+    std::uint64_t ticket = 0;  ///< Of the latest frame that did.
+  };
+
+  struct Step {
+    std::span<Port> sources;
+    std::span<Port> destinations;
+    const Place* extent = nullptr;
+    std::span<Step* const> successors;
+    std::uint32_t predecessors = 0;
+    std::uint32_t waiting_for = 0;  ///< Predecessors not yet done in this round.
+    bool completes = false;
+    /// Its first destination is output that the plan does not touch again.
+    bool may_stream = false;
+    bool may_lend = false;
+    const Place* home = nullptr;
+    /// Ports that may have lent what this step overwrites.
+    std::vector<const Port*> lenders;
+    class KernelJob* kernel = nullptr;
+  };
+
+  /// The plan must be well formed.
+  explicit Program(const Plan& plan);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  std::vector<Place> places;  ///< Slices first.
+  std::size_t slice_count = 0;
+  std::vector<Port> ports;
+  std::vector<Step> steps;  ///< One for each task.
+  std::vector<Step*> successors;
+  std::vector<Step*> roots;
+  std::size_t widest_step = 0;
+};
+
+}  // namespace plait

@@ -1,0 +1,18 @@
+#include "components/stream_manager/stream_manager.hpp"
+
+#include "bus/actor.hpp"
+#include "components/stream_manager/stream_queue.hpp"
+#include "interfaces/schemas/stream_manager.capnp.h"
+
+namespace plait {
+
+std::unique_ptr<Actor> make_stream_manager(Context& context) {
+  const Services& services = context.services();
+  context.answer<schema::CreateStream>([&services](auto /*request*/, const Responder& responder) {
+    const Handle queue = services.handles.put<WorkQueue>(std::make_shared<StreamQueue>(services.device.scheduler()));
+    responder.reply<schema::CreateStream::Reply>([&](auto reply) { reply.setQueue(queue); });
+  });
+  return std::make_unique<Actor>();
+}
+
+}  // namespace plait

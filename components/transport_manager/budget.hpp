@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "interfaces/link_driver.hpp"
+#include "interfaces/topology.hpp"
+
+namespace plait {
+
+/// How a communicator spends its memory. It follows from what all ranks have agreed on.
+struct Budget {
+  std::array<LinkShape, lane_count> shapes;
+  std::size_t scratch_bytes = 0;
+
+  [[nodiscard]] const LinkShape& shape(Lane lane) const { return shapes[static_cast<std::size_t>(lane)]; }
+};
+
+/// Slots shrink as peers grow, so that with every link open, the rings that a rank writes, those
+/// that it reads, its scratch and its unmatched messages together stay within `bytes`.
+Budget divide_budget(const Topology& topology, std::size_t bytes);
+
+}  // namespace plait

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bus/actor.hpp"
+#include "platform/packet.hpp"
+#include "platform/packet_socket.hpp"
+
+namespace plait {
+
+/// A socket whose packets arrive as handlers of an actor. Dropping the last reference closes it.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  using PacketHandler = std::function<void(const Packet&, std::vector<Descriptor>&)>;
+  /// Gets a `peer_lost` error when the stream ends, or whatever the packet handler threw.
+  using EndHandler = std::function<void(const Error&)>;
+
+  Connection(Context& context, std::unique_ptr<Socket> socket, std::size_t most_packet_bytes)
+      : context_(context), socket_(std::move(socket), most_packet_bytes) {}
+
+  /// Replaces the handlers. They are not called from inside this, or from inside `send`.
+  void listen(PacketHandler on_packet, EndHandler on_end);
+  /// Leaves further packets unread until the next `listen`.
+  void pause();
+
+  template <class Root, class Fill>
+  void send(Fill fill, std::vector<int> descriptors = {}) {
+    send(serialize<Root>(fill), std::move(descriptors));
+  }
+  void send(const std::string& bytes, std::vector<int> descriptors = {});
+
+  /// Ends the connection's own use of the socket.
+  std::unique_ptr<Socket> release();
+
+ private:
+  void pump();
+  ReadyHandler pump_later();
+
+  Context& context_;
+  PacketSocket socket_;
+  PacketHandler on_packet_;
+  EndHandler on_end_;
+};
+
+/// Accepts connections as handlers of an actor, until it is dropped.
+class Acceptor : public std::enable_shared_from_this<Acceptor> {
+ public:
+  using SocketHandler = std::function<void(std::unique_ptr<Socket>)>;
+
+  static std::shared_ptr<Acceptor> open(Context& context, const std::string& address,
+                                        SocketHandler on_socket, Connection::EndHandler on_error);
+
+  [[nodiscard]] const std::string& address() const { return listener_->address(); }
+
+ private:
+  void pump();
+  std::function<void()> pump_action();
+
+  Context* context_ = nullptr;
+  std::unique_ptr<Listener> listener_;
+  SocketHandler on_socket_;
+  Connection::EndHandler on_error_;
+};
+
+}  // namespace plait

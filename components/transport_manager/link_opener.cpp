@@ -1,0 +1,140 @@
+#include "components/transport_manager/link_opener.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "components/transport_manager/links/drivers.hpp"
+#include "interfaces/current_error.hpp"
+
+namespace plait {
+namespace {
+
+using schema::Handshake;
+
+/// Descriptors in flight count against `ulimit -n`, summed over all of a user's processes.
+constexpr int most_open_calls = 2;
+
+}  // namespace
+
+LinkOpener::LinkOpener(Switchboard& switchboard, Device& device, Group& group,
+                       const std::vector<Contact>& contacts, const Budget& budget, Handlers handlers)
+    : switchboard_(switchboard),
+      device_(device),
+      group_(group),
+      contacts_(contacts),
+      budget_(budget),
+      handlers_(std::move(handlers)) {}
+
+void LinkOpener::open(Lane lane, int peer) {
+  if (!wanted_.emplace(lane, peer).second) return;
+  if (peer == group_.rank()) {
+    group_.add_link(lane, peer, make_loop_link(budget_.shape(lane), device_));
+    handlers_.on_open(lane, peer, LinkKind::same_process);
+  } else {
+    undialled_.emplace_back(lane, peer);
+    dial_more();
+  }
+}
+
+void LinkOpener::dial_more() {
+  const auto is_ours = [](const auto& attempt) { return attempt.second.ours; };
+  while (!undialled_.empty() && std::ranges::count_if(attempts_, is_ours) < most_open_calls) {
+    const Key key = undialled_.front();
+    undialled_.pop_front();
+    if (group_.link(key.first, key.second) != nullptr || attempts_.contains(key)) continue;
+    try {
+      dial(key);
+    } catch (...) {
+      give_up(key, current_error());
+    }
+  }
+}
+
+void LinkOpener::dial(Key key) {
+  const Contact& contact = contacts_[key.second];
+  const LinkKind kind = switchboard_.kind_for(contact);
+  Attempt& attempt = attempts_[key] = {.connection = switchboard_.dial(contact),
+                                       .kind = kind,
+                                       .end = switchboard_.driver(kind).begin(budget_.shape(key.first)),
+                                       .ours = true};
+  const LinkEnd::Offer offer = attempt.end->offer();
+  attempt.connection->send<Handshake>(
+      [&](Handshake::Builder packet) {
+        auto hello = packet.initHello();
+        hello.setKey(data_of(contact.key));
+        hello.setRank(group_.rank());
+        hello.setLane(static_cast<std::uint8_t>(key.first));
+        hello.setKind(static_cast<std::uint8_t>(kind));
+        hello.setOffer(data_of(offer.bytes));
+      },
+      offer.descriptors);
+  listen(key);
+}
+
+void LinkOpener::answer(Caller caller) {
+  const Key key{caller.lane, caller.rank};
+  const auto own = attempts_.find(key);
+  if (group_.link(caller.lane, caller.rank) != nullptr ||
+      (own != attempts_.end() && (!own->second.ours || group_.rank() < caller.rank))) {
+    caller.connection->send<Handshake>([](Handshake::Builder packet) { packet.setCrossed(); });
+    return;
+  }
+  try {
+    Attempt& attempt = attempts_[key] = {.connection = caller.connection,
+                                         .kind = caller.kind,
+                                         .end = switchboard_.driver(caller.kind).begin(budget_.shape(caller.lane)),
+                                         .ours = false};
+    const LinkEnd::Offer offer = attempt.end->offer();
+    attempt.end->take(caller.offer, std::move(caller.descriptors));
+    attempt.connection->send<Handshake>(
+        [&](Handshake::Builder packet) { packet.setWelcome(data_of(offer.bytes)); }, offer.descriptors);
+    listen(key);
+  } catch (...) {
+    give_up(key, current_error());
+  }
+  dial_more();
+}
+
+void LinkOpener::listen(Key key) {
+  attempts_.at(key).connection->listen(
+      [this, key](const Packet& packet, std::vector<Descriptor>& descriptors) {
+        hear(key, packet.as<Handshake>(), descriptors);
+        dial_more();
+      },
+      [this, key](const Error& cause) {
+        give_up(key, cause);
+        dial_more();
+      });
+}
+
+void LinkOpener::hear(Key key, Handshake::Reader packet, std::vector<Descriptor>& descriptors) {
+  Attempt& attempt = attempts_.at(key);
+  if (attempt.ours && packet.isCrossed()) {
+    attempts_.erase(key);
+    return;
+  }
+  if (attempt.ours && packet.isWelcome()) {
+    attempt.end->take(text_of(packet.getWelcome()), std::move(descriptors));
+    attempt.connection->send<Handshake>([](Handshake::Builder ready) { ready.setReady(); });
+  } else if (attempt.ours || !packet.isReady()) {
+    throw Error(ErrorKind::internal, "it does not follow the protocol");
+  }
+  const LinkKind kind = attempt.kind;
+  group_.add_link(key.first, key.second, attempt.end->finish(attempt.connection->release()));
+  attempts_.erase(key);
+  handlers_.on_open(key.first, key.second, kind);
+}
+
+void LinkOpener::give_up(Key key, const Error& cause) {
+  attempts_.erase(key);
+  if (cause.kind() == ErrorKind::peer_lost) {
+    // Whether it died or left in good order is for the control channel to say.
+    group_.mark_left(key.second);
+  } else {
+    handlers_.on_error({cause.kind(), fmt::format("on group \"{}\", rank {} cannot open a link to rank {}: {}",
+                                                  group_.name(), group_.rank(), key.second, cause.what())});
+  }
+}
+
+}  // namespace plait

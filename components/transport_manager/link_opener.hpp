@@ -1,0 +1,65 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "components/transport_manager/budget.hpp"
+#include "components/transport_manager/switchboard.hpp"
+#include "interfaces/group.hpp"
+
+namespace plait {
+
+/// Opens one group's links, whichever side wants one first.
+///
+///     caller                      called
+///       hello + offer   ------>   takes the offer
+///       takes the offer <------   welcome + offer
+///       ready           ------>
+///
+/// If both sides call at once, the lower rank answers `crossed`, and its own call counts.
+class LinkOpener {
+ public:
+  struct Handlers {
+    std::function<void(Lane, int peer, LinkKind)> on_open;
+    Connection::EndHandler on_error;
+  };
+
+  LinkOpener(Switchboard& switchboard, Device& device, Group& group, const std::vector<Contact>& contacts,
+             const Budget& budget, Handlers handlers);
+
+  /// Does nothing if the link is open or on its way.
+  void open(Lane lane, int peer);
+  void answer(Caller caller);
+
+ private:
+  using Key = std::pair<Lane, int>;
+  struct Attempt {
+    std::shared_ptr<Connection> connection;
+    LinkKind kind;
+    std::unique_ptr<LinkEnd> end;
+    bool ours;
+  };
+
+  void dial_more();
+  void dial(Key key);
+  void listen(Key key);
+  void hear(Key key, schema::Handshake::Reader packet, std::vector<Descriptor>& descriptors);
+  void give_up(Key key, const Error& cause);
+
+  Switchboard& switchboard_;
+  Device& device_;
+  Group& group_;
+  const std::vector<Contact>& contacts_;
+  Budget budget_;
+  Handlers handlers_;
+  std::set<Key> wanted_;
+  std::deque<Key> undialled_;
+  std::map<Key, Attempt> attempts_;
+};
+
+}  // namespace plait

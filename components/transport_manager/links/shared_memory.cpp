@@ -1,0 +1,91 @@
+// Rings in memory files. An offer is three descriptors: the ring, and the runtime's doorbell and heap.
+
+#include <sys/stat.h>
+
+#include <map>
+
+#include "components/transport_manager/links/drivers.hpp"
+#include "components/transport_manager/links/ring_link.hpp"
+#include "plait/error.hpp"
+#include "platform/memory.hpp"
+#include "platform/reactor.hpp"
+#include "platform/system_error.hpp"
+
+namespace plait {
+namespace {
+
+/// All links to one runtime share its two descriptors.
+class PeerRuntimes {
+ public:
+  struct Files {
+    Descriptor doorbell;
+    Descriptor heap;
+  };
+
+  std::shared_ptr<const Files> share(Files files) {
+    struct stat heap {};
+    if (::fstat(files.heap.get(), &heap) != 0) throw_system_error("identify a peer's heap");
+    std::erase_if(known_, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<const Files>& known = known_[heap.st_ino];
+    std::shared_ptr<const Files> shared = known.lock();
+    if (!shared) known = shared = std::make_shared<const Files>(std::move(files));
+    return shared;
+  }
+
+ private:
+  std::map<ino_t, std::weak_ptr<const Files>> known_;
+};
+
+class SharedMemoryEnd final : public LinkEnd {
+ public:
+  SharedMemoryEnd(const LinkShape& shape, Device& device, PeerRuntimes& runtimes)
+      : shape_(shape), device_(device), runtimes_(runtimes) {}
+
+  Offer offer() override {
+    return {.bytes = {},
+            .descriptors = {file_.get(), device_.scheduler().doorbell(), device_.shared_file()}};
+  }
+
+  void take(std::string_view /*offer*/, std::vector<Descriptor> descriptors) override {
+    if (descriptors.size() != 3 || size_of_memory_file(descriptors[0].get()) != ring_bytes(shape_)) {
+      throw Error(ErrorKind::internal, "a peer offered shared memory of another shape");
+    }
+    const auto files = runtimes_.share({std::move(descriptors[1]), std::move(descriptors[2])});
+    peer_ = {.ring = map_file(descriptors[0].get(), ring_bytes(shape_), Access::read),
+             .ring_doorbell = [files] { signal_event(files->doorbell.get()); },
+             .heap_file = files->heap.get()};
+  }
+
+  std::unique_ptr<Link> finish(std::unique_ptr<Socket> /*socket*/) override {
+    return make_ring_link(shape_, ring_, std::move(peer_), device_);
+  }
+
+ private:
+  LinkShape shape_;
+  Device& device_;
+  PeerRuntimes& runtimes_;
+  Descriptor file_ = create_memory_file("plait-link", ring_bytes(shape_));
+  std::shared_ptr<std::byte> ring_ = map_file(file_.get(), ring_bytes(shape_), Access::write);
+  RingPeer peer_;
+};
+
+class SharedMemoryDriver final : public LinkDriver {
+ public:
+  explicit SharedMemoryDriver(Device& device) : device_(device) {}
+
+  std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
+    return std::make_unique<SharedMemoryEnd>(shape, device_, runtimes_);
+  }
+
+ private:
+  Device& device_;
+  PeerRuntimes runtimes_;
+};
+
+}  // namespace
+
+std::unique_ptr<LinkDriver> shared_memory_driver(Device& device) {
+  return std::make_unique<SharedMemoryDriver>(device);
+}
+
+}  // namespace plait

@@ -1,0 +1,16 @@
+transport_manager_lib = static_library(
+  'plait_transport_manager',
+  'budget.cpp',
+  'connection.cpp',
+  'control_channel.cpp',
+  'endpoint.cpp',
+  'link_opener.cpp',
+  'links/ring_link.cpp',
+  'links/same_process.cpp',
+  'links/shared_memory.cpp',
+  'store_server.cpp',
+  'switchboard.cpp',
+  'transport_manager.cpp',
+  dependencies: [bus_dep],
+)
+transport_manager_dep = declare_dependency(link_with: transport_manager_lib, dependencies: bus_dep)

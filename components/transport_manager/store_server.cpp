@@ -1,0 +1,111 @@
+#include "components/transport_manager/store_server.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "interfaces/encoding.hpp"
+#include "interfaces/limits.hpp"
+
+namespace plait {
+
+using schema::StorePacket;
+
+StoreServer::StoreServer(Context& context, const std::string& address, std::function<void()> on_idle)
+    : context_(context),
+      on_idle_(std::move(on_idle)),
+      acceptor_(Acceptor::open(
+          context, address, [this](std::unique_ptr<Socket> socket) { admit(std::move(socket)); },
+          [this](const Error& error) { fail(error); })),
+      address_(acceptor_->address()) {}
+
+void StoreServer::admit(std::unique_ptr<Socket> socket) {
+  const auto connection = std::make_shared<Connection>(context_, std::move(socket), most_store_value_bytes);
+  Client& client = clients_.emplace(connection.get(), Client{connection}).first->second;
+  connection->listen([this, &client](const Packet& packet, auto& /*descriptors*/) { serve(client, packet.as<StorePacket>()); },
+                     [this, key = connection.get()](const Error& /*cause*/) { drop(key); });
+}
+
+void StoreServer::serve(Client& client, StorePacket::Reader packet) {
+  if ((client.rank < 0) != packet.isHello()) throw Error(ErrorKind::internal, "out of turn");
+  switch (packet.which()) {
+    case StorePacket::HELLO:
+      greet(client, packet.getHello().getRank(), packet.getHello().getSize());
+      break;
+    case StorePacket::SET: {
+      const std::string key = packet.getSet().getKey();
+      values_[key] = text_of(packet.getSet().getValue());
+      for (auto& [connection, other] : clients_) {
+        if (other.awaited_key == key) answer_if_set(other);
+      }
+      break;
+    }
+    case StorePacket::GET:
+      client.awaited_key = packet.getGet();
+      answer_if_set(client);
+      break;
+    case StorePacket::GIVE_UP:
+      if (std::exchange(client.awaited_key, std::nullopt)) {
+        client.connection->send<StorePacket>([](auto reply) { reply.setAbsent(); });
+      }
+      break;
+    case StorePacket::FAILURE:
+      fail(decode(packet.getFailure()));
+      break;
+    case StorePacket::GOODBYE:
+      client.said_goodbye = true;
+      break;
+    default:
+      throw Error(ErrorKind::internal, "not a request");
+  }
+}
+
+void StoreServer::greet(Client& client, int rank, int size) {
+  if (rank < 0 || rank >= size) throw Error(ErrorKind::internal, "no such rank");
+  client.rank = rank;
+  if (failure_) tell_failure(client);
+  if (size_ == 0) size_ = size;
+  if (size != size_) {
+    fail({ErrorKind::mismatch, fmt::format("rank {} expects {} ranks, but rank {} expects {}", rank,
+                                           size, *ranks_.begin(), size_)});
+  } else if (!ranks_.insert(rank).second) {
+    fail({ErrorKind::mismatch, fmt::format("two processes or threads claim to be rank {}", rank)});
+  }
+  if (std::cmp_equal(ranks_.size(), size_)) acceptor_.reset();
+}
+
+void StoreServer::answer_if_set(Client& client) {
+  const auto value = client.awaited_key ? values_.find(*client.awaited_key) : values_.end();
+  if (value == values_.end()) return;
+  client.awaited_key.reset();
+  client.connection->send<StorePacket>([&](auto reply) { reply.setValue(data_of(value->second)); });
+}
+
+void StoreServer::drop(const Connection* connection) {
+  const Client client = std::move(clients_.extract(connection).mapped());
+  if (client.rank < 0) return;
+  if (!client.said_goodbye) {
+    fail({ErrorKind::peer_lost, fmt::format("rank {} was lost during start-up", client.rank)});
+  }
+  if (!acceptor_ && std::ranges::none_of(clients_, [](const auto& entry) { return entry.second.rank >= 0; })) {
+    std::exchange(on_idle_, nullptr)();
+  }
+}
+
+void StoreServer::fail(const Error& cause) {
+  if (failure_) return;
+  failure_ = cause;
+  // Rank 0 last: it may be this process, and exit as soon as it hears.
+  for (const bool first : {true, false}) {
+    for (auto& [connection, client] : clients_) {
+      if (first ? client.rank > 0 : client.rank == 0) tell_failure(client);
+    }
+  }
+}
+
+void StoreServer::tell_failure(Client& client) {
+  if (!failure_) return;
+  client.connection->send<StorePacket>([&](auto packet) { encode(*failure_, packet.initFailure()); });
+}
+
+}  // namespace plait

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "components/transport_manager/connection.hpp"
+#include "interfaces/schemas/peers.capnp.h"
+
+namespace plait {
+
+/// The built-in store, for the start-up of one communicator.
+///
+/// It stops listening once all ranks have come. So a rank that hurries on to create the next
+/// communicator at the same address finds nobody there and tries again, instead of finding this one.
+class StoreServer {
+ public:
+  /// `on_idle` may destroy the server.
+  StoreServer(Context& context, const std::string& address, std::function<void()> on_idle);
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+ private:
+  struct Client {
+    std::shared_ptr<Connection> connection;
+    int rank = -1;
+    bool said_goodbye = false;
+    std::optional<std::string> awaited_key = {};
+  };
+
+  void admit(std::unique_ptr<Socket> socket);
+  void serve(Client& client, schema::StorePacket::Reader packet);
+  void greet(Client& client, int rank, int size);
+  void answer_if_set(Client& client);
+  void drop(const Connection* connection);
+  void fail(const Error& cause);
+  void tell_failure(Client& client);
+
+  Context& context_;
+  std::function<void()> on_idle_;
+  std::shared_ptr<Acceptor> acceptor_;
+  std::string address_;
+  std::map<const Connection*, Client> clients_;
+  std::map<std::string, std::string> values_;
+  std::set<int> ranks_;
+  int size_ = 0;
+  std::optional<Error> failure_;
+};
+
+}  // namespace plait

@@ -1,0 +1,46 @@
+#include "interfaces/group.hpp"
+
+#include <utility>
+
+namespace plait {
+
+Group::Group(std::string name, int rank, int size, Scheduler& scheduler)
+    : rank_(rank), peers_(size), name_(std::move(name)), scheduler_(scheduler) {}
+
+Group::~Group() {
+  for (Peer& peer : peers_) {
+    for (auto& link : peer.links) delete link.load();
+  }
+}
+
+void Group::add_link(Lane lane, int peer, std::unique_ptr<Link> link) {
+  const auto index = static_cast<std::size_t>(lane);
+  peers_[peer].links[index].store(link.release(), std::memory_order_release);
+  link_counts_[index].fetch_add(1, std::memory_order_release);
+  scheduler_.ring();
+}
+
+void Group::mark_left(int peer) {
+  peers_[peer].left.store(true, std::memory_order_release);
+  scheduler_.ring();
+}
+
+bool Group::fail(const Error& cause) {
+  {
+    const std::scoped_lock lock(cause_mutex_);
+    if (cause_) return false;
+    cause_ = cause;
+    failed_.store(true, std::memory_order_release);
+  }
+  scheduler_.ring();
+  return true;
+}
+
+Error Group::cause() const {
+  const std::scoped_lock lock(cause_mutex_);
+  // A copy of its own for each thread: copies of an exception share their text.
+  return cause_ ? Error(cause_->kind(), cause_->what())
+                : Error(ErrorKind::internal, "the group has not failed");
+}
+
+}  // namespace plait

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "interfaces/call_log.hpp"
+#include "interfaces/link.hpp"
+#include "interfaces/scheduler.hpp"
+#include "plait/error.hpp"
+
+namespace plait {
+
+/// What running calls need to know of their communicator without asking over the bus: its links,
+/// who has left, and whether it has failed. The transport manager fills it in. Each fact is set
+/// once, rings the doorbell, and may be read from any thread.
+class Group {
+ public:
+  Group(std::string name, int rank, int size, Scheduler& scheduler);
+  ~Group();
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return static_cast<int>(peers_.size()); }
+
+  /// Null until the link is open. From then on it lives as long as the group.
+  [[nodiscard]] Link* link(Lane lane, int peer) const {
+    return peers_[peer].links[static_cast<std::size_t>(lane)].load(std::memory_order_acquire);
+  }
+  void add_link(Lane lane, int peer, std::unique_ptr<Link> link);
+  /// How many links of the lane are open; a cheap way to notice a new one.
+  [[nodiscard]] int link_count(Lane lane) const {
+    return link_counts_[static_cast<std::size_t>(lane)].load(std::memory_order_acquire);
+  }
+
+  /// Whether the peer is known to be gone, so that no further link to it will open.
+  [[nodiscard]] bool has_left(int peer) const {
+    return peers_[peer].left.load(std::memory_order_acquire);
+  }
+  void mark_left(int peer);
+
+  [[nodiscard]] bool failed() const { return failed_.load(std::memory_order_acquire); }
+  /// The first cause stays. Returns whether this was it.
+  bool fail(const Error& cause);
+  /// Only once `failed`.
+  [[nodiscard]] Error cause() const;
+
+  CallLog& calls() { return calls_; }
+
+ private:
+  struct Peer {
+    std::array<std::atomic<Link*>, lane_count> links{};
+    std::atomic<bool> left = false;
+  };
+
+  std::atomic<bool> failed_ = false;
+  int rank_;
+  CallLog calls_;
+  std::vector<Peer> peers_;
+  std::array<std::atomic<int>, lane_count> link_counts_{};
+  std::string name_;
+  Scheduler& scheduler_;
+  mutable std::mutex cause_mutex_;
+  std::optional<Error> cause_;
+};
+
+}  // namespace plait

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "interfaces/signature.hpp"
+
+namespace plait {
+
+/// Ranks of different versions refuse each other. It covers the frames, the packets and the plans.
+inline constexpr std::uint32_t protocol_version = 1;
+
+/// A root must fit into a signature.
+inline constexpr int most_ranks = Signature::detail_limit;
+
+/// The largest value is the roster, with a card for each rank.
+inline constexpr std::size_t most_store_value_bytes = std::size_t{256} << 20U;
+
+}  // namespace plait

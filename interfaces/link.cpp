@@ -1,0 +1,15 @@
+#include "interfaces/link.hpp"
+
+namespace plait {
+
+std::string_view name_of(LinkKind kind) {
+  switch (kind) {
+    case LinkKind::same_process:
+      return "same process";
+    case LinkKind::shared_memory:
+      return "shared memory";
+  }
+  return "unknown";
+}
+
+}  // namespace plait

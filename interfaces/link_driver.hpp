@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "interfaces/link.hpp"
+#include "interfaces/network.hpp"
+
+namespace plait {
+
+/// The same at both ends of a link.
+struct LinkShape {
+  std::size_t frame_bytes = 0;  ///< A multiple of 64.
+  std::uint32_t frames = Link::guaranteed_frames;  ///< A power of two.
+};
+
+/// One end of a link that is being opened. Each end makes an offer and takes the other's; once both
+/// have, the link is finished.
+class LinkEnd {
+ public:
+  struct Offer {
+    std::string bytes;
+    std::vector<int> descriptors;  ///< Open for as long as this end is.
+  };
+
+  virtual ~LinkEnd() = default;
+
+  virtual Offer offer() = 0;
+  /// Throws if it is not an offer of this kind and shape.
+  virtual void take(std::string_view offer, std::vector<Descriptor> descriptors) = 0;
+  /// The link may keep the socket over which the offers went.
+  virtual std::unique_ptr<Link> finish(std::unique_ptr<Socket> socket) = 0;
+};
+
+/// Makes the links of one kind, for one runtime. One thread at a time uses it and its ends.
+class LinkDriver {
+ public:
+  virtual ~LinkDriver() = default;
+  virtual std::unique_ptr<LinkEnd> begin(const LinkShape& shape) = 0;
+};
+
+}  // namespace plait

@@ -1,0 +1,33 @@
+@0xf9b67b93b087ed5f;
+
+$import "/capnp/c++.capnp".namespace("plait::schema");
+using import "collective_planner.capnp".CallKind;
+using import "collective_planner.capnp".Setting;
+
+# The actor "dispatcher". The asker takes the objects in its replies out of the table.
+
+struct AttachGroup {
+  group @0 :UInt64;  # A plait::Group.
+  setting @1 :Setting;
+  messageFrameBytes @2 :UInt64;
+
+  struct Reply {
+    messenger @0 :UInt64;  # A plait::Messenger.
+  }
+}
+
+struct Prepare {
+  group @0 :UInt64;
+  call @1 :CallKind;
+
+  struct Reply {
+    executable @0 :UInt64;  # A plait::Executable.
+    algorithm @1 :Text;
+    leastBytes @2 :UInt64;
+    mostBytes @3 :UInt64;
+  }
+}
+
+struct DetachGroup {
+  group @0 :UInt64;
+}

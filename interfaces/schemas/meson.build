@@ -1,0 +1,28 @@
+capnp_compiler = find_program('capnp')
+
+schema_names = [
+  'bus',
+  'collective_planner',
+  'dispatcher',
+  'peers',
+  'stream_manager',
+  'topology_matcher',
+  'transport_manager',
+]
+schema_files = []
+schema_outputs = []
+foreach name : schema_names
+  schema_files += name + '.capnp'
+  schema_outputs += [name + '.capnp.h', name + '.capnp.c++']
+endforeach
+
+schemas = custom_target(
+  'schemas',
+  input: schema_files,
+  output: schema_outputs,
+  command: [capnp_compiler, 'compile', '--src-prefix=@CURRENT_SOURCE_DIR@', '-oc++:@OUTDIR@', '@INPUT@'],
+)
+schema_headers = []
+foreach index : range(schema_names.length())
+  schema_headers += schemas[2 * index]
+endforeach

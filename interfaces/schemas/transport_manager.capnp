@@ -1,0 +1,104 @@
+@0xbf8667fa103c978a;
+
+$import "/capnp/c++.capnp".namespace("plait::schema");
+using import "bus.capnp".Failure;
+using import "topology_matcher.capnp".Topology;
+
+# The actor "transport_manager". A rank opens an endpoint, swaps contacts with the other ranks,
+# joins, and in the end closes the endpoint.
+
+struct HostStore {
+  # Serves the built-in store for the start-up of one communicator.
+
+  address @0 :Text;
+
+  struct Reply {
+    address @0 :Text;
+  }
+}
+
+struct CloseStore {
+  # A store also closes once all who came have left.
+
+  address @0 :Text;
+}
+
+struct Contact {
+  # How to reach one rank of one communicator.
+
+  localAddress @0 :Text;
+  key @1 :Data;  # Random; names the endpoint at that address.
+}
+
+struct OpenEndpoint {
+  group @0 :UInt64;  # A plait::Group, which the manager fills in from now on.
+
+  struct Reply {
+    contact @0 :Contact;
+  }
+}
+
+struct Join {
+  # Answered once the control channel stands.
+
+  group @0 :UInt64;
+  contacts @1 :List(Contact);
+  topology @2 :Topology;
+  transport @3 :Text;
+  bufferBytes @4 :UInt64;  # For link slots and scratch together.
+
+  struct Reply {
+    frameBytes @0 :UInt64;
+    messageFrameBytes @1 :UInt64;  # On the point-to-point lane.
+    scratchBytes @2 :UInt64;       # What the links leave of the budget.
+  }
+}
+
+struct OpenLinks {
+  # Answered at once, so that a stalled peer stalls no actor. Each link appears in the group when it
+  # is open, on both sides; if one cannot be opened, the group fails.
+
+  group @0 :UInt64;
+  lane @1 :UInt8;  # plait::Lane
+  peers @2 :List(Int32);
+}
+
+struct Signature {
+  # See plait::Signature.
+
+  count @0 :UInt64;
+  number @1 :UInt32;
+  form @2 :UInt32;
+}
+
+struct ReportStall {
+  # This call has been blocked for a while: compare its signature with the other ranks'.
+
+  group @0 :UInt64;
+  signature @1 :Signature;
+}
+
+struct ReportFailure {
+  # The group has failed on this rank: tell the others.
+
+  group @0 :UInt64;
+}
+
+struct CloseEndpoint {
+  group @0 :UInt64;
+}
+
+struct LinkOpened {
+  # An event.
+
+  group @0 :UInt64;
+  lane @1 :UInt8;
+  peer @2 :Int32;
+}
+
+struct GroupFailed {
+  # An event: a peer is lost, or a rank has reported a failure.
+
+  group @0 :UInt64;
+  cause @1 :Failure;
+}

@@ -1,0 +1,34 @@
+#include "interfaces/signature.hpp"
+
+#include <fmt/format.h>
+
+namespace plait {
+
+std::string describe(const Signature& signature) {
+  const Collective collective = signature.collective();
+  std::string text = fmt::format("{} #{}", name_of(collective), signature.number);
+  if (collective == Collective::barrier) return text;
+  text += fmt::format(" ({} {}", signature.count, name_of(signature.type()));
+  if (reduces(collective)) text += fmt::format(", {}", name_of(signature.op()));
+  if (has_root(collective)) text += fmt::format(", root {}", signature.detail());
+  return text + ")";
+}
+
+std::string describe_mismatch(int rank, const Signature& signature, int other_rank,
+                              const Signature& other_signature) {
+  const auto side = [](int who, const Signature& what) {
+    return fmt::format("rank {} called {}", who, describe(what));
+  };
+  const std::string own = side(rank, signature);
+  const std::string other = side(other_rank, other_signature);
+  std::string text = rank < other_rank ? own + ", but " + other : other + ", but " + own;
+  if (even_form(signature.collective()) != signature.collective() &&
+      signature.collective() == other_signature.collective() &&
+      (signature.count != other_signature.count ||
+       signature.detail() != other_signature.detail())) {
+    text += "; their blocks' counts differ";
+  }
+  return text;
+}
+
+}  // namespace plait

@@ -1,0 +1,21 @@
+#pragma once
+
+// For reading settings as people type them.
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plait {
+
+std::string lower_case(std::string_view text);
+std::string without_spaces(std::string_view text);
+
+/// The pieces that are not empty.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// As in `rank 3` or `ranks 0-2, 5`; `ranks` ascend. A long list is cut short.
+std::string describe_ranks(std::span<const int> ranks);
+
+}  // namespace plait

@@ -1,0 +1,12 @@
+#include "platform/cpu_device.hpp"
+
+#include "platform/kernels/move.hpp"
+#include "platform/memory.hpp"
+
+namespace plait {
+
+MoveKernel CpuDevice::move_kernel(DataType type, Op op) const { return plait::move_kernel(type, op); }
+
+std::shared_ptr<void> CpuDevice::allocate(std::size_t bytes) { return map_private(bytes); }
+
+}  // namespace plait

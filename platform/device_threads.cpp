@@ -1,0 +1,163 @@
+#include "platform/device_threads.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+#include <system_error>
+
+#include "platform/system_error.hpp"
+
+namespace plait {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// After useful work a thread stays up this long, which spares a reply or the next call a wake-up.
+constexpr auto linger = 50us;
+/// A busy thread looks at sockets and timers this often.
+constexpr auto poll_interval = 100us;
+
+void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t seen, TimePoint deadline) {
+  const auto since_boot = std::chrono::nanoseconds(deadline.time_since_epoch()).count();
+  const timespec until{.tv_sec = since_boot / 1'000'000'000, .tv_nsec = since_boot % 1'000'000'000};
+  ::syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, seen, deadline == never ? nullptr : &until,
+            nullptr, FUTEX_BITSET_MATCH_ANY);
+}
+
+/// Threads started while this lives take no signals, which are the host's business.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    ::sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) ::sigdelset(&all, fault);
+    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+DeviceThreads::DeviceThreads(int count)
+    : count_(count), reactor_(std::make_shared<Reactor>([this] { ring(); })), ids_(count) {
+  const SignalsBlocked blocked;
+  try {
+    for (auto& id : ids_) {
+      threads_.emplace_back([this, &id] {
+        id = std::this_thread::get_id();
+        ::pthread_setname_np(::pthread_self(), "plait-device");
+        serve();
+        id = std::thread::id();
+      });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    throw_system_error("start a device thread", error.code().value());
+  }
+}
+
+DeviceThreads::~DeviceThreads() { stop(); }
+
+void DeviceThreads::stop() {
+  stopping_ = true;
+  reactor_->stop();
+  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+  resting_.clear();
+  queue_.clear();
+}
+
+bool DeviceThreads::is_current_thread() const {
+  return std::ranges::any_of(ids_, [](const auto& id) { return id == std::this_thread::get_id(); });
+}
+
+void DeviceThreads::enqueue(std::shared_ptr<Job> job) {
+  queue_.push(std::move(job));
+  call_for_help();
+}
+
+void DeviceThreads::call_for_help() {
+  if (looking_.load() == 0 && in_reactor_.load() > 0) reactor_->interrupt();
+}
+
+void DeviceThreads::ring() {
+  resting_.ring();
+  if (sleeping_callers_.load() > 0) {
+    ::syscall(SYS_futex, &resting_.rings(), FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+  }
+}
+
+void DeviceThreads::sleep(TimePoint deadline, std::uint32_t rings) {
+  if (is_current_thread()) {
+    // A callback of the host waits. What it waits for may need this very thread, so it serves on.
+    reactor_->poll();
+    if (!run_one_job() && rings == this->rings()) sleep_in_reactor(std::min(deadline, now() + 1ms));
+    return;
+  }
+  sleeping_callers_.fetch_add(1);
+  futex_wait(resting_.rings(), rings, deadline);
+  sleeping_callers_.fetch_sub(1);
+}
+
+void DeviceThreads::serve() {
+  TimePoint next_poll = now();
+  TimePoint stay_up_until = now();
+  int blocked_in_a_row = 0;
+  while (!stopping_.load(std::memory_order_relaxed)) {
+    try {
+      const std::optional<Progress> progress = run_one_job();
+      const TimePoint time = now();
+      if (!progress) {
+        look_for_a_job(stay_up_until);
+        sleep_in_reactor(never);
+        continue;
+      }
+      if (progress == Progress::advanced) stay_up_until = time + linger;
+      blocked_in_a_row = progress == Progress::blocked ? blocked_in_a_row + 1 : 0;
+      if (blocked_in_a_row > 0 && blocked_in_a_row >= queue_.size()) {
+        blocked_in_a_row = 0;
+        std::this_thread::yield();
+      }
+      if (time >= next_poll) {
+        next_poll = time + poll_interval;
+        resting_.wake_due(time);
+        reactor_->poll();
+      }
+    } catch (const std::exception&) {
+      // Out of memory in a socket's handler. What waited for it runs into its timeout.
+      std::this_thread::yield();
+    }
+  }
+}
+
+std::optional<Progress> DeviceThreads::run_one_job() {
+  std::shared_ptr<Job> job = queue_.pop();
+  if (!job) return std::nullopt;
+  if (queue_.size() > 0) call_for_help();
+  Progress progress{};
+  if (job->run(progress)) queue_.push(std::move(job));
+  return progress;
+}
+
+void DeviceThreads::look_for_a_job(TimePoint until) {
+  looking_.fetch_add(1);
+  while (queue_.size() <= 0 && now() < until) std::this_thread::yield();
+  looking_.fetch_sub(1);
+}
+
+void DeviceThreads::sleep_in_reactor(TimePoint deadline) {
+  deadline = std::min(deadline, resting_.wake_due(now()));
+  // Whoever enqueues after this sees the count, and whoever did before is seen here.
+  in_reactor_.fetch_add(1);
+  if (queue_.size() <= 0) reactor_->wait(deadline);
+  in_reactor_.fetch_sub(1);
+}
+
+}  // namespace plait

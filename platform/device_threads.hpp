@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "interfaces/scheduler.hpp"
+#include "platform/reactor.hpp"
+#include "platform/resting_jobs.hpp"
+#include "platform/run_queue.hpp"
+
+namespace plait {
+
+/// The threads that serve a runtime's jobs, one step each in turn. They inherit the affinity of the
+/// thread that creates them, take no signals, and use no CPU when there is nothing to do.
+class DeviceThreads final : public Scheduler {
+ public:
+  explicit DeviceThreads(int count);
+  ~DeviceThreads() override;
+
+  /// Lets the current steps end, and drops all jobs. Not from a device thread.
+  void stop();
+
+  [[nodiscard]] bool is_current_thread() const;
+  [[nodiscard]] const std::shared_ptr<Reactor>& reactor() const { return reactor_; }
+
+  [[nodiscard]] TimePoint now() const override { return std::chrono::steady_clock::now(); }
+  void enqueue(std::shared_ptr<Job> job) override;
+  void wake_later(Job& job, TimePoint deadline, std::optional<std::uint32_t> rings) override {
+    resting_.wake_later(job, deadline, rings);
+  }
+  void sleep(TimePoint deadline, std::uint32_t rings) override;
+  void ring() override;
+  [[nodiscard]] std::uint32_t rings() const override { return resting_.rings().load(); }
+  [[nodiscard]] int doorbell() const override { return reactor_->doorbell(); }
+  [[nodiscard]] int thread_count() const override { return count_; }
+
+ private:
+  void serve();
+  std::optional<Progress> run_one_job();
+  void look_for_a_job(TimePoint until);
+  void sleep_in_reactor(TimePoint deadline);
+  void call_for_help();
+
+  int count_;
+  RunQueue queue_;
+  RestingJobs resting_;
+  std::shared_ptr<Reactor> reactor_;
+  std::atomic<int> looking_ = 0;
+  std::atomic<int> in_reactor_ = 0;
+  std::atomic<int> sleeping_callers_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::vector<std::atomic<std::thread::id>> ids_;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace plait

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "interfaces/descriptor.hpp"
+
+namespace plait {
+
+std::size_t round_up_to_pages(std::size_t bytes);
+
+/// Zeroed pages of this process alone, which take up memory only once they are touched.
+std::shared_ptr<std::byte> map_private(std::size_t bytes);
+
+/// A file in memory, with no name in any file system. It is sealed against shrinking, so whoever
+/// maps it cannot be made to fault.
+Descriptor create_memory_file(const char* name, std::size_t bytes);
+
+/// The size of a file from `create_memory_file`. Throws for any other file.
+std::size_t size_of_memory_file(int file);
+
+enum class Access : bool { read, write };
+
+/// The first `bytes` of a file, shared with all who map it.
+std::shared_ptr<std::byte> map_file(int file, std::size_t bytes, Access access);
+
+}  // namespace plait

@@ -1,0 +1,161 @@
+#include "platform/reactor.hpp"
+
+#include <sys/eventfd.h>
+
+#include <array>
+#include <asio/executor_work_guard.hpp>
+#include <asio/io_context.hpp>
+#include <asio/posix/stream_descriptor.hpp>
+#include <mutex>
+#include <utility>
+
+#include "platform/system_error.hpp"
+
+namespace plait {
+namespace {
+
+using Stream = asio::posix::stream_descriptor;
+
+/// Room for the one wait that an eventfd has pending, so that waking allocates nothing.
+struct WaitStorage {
+  alignas(std::max_align_t) std::array<std::byte, 256> bytes;
+};
+
+template <class T>
+struct WaitAllocator {
+  using value_type = T;
+
+  explicit WaitAllocator(WaitStorage* room) : storage(room) {}
+  template <class Other>
+  WaitAllocator(const WaitAllocator<Other>& other) : storage(other.storage) {}
+
+  T* allocate(std::size_t /*count*/) {
+    static_assert(sizeof(T) <= sizeof(WaitStorage));
+    return reinterpret_cast<T*>(storage);
+  }
+  void deallocate(T* /*memory*/, std::size_t /*count*/) {}
+  bool operator==(const WaitAllocator&) const = default;
+
+  WaitStorage* storage;
+};
+
+/// An eventfd, and what to do each time that it has been written.
+class Event {
+ public:
+  Event(asio::io_context& context, WaitStorage& storage, std::function<void()> action)
+      : stream_(context), storage_(storage), action_(std::move(action)) {
+    const int event = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (event < 0) throw_system_error("create an eventfd");
+    stream_.assign(event);
+    descriptor_ = event;
+    stream_.async_wait(Stream::wait_read, Handler{this});
+  }
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+ private:
+  struct Handler {
+    using allocator_type = WaitAllocator<std::byte>;
+    [[nodiscard]] allocator_type get_allocator() const { return allocator_type(&event->storage_); }
+
+    void operator()(const asio::error_code& error) const {
+      if (error) return;
+      eventfd_t writes = 0;
+      ::eventfd_read(event->descriptor_, &writes);
+      event->action_();
+      const std::scoped_lock lock(event->rearm_mutex_);
+      event->stream_.async_wait(Stream::wait_read, *this);
+    }
+
+    Event* event;
+  };
+
+  Stream stream_;
+  std::mutex rearm_mutex_;  // The next handler may start on another thread before this one is out.
+  int descriptor_ = -1;
+  WaitStorage& storage_;
+  std::function<void()> action_;
+};
+
+}  // namespace
+
+struct Reactor::State {
+  explicit State(std::function<void()> on_doorbell)
+      : doorbell(context, storage[0], std::move(on_doorbell)), interrupt(context, storage[1], [] {}) {}
+
+  std::array<WaitStorage, 2> storage{};  // Outlives the context, which destroys pending waits.
+  asio::io_context context;
+  asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
+  Event doorbell;
+  Event interrupt;
+};
+
+Reactor::Reactor(std::function<void()> on_doorbell) {
+  try {
+    state_ = std::make_unique<State>(std::move(on_doorbell));
+  } catch (const asio::system_error& error) {
+    throw_system_error("create a reactor", error.code().value());
+  }
+}
+
+Reactor::~Reactor() = default;
+
+void Reactor::poll() { state_->context.poll(); }
+
+void Reactor::wait(TimePoint deadline) {
+  if (deadline == never) {
+    state_->context.run_one();
+  } else {
+    state_->context.run_one_until(deadline);
+  }
+}
+
+void Reactor::interrupt() { signal_event(state_->interrupt.descriptor()); }
+void Reactor::stop() { state_->context.stop(); }
+int Reactor::doorbell() const { return state_->doorbell.descriptor(); }
+
+void signal_event(int event) { ::eventfd_write(event, 1); }
+
+struct Watch::State {
+  explicit State(asio::io_context& context) : stream(context) {}
+
+  std::mutex mutex;
+  Stream stream;
+  std::array<ReadyHandler, 2> handlers;  // For reading, and for writing.
+};
+
+Watch::Watch(std::shared_ptr<Reactor> reactor, int descriptor)
+    : reactor_(std::move(reactor)),
+      descriptor_(descriptor),
+      state_(std::make_shared<State>(reactor_->state_->context)) {}
+
+Watch::~Watch() {
+  std::array<ReadyHandler, 2> handlers;
+  const std::scoped_lock lock(state_->mutex);
+  handlers.swap(state_->handlers);
+  if (state_->stream.is_open()) state_->stream.release();
+}
+
+void Watch::wait(bool for_write, ReadyHandler handler) {
+  const std::size_t kind = for_write ? 1 : 0;
+  const std::scoped_lock lock(state_->mutex);
+  if (state_->handlers[kind]) {
+    state_->handlers[kind].swap(handler);
+    return;
+  }
+  asio::error_code error;
+  if (!state_->stream.is_open() && state_->stream.assign(descriptor_, error)) {
+    throw_system_error("watch a socket", error.value());
+  }
+  state_->handlers[kind] = std::move(handler);
+  const auto on_ready = [state = state_, kind](const asio::error_code& /*error*/) {
+    std::unique_lock guard(state->mutex);
+    const ReadyHandler ready = std::exchange(state->handlers[kind], nullptr);
+    if (!state->handlers[1 - kind] && state->stream.is_open()) state->stream.release();
+    guard.unlock();
+    if (ready) ready();
+  };
+  state_->stream.async_wait(for_write ? Stream::wait_write : Stream::wait_read, on_ready);
+}
+
+}  // namespace plait
