@@ -1,0 +1,18 @@
+# With these checks the inlined vector code takes four times as long to compile. Every load and
+# store of a buffer is still checked.
+kernels_args = []
+if get_option('b_sanitize').contains('address')
+  kernels_args += [
+    '-fno-sanitize-address-use-after-scope',
+    '-fno-sanitize=null,alignment,object-size,pointer-overflow',
+  ]
+endif
+
+kernels_lib = static_library(
+  'plait_kernels',
+  'integer_average.cpp',
+  'move.cpp',
+  cpp_args: kernels_args,
+  dependencies: [interfaces_dep, highway_dep],
+)
+kernels_dep = declare_dependency(link_with: kernels_lib, dependencies: interfaces_dep)
