@@ -1,0 +1,190 @@
+#include "platform/hardware.hpp"
+
+#include <hwloc.h>
+#include <sched.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <fstream>
+#include <memory>
+#include <numeric>
+#include <sstream>
+#include <thread>
+
+namespace plait {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum class CgroupVersion { v1, v2 };
+
+struct CgroupMount {
+  CgroupVersion version;
+  fs::path top;  ///< The cgroup that appears at `directory`.
+  fs::path directory;
+};
+
+bool lists_cpu(const std::string& comma_separated) {
+  return ("," + comma_separated + ",").find(",cpu,") != std::string::npos;
+}
+
+/// The mount table writes a space or a backslash in a path as a backslash and three octal digits.
+std::string unescape(std::string path) {
+  for (auto at = path.find('\\'); at != std::string::npos && at + 4 <= path.size();
+       at = path.find('\\', at + 1)) {
+    unsigned char code = '\\';
+    std::from_chars(path.data() + at + 1, path.data() + at + 4, code, 8);
+    path.replace(at, 4, 1, static_cast<char>(code));
+  }
+  return path;
+}
+
+/// The mounts that may hold a CPU quota.
+std::vector<CgroupMount> cgroup_mounts(const fs::path& root) {
+  std::vector<CgroupMount> mounts;
+  std::ifstream table(root / "proc/self/mountinfo");
+  // A line is: id parent device top directory ... - type source options
+  for (std::string line; std::getline(table, line);) {
+    if (line.find(" - cgroup") == std::string::npos) continue;
+    std::istringstream fields(line);
+    std::string skipped, top, directory, type, options;
+    fields >> skipped >> skipped >> skipped >> top >> directory;
+    while (fields >> skipped && skipped != "-") {
+    }
+    fields >> type >> skipped >> options;
+    if (type != "cgroup2" && !lists_cpu(options)) continue;
+    mounts.push_back({type == "cgroup2" ? CgroupVersion::v2 : CgroupVersion::v1, unescape(top),
+                      root / fs::path(unescape(directory)).relative_path()});
+  }
+  return mounts;
+}
+
+/// Empty if the process has no cgroup of that version.
+fs::path own_cgroup(const fs::path& root, CgroupVersion version) {
+  std::ifstream table(root / "proc/self/cgroup");
+  for (std::string id, controllers, path; std::getline(table, id, ':') &&
+                                          std::getline(table, controllers, ':') &&
+                                          std::getline(table, path);) {
+    if (version == CgroupVersion::v2 ? controllers.empty() : lists_cpu(controllers)) return path;
+  }
+  return {};
+}
+
+/// The limit set on one cgroup. No limit reads as "max" in version 2, and as -1 in version 1.
+std::optional<double> quota_of(const fs::path& directory, CgroupVersion version) {
+  std::int64_t quota_us = 0;
+  std::int64_t period_us = 0;
+  if (version == CgroupVersion::v2) {
+    std::ifstream(directory / "cpu.max") >> quota_us >> period_us;
+  } else {
+    std::ifstream(directory / "cpu.cfs_quota_us") >> quota_us;
+    std::ifstream(directory / "cpu.cfs_period_us") >> period_us;
+  }
+  if (quota_us <= 0 || period_us <= 0) return std::nullopt;
+  return static_cast<double>(quota_us) / static_cast<double>(period_us);
+}
+
+using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+
+/// Discovers cores and caches only. Null on failure.
+Topology load_topology() {
+  Topology topology(nullptr, hwloc_topology_destroy);
+  // Where a sandbox hides this, hwloc finds no caches and complains on standard error.
+  std::error_code ignored;
+  if (!fs::exists("/sys/devices/system/cpu/cpu0/topology", ignored)) return topology;
+
+  hwloc_topology_t handle = nullptr;
+  if (hwloc_topology_init(&handle) != 0) return topology;
+  topology.reset(handle);
+  // Not changing the binding rules out the x86 backend, which moves its caller to each CPU in turn.
+  auto flags = HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING | HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED;
+#if HWLOC_API_VERSION >= 0x00020800
+  flags |= HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+           HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS;
+#endif
+  hwloc_topology_set_all_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_cache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_ALL);
+  hwloc_topology_set_icache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_type_filter(handle, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  if (hwloc_topology_set_flags(handle, flags) != 0 || hwloc_topology_load(handle) != 0) {
+    topology.reset();
+  }
+  return topology;
+}
+
+void read_caches(int cpu, DeviceProfile& profile) {
+  const Topology topology = load_topology();
+  if (!topology) return;
+  for (hwloc_obj_t level = hwloc_get_pu_obj_by_os_index(topology.get(), cpu); level != nullptr;
+       level = level->parent) {
+    if (hwloc_obj_type_is_dcache(level->type) == 0 || level->attr->cache.size == 0) continue;
+    const std::size_t bytes = level->attr->cache.size;
+    const int sharing_cores = std::max(
+        1, hwloc_get_nbobjs_inside_cpuset_by_type(topology.get(), level->cpuset, HWLOC_OBJ_CORE));
+    if (level->type == HWLOC_OBJ_L1CACHE) profile.l1_bytes = bytes / sharing_cores;
+    if (level->type == HWLOC_OBJ_L2CACHE) profile.l2_bytes = bytes / sharing_cores;
+    if (level->type != HWLOC_OBJ_L1CACHE) profile.last_cache_bytes = bytes;
+  }
+}
+
+}  // namespace
+
+DeviceProfile probe_hardware(const fs::path& root) {
+  const std::vector<int> cpus = allowed_cpus();
+  const auto allowed = static_cast<double>(cpus.size());
+  DeviceProfile profile;
+  profile.cores = static_cast<int>(std::clamp(cpu_quota(root).value_or(allowed), 1.0, allowed));
+  read_caches(cpus.front(), profile);
+  return profile;
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+  // The kernel refuses a mask that is smaller than its own, whose size it does not tell.
+  constexpr std::size_t most_sets = 1024;
+  for (std::size_t sets = 1; sets <= most_sets; sets *= 2) {
+    std::vector<cpu_set_t> mask(sets);
+    const std::size_t bytes = sets * sizeof(cpu_set_t);
+    if (sched_getaffinity(0, bytes, mask.data()) == 0) {
+      for (int cpu = 0; cpu < static_cast<int>(sets * CPU_SETSIZE); ++cpu) {
+        if (CPU_ISSET_S(cpu, bytes, mask.data())) cpus.push_back(cpu);
+      }
+      return cpus;
+    }
+    if (errno != EINVAL) break;
+  }
+  // A sandbox forbids the call.
+  cpus.resize(std::max(1U, std::thread::hardware_concurrency()));
+  std::iota(cpus.begin(), cpus.end(), 0);
+  return cpus;
+}
+
+std::optional<double> cpu_quota(const fs::path& root) {
+  std::optional<double> tightest;
+  for (const CgroupMount& mount : cgroup_mounts(root)) {
+    fs::path below_top = own_cgroup(root, mount.version).lexically_relative(mount.top);
+    if (below_top.empty() || *below_top.begin() == "..") continue;
+    for (;; below_top = below_top.parent_path()) {
+      const std::optional<double> quota = quota_of(mount.directory / below_top, mount.version);
+      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
+      if (below_top.empty()) break;
+    }
+  }
+  return tightest;
+}
+
+std::string cpu_model(const fs::path& root) {
+  std::ifstream table(root / "proc/cpuinfo");
+  for (std::string line; std::getline(table, line);) {
+    if (!line.starts_with("model name")) continue;
+    const auto first = line.find_first_not_of(" \t", line.find(':') + 1);
+    if (first == std::string::npos) break;
+    return line.substr(first, line.find_last_not_of(" \t") + 1 - first);
+  }
+  utsname system{};
+  return uname(&system) == 0 ? system.machine : "unknown";
+}
+
+}  // namespace plait

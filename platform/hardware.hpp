@@ -1,0 +1,29 @@
+#pragma once
+
+// What this machine has, and how much of it this process may use. Nothing is cached.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "interfaces/device_profile.hpp"
+
+namespace plait {
+
+/// The caches are those of the first allowed CPU; a size that the system does not tell keeps its
+/// default. A fractional quota is rounded down, to no less than one core. The quota is read as by
+/// `cpu_quota(root)`.
+DeviceProfile probe_hardware(const std::filesystem::path& root = "/");
+
+/// The CPUs in the calling thread's affinity mask, in ascending order. Never empty.
+std::vector<int> allowed_cpus();
+
+/// How many CPUs' worth of time the process may use: the tightest limit on its cgroup and the
+/// ancestors that it can see, in version 1 or 2. `root` is the directory that holds `proc`.
+std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
+
+/// The processor's name, or else its architecture.
+std::string cpu_model(const std::filesystem::path& root = "/");
+
+}  // namespace plait
