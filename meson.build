@@ -19,6 +19,10 @@ add_project_arguments(
 
 threads_dep = dependency('threads')
 fmt_dep = dependency('fmt', include_type: 'system')
+if fmt_dep.version().version_compare('<10')
+  # At -O3, g++ 12 reports an overflow that cannot happen in fmt's parser, a page for each file.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-stringop-overflow'), language: 'cpp')
+endif
 capnp_dep = dependency('capnp', include_type: 'system')
 highway_dep = dependency('libhwy', include_type: 'system')
 hwloc_dep = dependency('hwloc', include_type: 'system')
@@ -26,12 +30,54 @@ sodium_dep = dependency('libsodium', include_type: 'system')
 spdlog_dep = dependency('spdlog', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 cli11_dep = dependency('CLI11', include_type: 'system')
-asio_dep = declare_dependency()
-queue_dep = declare_dependency()
+
+# Asio, ConcurrentQueue and GoogleTest come from subprojects/ if the system lacks them, or with
+# --force-fallback-for=NAME. The first two are only headers, often with no pkg-config file.
+forced = get_option('force_fallback_for')
+if get_option('wrap_mode') == 'forcefallback'
+  forced += ['asio', 'concurrentqueue']
+endif
+
+if 'asio' not in forced and cpp.has_header('asio/version.hpp')
+  asio_dep = declare_dependency(dependencies: threads_dep)
+else
+  asio_dep = dependency('asio', include_type: 'system')
+endif
+
+queue_dep = dependency('', required: false)
+queue_folders = ['concurrentqueue', 'concurrentqueue/moodycamel', 'moodycamel', '']
+foreach folder : 'concurrentqueue' in forced ? [] : queue_folders
+  foreach prefix : ['/usr/local/include', '/usr/include']
+    if not queue_dep.found() and import('fs').is_file(prefix / folder / 'concurrentqueue.h')
+      queue_dep = declare_dependency(
+        include_directories: include_directories(prefix / folder, is_system: true),
+      )
+    endif
+  endforeach
+endforeach
+if not queue_dep.found()
+  queue_dep = dependency('concurrentqueue', include_type: 'system')
+endif
+
+if get_option('tests')
+  gtest_dep = dependency('gtest_main', include_type: 'system')
+  gmock_dep = dependency('gmock', include_type: 'system')
+  rapidcheck_dep = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
+endif
 
 project_root = include_directories('.')
 
+python = find_program('python3')
+
 # Each layer may use only those before it.
+custom_target(
+  'layering',
+  input: 'tests/layering/check_layering.py',
+  output: 'layering.stamp',
+  depfile: 'layering.d',
+  command: [python, '@INPUT@', meson.current_source_dir(), '@OUTPUT@', '@DEPFILE@'],
+  build_by_default: true,
+)
 subdir('interfaces')
 subdir('platform')
 subdir('bus')

@@ -1,0 +1,1 @@
+test('layering', python, args: files('check_layering_test.py'))
