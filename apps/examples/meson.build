@@ -1,0 +1,2 @@
+executable('first_program', 'first_program.cpp', dependencies: plait_dep)
+executable('average_npy', 'average_npy.cpp', dependencies: [plait_dep, npy_dep])
