@@ -1,0 +1,29 @@
+# The data, the reference and the timing loop. The race and the tests use them too.
+measure_lib = static_library(
+  'plait_measure',
+  'measure/layout.cpp',
+  'measure/pattern.cpp',
+  'measure/trial.cpp',
+  include_directories: [project_root, public_headers],
+)
+measure_dep = declare_dependency(
+  link_with: measure_lib,
+  include_directories: [project_root, public_headers],
+)
+
+plait_cli = executable(
+  'plait',
+  'bench.cpp',
+  'bench_report.cpp',
+  'bench_sizes.cpp',
+  'info.cpp',
+  'launch.cpp',
+  'launcher/children.cpp',
+  'launcher/cpu_shares.cpp',
+  'launcher/job.cpp',
+  'launcher/rank_starter.cpp',
+  'launcher/supervisor.cpp',
+  'main.cpp',
+  dependencies: [runtime_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
+  install: true,
+)

@@ -1,0 +1,141 @@
+#include "apps/cli/bench.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+#include "apps/cli/bench_report.hpp"
+#include "apps/cli/bench_sizes.hpp"
+#include "apps/cli/failure.hpp"
+#include "apps/cli/launcher/cpu_shares.hpp"
+#include "apps/cli/launcher/job.hpp"
+#include "apps/cli/measure/measure.hpp"
+#include "apps/cli/measure/plait_group.hpp"
+
+namespace plait {
+namespace {
+
+constexpr int default_ranks = 2;
+
+[[noreturn]] void refuse(const std::string& message) {
+  throw Error(ErrorKind::invalid_argument, message);
+}
+
+std::optional<Collective> parse_benchmark(const std::string& name) {
+  if (name == ring_exchange_name) return std::nullopt;
+  try {
+    return parse_collective(name);
+  } catch (const Error& unknown) {
+    refuse(fmt::format("{}, {}", unknown.what(), ring_exchange_name));
+  }
+}
+
+Workload workload_of(const BenchOptions& options) {
+  const Workload workload{parse_benchmark(options.collective), parse_type(options.type),
+                          parse_op(options.op), options.root};
+  if (workload.reducing() && is_bitwise(workload.op) && is_float(workload.type)) {
+    refuse(fmt::format("the operation \"{}\" takes integers, not {}; choose a type with -d",
+                       options.op, options.type));
+  }
+  return workload;
+}
+
+std::vector<std::size_t> sizes_of(const BenchOptions& options, const Workload& workload) {
+  std::vector<std::size_t> sizes =
+      size_series(options.min_bytes, options.max_bytes, options.step_factor);
+  if (workload.collective == Collective::barrier) sizes = {0};
+  return sizes;
+}
+
+void check_root(int root, int ranks) {
+  if (root >= ranks) refuse(fmt::format("the root {} is not among ranks 0 to {}", root, ranks - 1));
+}
+
+/// Allocation would succeed, and the kernel would kill something when the pages are touched.
+void check_memory(std::size_t bytes, int local_ranks) {
+  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (bytes > memory / 2 / local_ranks) {
+    refuse(fmt::format("{} buffers of {} MiB do not fit in this machine's {} MiB; lower -e",
+                       2 * local_ranks, bytes >> 20U, memory >> 20U));
+  }
+}
+
+int start_ranks(const BenchOptions& options, int ranks) {
+  Job job{ranks, ranks <= allowed_cores(), options.rank_arguments};
+  job.command.insert(job.command.begin(), std::filesystem::read_symlink("/proc/self/exe"));
+  const JobEnd end = run_job(job);
+  // A rank that exits has given its own reason.
+  if (end.cause != JobEnd::Cause::exited) print_failure(describe(end, job));
+  return end.exit_code();
+}
+
+/// Measures each size, out of place and in place, and returns the number of wrong elements.
+std::size_t sweep(const BenchOptions& options, const Workload& workload,
+                  const std::vector<std::size_t>& sizes, PlaitGroup group, const Arena& arena) {
+  std::unique_ptr<BenchReport> report;
+  Pattern pattern(workload);
+  Schedule schedule{.warmup_calls = static_cast<std::size_t>(options.warmup_iterations)};
+  if (options.iterations) schedule.calls = *options.iterations;
+
+  std::size_t wrong = 0;
+  for (const std::size_t bytes : sizes) {
+    const Trial apart(workload, pattern, arena, bytes, Placement::apart);
+    BenchRow row;
+    row.bytes = apart.layout().whole * size_of(workload.type);
+    row.count = apart.layout().count;
+    row.out_of_place = measure(group, apart, schedule);
+    row.algorithm = group.algorithm_of(apart);
+    if (workload.has_in_place_form()) {
+      const Trial in_place(workload, pattern, arena, bytes, Placement::in_place);
+      row.in_place = measure(group, in_place, schedule);
+    }
+    wrong += row.wrong();
+    if (workload.rank != 0) continue;
+    // Only now, so that a call which is refused leaves no heading behind.
+    if (!report) report = (options.json ? json_report : table_report)(workload, options.buffers);
+    report->add(row);
+  }
+  if (report) report->finish();
+  std::fflush(stdout);
+  return wrong;
+}
+
+int run_rank(const BenchOptions& options, Workload workload,
+             const std::vector<std::size_t>& sizes) {
+  const Runtime runtime;
+  Communicator world = Communicator::from_environment(runtime, options.communicator);
+  workload.rank = world.rank();
+  workload.ranks = world.size();
+  check_root(workload.root, workload.ranks);
+
+  const std::size_t bytes = std::max<std::size_t>(sizes.back(), 1);
+  const Arena arena =
+      options.buffers == "shared" ? shared_arena(runtime, bytes) : private_arena(bytes);
+  const std::size_t wrong = sweep(options, workload, sizes, PlaitGroup(world), arena);
+  if (wrong != 0 && workload.rank == 0) {
+    print_failure(fmt::format("{} gave {} wrong elements", options.collective, wrong));
+  }
+  // The launcher ends a job whose rank has failed, so no rank leaves before the report is out.
+  world.barrier();
+  return wrong == 0 ? 0 : exit_failed;
+}
+
+}  // namespace
+
+int run_bench(const BenchOptions& options) {
+  const Workload workload = workload_of(options);
+  const std::vector<std::size_t> sizes = sizes_of(options, workload);
+  if (!options.ranks && launched_rank()) {
+    check_memory(sizes.back(), 1);
+    return run_rank(options, workload, sizes);
+  }
+  const int ranks = options.ranks.value_or(default_ranks);
+  check_root(workload.root, ranks);
+  check_memory(sizes.back(), ranks);
+  return start_ranks(options, ranks);
+}
+
+}  // namespace plait

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace plait {
+
+/// The sizes from `first` to at most `last`, each `factor` times the one before. A missing end is
+/// 16 bytes or 64 MiB, or the other end if that lies beyond. Sizes read like `4096`, `4K` or
+/// `1.5GiB`, in powers of 1024.
+std::vector<std::size_t> size_series(const std::optional<std::string>& first,
+                                     const std::optional<std::string>& last, std::size_t factor);
+
+}  // namespace plait

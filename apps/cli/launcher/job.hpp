@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plait {
+
+/// Copies of one program, run on this machine as the ranks of one group.
+struct Job {
+  int ranks = 1;
+  /// Gives each rank its own share of the allowed CPUs.
+  bool pin = false;
+  /// The program, which is looked up in PATH, and its arguments.
+  std::vector<std::string> command;
+};
+
+/// The first failure of a job. The default is success.
+struct JobEnd {
+  enum class Cause : std::uint8_t {
+    exited,           ///< `value` is the rank's exit code.
+    killed,           ///< `value` is the signal that ended the rank.
+    not_started,      ///< `value` is the `errno` of the attempt to start the rank.
+    supervisor_lost,  ///< The process that watches the ranks was killed.
+  };
+  Cause cause = Cause::exited;
+  int value = 0;
+  int rank = 0;
+
+  /// As a shell would report it: 128 + signal, 127 for "not found", 126 for "cannot run".
+  [[nodiscard]] int exit_code() const;
+};
+
+/// Runs the job, passes this process's signals on to its ranks, and returns once every process of
+/// the job is gone. This process must have one thread, and should exit afterwards: the signals stay
+/// blocked, so that a late one cannot replace the job's exit code.
+JobEnd run_job(const Job& job);
+
+/// This process's rank, if a launcher started it.
+std::optional<std::string_view> launched_rank();
+
+/// A failure in words.
+std::string describe(const JobEnd& end, const Job& job);
+
+}  // namespace plait

@@ -1,0 +1,199 @@
+// The command line. This is the only file that includes CLI11, which is slow to compile; each
+// command gets its options as a plain struct.
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <exception>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "apps/cli/bench.hpp"
+#include "apps/cli/failure.hpp"
+#include "apps/cli/info.hpp"
+#include "apps/cli/launch.hpp"
+#include "apps/cli/measure/workload.hpp"
+#include "plait/error.hpp"
+#include "plait/runtime.hpp"
+
+namespace plait {
+namespace {
+
+constexpr int most_local_ranks = 4096;
+constexpr const char* json_help = "Print one JSON object and nothing else";
+
+/// Accepts decimal numbers only: CLI11 alone would read "010" as 8.
+CLI::Validator whole_number(int least, int most = std::numeric_limits<int>::max()) {
+  const auto check = [least, most](std::string& text) -> std::string {
+    int value = 0;
+    const char* const end = text.data() + text.size();
+    const auto [rest, error] = std::from_chars(text.data(), end, value);
+    if (error != std::errc{} || rest != end || value < least || value > most) {
+      return fmt::format("\"{}\" is not a whole number from {} to {}", text, least, most);
+    }
+    text = std::to_string(value);
+    return {};
+  };
+  return {check, ""};
+}
+
+/// The command as it was given, but for one option.
+std::vector<std::string> arguments_without(const CLI::App& command, const CLI::Option* left_out) {
+  std::vector<std::string> arguments{command.get_name()};
+  for (const CLI::Option* option : command.get_options()) {
+    if (option == left_out) continue;
+    for (const std::string& value : option->results()) {
+      if (option->get_expected_min() == 0) {
+        arguments.push_back(option->get_name() + "=" + value);
+        continue;
+      }
+      if (option->nonpositional()) arguments.push_back(option->get_name());
+      arguments.push_back(value);
+    }
+  }
+  return arguments;
+}
+
+CLI::App* add_launch(CLI::App& app, Job& job) {
+  CLI::App* command = app.add_subcommand("launch", "Run a program as the ranks of one job");
+  command->add_option("--ranks", job.ranks, "How many ranks to start on this machine")
+      ->required()
+      ->transform(whole_number(1, most_local_ranks));
+  command->add_flag("--pin", job.pin, "Give each rank its own share of the allowed CPUs");
+  // The program's words are taken as they are; as an option, "[a,b]" would become two.
+  command->prefix_command();
+  command->footer(
+      "The program follows the options: plait launch --ranks N [--pin] -- PROGRAM [ARGS...]\n\n"
+      "Each rank gets PLAIT_RANK, PLAIT_SIZE, PLAIT_ROOT, RANK, WORLD_SIZE and LOCAL_RANK, and\n"
+      "rank 0 gets standard input. Signals are passed on. When a rank fails the rest are ended,\n"
+      "and the exit code is that rank's, or 128 plus its signal. No process outlives the job.");
+  return command;
+}
+
+CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
+  CLI::App* command = app.add_subcommand("bench", "Check and time a collective at many sizes");
+  command
+      ->add_option("collective", options.collective,
+                   fmt::format("{}, {}", fmt::join(collective_names, ", "), ring_exchange_name))
+      ->required();
+  command
+      ->add_option("--ranks", options.ranks,
+                   "Start this many ranks here (default: join the launcher's job, or else 2)")
+      ->transform(whole_number(1, most_local_ranks));
+  command->add_option("-b,--minbytes", options.min_bytes, "The first size, as in 4K (default: 16)");
+  command->add_option("-e,--maxbytes", options.max_bytes, "The last size (default: 64M)");
+  command->add_option("-f,--stepfactor", options.step_factor, "The ratio of one size to the last")
+      ->capture_default_str()
+      ->transform(whole_number(1));
+  command->add_option("-n,--iters", options.iterations, "Timed calls per size (default: by time)")
+      ->transform(whole_number(1));
+  command->add_option("-w,--warmup_iters", options.warmup_iterations, "Untimed calls before them")
+      ->capture_default_str()
+      ->transform(whole_number(0));
+  command->add_option("-d,--datatype", options.type, fmt::to_string(fmt::join(type_names, ", ")))
+      ->capture_default_str();
+  command->add_option("-o,--op", options.op, fmt::to_string(fmt::join(op_names, ", ")))
+      ->capture_default_str();
+  command->add_option("-r,--root", options.root, "The root rank")
+      ->capture_default_str()
+      ->transform(whole_number(0));
+  command->add_option("--algo", options.communicator.algorithm,
+                      "Override the choice of algorithm, as in level0:ring");
+  command->add_option("--transport", options.communicator.transport,
+                      "The kind of link, such as shm (default: auto)");
+  command->add_option("--buffers", options.buffers, "From the heap, or from Plait's allocator")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"private", "shared"}));
+  command->add_flag("--json", options.json, json_help);
+  command->footer(
+      "A size is that of the whole buffer, and the bandwidths are those of nccl-tests. A time is\n"
+      "the median over batches of the slowest rank's mean. Any wrong value fails the command.");
+  return command;
+}
+
+std::vector<std::string> program_of(const CLI::App& launch, std::span<char*> after_mark) {
+  std::vector<std::string> words = launch.remaining();
+  if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError({words.front()});
+  if (!words.empty() && !after_mark.empty()) words.emplace_back("--");
+  words.insert(words.end(), after_mark.begin(), after_mark.end());
+  if (words.empty()) {
+    throw Error(ErrorKind::invalid_argument,
+                "no program to launch; write plait launch --ranks N -- PROGRAM ARGS");
+  }
+  return words;
+}
+
+int run(std::span<char*> words) {
+  CLI::App app("Plait runs collectives across ranks.", "plait");
+  app.set_version_flag("--version", fmt::format("plait {}", version()));
+  app.require_subcommand(0, 1);
+
+  Job job;
+  const CLI::App* launch = add_launch(app, job);
+  BenchOptions bench_options;
+  const CLI::App* bench = add_bench(app, bench_options);
+  bool info_json = false;
+  CLI::App* info = app.add_subcommand("info", "Describe this build and this machine");
+  info->add_flag("--json", info_json, json_help);
+
+  // What follows "--" belongs to the launched program, even if it is "--help" or "bench".
+  auto mark = words.end();
+  if (words.size() > 1 && words[1] == launch->get_name()) {
+    mark = std::ranges::find(words, std::string_view("--"));
+  }
+  try {
+    app.parse(static_cast<int>(mark - words.begin()), words.data());
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  }
+
+  if (*launch) {
+    job.command = program_of(*launch, {mark == words.end() ? mark : mark + 1, words.end()});
+    return run_launch(job);
+  }
+  if (*bench) {
+    bench_options.rank_arguments = arguments_without(*bench, bench->get_option("--ranks"));
+    return run_bench(bench_options);
+  }
+  if (*info) return run_info(info_json);
+  throw CLI::RequiredError("A command");
+}
+
+/// All ranks of a job have the same arguments, so rank 0 speaks for them.
+int fail_for_argument(std::string_view message) {
+  if (launched_rank().value_or("0") == "0") print_failure(message);
+  return exit_bad_argument;
+}
+
+int fail(std::string_view message) {
+  const auto rank = launched_rank();
+  print_failure(rank ? fmt::format("rank {}: {}", *rank, message) : message);
+  return exit_failed;
+}
+
+}  // namespace
+}  // namespace plait
+
+int main(int count, char** words) {
+  using plait::fail;
+  using plait::fail_for_argument;
+  try {
+    const int code = plait::run({words, static_cast<std::size_t>(count)});
+    if (code == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+      return fail("cannot write to standard output");
+    }
+    return code;
+  } catch (const CLI::ParseError& error) {
+    return fail_for_argument(std::string(error.what()) + "; see --help");
+  } catch (const plait::Error& error) {
+    const bool refused = error.kind() == plait::ErrorKind::invalid_argument;
+    return refused ? fail_for_argument(error.what()) : fail(error.what());
+  } catch (const std::exception& error) {
+    return fail(error.what());
+  }
+}

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "apps/cli/measure/trial.hpp"
+#include "plait/plait.hpp"
+
+namespace plait {
+
+/// Memory that peers on this host read in place.
+inline Arena shared_arena(const Runtime& runtime, std::size_t bytes) {
+  const auto allocate = [&] {
+    const auto memory = std::make_shared<SharedMemory>(runtime.allocate(bytes));
+    return std::shared_ptr<std::byte>(memory, static_cast<std::byte*>(memory->data()));
+  };
+  return {allocate(), allocate()};
+}
+
+/// Plait's public API as the `Group` that `measure` drives.
+class PlaitGroup {
+ public:
+  static constexpr Placement in_place = Placement::in_place;
+
+  explicit PlaitGroup(Communicator& world) : world_(&world) {}
+
+  void barrier() { world_->barrier(); }
+  double maximum(double value) { return reduce(value, Op::max); }
+  double total(double value) { return reduce(value, Op::sum); }
+
+  /// The algorithm that the trial's call uses, which takes one more call to learn.
+  std::string algorithm_of(const Trial& trial) {
+    if (!trial.workload().collective) return "direct";
+    with_call(trial, [](auto call) { call(); });
+    return world_->last_algorithm();
+  }
+
+  template <class Use>
+  void with_call(const Trial& trial, Use use) {
+    Communicator& world = *world_;
+    const Workload& work = trial.workload();
+    const ConstBuffer in = trial.input();
+    const Buffer out = trial.output();
+    const Blocks blocks{trial.layout().blocks};
+    if (!work.collective) {
+      const std::array sends{Send{in, work.next_rank()}};
+      const std::array receives{Receive{out, work.previous_rank()}};
+      return use([&] { world.batch_send_receive(sends, receives); });
+    }
+    switch (*work.collective) {
+      case Collective::all_reduce:
+        return use([&] { world.all_reduce(in, out, work.op); });
+      case Collective::reduce:
+        return use([&] { world.reduce(in, out, work.op, work.root); });
+      case Collective::broadcast:
+        return use([&, buffer = trial.broadcast_buffer()] { world.broadcast(buffer, work.root); });
+      case Collective::reduce_scatter:
+        return use([&] { world.reduce_scatter(in, out, work.op); });
+      case Collective::reduce_scatter_v:
+        return use([&] { world.reduce_scatter_v(in, blocks, out, work.op); });
+      case Collective::all_gather:
+        return use([&] { world.all_gather(in, out); });
+      case Collective::all_gather_v:
+        return use([&] { world.all_gather_v(in, out, blocks); });
+      case Collective::gather:
+        return use([&] { world.gather(in, out, work.root); });
+      case Collective::scatter:
+        return use([&] { world.scatter(in, out, work.root); });
+      case Collective::all_to_all:
+        return use([&] { world.all_to_all(in, out); });
+      case Collective::all_to_all_v: {
+        const std::size_t ranks = work.ranks;
+        const Blocks sent{blocks.counts.subspan(work.rank * ranks, ranks)};
+        std::vector<std::size_t> received;
+        for (const Layout::Piece& piece : trial.layout().output) received.push_back(piece.count);
+        return use([&] { world.all_to_all_v(in, sent, out, Blocks{received}); });
+      }
+      case Collective::all_to_all_vc:
+        return use([&] { world.all_to_all_vc(in, out, blocks.counts); });
+      case Collective::barrier:
+        return use([&] { world.barrier(); });
+    }
+  }
+
+ private:
+  double reduce(double value, Op op) {
+    const std::span one(&value, 1);
+    world_->all_reduce(one, one, op);
+    return value;
+  }
+
+  Communicator* world_;
+};
+
+}  // namespace plait

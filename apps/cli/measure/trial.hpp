@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "apps/cli/measure/layout.hpp"
+#include "apps/cli/measure/pattern.hpp"
+#include "apps/cli/measure/workload.hpp"
+
+namespace plait {
+
+/// The memory that trials use. Each part is at least as large as the largest trial.
+struct Arena {
+  std::shared_ptr<std::byte> input;
+  std::shared_ptr<std::byte> output;
+};
+
+/// Page-aligned memory from the heap.
+Arena private_arena(std::size_t bytes);
+
+/// Where a call's output lies.
+enum class Placement : std::uint8_t {
+  apart,
+  in_place,           ///< A block lies at its own place in the whole buffer.
+  in_place_at_start,  ///< The same, but an output block lies at the start of the buffer.
+};
+
+/// One rank's buffers for a call of one size, and the judge of what the call leaves in them.
+class Trial {
+ public:
+  /// Fills the input, and makes the rest of the output wrong. Each size and form has other data, so
+  /// that what an earlier trial left in a link cannot pass for a result.
+  Trial(const Workload& workload, Pattern& pattern, const Arena& arena, std::size_t bytes,
+        Placement placement);
+
+  [[nodiscard]] const Workload& workload() const { return workload_; }
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] bool in_place() const { return in_place_; }
+  [[nodiscard]] Buffer input() const { return input_; }
+  [[nodiscard]] Buffer output() const { return output_; }
+  /// The one buffer that a broadcast takes.
+  [[nodiscard]] Buffer broadcast_buffer() const {
+    return workload_.rank == workload_.root ? input_ : output_;
+  }
+
+  /// How many calls may follow each other before the input needs a `refill`.
+  [[nodiscard]] std::size_t safe_repeats() const;
+  void refill() const;
+
+  /// The wrong elements of the output, and the changed ones of an input that must stay as it is.
+  [[nodiscard]] std::size_t count_wrong() const;
+
+ private:
+  template <class Visit>
+  void for_each_piece(Visit visit) const;
+
+  Workload workload_;
+  Pattern* pattern_;
+  bool in_place_;
+  Layout layout_;
+  std::size_t shift_;
+  Buffer input_;
+  Buffer output_;
+};
+
+}  // namespace plait

@@ -1,0 +1,146 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "interfaces/vocabulary.hpp"
+#include "tests/support/process.hpp"
+
+namespace plait {
+namespace {
+
+using nlohmann::json;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+ProcessResult run_plait(const std::string& line) {
+  std::vector<std::string> arguments;
+  std::istringstream words(line);
+  for (std::string word; words >> word;) arguments.push_back(word);
+  return Process(plait_command(arguments)).finish();
+}
+
+/// The report of a short run that must succeed.
+json bench(const std::string& arguments) {
+  const ProcessResult result = run_plait("bench " + arguments + " -n 2 -w 0 --json");
+  EXPECT_EQ(result.exit_code, 0) << arguments;
+  EXPECT_EQ(result.errors, "") << arguments;
+  json report = json::parse(result.output);
+  for (const json& row : report.at("results")) EXPECT_EQ(row.at("wrong"), 0) << arguments;
+  return report;
+}
+
+std::vector<std::size_t> column(const json& report, const char* key) {
+  std::vector<std::size_t> values;
+  for (const json& row : report.at("results")) values.push_back(row.at(key));
+  return values;
+}
+
+class EveryBenchmark : public testing::TestWithParam<std::string_view> {};
+
+TEST_P(EveryBenchmark, FindsNothingWrong) {
+  const std::string name(GetParam());
+  bench(name + " --ranks 1 -b 0 -e 1K -f 32");
+  bench(name + " --ranks 2 -b 4 -e 1M -f 61 --buffers shared -d bf16");
+  bench(name + " --ranks 3 -b 4 -e 1M -f 61 -r 2");
+}
+
+INSTANTIATE_TEST_SUITE_P(Collectives, EveryBenchmark, testing::ValuesIn(collective_names),
+                         [](const auto& test) { return std::string(test.param); });
+INSTANTIATE_TEST_SUITE_P(PointToPoint, EveryBenchmark, testing::Values("send_receive"));
+
+TEST(Bench, ChecksEveryTypeAndOperation) {
+  for (const std::string_view type : type_names) {
+    for (const std::string_view op : op_names) {
+      if (is_bitwise(parse_op(op)) && is_float(parse_type(type))) continue;
+      bench("all_reduce --ranks 3 -b 2K -e 2K -d " + std::string(type) + " -o " + std::string(op));
+    }
+  }
+}
+
+TEST(Bench, StepsThroughSizesWithSuffixes) {
+  const json report = bench("all_reduce -b 0.5k -e 1M -f 32");
+  EXPECT_EQ(report.at("ranks"), 2);
+  EXPECT_THAT(column(report, "bytes"), ElementsAre(512, 16384, 524288));
+}
+
+TEST(Bench, CountsBytesAndBandwidthAsNcclTestsDoes) {
+  struct Case {
+    std::string collective;
+    std::size_t bytes;
+    std::size_t count;
+    double bus_factor;
+  };
+  for (const Case& expected :
+       {Case{"all_reduce", 4000, 1000, 4.0 / 3}, Case{"all_gather", 3996, 333, 2.0 / 3},
+        Case{"reduce_scatter", 3996, 333, 2.0 / 3}, Case{"all_to_all", 3996, 333, 2.0 / 3},
+        Case{"broadcast", 4000, 1000, 1}}) {
+    const json row = bench(expected.collective + " --ranks 3 -b 4000 -e 4000").at("results").at(0);
+    EXPECT_EQ(row.at("bytes"), expected.bytes);
+    EXPECT_EQ(row.at("count"), expected.count);
+    EXPECT_NE(row.at("algorithm"), "");
+    for (const std::string form : {"", "in_place_"}) {
+      const double gbs =
+          static_cast<double>(expected.bytes) / row.at(form + "time_us").get<double>() / 1000;
+      EXPECT_DOUBLE_EQ(row.at(form + "algbw_gbs"), gbs);
+      EXPECT_DOUBLE_EQ(row.at(form + "busbw_gbs"), gbs * expected.bus_factor);
+    }
+  }
+}
+
+TEST(Bench, PrintsATableWithARowForEachSize) {
+  const ProcessResult result = run_plait("bench all_reduce -b 16 -e 64 -f 4");
+  EXPECT_EQ(result.exit_code, 0);
+  EXPECT_THAT(result.output, HasSubstr("Out of bounds values : 0 OK"));
+  std::vector<std::string> rows = lines_of(result.output);
+  std::erase_if(rows, [](const std::string& line) { return line.starts_with('#'); });
+  const std::string rest = " +fp32 +sum +-1(( +[0-9.]+){3} +0){2}  .+";
+  EXPECT_THAT(rows, ElementsAre(testing::MatchesRegex(" +16 +4" + rest),
+                                testing::MatchesRegex(" +64 +16" + rest)));
+}
+
+TEST(Bench, JoinsTheJobOfALauncher) {
+  auto command = plait_command({"launch", "--ranks", "3", "--"});
+  const auto rank = plait_command({"bench", "all_gather", "-e", "1K", "-n", "1", "--json"});
+  command.insert(command.end(), rank.begin(), rank.end());
+  const ProcessResult result = Process(command).finish();
+  EXPECT_EQ(result.exit_code, 0) << result.errors;
+  EXPECT_EQ(json::parse(result.output).at("ranks"), 3);
+}
+
+TEST(Bench, RefusesABadArgumentInOneLineThatQuotesIt) {
+  for (const auto& [arguments, quote] : std::vector<std::pair<std::string, std::string>>{
+           {"allreduce", "allreduce"},
+           {"all_reduce -d fp8", "fp8"},
+           {"all_reduce -o mean", "mean"},
+           {"all_reduce -o xor", "xor"},
+           {"all_reduce -b 4X", "4X"},
+           {"all_reduce -b -4", "-4"},
+           {"all_reduce -b 2K -e 1K", "2048"},
+           {"all_reduce -b 1000000G", "MiB"},
+           {"all_reduce -n 0", "--iters"},
+           {"broadcast -r 3", "root 3"},
+           {"all_reduce --buffers pinned", "pinned"},
+           {"all_reduce --algo level0:spiral", "spiral"},
+           {"all_reduce --transport pigeon", "pigeon"}}) {
+    const ProcessResult result = run_plait("bench --ranks 3 --json " + arguments);
+    EXPECT_EQ(result.exit_code, 2) << arguments;
+    EXPECT_EQ(result.output, "") << arguments;
+    EXPECT_THAT(lines_of(result.errors), ElementsAre(HasSubstr(quote)));
+  }
+}
+
+TEST(CommandLine, HasHelpAndAVersion) {
+  for (const std::string command : {"", "launch", "bench", "info"}) {
+    const ProcessResult result = run_plait(command + " --help");
+    EXPECT_EQ(result.exit_code, 0);
+    EXPECT_THAT(result.output, HasSubstr("Usage: plait " + command));
+  }
+  EXPECT_THAT(run_plait("--version").output, testing::MatchesRegex("plait [0-9.]+\n"));
+}
+
+}  // namespace
+}  // namespace plait
