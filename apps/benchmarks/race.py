@@ -1,0 +1,242 @@
+#!/usr/bin/env python3
+"""Races Plait against the installed MPIs on this machine.
+
+Every contestant runs the same loop on the same CPUs, with its values checked. Rounds are
+interleaved, in rotating order, and a cell is the median of its rounds. An MPI runs in several
+configurations and counts with its best one in each cell. The ratio is the fastest MPI's time over
+Plait's, so above 1 Plait is ahead.
+"""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import mpis
+from mpis import RaceError, Setup
+
+PLAIT = "Plait"
+COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all")
+HALF_TYPES = ("fp16", "bf16")
+INTEGER_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
+DEFAULT_SIZES = "16,1K,16K,256K,4M,64M"
+REPORTED_OPTIONS = (
+    "collective",
+    "ranks",
+    "dtype",
+    "mpi_dtype",
+    "buffers",
+    "in_place",
+    "transport",
+    "rounds",
+)
+HEAT_TIMEOUT_S = 600
+
+
+@dataclass
+class Contestant:
+    """One library in one configuration, and its times so far."""
+
+    name: str
+    setup: Setup
+    program: list[str]
+    library: str = ""
+    times_us: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def run_heat(self) -> None:
+        for line in self.output().splitlines():
+            kind, _, rest = line.partition(" ")
+            if kind == "library":
+                self.library = " ".join(rest.split())
+            elif kind == "result":
+                size, time_us, wrong = rest.split()
+                if int(wrong) != 0:
+                    raise RaceError(f"{self.name} gave {wrong} wrong elements at {size} bytes")
+                self.times_us[int(size)].append(float(time_us))
+
+    def output(self) -> str:
+        with subprocess.Popen(
+            self.setup.launch + self.program,
+            env=os.environ | self.setup.variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as job:
+            try:
+                output, errors = job.communicate(timeout=HEAT_TIMEOUT_S)
+            except subprocess.TimeoutExpired:
+                raise RaceError(f"{self.name} took more than {HEAT_TIMEOUT_S} s") from None
+            finally:
+                job.terminate()  # Not SIGKILL: an MPI's launcher must get to end its ranks.
+        if job.returncode != 0 or "result " not in output:
+            raise RaceError(f"{self.name} failed:\n{(errors or output).strip()}")
+        return output
+
+
+@dataclass(frozen=True)
+class Cell:
+    bytes: int
+    time_us: dict[str, float]
+    fastest_mpi: str
+    ratio: float
+
+
+def parse_sizes(text: str) -> list[int]:
+    sizes = []
+    for word in text.split(","):
+        match = re.fullmatch(r"([1-9]\d*)([KMG]?)(?:I?B)?", word.upper())
+        if match is None:
+            raise argparse.ArgumentTypeError(f'"{word}" is not a size like 16, 4K or 64M')
+        sizes.append(int(match[1]) * UNITS[match[2]])
+    return sizes
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number above 0')
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--build", type=Path, required=True, metavar="DIR", help="Meson's build directory")
+    add("--collective", choices=COLLECTIVES, default="all_reduce")
+    add("--ranks", type=positive, default=2, help="default: 2")
+    add("--sizes", type=parse_sizes, nargs="+", help=f"whole buffers; default: {DEFAULT_SIZES}")
+    add("--rounds", type=positive, default=5, help="default: 5")
+    add("--buffers", choices=("private", "shared"), default="private", help="Plait's buffers")
+    add("--in-place", action="store_true")
+    add(
+        "--dtype",
+        choices=("fp32", "fp64", *HALF_TYPES, *INTEGER_TYPES),
+        default="fp32",
+        help="MPI has no 16-bit floats, so against those it runs fp32 of the same bytes",
+    )
+    add("--transport", choices=("shm", "tcp"), default="shm", help="tcp runs over loopback")
+    add("--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="may be repeated")
+    add("--install-mpis", action="store_true", help="put conda-forge's three MPIs in build/mpi")
+    add("--json", action="store_true", help="print one JSON object and nothing else")
+    options = parser.parse_args()
+    lists = options.sizes or [parse_sizes(DEFAULT_SIZES)]
+    options.sizes = sorted({size for sizes in lists for size in sizes})
+    options.mpi_dtype = "fp32" if options.dtype in HALF_TYPES else options.dtype
+    return options
+
+
+def one_cpu_per_core() -> list[int]:
+    first_of_core: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        first_of_core.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
+    return list(first_of_core.values())
+
+
+def line_up(options: argparse.Namespace, cpus: list[int]) -> list[Contestant]:
+    def program(path: Path, dtype: str) -> list[str]:
+        placement = "in-place" if options.in_place else "out-of-place"
+        lists = [",".join(map(str, numbers)) for numbers in (cpus, options.sizes)]
+        return [str(path), options.collective, dtype, options.buffers, placement, *lists]
+
+    build = options.build.resolve()
+    plait, ours = build / "apps/cli/plait", build / "apps/benchmarks/plait_contestant"
+    for path in (plait, ours):
+        if not path.exists():
+            raise RaceError(f"{path} is missing; build Plait there first")
+    tcp = options.transport == "tcp"
+    setup = Setup(
+        [str(plait), "launch", "--ranks", str(options.ranks), "--pin", "--"],
+        {"PLAIT_TRANSPORT": "tcp", "PLAIT_SOCKET_IFNAME": "lo"} if tcp else {},
+    )
+    contestants = [Contestant(PLAIT, setup, program(ours, options.dtype))]
+
+    installed = mpis.SOURCE_ROOT / "build/mpi"
+    if options.install_mpis:
+        note(f"installing {', '.join(mpis.CONDA_PACKAGES)} in {installed}")
+        mpis.install(installed)
+    found = mpis.find(options.mpi, installed)
+    for mpi in found:
+        theirs = program(mpis.compile_contestant(mpi, found, build), options.mpi_dtype)
+        for setup in mpis.setups(mpi, options.ranks, tcp, crowded=options.ranks > len(cpus)):
+            contestants.append(Contestant(mpi.family.value, setup, theirs))
+    return contestants
+
+
+def race(contestants: list[Contestant], rounds: int) -> None:
+    for number in range(rounds):
+        note(f"round {number + 1} of {rounds}")
+        first = number % len(contestants)
+        for contestant in contestants[first:] + contestants[:first]:
+            contestant.run_heat()
+
+
+def score(contestants: list[Contestant], size: int) -> Cell:
+    """Each library counts with its best configuration for this size."""
+    times: dict[str, float] = {}
+    for contestant in contestants:
+        time_us = statistics.median(contestant.times_us[size])
+        times[contestant.name] = min(time_us, times.get(contestant.name, time_us))
+    fastest = min((name for name in times if name != PLAIT), key=times.__getitem__)
+    return Cell(size, times, fastest, times[fastest] / times[PLAIT])
+
+
+def size_text(size: int) -> str:
+    unit = next(unit for unit, factor in UNITS.items() if size % factor == 0)
+    return f"{size // UNITS[unit]} {unit}iB" if unit else f"{size} B"
+
+
+def report(options: argparse.Namespace, contestants: list[Contestant]) -> str:
+    cells = [score(contestants, size) for size in options.sizes]
+    mean = statistics.geometric_mean(cell.ratio for cell in cells)
+    libraries = {contestant.name: contestant.library for contestant in contestants}
+    if options.json:
+        settings = {key: getattr(options, key) for key in REPORTED_OPTIONS}
+        results = {"results": [asdict(cell) for cell in cells], "geometric_mean": mean}
+        return json.dumps(settings | {"libraries": libraries} | results, indent=2)
+
+    dtype = options.dtype + ("" if options.dtype == options.mpi_dtype else " (MPI: fp32)")
+    lines = [
+        f"{options.collective}, {dtype}, {options.ranks} ranks, {options.buffers} buffers, "
+        f"{'in place' if options.in_place else 'out of place'}, {options.transport}; time in us",
+        "; ".join(libraries.values()),
+        "",
+        "".join(f"{title:>12}" for title in ("size", *libraries, "ratio")),
+    ]
+    for cell in cells:
+        numbers = "".join(f"{number:12.2f}" for number in (*cell.time_us.values(), cell.ratio))
+        lines.append(f"{size_text(cell.bytes):>12}{numbers}")
+    lines.append(f"{'geometric mean':>{12 * (len(libraries) + 1)}}{mean:12.2f}")
+    return "\n".join(lines)
+
+
+def note(text: str) -> None:
+    if sys.stderr.isatty():
+        print(text, file=sys.stderr)
+
+
+def main() -> int:
+    options = parse_arguments()
+    try:
+        cpus = one_cpu_per_core()[: options.ranks]
+        contestants = line_up(options, cpus)
+        os.sched_setaffinity(0, cpus)
+        race(contestants, options.rounds)
+    except (RaceError, OSError) as error:
+        print(f"race.py: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    print(report(options, contestants))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
