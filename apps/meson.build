@@ -1,4 +1,5 @@
 subdir('library')
+subdir('npy')
 subdir('cli')
 subdir('examples')
 subdir('benchmarks')

@@ -63,8 +63,8 @@ class Context {
   virtual Timer after(Milliseconds delay, std::function<void()> action) = 0;
   virtual void cancel(Timer timer) = 0;
 
-  /// From any thread: a function for any thread, which has `action` run as one of this actor's handlers. It does
-  /// nothing once the actor is gone.
+  /// From any thread: a function for any thread, which has `action` run as one of this actor's
+  /// handlers. It does nothing once the actor is gone.
   virtual std::function<void()> errand(std::function<void()> action) = 0;
 
   [[nodiscard]] virtual const Services& services() const = 0;

@@ -24,7 +24,8 @@ void Bus::ask(std::string_view actor, Payload request, ReplyHandler on_reply) {
     return;
   }
   message_count_.fetch_add(1, std::memory_order_relaxed);
-  cell->second->post({.kind = Message::Kind::request, .payload = std::move(request), .responder = responder});
+  cell->second->post(
+      {.kind = Message::Kind::request, .payload = std::move(request), .responder = responder});
 }
 
 Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds timeout) {
@@ -40,9 +41,10 @@ Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds 
     answer->given = true;
     scheduler.ring();
   });
-  if (!wait_until(scheduler, later(scheduler.now(), timeout), [&] { return answer->given.load(); })) {
-    throw Error(ErrorKind::timeout, fmt::format("the actor {} did not answer {} within {} ms", actor,
-                                                name, timeout.count()));
+  if (!wait_until(scheduler, later(scheduler.now(), timeout),
+                  [&] { return answer->given.load(); })) {
+    throw Error(ErrorKind::timeout, fmt::format("the actor {} did not answer {} within {} ms",
+                                                actor, name, timeout.count()));
   }
   answer->payload.check();
   return answer->payload;
@@ -51,7 +53,8 @@ Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds 
 void Bus::publish(const Payload& event) {
   message_count_.fetch_add(1, std::memory_order_relaxed);
   for (const auto& [name, cell] : cells_) {
-    if (cell->subscribes_to(event.type_id())) cell->post({.kind = Message::Kind::event, .payload = event});
+    if (cell->subscribes_to(event.type_id()))
+      cell->post({.kind = Message::Kind::event, .payload = event});
   }
 }
 

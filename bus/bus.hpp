@@ -15,8 +15,8 @@ namespace plait {
 class Cell;
 
 /// Starts the registry's actors on the device's scheduler, and carries their messages. The set of
-/// actors is fixed from then on, so sending takes no lock. Messages to one actor arrive in the order
-/// in which they were sent, whichever threads sent them.
+/// actors is fixed from then on, so sending takes no lock. Messages to one actor arrive in the
+/// order in which they were sent, whichever threads sent them.
 ///
 /// Thread-safe, except for `stop`.
 class Bus {

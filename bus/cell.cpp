@@ -47,11 +47,13 @@ void Cell::post(Message message) {
   if (open_) wake();
 }
 
-void Cell::ask(std::string_view actor, Payload request, Milliseconds timeout, ReplyHandler on_reply) {
+void Cell::ask(std::string_view actor, Payload request, Milliseconds timeout,
+               ReplyHandler on_reply) {
   const std::uint64_t question = ++latest_serial_;
-  const Error late(ErrorKind::timeout, fmt::format("the actor {} did not answer {} within {} ms", actor,
-                                                   request.type_name(), timeout.count()));
-  const Timer timer = after(timeout, [this, question, late] { settle(question, Payload::failure(late)); });
+  const Error late(ErrorKind::timeout, fmt::format("the actor {} did not answer {} within {} ms",
+                                                   actor, request.type_name(), timeout.count()));
+  const Timer timer =
+      after(timeout, [this, question, late] { settle(question, Payload::failure(late)); });
   questions_.emplace(question, Question{std::move(on_reply), serving_, timer});
   bus_.ask(actor, std::move(request), [self = weak_self(), question](const Payload& reply) {
     if (const auto cell = self.lock()) {
@@ -79,7 +81,8 @@ Context::Timer Cell::after(Milliseconds delay, std::function<void()> action) {
 
 std::function<void()> Cell::errand(std::function<void()> action) {
   return [self = weak_self(), action = std::move(action)] {
-    if (const auto cell = self.lock()) cell->post({.kind = Message::Kind::errand, .errand = action});
+    if (const auto cell = self.lock())
+      cell->post({.kind = Message::Kind::errand, .errand = action});
   };
 }
 
@@ -104,7 +107,8 @@ Progress Cell::step() noexcept {
 
 bool Cell::fire_a_timer() {
   if (first_due_ == never || scheduler().now() < first_due_) return false;
-  const auto first = std::ranges::min_element(timers_, {}, [](const auto& timer) { return timer.second.due; });
+  const auto first =
+      std::ranges::min_element(timers_, {}, [](const auto& timer) { return timer.second.due; });
   first_due_ = first == timers_.end() ? never : first->second.due;
   if (scheduler().now() < first_due_) return false;
   timers_.extract(first).mapped().action();

@@ -28,9 +28,12 @@ class Cell final : public Job, public Context {
 
   /// From any thread.
   void post(Message message);
-  [[nodiscard]] bool subscribes_to(std::uint64_t type) const { return event_handlers_.contains(type); }
+  [[nodiscard]] bool subscribes_to(std::uint64_t type) const {
+    return event_handlers_.contains(type);
+  }
 
-  void ask(std::string_view actor, Payload request, Milliseconds timeout, ReplyHandler on_reply) override;
+  void ask(std::string_view actor, Payload request, Milliseconds timeout,
+           ReplyHandler on_reply) override;
   void publish(const Payload& event) override;
   Timer after(Milliseconds delay, std::function<void()> action) override;
   void cancel(Timer timer) override { timers_.erase(timer); }

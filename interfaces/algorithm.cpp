@@ -16,7 +16,9 @@ namespace {
 
 bool Algorithm::serves(Collective collective) const { return collective != Collective::all_to_all; }
 
-void Algorithm::reduce_scatter(Stage& /*stage*/) const { refuse(*this, Collective::reduce_scatter); }
+void Algorithm::reduce_scatter(Stage& /*stage*/) const {
+  refuse(*this, Collective::reduce_scatter);
+}
 void Algorithm::all_gather(Stage& /*stage*/) const { refuse(*this, Collective::all_gather); }
 void Algorithm::all_to_all(Stage& /*stage*/) const { refuse(*this, Collective::all_to_all); }
 
@@ -38,7 +40,8 @@ void Algorithm::broadcast(Stage& stage) const {
 
 void Algorithm::gather(Stage& stage) const {
   if (stage.me() == stage.root()) {
-    for (int away = 1; away < stage.size(); ++away) stage.receive(stage.me() + away, stage.me() + away);
+    for (int away = 1; away < stage.size(); ++away)
+      stage.receive(stage.me() + away, stage.me() + away);
   } else {
     stage.send(stage.root(), stage.me());
   }
@@ -47,7 +50,8 @@ void Algorithm::gather(Stage& stage) const {
 
 void Algorithm::scatter(Stage& stage) const {
   if (stage.me() == stage.root()) {
-    for (int away = 1; away < stage.size(); ++away) stage.send(stage.me() + away, stage.me() + away);
+    for (int away = 1; away < stage.size(); ++away)
+      stage.send(stage.me() + away, stage.me() + away);
   } else {
     stage.receive(stage.root(), stage.me());
   }

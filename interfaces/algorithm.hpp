@@ -37,8 +37,8 @@ class Stage {
   virtual void send(int to, Share share) = 0;
   virtual void receive(int from, Share share) = 0;
 
-  /// The share's value travels, and is reduced into the receiver's. What a step accumulates into one
-  /// share is reduced in one pass, in rank order.
+  /// The share's value travels, and is reduced into the receiver's. What a step accumulates into
+  /// one share is reduced in one pass, in rank order.
   virtual void contribute(int to, Share share) = 0;
   virtual void accumulate(int from, Share share) = 0;
 
@@ -66,7 +66,8 @@ class Algorithm {
   [[nodiscard]] virtual bool serves(Collective collective) const;
   /// Whether every contribution reaches the reduction unreduced, which makes it one in rank order.
   [[nodiscard]] virtual bool keeps_rank_order() const { return false; }
-  /// False if all-reduce, reduce and broadcast treat their data as a whole: then it is all in block 0.
+  /// False if all-reduce, reduce and broadcast treat their data as a whole: then it is all in block
+  /// 0.
   [[nodiscard]] virtual bool cuts_data() const { return true; }
   [[nodiscard]] virtual int ways() const { return 1; }
 

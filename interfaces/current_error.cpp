@@ -14,7 +14,8 @@ Error current_error() {
   } catch (const std::bad_alloc&) {
     return {ErrorKind::system, "out of memory"};
   } catch (const kj::Exception& error) {
-    return {ErrorKind::internal, std::string("a malformed message: ") + error.getDescription().cStr()};
+    return {ErrorKind::internal,
+            std::string("a malformed message: ") + error.getDescription().cStr()};
   } catch (const std::exception& error) {
     return {ErrorKind::internal, error.what()};
   } catch (...) {

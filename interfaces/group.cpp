@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "interfaces/current_error.hpp"
+
 namespace plait {
 
 Group::Group(std::string name, int rank, int size, Scheduler& scheduler)
@@ -29,8 +31,8 @@ bool Group::fail(const Error& cause) {
   {
     const std::scoped_lock lock(cause_mutex_);
     if (cause_) return false;
-    cause_ = cause;
-    failed_.store(true, std::memory_order_release);
+    cause_ = copy_of(cause);
+    failed_.store(true);
   }
   scheduler_.ring();
   return true;
@@ -38,9 +40,7 @@ bool Group::fail(const Error& cause) {
 
 Error Group::cause() const {
   const std::scoped_lock lock(cause_mutex_);
-  // A copy of its own for each thread: copies of an exception share their text.
-  return cause_ ? Error(cause_->kind(), cause_->what())
-                : Error(ErrorKind::internal, "the group has not failed");
+  return cause_ ? copy_of(*cause_) : Error(ErrorKind::internal, "the group has not failed");
 }
 
 }  // namespace plait

@@ -43,7 +43,7 @@ class Group {
   }
   void mark_left(int peer);
 
-  [[nodiscard]] bool failed() const { return failed_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool failed() const { return failed_.load(); }
   /// The first cause stays. Returns whether this was it.
   bool fail(const Error& cause);
   /// Only once `failed`.

@@ -8,7 +8,8 @@
 
 namespace plait {
 
-/// A communicator has a link to a peer for each lane, so that neither kind of call holds up the other.
+/// A communicator has a link to a peer for each lane, so that neither kind of call holds up the
+/// other.
 enum class Lane : std::uint8_t { collective, point_to_point };
 inline constexpr std::size_t lane_count = 2;
 
@@ -23,9 +24,9 @@ struct Frame {
   std::size_t bytes = 0;
 };
 
-/// One end of an ordered, reliable, two-way channel of frames. No method blocks, and one thread at a
-/// time uses it. A link throws only for a fault of its own or a peer that breaks the protocol; when
-/// the peer is gone it just stays blocked, and says so in `closed`.
+/// One end of an ordered, reliable, two-way channel of frames. No method blocks, and one thread at
+/// a time uses it. A link throws only for a fault of its own or a peer that breaks the protocol;
+/// when the peer is gone it just stays blocked, and says so in `closed`.
 class Link {
  public:
   /// Frames that every link takes in each direction while its peer takes none. A plan must not need
@@ -66,7 +67,8 @@ class Link {
 
   /// Takes back all that is lent, and ends this direction. Frames already sent can still be read.
   virtual void close() = 0;
-  /// Whether the peer has closed: no frame will come beyond those that have, and none will be freed.
+  /// Whether the peer has closed: no frame will come beyond those that have, and none will be
+  /// freed.
   virtual bool closed() = 0;
 };
 

@@ -14,7 +14,7 @@ namespace plait {
 
 /// The same at both ends of a link.
 struct LinkShape {
-  std::size_t frame_bytes = 0;  ///< A multiple of 64.
+  std::size_t frame_bytes = 0;                     ///< A multiple of 64.
   std::uint32_t frames = Link::guaranteed_frames;  ///< A power of two.
 };
 

@@ -40,7 +40,8 @@ class Obstacles {
 
  private:
   void note(int peer) {
-    if (count_ < awaited_.size() && std::ranges::count(awaited(), peer) == 0) awaited_[count_++] = peer;
+    if (count_ < awaited_.size() && std::ranges::count(awaited(), peer) == 0)
+      awaited_[count_++] = peer;
   }
 
   std::array<int, 8> awaited_{};

@@ -79,7 +79,8 @@ void check_form(const Plan& plan, int rank, int size, std::uint32_t blocks) {
     refuse(fmt::format("has segments of {} bytes, which splits elements", plan.segment_bytes));
   }
   const auto exists = [&](const Operand& operand) {
-    if (operand.is_link()) return std::cmp_less(operand.index, size) && !std::cmp_equal(operand.index, rank);
+    if (operand.is_link())
+      return std::cmp_less(operand.index, size) && !std::cmp_equal(operand.index, rank);
     if (operand.kind == Kind::scratch) return operand.index < plan.scratch_slots;
     return operand.kind < Kind::scratch && operand.index / plan.parts < blocks;
   };
@@ -89,9 +90,9 @@ void check_form(const Plan& plan, int rank, int size, std::uint32_t blocks) {
       if (!holds) refuse(fmt::format("is malformed: task {} {}", index, fault));
     };
     require(!task.sources.empty() && !task.destinations.empty(), "lacks a source or a destination");
-    require(std::ranges::all_of(task.sources, exists) &&
-                std::ranges::all_of(task.destinations, exists),
-            "names a slice, slot or peer that does not exist");
+    require(
+        std::ranges::all_of(task.sources, exists) && std::ranges::all_of(task.destinations, exists),
+        "names a slice, slot or peer that does not exist");
     require(task.extent.kind < Kind::scratch && exists(task.extent), "has no slice as its extent");
     require(std::ranges::count(task.destinations, Kind::input, &Operand::kind) == 0,
             "writes the input");
@@ -122,7 +123,8 @@ std::vector<Loan> loans_of(const Plan& plan) {
         loans[index].allowed = true;
       } else if (plan.tasks[writer->second].step > task.step && !any_link(task.sources) &&
                  task.sources.size() == 1) {
-        // A task that forwards what it receives sends in a later step than its own, so it stays out.
+        // A task that forwards what it receives sends in a later step than its own, so it stays
+        // out.
         loans[index] = {.allowed = true, .next_writer = writer->second};
       }
     }

@@ -72,15 +72,16 @@ std::uint64_t place_of(const Plan& plan, Operand operand);
 /// The ranks that the plan has links to, ascending.
 std::vector<int> peers_of(const Plan& plan);
 
-/// For each task, those that it directly waits for: its `after`, and the one before it on each link.
+/// For each task, those that it directly waits for: its `after`, and the one before it on each
+/// link.
 std::vector<std::vector<std::uint32_t>> predecessors_of(const Plan& plan);
 
 /// Throws unless the plan is well formed for this rank: indices in range, dependencies that point
 /// backwards, no write to the input. That it computes the right thing is another matter.
 void check_form(const Plan& plan, int rank, int size, std::uint32_t blocks);
 
-/// The user's buffer that holds what the task sends, if any: the source of a plain send, or else its
-/// first output destination. Peers may read there instead of from a copy.
+/// The user's buffer that holds what the task sends, if any: the source of a plain send, or else
+/// its first output destination. Peers may read there instead of from a copy.
 const Operand* home_of(const Task& task);
 
 /// Whether a task may leave its home lent to its peers, and who must then wait for the return.

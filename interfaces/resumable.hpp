@@ -24,7 +24,8 @@ class Resumable {
   virtual Progress step() = 0;
 
   /// Arranges for the scheduler's doorbell to ring when a step could advance, and returns when to
-  /// look again even without a ring. Timeouts are noticed here, which keeps the clock out of `step`.
+  /// look again even without a ring. Timeouts are noticed here, which keeps the clock out of
+  /// `step`.
   virtual TimePoint prepare_to_sleep(TimePoint now) = 0;
 };
 

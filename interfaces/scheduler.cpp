@@ -9,7 +9,8 @@ void Job::wake() {
 bool Job::run(Progress& progress) {
   const std::uint32_t served = wakes_.load(std::memory_order_acquire);
   progress = step();
-  return progress != Progress::done || wakes_.fetch_sub(served, std::memory_order_acq_rel) != served;
+  return progress != Progress::done ||
+         wakes_.fetch_sub(served, std::memory_order_acq_rel) != served;
 }
 
 }  // namespace plait

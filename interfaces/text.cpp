@@ -16,7 +16,8 @@ std::string lower_case(std::string_view text) {
 
 std::string without_spaces(std::string_view text) {
   std::string bare(text);
-  std::erase_if(bare, [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); });
+  std::erase_if(bare,
+                [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); });
   return bare;
 }
 
@@ -40,7 +41,8 @@ std::string describe_ranks(std::span<const int> ranks) {
     }
     std::size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    runs.push_back(last == first ? fmt::to_string(ranks[first]) : fmt::format("{}-{}", ranks[first], ranks[last]));
+    runs.push_back(last == first ? fmt::to_string(ranks[first])
+                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
     first = last + 1;
   }
   return fmt::format("{} {}", ranks.size() == 1 ? "rank" : "ranks", fmt::join(runs, ", "));

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
 
+#include "interfaces/current_error.hpp"
 #include "interfaces/resumable.hpp"
 
 namespace plait {
@@ -11,10 +11,10 @@ namespace plait {
 class Work : public Resumable {
  public:
   /// Work that is behind a failure gets this instead of any step.
-  virtual void abandon(const std::exception_ptr& error) noexcept = 0;
+  virtual void abandon(const Error& cause) noexcept = 0;
 
   /// Records the outcome, before the next work begins. It must be brief.
-  virtual void finish(const std::exception_ptr& error) noexcept = 0;
+  virtual void finish(const SharedError& error) noexcept = 0;
 
   /// The queue's last touch. Other threads are free to serve the queue meanwhile, so the host's
   /// callbacks run here.
@@ -36,8 +36,8 @@ class WorkQueue {
   virtual void serve_until(const std::atomic<bool>& finished) = 0;
 
   /// The failure that is making all work fail, if any; and the same, but ending it.
-  [[nodiscard]] virtual std::exception_ptr error() = 0;
-  virtual std::exception_ptr take_error() = 0;
+  [[nodiscard]] virtual SharedError error() = 0;
+  virtual SharedError take_error() = 0;
 };
 
 }  // namespace plait

@@ -5,7 +5,9 @@
 
 namespace plait {
 
-MoveKernel CpuDevice::move_kernel(DataType type, Op op) const { return plait::move_kernel(type, op); }
+MoveKernel CpuDevice::move_kernel(DataType type, Op op) const {
+  return plait::move_kernel(type, op);
+}
 
 std::shared_ptr<void> CpuDevice::allocate(std::size_t bytes) { return map_private(bytes); }
 

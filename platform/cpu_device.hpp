@@ -18,7 +18,9 @@ class CpuDevice final : public Device {
   [[nodiscard]] MoveKernel move_kernel(DataType type, Op op) const override;
 
   std::shared_ptr<void> allocate(std::size_t bytes) override;
-  std::shared_ptr<void> allocate_shared(std::size_t bytes) override { return heap_->allocate(bytes); }
+  std::shared_ptr<void> allocate_shared(std::size_t bytes) override {
+    return heap_->allocate(bytes);
+  }
   [[nodiscard]] int shared_file() const override { return heap_->file(); }
   [[nodiscard]] std::ptrdiff_t shared_offset(const void* data, std::size_t bytes) const override {
     return heap_->offset_of(data, bytes);

@@ -13,7 +13,8 @@ Log::Log(std::string_view level) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("PLAIT_LOG is \"{}\"; choose from off, warn, info", level));
   }
-  logger_ = std::make_shared<spdlog::logger>("plait", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  logger_ =
+      std::make_shared<spdlog::logger>("plait", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger_->set_pattern("[plait %T.%e %l] %v");
   logger_->set_level(level == "info" ? spdlog::level::info : spdlog::level::warn);
 }

@@ -17,7 +17,8 @@ constexpr std::size_t most_descriptors = 8;
 }  // namespace
 
 void PacketSocket::send(const std::string& bytes, std::vector<int> descriptors) {
-  const auto length = std::bit_cast<std::array<char, sizeof(Length)>>(static_cast<Length>(bytes.size()));
+  const auto length =
+      std::bit_cast<std::array<char, sizeof(Length)>>(static_cast<Length>(bytes.size()));
   outgoing_.push_back({.bytes = std::string(length.begin(), length.end()) + bytes,
                        .descriptors = std::move(descriptors)});
   flush();
@@ -40,9 +41,11 @@ bool PacketSocket::flush() {
 bool PacketSocket::fill(std::size_t bytes) {
   if (incoming_.bytes.size() < bytes) incoming_.bytes.resize(bytes);
   while (filled_ < bytes) {
-    const auto room = std::as_writable_bytes(std::span(incoming_.bytes)).subspan(filled_, bytes - filled_);
+    const auto room =
+        std::as_writable_bytes(std::span(incoming_.bytes)).subspan(filled_, bytes - filled_);
     const std::size_t read = socket_->read(room, &incoming_.descriptors);
-    if (incoming_.descriptors.size() > most_descriptors) fault_ = "the peer sent too many descriptors";
+    if (incoming_.descriptors.size() > most_descriptors)
+      fault_ = "the peer sent too many descriptors";
     if (read == 0 || !fault_.empty()) return false;
     filled_ += read;
   }

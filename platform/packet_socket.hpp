@@ -32,7 +32,9 @@ class PacketSocket {
   std::optional<Received> receive();
 
   /// Empty until `receive` has met the end; then the cause.
-  [[nodiscard]] const std::string& ended() const { return fault_.empty() ? socket_->ended() : fault_; }
+  [[nodiscard]] const std::string& ended() const {
+    return fault_.empty() ? socket_->ended() : fault_;
+  }
 
   /// Has `handler` called when there may be something to receive, or room to flush.
   void when_ready(const ReadyHandler& handler);

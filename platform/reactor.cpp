@@ -81,7 +81,8 @@ class Event {
 
 struct Reactor::State {
   explicit State(std::function<void()> on_doorbell)
-      : doorbell(context, storage[0], std::move(on_doorbell)), interrupt(context, storage[1], [] {}) {}
+      : doorbell(context, storage[0], std::move(on_doorbell)),
+        interrupt(context, storage[1], [] {}) {}
 
   std::array<WaitStorage, 2> storage{};  // Outlives the context, which destroys pending waits.
   asio::io_context context;

@@ -38,7 +38,8 @@ std::shared_ptr<void> SharedHeap::allocate(std::size_t bytes) {
                                                           void*) { heap->free(offset, length); });
   // Taking the pages now makes a lack of them an error here, and not a signal at the first touch.
   while (::fallocate(file(), 0, static_cast<off_t>(offset), static_cast<off_t>(length)) != 0) {
-    if (errno != EINTR) throw_system_error(fmt::format("allocate {} bytes of shared memory", bytes));
+    if (errno != EINTR)
+      throw_system_error(fmt::format("allocate {} bytes of shared memory", bytes));
   }
   return memory;
 }

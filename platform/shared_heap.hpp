@@ -41,7 +41,7 @@ class SharedHeap : public std::enable_shared_from_this<SharedHeap> {
   int owner_;
   std::atomic<std::byte*> base_ = nullptr;
   std::mutex mutex_;
-  std::shared_ptr<std::byte> mapping_;          // Made by the first allocation.
+  std::shared_ptr<std::byte> mapping_;         // Made by the first allocation.
   std::map<std::size_t, std::size_t> in_use_;  // Offset to bytes.
 };
 

@@ -27,7 +27,9 @@ bool would_block() { return errno == EAGAIN || errno == EINTR; }
 class SystemSocket final : public Socket {
  public:
   SystemSocket(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string ended = {})
-      : socket_(std::move(socket)), watch_(std::move(reactor), socket_.get()), ended_(std::move(ended)) {
+      : socket_(std::move(socket)),
+        watch_(std::move(reactor), socket_.get()),
+        ended_(std::move(ended)) {
     broken_ = !ended_.empty();
   }
 
@@ -104,7 +106,8 @@ class SystemSocket final : public Socket {
 bool is_same_user(int socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
-  return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == ::geteuid();
+  return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+         peer.uid == ::geteuid();
 }
 
 class SystemListener final : public Listener {
@@ -122,7 +125,8 @@ class SystemListener final : public Listener {
       Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
       if (!socket && (would_block() || errno == ECONNABORTED)) return nullptr;
       if (!socket) throw_system_error("accept a connection");
-      if (is_same_user(socket.get())) return std::make_unique<SystemSocket>(reactor_, std::move(socket));
+      if (is_same_user(socket.get()))
+        return std::make_unique<SystemSocket>(reactor_, std::move(socket));
     }
   }
 
@@ -150,13 +154,15 @@ SocketAddress parse_address(const std::string& text) {
                 fmt::format("\"{}\" is not an address of the form unix:NAME", text));
   }
   address.storage.sun_family = AF_UNIX;
-  const std::size_t name_bytes = text.copy(address.storage.sun_path + 1, std::string::npos, scheme.size());
+  const std::size_t name_bytes =
+      text.copy(address.storage.sun_path + 1, std::string::npos, scheme.size());
   address.length = offsetof(sockaddr_un, sun_path) + 1 + name_bytes;
   return address;
 }
 
 Descriptor open_socket(const SocketAddress& address) {
-  Descriptor socket(::socket(address.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  Descriptor socket(
+      ::socket(address.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!socket) throw_system_error("create a socket");
   return socket;
 }

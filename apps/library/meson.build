@@ -1,0 +1,53 @@
+component_deps = [
+  collective_planner_dep,
+  dispatcher_dep,
+  stream_manager_dep,
+  topology_matcher_dep,
+  transport_manager_dep,
+]
+
+runtime_lib = static_library(
+  'plait_runtime',
+  'arguments.cpp',
+  'collectives.cpp',
+  'communicator.cpp',
+  'communicator_state.cpp',
+  'member.cpp',
+  'operation.cpp',
+  'point_to_point.cpp',
+  'runs.cpp',
+  'runtime.cpp',
+  'runtime_core.cpp',
+  'startup/launcher.cpp',
+  'startup/meeting_point.cpp',
+  'startup/membership.cpp',
+  'startup/rendezvous.cpp',
+  'startup/settings.cpp',
+  'startup/variables.cpp',
+  'stream.cpp',
+  'watchdog.cpp',
+  cpp_args: '-DPLAIT_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: component_deps,
+)
+
+# The whole runtime with its insides showing, for the command line and the tests.
+runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: component_deps)
+
+plait_lib = shared_library(
+  'plait',
+  link_whole: runtime_lib,
+  dependencies: component_deps,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  link_depends: 'exports.map',
+  version: meson.project_version(),
+  install: true,
+)
+
+# What users get.
+plait_dep = declare_dependency(link_with: plait_lib, include_directories: public_headers, dependencies: threads_dep)
+
+import('pkgconfig').generate(
+  name: 'plait',
+  description: 'Collectives and tensor work across ranks',
+  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lplait', '-pthread'],
+)

@@ -15,7 +15,8 @@ namespace {
 
 template <class... Arguments>
 [[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  throw Error(ErrorKind::invalid_argument, fmt::format(format, std::forward<Arguments>(arguments)...));
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
 /// Other names that HCCL's users know.
@@ -25,7 +26,8 @@ std::string resolve_alias(const std::string& name) {
   return name;
 }
 
-std::string parse_name(std::string_view text, const Algorithms& algorithms, std::optional<Collective> collective) {
+std::string parse_name(std::string_view text, const Algorithms& algorithms,
+                       std::optional<Collective> collective) {
   const std::string name = resolve_alias(lower_case(text));
   if (name.empty() && !text.empty()) return name;
   std::set<std::string_view> valid;
@@ -38,7 +40,8 @@ std::string parse_name(std::string_view text, const Algorithms& algorithms, std:
          collective ? fmt::format(" for {}", name_of(*collective)) : "", fmt::join(valid, ", "));
 }
 
-Wishes parse_wishes(std::string_view text, const Algorithms& algorithms, std::optional<Collective> collective) {
+Wishes parse_wishes(std::string_view text, const Algorithms& algorithms,
+                    std::optional<Collective> collective) {
   Wishes wishes;
   std::set<std::string> seen;
   const std::vector<std::string_view> items = split(text, ';');
@@ -51,7 +54,8 @@ Wishes parse_wishes(std::string_view text, const Algorithms& algorithms, std::op
     }
     const std::string level = lower_case(item.substr(0, colon));
     if (level != "level0" && level != "level1" && level != "level2" && level != "flat") {
-      refuse("there is no level \"{}\"; choose from level0, level1, level2, flat", item.substr(0, colon));
+      refuse("there is no level \"{}\"; choose from level0, level1, level2, flat",
+             item.substr(0, colon));
     }
     if (!seen.insert(level).second) refuse("{} is given twice", level);
     const std::string name = parse_name(item.substr(colon + 1), algorithms, collective);
@@ -90,13 +94,17 @@ AlgorithmSetting::AlgorithmSetting(std::string_view text, const Algorithms& algo
   for (const std::string_view clause : split(bare, '/')) {
     const std::size_t equals = clause.find('=');
     if (equals == std::string_view::npos) {
-      if (std::exchange(has_general, true)) refuse("\"{}\" lacks its collective, as in allreduce={}", clause, clause);
+      if (std::exchange(has_general, true))
+        refuse("\"{}\" lacks its collective, as in allreduce={}", clause, clause);
       general_ = parse_wishes(clause, algorithms, std::nullopt);
       continue;
     }
     const Collective collective = parse_target(clause.substr(0, equals));
-    const Collective served = collective == Collective::barrier ? Collective::all_reduce : collective;
-    if (!particular_.emplace(collective, parse_wishes(clause.substr(equals + 1), algorithms, served)).second) {
+    const Collective served =
+        collective == Collective::barrier ? Collective::all_reduce : collective;
+    if (!particular_
+             .emplace(collective, parse_wishes(clause.substr(equals + 1), algorithms, served))
+             .second) {
       refuse("{} is given twice", clause.substr(0, equals));
     }
   }

@@ -24,7 +24,8 @@ class CollectivePlanner final : public Actor {
       const AlgorithmSetting parsed(request.getAlgorithm().cStr(), algorithms_);
       responder.done();
     });
-    context.answer<schema::PlanCollective>([this](auto request, const Responder& responder) { plan(request, responder); });
+    context.answer<schema::PlanCollective>(
+        [this](auto request, const Responder& responder) { plan(request, responder); });
   }
 
  private:
@@ -32,7 +33,8 @@ class CollectivePlanner final : public Actor {
     const auto call = request.getCall();
     const Planning planning(problem_of(request.getSetting(), call), algorithms_);
     const Planning::Choice choice = planning.choose(call.getBytes());
-    const Plan plan = planning.plan(*choice.candidate, request.getRank(), call.getRoot(), call.getInPlace());
+    const Plan plan =
+        planning.plan(*choice.candidate, request.getRank(), call.getRoot(), call.getInPlace());
     responder.reply<schema::PlanCollective::Reply>([&](auto reply) {
       encode(plan, reply.initPlan());
       reply.setPredictedUs(choice.candidate->time.us_for(static_cast<double>(call.getBytes())));
@@ -46,6 +48,8 @@ class CollectivePlanner final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_collective_planner(Context& context) { return std::make_unique<CollectivePlanner>(context); }
+std::unique_ptr<Actor> make_collective_planner(Context& context) {
+  return std::make_unique<CollectivePlanner>(context);
+}
 
 }  // namespace plait

@@ -41,7 +41,9 @@ class CountingStage final : public Stage {
   std::vector<Effort> steps;
 
  private:
-  [[nodiscard]] double part(Share share) const { return share.way == Share::all_ways ? block_share_ : block_share_ / ways_; }
+  [[nodiscard]] double part(Share share) const {
+    return share.way == Share::all_ways ? block_share_ : block_share_ / ways_;
+  }
 
   double note(int peer, Share share) {
     peers_.push_back((peer % size_ + size_) % size_);
@@ -58,7 +60,8 @@ class CountingStage final : public Stage {
 
 template <class Combine>
 void merge(Effort& into, const Effort& other, Combine combine) {
-  for (const auto field : {&Effort::steps, &Effort::messages, &Effort::sent, &Effort::received, &Effort::reduced}) {
+  for (const auto field :
+       {&Effort::steps, &Effort::messages, &Effort::sent, &Effort::received, &Effort::reduced}) {
     into.*field = combine(into.*field, other.*field);
   }
 }
@@ -83,8 +86,9 @@ const Effort& CostModel::effort_of(const Phase& phase, int members) {
   return entry->second;
 }
 
-CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topology, const Extents& extents,
-                                     std::size_t segment_bytes, std::uint32_t slice_count) {
+CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topology,
+                                     const Extents& extents, std::size_t segment_bytes,
+                                     std::uint32_t slice_count) {
   Curve curve{.bytes_per_round = static_cast<double>(segment_bytes) * slice_count};
   for (const Phase& phase : recipe.phases()) {
     const Effort& effort = effort_of(phase, extents.most[phase.level]);
@@ -92,8 +96,12 @@ CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topol
     double share = 1;  // Of the data, that the busiest rank has on this level.
     for (int lower = 0; lower < phase.level; ++lower) share /= extents.fewest[lower];
     const double frames = (effort.sent + effort.received) * share * slice_count;
-    curve.us_per_round += (effort.steps * cost.latency_us) + (effort.messages * cost.message_us) + (frames * frame_us);
-    curve.us_per_byte += share * (std::max(effort.sent, effort.received) / cost.bandwidth_gbs + effort.reduced / reduce_gbs) / 1e3;
+    curve.us_per_round += (effort.steps * cost.latency_us) + (effort.messages * cost.message_us) +
+                          (frames * frame_us);
+    curve.us_per_byte += share *
+                         (std::max(effort.sent, effort.received) / cost.bandwidth_gbs +
+                          effort.reduced / reduce_gbs) /
+                         1e3;
   }
   return curve;
 }

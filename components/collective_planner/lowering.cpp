@@ -1,5 +1,6 @@
 // Frames go over every link in the order of (step, slice), which both ends derive alike. That order
-// cannot deadlock: the first unfinished frame of all has a free link, and waits only for earlier steps.
+// cannot deadlock: the first unfinished frame of all has a free link, and waits only for earlier
+// steps.
 //
 // Forwarding bends the order, since the task that receives a frame then also needs room for a later
 // one. It is done only where all frames of the steps in between fit into any link.
@@ -34,9 +35,11 @@ std::vector<std::uint32_t> put_in_order(Script& script) {
   for (auto action = script.begin(); action != script.end();) {
     std::unordered_map<int, std::uint32_t> frames;
     std::uint32_t most = 0;
-    for (const std::uint64_t step = action->step; action != script.end() && action->step == step; ++action) {
+    for (const std::uint64_t step = action->step; action != script.end() && action->step == step;
+         ++action) {
       action->step = frames_before.size() - 1;
-      if (action->verb == Verb::send || action->verb == Verb::contribute) most = std::max(most, ++frames[action->peer]);
+      if (action->verb == Verb::send || action->verb == Verb::contribute)
+        most = std::max(most, ++frames[action->peer]);
     }
     frames_before.push_back(frames_before.back() + most);
   }
@@ -49,11 +52,13 @@ class Lowering {
       : role_(role), frames_before_(put_in_order(script)), values_(role.slice_count) {
     plan_.parts = role.parts;
     plan_.in_place = role.in_place;
-    for (const Action& action : script) values_[action.slice].unsent = values_[action.slice].unsent || action.verb == Verb::send;
+    for (const Action& action : script)
+      values_[action.slice].unsent = values_[action.slice].unsent || action.verb == Verb::send;
     for (std::span<const Action> rest = script; !rest.empty();) {
       const Action& first = rest.front();
       const auto end = std::ranges::find_if(rest, [&](const Action& action) {
-        return action.step != first.step || action.slice != first.slice || action.verb != first.verb;
+        return action.step != first.step || action.slice != first.slice ||
+               action.verb != first.verb;
       });
       add({rest.begin(), end});
       rest = {end, rest.end()};
@@ -87,14 +92,16 @@ class Lowering {
 
   [[nodiscard]] bool transposes() const { return role_.collective == Collective::all_to_all; }
 
-  /// Where the slice's next value goes. An all-to-all in place must not yet overwrite what it has to send.
+  /// Where the slice's next value goes. An all-to-all in place must not yet overwrite what it has
+  /// to send.
   [[nodiscard]] Kind home_for(std::uint32_t slice) const {
     const bool occupied = transposes() && role_.in_place && values_[slice].unsent;
     return is_result(slice) && !occupied ? Kind::output : Kind::scratch;
   }
 
   [[nodiscard]] Operand extent_of(std::uint32_t slice, bool incoming) const {
-    const bool gathers = role_.collective == Collective::all_gather || role_.collective == Collective::gather;
+    const bool gathers =
+        role_.collective == Collective::all_gather || role_.collective == Collective::gather;
     return {gathers || (transposes() && incoming) ? Kind::output : Kind::input, slice};
   }
 
@@ -105,7 +112,8 @@ class Lowering {
     step_ = first.step;
     std::vector<Operand> links;
     for (const Action& action : actions) links.push_back(link_to(action.peer));
-    if ((first.verb == Verb::contribute || first.verb == Verb::accumulate) && value.completed_by != none) {
+    if ((first.verb == Verb::contribute || first.verb == Verb::accumulate) &&
+        value.completed_by != none) {
       plan_.tasks[std::exchange(value.completed_by, none)].completes = false;
     }
     switch (first.verb) {
@@ -120,7 +128,9 @@ class Lowering {
         produce(first.slice, std::move(links));
         break;
       case Verb::accumulate:
-        links.insert(std::ranges::lower_bound(links, link_to(role_.rank).index, {}, &Operand::index), {value.lies_in, first.slice});
+        links.insert(
+            std::ranges::lower_bound(links, link_to(role_.rank).index, {}, &Operand::index),
+            {value.lies_in, first.slice});
         produce(first.slice, std::move(links));
         plan_.tasks.back().completes = first.on_top;
         value.completed_by = value.made_by;
@@ -132,7 +142,10 @@ class Lowering {
     const Kind home = home_for(slice);
     values_[slice].lies_in = home;
     values_[slice].made_by = plan_.tasks.size();
-    plan_.tasks.push_back({.sources = std::move(sources), .destinations = {{home, slice}}, .extent = extent_of(slice, true), .step = step_});
+    plan_.tasks.push_back({.sources = std::move(sources),
+                           .destinations = {{home, slice}},
+                           .extent = extent_of(slice, true),
+                           .step = step_});
   }
 
   void copy_home(std::uint32_t slice) {
@@ -160,8 +173,10 @@ class Lowering {
 
   [[nodiscard]] bool may_forward(const Value& value, const std::vector<Operand>& links) const {
     if (value.made_by == none || transposes()) return false;
-    const std::uint32_t frames = frames_before_[step_ + 1] - frames_before_[plan_.tasks[value.made_by].step];
-    return frames <= Link::guaranteed_frames && std::ranges::all_of(links, [&](const Operand& link) {
+    const std::uint32_t frames =
+        frames_before_[step_ + 1] - frames_before_[plan_.tasks[value.made_by].step];
+    return frames <= Link::guaranteed_frames &&
+           std::ranges::all_of(links, [&](const Operand& link) {
              const auto last = last_sender_.find(link.index);
              return last == last_sender_.end() || last->second < value.made_by;
            });
@@ -187,8 +202,10 @@ void drop_dead_writes(Plan& plan) {
   std::unordered_map<std::uint64_t, bool> is_read;  // Before it is written again.
   for (auto task = plan.tasks.rbegin(); task != plan.tasks.rend(); ++task) {
     if (const Operand written = task->destinations.front(); !written.is_link()) {
-      bool& read = is_read.try_emplace(place_of(plan, written), written.kind == Kind::output).first->second;
-      if (!std::exchange(read, false) && task->destinations.size() > 1) task->destinations.erase(task->destinations.begin());
+      bool& read =
+          is_read.try_emplace(place_of(plan, written), written.kind == Kind::output).first->second;
+      if (!std::exchange(read, false) && task->destinations.size() > 1)
+        task->destinations.erase(task->destinations.begin());
     }
     for (const Operand& source : task->sources) is_read[place_of(plan, source)] = true;
   }
@@ -199,7 +216,8 @@ void number_slots(Plan& plan) {
   for (Task& task : plan.tasks) {
     for (auto* operands : {&task.sources, &task.destinations}) {
       for (Operand& operand : *operands) {
-        if (operand.kind == Kind::scratch) operand.index = slots.try_emplace(operand.index, slots.size()).first->second;
+        if (operand.kind == Kind::scratch)
+          operand.index = slots.try_emplace(operand.index, slots.size()).first->second;
       }
     }
   }
@@ -216,7 +234,8 @@ void order_accesses(Plan& plan) {
   for (std::uint32_t index = 0; index < plan.tasks.size(); ++index) {
     Task& task = plan.tasks[index];
     const auto wait_for = [&](std::uint32_t other) {
-      if (other != none && other != index && std::ranges::count(task.after, other) == 0) task.after.push_back(other);
+      if (other != none && other != index && std::ranges::count(task.after, other) == 0)
+        task.after.push_back(other);
     };
     for (const Operand& source : task.sources) {
       if (source.is_link()) continue;

@@ -18,7 +18,8 @@ namespace {
 constexpr int last_size_class = 40;
 
 constexpr bool has_hierarchy(Collective collective) {
-  return collective != Collective::gather && collective != Collective::scatter && collective != Collective::all_to_all;
+  return collective != Collective::gather && collective != Collective::scatter &&
+         collective != Collective::all_to_all;
 }
 
 }  // namespace
@@ -27,11 +28,15 @@ Planning::Planning(const Problem& problem, const Algorithms& algorithms)
     : problem_(problem),
       flat_topology_(flatten(problem.topology)),
       algorithms_(algorithms),
-      collective_(problem.collective == Collective::barrier ? Collective::all_reduce : even_form(problem.collective)),
+      collective_(problem.collective == Collective::barrier ? Collective::all_reduce
+                                                            : even_form(problem.collective)),
       // A partial sum would wrap before it is divided.
-      needs_rank_order_(reduces(problem.collective) && problem.op == Op::avg && !is_float(problem.type)),
-      prefers_rank_order_(reduces(problem.collective) && is_float(problem.type) && problem.topology.server_count() == 1) {
-  const Wishes wishes = AlgorithmSetting(problem.algorithm_setting, algorithms).wishes_for(problem.collective);
+      needs_rank_order_(reduces(problem.collective) && problem.op == Op::avg &&
+                        !is_float(problem.type)),
+      prefers_rank_order_(reduces(problem.collective) && is_float(problem.type) &&
+                          problem.topology.server_count() == 1) {
+  const Wishes wishes =
+      AlgorithmSetting(problem.algorithm_setting, algorithms).wishes_for(problem.collective);
   const std::vector<int> levels = Extents(problem.topology).levels();
   std::string highest_wish;
   for (const int level : levels) {
@@ -47,16 +52,20 @@ Planning::Planning(const Problem& problem, const Algorithms& algorithms)
 std::vector<const Algorithm*> Planning::options_for(const std::string& wish, bool on_top) const {
   std::vector<const Algorithm*> options;
   for (const auto& algorithm : algorithms_) {
-    if (algorithm->serves(collective_) && (algorithm->keeps_rank_order() || !needs_rank_order_)) options.push_back(algorithm.get());
+    if (algorithm->serves(collective_) && (algorithm->keeps_rank_order() || !needs_rank_order_))
+      options.push_back(algorithm.get());
   }
   // Each of these narrows the choice, unless it would leave none.
   const auto prefer = [&](auto condition) {
     if (std::ranges::any_of(options, condition)) std::erase_if(options, std::not_fn(condition));
   };
   prefer([&](const Algorithm* algorithm) { return answers_to(*algorithm, wish); });
-  if (prefers_rank_order_) prefer([](const Algorithm* algorithm) { return algorithm->keeps_rank_order(); });
-  if (!on_top || has_rank_blocks(collective_)) prefer([](const Algorithm* algorithm) { return algorithm->cuts_data(); });
-  if (options.empty()) throw Error(ErrorKind::internal, fmt::format("no algorithm serves {}", name_of(collective_)));
+  if (prefers_rank_order_)
+    prefer([](const Algorithm* algorithm) { return algorithm->keeps_rank_order(); });
+  if (!on_top || has_rank_blocks(collective_))
+    prefer([](const Algorithm* algorithm) { return algorithm->cuts_data(); });
+  if (options.empty())
+    throw Error(ErrorKind::internal, fmt::format("no algorithm serves {}", name_of(collective_)));
   return options;
 }
 
@@ -64,9 +73,11 @@ void Planning::add_candidates(bool flat, const std::array<std::string, level_cou
   const Topology& topology = flat ? flat_topology_ : problem_.topology;
   const Extents extents(topology);
   const std::vector<int> levels = extents.levels();
-  std::vector<Recipe> recipes{{.collective = collective_, .flat = flat && problem_.topology.server_count() > 1}};
+  std::vector<Recipe> recipes{
+      {.collective = collective_, .flat = flat && problem_.topology.server_count() > 1}};
   for (const int level : levels) {
-    const std::vector<const Algorithm*> options = options_for(wishes[level], level == levels.back());
+    const std::vector<const Algorithm*> options =
+        options_for(wishes[level], level == levels.back());
     for (Recipe recipe : std::exchange(recipes, {})) {
       for (const Algorithm* algorithm : options) {
         recipe.algorithms[level] = algorithm;
@@ -75,19 +86,26 @@ void Planning::add_candidates(bool flat, const std::array<std::string, level_cou
     }
   }
   // Where a rank can hold values that its output has no room for, any slice may need a slot.
-  const bool uses_scratch = collective_ == Collective::reduce || collective_ == Collective::reduce_scatter || collective_ == Collective::all_to_all;
+  const bool uses_scratch = collective_ == Collective::reduce ||
+                            collective_ == Collective::reduce_scatter ||
+                            collective_ == Collective::all_to_all;
   const int ranks = topology.size();
   for (const Recipe& recipe : recipes) {
     const std::uint32_t slices = recipe.slice_count(extents, ranks);
-    const std::size_t slot_bytes = uses_scratch ? std::bit_floor(problem_.scratch_bytes / slices) : SIZE_MAX;
-    const std::size_t segment_bytes = std::max(std::min(problem_.frame_bytes, slot_bytes), sizeof(std::uint64_t));
-    candidates_.push_back({recipe, slices, segment_bytes, model_.curve_of(recipe, topology, extents, segment_bytes, slices)});
+    const std::size_t slot_bytes =
+        uses_scratch ? std::bit_floor(problem_.scratch_bytes / slices) : SIZE_MAX;
+    const std::size_t segment_bytes =
+        std::max(std::min(problem_.frame_bytes, slot_bytes), sizeof(std::uint64_t));
+    candidates_.push_back({recipe, slices, segment_bytes,
+                           model_.curve_of(recipe, topology, extents, segment_bytes, slices)});
   }
 }
 
 const Candidate* Planning::fastest_in_class(int size_class) const {
   const double middle_bytes = std::ldexp(0.7, size_class);
-  return &*std::ranges::min_element(candidates_, {}, [&](const Candidate& candidate) { return candidate.time.us_for(middle_bytes); });
+  return &*std::ranges::min_element(candidates_, {}, [&](const Candidate& candidate) {
+    return candidate.time.us_for(middle_bytes);
+  });
 }
 
 Planning::Choice Planning::choose(std::uint64_t bytes) const {
@@ -104,13 +122,14 @@ Planning::Choice Planning::choose(std::uint64_t bytes) const {
 Plan Planning::plan(const Candidate& candidate, int rank, int root, bool in_place) const {
   const Recipe& recipe = candidate.recipe;
   const Topology& topology = recipe.flat ? flat_topology_ : problem_.topology;
-  Plan plan = lower(write_script(recipe, topology, rank, root),
-                    {.collective = collective_,
-                     .rank = rank,
-                     .root = root,
-                     .in_place = in_place || collective_ == Collective::broadcast,
-                     .slice_count = candidate.slice_count,
-                     .parts = has_rank_blocks(collective_) ? recipe.ways() : candidate.slice_count});
+  Plan plan =
+      lower(write_script(recipe, topology, rank, root),
+            {.collective = collective_,
+             .rank = rank,
+             .root = root,
+             .in_place = in_place || collective_ == Collective::broadcast,
+             .slice_count = candidate.slice_count,
+             .parts = has_rank_blocks(collective_) ? recipe.ways() : candidate.slice_count});
   plan.algorithm = recipe.name();
   plan.segment_bytes = candidate.segment_bytes;
   return plan;

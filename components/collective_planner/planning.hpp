@@ -52,7 +52,8 @@ class Planning {
 
  private:
   void add_candidates(bool flat, const std::array<std::string, level_count>& wishes);
-  [[nodiscard]] std::vector<const Algorithm*> options_for(const std::string& wish, bool on_top) const;
+  [[nodiscard]] std::vector<const Algorithm*> options_for(const std::string& wish,
+                                                          bool on_top) const;
   [[nodiscard]] const Candidate* fastest_in_class(int size_class) const;
 
   Problem problem_;

@@ -48,7 +48,8 @@ std::vector<Phase> Recipe::phases() const {
   std::optional<Collective> down;
   if (reduces(collective)) up = reduce_scatter;
   if (collective == broadcast) up = scatter;
-  if (collective == all_reduce || collective == broadcast || collective == all_gather) down = all_gather;
+  if (collective == all_reduce || collective == broadcast || collective == all_gather)
+    down = all_gather;
   if (collective == reduce) down = gather;
 
   std::vector<int> levels;

@@ -1,12 +1,12 @@
 // The data is cut into *units*, and each has three coordinates: a device, a server and a super pod.
-// Where the data has a block for each rank, a unit is that block, with that rank's position. Otherwise
-// the units are all combinations, up to the largest group of each level.
+// Where the data has a block for each rank, a unit is that block, with that rank's position.
+// Otherwise the units are all combinations, up to the largest group of each level.
 //
-// In a server of m ranks, the unit with device coordinate d is *held* by the rank at position d mod m;
-// and in a super pod, likewise, by one of its servers. A group of level 1 is the holders of one device
-// coordinate in a super pod's servers, and one of level 2 the holders of one device and server
-// coordinate in all super pods. So a rank of a small server is in several groups, and runs them side
-// by side. With equal servers this is the usual "same position in each server".
+// In a server of m ranks, the unit with device coordinate d is *held* by the rank at position d mod
+// m; and in a super pod, likewise, by one of its servers. A group of level 1 is the holders of one
+// device coordinate in a super pod's servers, and one of level 2 the holders of one device and
+// server coordinate in all super pods. So a rank of a small server is in several groups, and runs
+// them side by side. With equal servers this is the usual "same position in each server".
 
 #include "components/collective_planner/script.hpp"
 
@@ -32,7 +32,8 @@ struct Circle {
 
 class ScriptStage final : public Stage {
  public:
-  ScriptStage(const Circle& circle, const Recipe& recipe, const Phase& phase, Action first, Script& script)
+  ScriptStage(const Circle& circle, const Recipe& recipe, const Phase& phase, Action first,
+              Script& script)
       : circle_(circle),
         ways_(recipe.ways()),
         own_ways_(phase.algorithm->ways()),
@@ -105,8 +106,9 @@ int holder_of(const Topology& topology, const Coordinates& unit) {
 }
 
 /// The groups of one level that the rank at `own` is in.
-std::vector<Circle> circles_of(const Topology& topology, int level, const std::vector<Coordinates>& units,
-                               const Coordinates& own, const Coordinates& root) {
+std::vector<Circle> circles_of(const Topology& topology, int level,
+                               const std::vector<Coordinates>& units, const Coordinates& own,
+                               const Coordinates& root) {
   const Topology::SuperPod& pod = topology.super_pods[own[2]];
   const Coordinates sizes{static_cast<int>(pod[own[1]].size()), static_cast<int>(pod.size()),
                           static_cast<int>(topology.super_pods.size())};
@@ -124,7 +126,8 @@ std::vector<Circle> circles_of(const Topology& topology, int level, const std::v
     const auto [entry, is_new] = circles.try_emplace(key);
     Circle& circle = entry->second;
     if (is_new) {
-      for (key[level] = 0; key[level] < sizes[level]; ++key[level]) circle.ranks.push_back(holder_of(topology, key));
+      for (key[level] = 0; key[level] < sizes[level]; ++key[level])
+        circle.ranks.push_back(holder_of(topology, key));
       circle.blocks.resize(sizes[level]);
       circle.me = own[level];
       circle.root = has_root ? root[level] : -1;
@@ -141,16 +144,19 @@ std::vector<Circle> circles_of(const Topology& topology, int level, const std::v
 
 Script write_script(const Recipe& recipe, const Topology& topology, int rank, int root) {
   const std::vector<Coordinates> positions = locate_ranks(topology);
-  const std::vector<Coordinates> units =
-      has_rank_blocks(recipe.collective) ? positions : all_combinations(recipe.cuts(Extents(topology)));
+  const std::vector<Coordinates> units = has_rank_blocks(recipe.collective)
+                                             ? positions
+                                             : all_combinations(recipe.cuts(Extents(topology)));
   const std::vector<Phase> phases = recipe.phases();
   const int top = phases.empty() ? 0 : std::ranges::max(phases, {}, &Phase::level).level;
   Script script;
   std::uint64_t first_step = 0;
   for (const Phase& phase : phases) {
-    for (const Circle& circle : circles_of(topology, phase.level, units, positions.at(rank), positions.at(root))) {
+    for (const Circle& circle :
+         circles_of(topology, phase.level, units, positions.at(rank), positions.at(root))) {
       if (circle.ranks.size() == 1 || (has_root(phase.collective) && circle.root < 0)) continue;
-      ScriptStage stage(circle, recipe, phase, {.step = first_step, .on_top = phase.level == top}, script);
+      ScriptStage stage(circle, recipe, phase, {.step = first_step, .on_top = phase.level == top},
+                        script);
       perform(*phase.algorithm, phase.collective, stage);
     }
     first_step += std::uint64_t{1} << 32U;

@@ -20,8 +20,10 @@ constexpr Milliseconds answer_time{60'000};
 class Dispatcher final : public Actor {
  public:
   explicit Dispatcher(Context& context) : context_(context), services_(context.services()) {
-    context.answer<schema::AttachGroup>([this](auto request, const Responder& responder) { attach(request, responder); });
-    context.answer<schema::Prepare>([this](auto request, const Responder& responder) { prepare(request, responder); });
+    context.answer<schema::AttachGroup>(
+        [this](auto request, const Responder& responder) { attach(request, responder); });
+    context.answer<schema::Prepare>(
+        [this](auto request, const Responder& responder) { prepare(request, responder); });
     context.answer<schema::DetachGroup>([this](auto request, const Responder& responder) {
       attached(request.getGroup()).post_office->cancel();
       groups_.erase(request.getGroup());
@@ -47,13 +49,15 @@ class Dispatcher final : public Actor {
     const Handle handle = request.getGroup();
     const auto group = services_.handles.get<Group>(handle);
     const auto request_link = [this, handle](int peer) {
-      context_.errand([this, handle, peer] { open_links(handle, Lane::point_to_point, {peer}, nullptr); })();
+      context_.errand(
+          [this, handle, peer] { open_links(handle, Lane::point_to_point, {peer}, nullptr); })();
     };
-    const auto post_office = std::make_shared<PostOffice>(group, request.getMessageFrameBytes(),
-                                                          services_.device.scheduler(), request_link);
+    const auto post_office = std::make_shared<PostOffice>(
+        group, request.getMessageFrameBytes(), services_.device.scheduler(), request_link);
     if (group->link_count(Lane::point_to_point) > 0) post_office->wake();
     groups_[handle] = {.group = group,
-                       .setting = Payload::make<schema::PlanCollective>([&](auto keeper) { keeper.setSetting(request.getSetting()); }),
+                       .setting = Payload::make<schema::PlanCollective>(
+                           [&](auto keeper) { keeper.setSetting(request.getSetting()); }),
                        .post_office = post_office,
                        .scratch = nullptr};
     responder.reply<schema::AttachGroup::Reply>(
@@ -68,35 +72,43 @@ class Dispatcher final : public Actor {
       plan.setRank(group.group->rank());
       plan.setCall(request.getCall());
     });
-    context_.ask(actors::collective_planner, question, answer_time, [=, this](const Payload& answer) {
-      const auto planned = answer.as<schema::PlanCollective::Reply>();
-      const Plan plan = decode(planned.getPlan());
-      const auto executable = bind(plan, question.as<schema::PlanCollective>(), attached(handle));
-      open_links(handle, Lane::collective, peers_of(plan), [=, this, algorithm = plan.algorithm] {
-        responder.reply<schema::Prepare::Reply>([&](auto reply) {
-          const auto range = answer.as<schema::PlanCollective::Reply>();
-          reply.setExecutable(services_.handles.put(executable));
-          reply.setAlgorithm(algorithm);
-          reply.setLeastBytes(range.getLeastBytes());
-          reply.setMostBytes(range.getMostBytes());
-        });
-      });
-    });
+    context_.ask(actors::collective_planner, question, answer_time,
+                 [=, this](const Payload& answer) {
+                   const auto planned = answer.as<schema::PlanCollective::Reply>();
+                   const Plan plan = decode(planned.getPlan());
+                   const auto executable =
+                       bind(plan, question.as<schema::PlanCollective>(), attached(handle));
+                   open_links(handle, Lane::collective, peers_of(plan),
+                              [=, this, algorithm = plan.algorithm] {
+                                responder.reply<schema::Prepare::Reply>([&](auto reply) {
+                                  const auto range = answer.as<schema::PlanCollective::Reply>();
+                                  reply.setExecutable(services_.handles.put(executable));
+                                  reply.setAlgorithm(algorithm);
+                                  reply.setLeastBytes(range.getLeastBytes());
+                                  reply.setMostBytes(range.getMostBytes());
+                                });
+                              });
+                 });
   }
 
   /// The planner can be replaced, so nothing in its plan is taken on trust.
-  std::shared_ptr<Executable> bind(const Plan& plan, schema::PlanCollective::Reader question, Attached& to) {
+  std::shared_ptr<Executable> bind(const Plan& plan, schema::PlanCollective::Reader question,
+                                   Attached& to) {
     const auto call = question.getCall();
     const auto setting = question.getSetting();
     const int size = to.group->size();
-    check_form(plan, to.group->rank(), size, has_rank_blocks(static_cast<Collective>(call.getCollective())) ? size : 1);
-    if (plan.segment_bytes > setting.getFrameBytes() || plan.scratch_slots * plan.segment_bytes > setting.getScratchBytes()) {
+    check_form(plan, to.group->rank(), size,
+               has_rank_blocks(static_cast<Collective>(call.getCollective())) ? size : 1);
+    if (plan.segment_bytes > setting.getFrameBytes() ||
+        plan.scratch_slots * plan.segment_bytes > setting.getScratchBytes()) {
       throw Error(ErrorKind::internal,
-                  fmt::format("the plan \"{}\" needs {} slots of {} bytes, but frames have {} bytes and the scratch {}",
-                              plan.algorithm, plan.scratch_slots, plan.segment_bytes, setting.getFrameBytes(),
-                              setting.getScratchBytes()));
+                  fmt::format("the plan \"{}\" needs {} slots of {} bytes, but frames have {} "
+                              "bytes and the scratch {}",
+                              plan.algorithm, plan.scratch_slots, plan.segment_bytes,
+                              setting.getFrameBytes(), setting.getScratchBytes()));
     }
-    if (plan.scratch_slots > 0 && !to.scratch) to.scratch = services_.device.allocate(setting.getScratchBytes());
+    if (plan.scratch_slots > 0 && !to.scratch)
+      to.scratch = services_.device.allocate(setting.getScratchBytes());
     return bind_plan(plan,
                      {.group = to.group,
                       .scratch = to.scratch,
@@ -105,7 +117,8 @@ class Dispatcher final : public Actor {
                      services_.device, services_.handles);
   }
 
-  void open_links(Handle group, Lane lane, const std::vector<int>& peers, const std::function<void()>& then) {
+  void open_links(Handle group, Lane lane, const std::vector<int>& peers,
+                  const std::function<void()>& then) {
     const Payload request = Payload::make<schema::OpenLinks>([&](auto links) {
       links.setGroup(group);
       links.setLane(static_cast<std::uint8_t>(lane));
@@ -119,7 +132,8 @@ class Dispatcher final : public Actor {
 
   Attached& attached(Handle group) {
     const auto found = groups_.find(group);
-    if (found == groups_.end()) throw Error(ErrorKind::internal, fmt::format("group {} is not attached", group));
+    if (found == groups_.end())
+      throw Error(ErrorKind::internal, fmt::format("group {} is not attached", group));
     return found->second;
   }
 
@@ -130,6 +144,8 @@ class Dispatcher final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_dispatcher(Context& context) { return std::make_unique<Dispatcher>(context); }
+std::unique_ptr<Actor> make_dispatcher(Context& context) {
+  return std::make_unique<Dispatcher>(context);
+}
 
 }  // namespace plait

@@ -36,11 +36,13 @@ class Executor final : public Executable {
         binding_(std::move(binding)) {
     links_.reserve(peers_.size());
     for (Program::Place& slot : std::span(program_.places).subspan(program_.slice_count)) {
-      slot.address = reinterpret_cast<std::uintptr_t>(binding_.scratch.get()) + (slot.block * segment_bytes_);
+      slot.address =
+          reinterpret_cast<std::uintptr_t>(binding_.scratch.get()) + (slot.block * segment_bytes_);
     }
     for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
       if (plan.tasks[i].kernel == 0) continue;
-      kernels_.push_back(std::make_shared<KernelJob>(device.scheduler(), kernels.get<Kernel>(plan.tasks[i].kernel)));
+      kernels_.push_back(std::make_shared<KernelJob>(device.scheduler(),
+                                                     kernels.get<Kernel>(plan.tasks[i].kernel)));
       program_.steps[i].kernel = kernels_.back().get();
     }
   }
@@ -59,7 +61,8 @@ class Executor final : public Executable {
     bool advanced = run_ready_steps();
     if (advanced || !flushed_) flush();
     if (ready_count_ == 0 && revoked_by_ < 0) {
-      if (longest_bytes_ - offset_ <= segment_bytes_) return flushed_ ? Progress::done : Progress::blocked;
+      if (longest_bytes_ - offset_ <= segment_bytes_)
+        return flushed_ ? Progress::done : Progress::blocked;
       offset_ += segment_bytes_;
       begin_round();
       return Progress::advanced;
@@ -86,7 +89,8 @@ class Executor final : public Executable {
       const Layout& layout = slice.kind == Operand::Kind::input ? call.input : call.output;
       slice.block_count = layout.count_of(slice.block);
       slice.bytes = slice.block_count << element_shift_;
-      slice.address = reinterpret_cast<std::uintptr_t>(layout.base) + (layout.offset_of(slice.block) << element_shift_);
+      slice.address = reinterpret_cast<std::uintptr_t>(layout.base) +
+                      (layout.offset_of(slice.block) << element_shift_);
       if (parts_ > 1) {
         const std::size_t lines = (slice.bytes + 63) / 64;
         const std::size_t part_bytes = (lines + parts_ - 1) / parts_ * 64;
@@ -137,7 +141,9 @@ class Executor final : public Executable {
     return kept != end;
   }
 
-  [[nodiscard]] bool is_skipped(const Step& step) const { return offset_ != 0 && offset_ >= step.extent->bytes; }
+  [[nodiscard]] bool is_skipped(const Step& step) const {
+    return offset_ != 0 && offset_ >= step.extent->bytes;
+  }
   [[nodiscard]] std::size_t bytes_of(const Step& step) const {
     return std::min(segment_bytes_, step.extent->bytes - offset_);
   }
@@ -166,9 +172,12 @@ class Executor final : public Executable {
     for (const Port* lender : step.lenders) {
       if (!lender->link->returned(lender->ticket)) return false;
     }
-    const std::byte* home = bytes >= Link::least_in_place_bytes && step.home != nullptr ? step.home->at(offset_) : nullptr;
+    const std::byte* home = bytes >= Link::least_in_place_bytes && step.home != nullptr
+                                ? step.home->at(offset_)
+                                : nullptr;
     for (Port& port : step.destinations) {
-      std::byte* destination = port.link == nullptr ? port.place->at(offset_) : port.link->reserve(bytes);
+      std::byte* destination =
+          port.link == nullptr ? port.place->at(offset_) : port.link->reserve(bytes);
       if (port.link != nullptr) {
         if (destination == nullptr) return false;
         port.in_place = home != nullptr && port.link->sends_in_place(home, bytes, step.may_lend);
@@ -208,15 +217,17 @@ class Executor final : public Executable {
     for (Link* link : links_) flushed_ = link->flush() && flushed_;
   }
 
-  [[noreturn, gnu::noinline]] void refuse(const Port& port, const Signature& signature, const Frame& frame) const {
+  [[noreturn, gnu::noinline]] void refuse(const Port& port, const Signature& signature,
+                                          const Frame& frame) const {
     const Group& group = *binding_.group;
     if (frame.signature == signature) {
-      throw Error(ErrorKind::internal, fmt::format("on group \"{}\", ranks {} and {} have different plans for {}",
-                                                   group.name(), group.rank(), port.peer, describe(signature)));
+      throw Error(ErrorKind::internal,
+                  fmt::format("on group \"{}\", ranks {} and {} have different plans for {}",
+                              group.name(), group.rank(), port.peer, describe(signature)));
     }
-    throw Error(ErrorKind::mismatch,
-                fmt::format("on group \"{}\", {}", group.name(),
-                            describe_mismatch(group.rank(), signature, port.peer, frame.signature)));
+    throw Error(ErrorKind::mismatch, fmt::format("on group \"{}\", {}", group.name(),
+                                                 describe_mismatch(group.rank(), signature,
+                                                                   port.peer, frame.signature)));
   }
 
   Program program_;
@@ -258,14 +269,16 @@ void Executor::request_wake(Obstacles& obstacles) {
     if (is_skipped(*step)) continue;
     Frame frame;
     for (const Port& port : step->sources) {
-      if (port.link != nullptr) obstacles.await(*port.link, port.peer, [&] { return port.link->peek(frame); });
+      if (port.link != nullptr)
+        obstacles.await(*port.link, port.peer, [&] { return port.link->peek(frame); });
     }
     for (const Port* port : step->lenders) {
       obstacles.await(*port->link, port->peer, [&] { return port->link->returned(port->ticket); });
     }
     for (const Port& port : step->destinations) {
       if (port.link == nullptr) continue;
-      obstacles.await(*port.link, port.peer, [&] { return port.link->reserve(bytes_of(*step)) != nullptr; });
+      obstacles.await(*port.link, port.peer,
+                      [&] { return port.link->reserve(bytes_of(*step)) != nullptr; });
     }
   }
   for (std::size_t i = 0; i < links_.size() && !flushed_; ++i) {
@@ -275,7 +288,8 @@ void Executor::request_wake(Obstacles& obstacles) {
 
 }  // namespace
 
-std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device, const Handles& kernels) {
+std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device,
+                                      const Handles& kernels) {
   return std::make_shared<Executor>(plan, std::move(binding), device, kernels);
 }
 

@@ -19,6 +19,7 @@ struct Binding {
 };
 
 /// The one executor of all plans. The plan must be well formed; its links need not be open yet.
-std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device, const Handles& kernels);
+std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device,
+                                      const Handles& kernels);
 
 }  // namespace plait

@@ -71,7 +71,10 @@ bool MessageLane::take_frame(Matcher& matcher) {
   Frame frame;
   if (revoked_ || !link->peek(frame)) return false;
   const auto [count, number, form] = frame.signature;
-  Envelope envelope{.source = peer_, .tag = static_cast<int>(number), .type = static_cast<DataType>(form >> 8U), .count = count};
+  Envelope envelope{.source = peer_,
+                    .tag = static_cast<int>(number),
+                    .type = static_cast<DataType>(form >> 8U),
+                    .count = count};
   require(form >> 8U < type_names.size());
   switch (static_cast<Kind>(form & 255U)) {
     case Kind::whole:
@@ -134,7 +137,8 @@ bool MessageLane::put_envelope(Transfer& transfer) {
   const Buffer& buffer = transfer.buffer;
   transfer.bytes = buffer.count * size_of(buffer.type);
   if (transfer.bytes <= frame_bytes_ && transfer.bytes + envelope_bytes <= credit_) {
-    if (!put(Kind::whole, buffer.count, transfer.tag, buffer.type, buffer.data, transfer.bytes)) return false;
+    if (!put(Kind::whole, buffer.count, transfer.tag, buffer.type, buffer.data, transfer.bytes))
+      return false;
     credit_ -= transfer.bytes + envelope_bytes;
     pass_first(unsent_, flushing_);
   } else {
@@ -158,10 +162,12 @@ bool MessageLane::put(Kind kind, std::uint64_t count, std::uint32_t number, Data
   std::byte* room = link->reserve(bytes);
   if (room == nullptr) return false;
   const Frame frame{
-      .signature = {count, number, static_cast<std::uint32_t>(kind) | static_cast<std::uint32_t>(type) << 8U},
+      .signature = {count, number,
+                    static_cast<std::uint32_t>(kind) | static_cast<std::uint32_t>(type) << 8U},
       .data = static_cast<const std::byte*>(data),
       .bytes = bytes};
-  if (bytes >= Link::least_in_place_bytes && link->sends_in_place(frame.data, bytes, kind == Kind::data)) {
+  if (bytes >= Link::least_in_place_bytes &&
+      link->sends_in_place(frame.data, bytes, kind == Kind::data)) {
     link->send_in_place(frame);
   } else {
     if (bytes != 0) std::memcpy(room, data, bytes);
@@ -172,7 +178,8 @@ bool MessageLane::put(Kind kind, std::uint64_t count, std::uint32_t number, Data
 
 void MessageLane::require(bool holds) const {
   if (!holds) {
-    throw Error(ErrorKind::internal, fmt::format("rank {} does not follow the point-to-point protocol", peer_));
+    throw Error(ErrorKind::internal,
+                fmt::format("rank {} does not follow the point-to-point protocol", peer_));
   }
 }
 

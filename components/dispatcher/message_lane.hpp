@@ -25,9 +25,9 @@ struct Envelope {
 /// The point-to-point protocol with one peer.
 ///
 /// A small message goes at once, envelope and data in one frame, as long as the sender has credit:
-/// the receiver gives it back when the message is matched, which bounds what it must keep. Any other
-/// message is only *offered*, and waits at its sender until the receiver *accepts* it. Its data then
-/// follows in plain frames, message after message in the order of acceptance.
+/// the receiver gives it back when the message is matched, which bounds what it must keep. Any
+/// other message is only *offered*, and waits at its sender until the receiver *accepts* it. Its
+/// data then follows in plain frames, message after message in the order of acceptance.
 class MessageLane {
  public:
   class Matcher {

@@ -11,7 +11,8 @@ namespace plait {
 namespace {
 
 bool matches(const Envelope& envelope, const Transfer& receive) {
-  return envelope.tag == receive.tag && (receive.peer == any_rank || receive.peer == envelope.source);
+  return envelope.tag == receive.tag &&
+         (receive.peer == any_rank || receive.peer == envelope.source);
 }
 
 }  // namespace
@@ -49,7 +50,7 @@ Progress PostOffice::step(std::span<Transfer> batch) {
 }
 
 Progress PostOffice::pump(std::span<Transfer> batch) {
-  if (fault_) throw Error(fault_->kind(), fault_->what());
+  if (fault_) throw copy_of(*fault_);
   if (const int links = group_->link_count(Lane::point_to_point); links != known_links_) {
     known_links_ = links;
     for (int peer = 0; peer < group_->size(); ++peer) {
@@ -65,7 +66,8 @@ Progress PostOffice::pump(std::span<Transfer> batch) {
 }
 
 void PostOffice::post(Transfer& receive) {
-  const auto message = std::ranges::find_if(unmatched_, [&](const Unmatched& waiting) { return matches(waiting.envelope, receive); });
+  const auto message = std::ranges::find_if(
+      unmatched_, [&](const Unmatched& waiting) { return matches(waiting.envelope, receive); });
   if (message != unmatched_.end()) {
     deliver(message->envelope, message->data.data(), receive);
     unmatched_.erase(message);
@@ -77,7 +79,8 @@ void PostOffice::post(Transfer& receive) {
 }
 
 void PostOffice::arrived(const Envelope& envelope, const std::byte* data) {
-  const auto receive = std::ranges::find_if(posted_, [&](const Transfer* posted) { return matches(envelope, *posted); });
+  const auto receive = std::ranges::find_if(
+      posted_, [&](const Transfer* posted) { return matches(envelope, *posted); });
   if (receive != posted_.end()) {
     deliver(envelope, data, **receive);
     posted_.erase(receive);
@@ -89,10 +92,12 @@ void PostOffice::arrived(const Envelope& envelope, const std::byte* data) {
 
 void PostOffice::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
   if (envelope.type != receive.buffer.type || envelope.count > receive.buffer.count) {
-    throw Error(ErrorKind::mismatch,
-                fmt::format("on group \"{}\", rank {} sent {} {} with tag {}, but rank {} receives at most {} {}",
-                            group_->name(), envelope.source, envelope.count, name_of(envelope.type),
-                            envelope.tag, group_->rank(), receive.buffer.count, name_of(receive.buffer.type)));
+    throw Error(
+        ErrorKind::mismatch,
+        fmt::format(
+            "on group \"{}\", rank {} sent {} {} with tag {}, but rank {} receives at most {} {}",
+            group_->name(), envelope.source, envelope.count, name_of(envelope.type), envelope.tag,
+            group_->rank(), receive.buffer.count, name_of(receive.buffer.type)));
   }
   lane_to(envelope.source).deliver(envelope, data, receive);
 }
@@ -107,7 +112,8 @@ void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {
   for (const Transfer& transfer : batch) {
     if (transfer.done || transfer.peer == any_rank) continue;
     if (Link* link = lane_to(transfer.peer).link) {
-      obstacles.await(*link, transfer.peer, [&] { return pump({}) == Progress::advanced || transfer.done; });
+      obstacles.await(*link, transfer.peer,
+                      [&] { return pump({}) == Progress::advanced || transfer.done; });
     } else {
       obstacles.await_opening(*group_, Lane::point_to_point, transfer.peer);
     }

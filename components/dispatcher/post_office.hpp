@@ -18,7 +18,8 @@ namespace plait {
 /// A group's messenger: it matches receives to messages, by source and tag, oldest first.
 ///
 /// Any batch's step moves all batches on. As a job it also takes in messages while no call is under
-/// way, whenever the doorbell rings, so that small sends do not wait for their receiver's next call.
+/// way, whenever the doorbell rings, so that small sends do not wait for their receiver's next
+/// call.
 class PostOffice final : public Messenger, public Job, private MessageLane::Matcher {
  public:
   /// `request_link` is called once for each peer, from any thread.

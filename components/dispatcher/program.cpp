@@ -26,20 +26,24 @@ PlaceIndex lay_out_places(const Plan& plan, Program& program) {
     const auto [kind, number] = operand;
     const bool is_slice = kind != Kind::scratch;
     program.slice_count += is_slice ? 1 : 0;
-    place = &program.places.emplace_back(Program::Place{.advances = is_slice ? ~std::uintptr_t{0} : 0,
-                                                        .kind = kind,
-                                                        .block = is_slice ? number / plan.parts : number,
-                                                        .part = is_slice ? number % plan.parts : 0});
+    place = &program.places.emplace_back(
+        Program::Place{.advances = is_slice ? ~std::uintptr_t{0} : 0,
+                       .kind = kind,
+                       .block = is_slice ? number / plan.parts : number,
+                       .part = is_slice ? number % plan.parts : 0});
   }
   return index;
 }
 
 void lay_out_ports(const Plan& plan, const PlaceIndex& places, Program& program) {
-  const auto place = [&](const Operand& operand) { return places.at({operand.kind, operand.index}); };
+  const auto place = [&](const Operand& operand) {
+    return places.at({operand.kind, operand.index});
+  };
   const auto add = [&](const std::vector<Operand>& operands) {
     for (const Operand& operand : operands) {
-      program.ports.push_back(operand.is_link() ? Program::Port{.peer = static_cast<int>(operand.index)}
-                                                : Program::Port{.place = place(operand)});
+      program.ports.push_back(operand.is_link()
+                                  ? Program::Port{.peer = static_cast<int>(operand.index)}
+                                  : Program::Port{.place = place(operand)});
     }
     program.widest_step = std::max(program.widest_step, operands.size());
     return std::span(program.ports).last(operands.size());
@@ -67,7 +71,8 @@ void connect_steps(const Plan& plan, Program& program) {
     if (before[i].empty()) program.roots.push_back(&step);
     for (const std::uint32_t earlier : before[i]) after[earlier].push_back(&step);
   }
-  for (const auto& some : after) program.successors.insert(program.successors.end(), some.begin(), some.end());
+  for (const auto& some : after)
+    program.successors.insert(program.successors.end(), some.begin(), some.end());
   std::span<Program::Step* const> rest = program.successors;
   for (std::size_t i = 0; i < after.size(); ++i) {
     program.steps[i].successors = rest.first(after[i].size());
@@ -92,7 +97,8 @@ void note_streaming(const Plan& plan, Program& program) {
   for (std::size_t i = plan.tasks.size(); i-- > 0;) {
     const Task& task = plan.tasks[i];
     const Operand first = task.destinations[0];
-    program.steps[i].may_stream = first.kind == Kind::output && !touched_later.contains(place_of(plan, first));
+    program.steps[i].may_stream =
+        first.kind == Kind::output && !touched_later.contains(place_of(plan, first));
     for (const auto* operands : {&task.sources, &task.destinations}) {
       for (const Operand& operand : *operands) touched_later.insert(place_of(plan, operand));
     }

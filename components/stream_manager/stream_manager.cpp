@@ -9,7 +9,8 @@ namespace plait {
 std::unique_ptr<Actor> make_stream_manager(Context& context) {
   const Services& services = context.services();
   context.answer<schema::CreateStream>([&services](auto /*request*/, const Responder& responder) {
-    const Handle queue = services.handles.put<WorkQueue>(std::make_shared<StreamQueue>(services.device.scheduler()));
+    const Handle queue =
+        services.handles.put<WorkQueue>(std::make_shared<StreamQueue>(services.device.scheduler()));
     responder.reply<schema::CreateStream::Reply>([&](auto reply) { reply.setQueue(queue); });
   });
   return std::make_unique<Actor>();

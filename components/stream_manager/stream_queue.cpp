@@ -7,7 +7,8 @@ namespace plait {
 /// A caller in `serve_until`.
 class StreamQueue::Waiter {
  public:
-  Waiter(StreamQueue& queue, const std::atomic<bool>& finished) : queue_(queue), finished_(finished) {}
+  Waiter(StreamQueue& queue, const std::atomic<bool>& finished)
+      : queue_(queue), finished_(finished) {}
 
   Progress step() {
     if (!has_claim_) {
@@ -64,7 +65,8 @@ Progress StreamQueue::step() noexcept {
   // Whoever is in the way hands the rest back.
   if (unfinished_.load() == 0 || waiters_.load() > 0 || !claim()) return Progress::done;
   Progress progress = step_first();
-  if (const TimePoint now = scheduler().now(); progress == Progress::blocked && patience_.has_run_out(now)) {
+  if (const TimePoint now = scheduler().now();
+      progress == Progress::blocked && patience_.has_run_out(now)) {
     const std::uint32_t rings = scheduler().rings();
     const TimePoint deadline = prepare_first_to_sleep(now);
     progress = step_first();
@@ -88,14 +90,14 @@ Progress StreamQueue::step_first() noexcept {
       return Progress::done;
     }
     first_error_ = error();
-    if (first_error_) first_->abandon(first_error_);
+    if (first_error_) first_->abandon(*first_error_);
   }
   try {
     const Progress progress = first_error_ ? Progress::done : first_->step();
     if (progress != Progress::blocked) patience_.renew();
     if (progress != Progress::done) return progress;
   } catch (...) {
-    first_error_ = std::current_exception();
+    first_error_ = share(current_error());
     patience_.renew();
   }
   if (first_error_) {
@@ -115,18 +117,18 @@ TimePoint StreamQueue::prepare_first_to_sleep(TimePoint now) noexcept {
   try {
     return first_->prepare_to_sleep(now);
   } catch (...) {
-    first_error_ = std::current_exception();
+    first_error_ = share(current_error());
     return now;
   }
 }
 
-std::exception_ptr StreamQueue::error() {
+SharedError StreamQueue::error() {
   if (!has_error_.load()) return nullptr;
   const std::scoped_lock lock(error_mutex_);
   return error_;
 }
 
-std::exception_ptr StreamQueue::take_error() {
+SharedError StreamQueue::take_error() {
   if (!has_error_.load()) return nullptr;
   const std::scoped_lock lock(error_mutex_);
   has_error_.store(false);

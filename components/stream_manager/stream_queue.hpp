@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
 #include <mutex>
 
 #include "interfaces/scheduler.hpp"
@@ -19,8 +18,8 @@ class StreamQueue final : public WorkQueue, public Job {
 
   void push(Work& work) override;
   void serve_until(const std::atomic<bool>& finished) override;
-  std::exception_ptr error() override;
-  std::exception_ptr take_error() override;
+  SharedError error() override;
+  SharedError take_error() override;
 
  private:
   class Waiter;
@@ -45,14 +44,14 @@ class StreamQueue final : public WorkQueue, public Job {
 
   // These belong to the claim.
   Work* first_ = nullptr;
-  std::exception_ptr first_error_;
+  SharedError first_error_;
   Patience patience_;
 
   bool resting_ = false;  // The scheduler holds this job. Only its own steps touch this.
 
   std::atomic<bool> has_error_ = false;
   std::mutex error_mutex_;
-  std::exception_ptr error_;
+  SharedError error_;
 };
 
 }  // namespace plait

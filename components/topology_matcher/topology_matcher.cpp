@@ -46,9 +46,12 @@ bool is_crowded(Ranks ranks) {
     ++host.ranks;
     host.quota = std::max(host.quota, rank.getCpuQuota());
   }
-  return std::ranges::any_of(machines, [](const auto& entry) { return entry.second.ranks > entry.second.cpus.size(); }) ||
+  return std::ranges::any_of(
+             machines,
+             [](const auto& entry) { return entry.second.ranks > entry.second.cpus.size(); }) ||
          std::ranges::any_of(hosts, [](const auto& entry) {
-           return entry.second.quota > 0 && static_cast<double>(entry.second.ranks) > entry.second.quota;
+           return entry.second.quota > 0 &&
+                  static_cast<double>(entry.second.ranks) > entry.second.quota;
          });
 }
 
@@ -68,7 +71,8 @@ std::unique_ptr<Actor> make_topology_matcher(Context& context) {
   });
   context.answer<schema::Match>([](auto request, const Responder& responder) {
     const Topology topology = match(request.getRanks());
-    responder.reply<schema::Match::Reply>([&](auto reply) { encode(topology, reply.initTopology()); });
+    responder.reply<schema::Match::Reply>(
+        [&](auto reply) { encode(topology, reply.initTopology()); });
   });
   return std::make_unique<Actor>();
 }

@@ -13,7 +13,9 @@ struct Budget {
   std::array<LinkShape, lane_count> shapes;
   std::size_t scratch_bytes = 0;
 
-  [[nodiscard]] const LinkShape& shape(Lane lane) const { return shapes[static_cast<std::size_t>(lane)]; }
+  [[nodiscard]] const LinkShape& shape(Lane lane) const {
+    return shapes[static_cast<std::size_t>(lane)];
+  }
 };
 
 /// Slots shrink as peers grow, so that with every link open, the rings that a rank writes, those

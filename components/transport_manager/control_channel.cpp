@@ -40,13 +40,16 @@ void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection
   std::erase(missing_, peer);
   neighbours_[peer] = connection;
   connection->listen(
-      [this, peer](const Packet& packet, auto& /*descriptors*/) { hear(peer, packet.as<Notice>()); },
+      [this, peer](const Packet& packet, auto& /*descriptors*/) {
+        hear(peer, packet.as<Notice>());
+      },
       [this, peer](const Error& cause) {
         if (!leaving_) {
-          fail({ErrorKind::peer_lost,
-                fmt::format("group \"{}\" lost rank {}: it was killed, or exited without destroying "
-                            "its communicator ({})",
-                            group_.name(), peer, cause.what())});
+          fail(
+              {ErrorKind::peer_lost,
+               fmt::format("group \"{}\" lost rank {}: it was killed, or exited without destroying "
+                           "its communicator ({})",
+                           group_.name(), peer, cause.what())});
         }
         hang_up(peer);
       });
@@ -80,7 +83,8 @@ void ControlChannel::fail(const Error& cause) {
 }
 
 std::string ControlChannel::failure_notice() const {
-  return serialize<Notice>([&](Notice::Builder notice) { encode(group_.cause(), notice.initFailed()); });
+  return serialize<Notice>(
+      [&](Notice::Builder notice) { encode(group_.cause(), notice.initFailed()); });
 }
 
 void ControlChannel::report_stall(int rank, const Signature& signature) {
@@ -95,12 +99,14 @@ void ControlChannel::report_stall(int rank, const Signature& signature) {
   compare_stalls();
 }
 
-// A call that this rank has yet to make may never block, so nothing but a timer would get it compared.
+// A call that this rank has yet to make may never block, so nothing but a timer would get it
+// compared.
 void ControlChannel::compare_stalls() {
   context_.cancel(compare_again_);
   bool any_ahead = false;
   for (Stall& stall : stalls_) {
-    const bool ahead = static_cast<std::int32_t>(stall.signature.number - group_.calls().latest()) > 0;
+    const bool ahead =
+        static_cast<std::int32_t>(stall.signature.number - group_.calls().latest()) > 0;
     any_ahead = any_ahead || ahead;
     if (ahead || std::exchange(stall.compared, true)) continue;
     const auto own = group_.calls().find(stall.signature.number);
@@ -110,7 +116,8 @@ void ControlChannel::compare_stalls() {
                         describe_mismatch(group_.rank(), *own, stall.rank, stall.signature))});
     }
   }
-  if (any_ahead && !failure_told_) compare_again_ = context_.after(compare_interval, [this] { compare_stalls(); });
+  if (any_ahead && !failure_told_)
+    compare_again_ = context_.after(compare_interval, [this] { compare_stalls(); });
 }
 
 void ControlChannel::leave(std::function<void()> on_gone) {

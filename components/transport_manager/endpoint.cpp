@@ -16,10 +16,12 @@ Endpoint::Endpoint(Context& context, Switchboard& switchboard, Handle group)
       control_(context, *group_, [this] { announce_failure(); }),
       contact_(switchboard.plug_in(
           {.on_caller = [this](Caller caller) { answer(std::move(caller)); },
-           .on_error = [this](const Error& error) {
-             control_.fail({error.kind(), fmt::format("on group \"{}\", rank {} {}", group_->name(),
-                                                      group_->rank(), error.what())});
-           }})) {}
+           .on_error =
+               [this](const Error& error) {
+                 control_.fail(
+                     {error.kind(), fmt::format("on group \"{}\", rank {} {}", group_->name(),
+                                                group_->rank(), error.what())});
+               }})) {}
 
 Endpoint::~Endpoint() { switchboard_.unplug(contact_); }
 
@@ -32,10 +34,11 @@ void Endpoint::join(schema::Join::Reader request, const Responder& responder) {
     contacts_.push_back({contact.getLocalAddress(), std::string(text_of(contact.getKey()))});
   }
   budget_ = divide_budget(decode(request.getTopology()), request.getBufferBytes());
-  links_.emplace(switchboard_, context_.services().device, *group_, contacts_, budget_,
-                 LinkOpener::Handlers{
-                     .on_open = [this](Lane lane, int peer, LinkKind kind) { announce_link(lane, peer, kind); },
-                     .on_error = [this](const Error& error) { control_.fail(error); }});
+  links_.emplace(
+      switchboard_, context_.services().device, *group_, contacts_, budget_,
+      LinkOpener::Handlers{.on_open = [this](Lane lane, int peer,
+                                             LinkKind kind) { announce_link(lane, peer, kind); },
+                           .on_error = [this](const Error& error) { control_.fail(error); }});
   for (const int peer : control_neighbours(group_->rank(), group_->size())) {
     if (peer > group_->rank()) dial_neighbour(peer);
   }
@@ -54,15 +57,16 @@ void Endpoint::dial_neighbour(int peer) {
   });
   connection->listen(
       [this, peer](const Packet& packet, auto& /*descriptors*/) {
-        if (!packet.as<Handshake>().isWelcome()) throw Error(ErrorKind::internal, "it did not welcome us");
+        if (!packet.as<Handshake>().isWelcome())
+          throw Error(ErrorKind::internal, "it did not welcome us");
         control_.add(peer, dialled_neighbours_.extract(peer).mapped());
         finish_join();
       },
       [this, peer](const Error& cause) {
         dialled_neighbours_.erase(peer);
         control_.fail({ErrorKind::peer_lost,
-                       fmt::format("on group \"{}\", rank {} cannot reach rank {}: {}", group_->name(),
-                                   group_->rank(), peer, cause.what())});
+                       fmt::format("on group \"{}\", rank {} cannot reach rank {}: {}",
+                                   group_->name(), group_->rank(), peer, cause.what())});
       });
 }
 
@@ -89,7 +93,8 @@ void Endpoint::finish_join() {
 }
 
 void Endpoint::open_link(Lane lane, int peer) {
-  if (!links_ || static_cast<std::size_t>(lane) >= lane_count || peer < 0 || peer >= group_->size()) {
+  if (!links_ || static_cast<std::size_t>(lane) >= lane_count || peer < 0 ||
+      peer >= group_->size()) {
     throw Error(ErrorKind::internal, fmt::format("there can be no such link to rank {}", peer));
   }
   links_->open(lane, peer);

@@ -18,7 +18,8 @@ constexpr int most_open_calls = 2;
 }  // namespace
 
 LinkOpener::LinkOpener(Switchboard& switchboard, Device& device, Group& group,
-                       const std::vector<Contact>& contacts, const Budget& budget, Handlers handlers)
+                       const std::vector<Contact>& contacts, const Budget& budget,
+                       Handlers handlers)
     : switchboard_(switchboard),
       device_(device),
       group_(group),
@@ -54,10 +55,11 @@ void LinkOpener::dial_more() {
 void LinkOpener::dial(Key key) {
   const Contact& contact = contacts_[key.second];
   const LinkKind kind = switchboard_.kind_for(contact);
-  Attempt& attempt = attempts_[key] = {.connection = switchboard_.dial(contact),
-                                       .kind = kind,
-                                       .end = switchboard_.driver(kind).begin(budget_.shape(key.first)),
-                                       .ours = true};
+  Attempt& attempt =
+      attempts_[key] = {.connection = switchboard_.dial(contact),
+                        .kind = kind,
+                        .end = switchboard_.driver(kind).begin(budget_.shape(key.first)),
+                        .ours = true};
   const LinkEnd::Offer offer = attempt.end->offer();
   attempt.connection->send<Handshake>(
       [&](Handshake::Builder packet) {
@@ -81,14 +83,16 @@ void LinkOpener::answer(Caller caller) {
     return;
   }
   try {
-    Attempt& attempt = attempts_[key] = {.connection = caller.connection,
-                                         .kind = caller.kind,
-                                         .end = switchboard_.driver(caller.kind).begin(budget_.shape(caller.lane)),
-                                         .ours = false};
+    Attempt& attempt =
+        attempts_[key] = {.connection = caller.connection,
+                          .kind = caller.kind,
+                          .end = switchboard_.driver(caller.kind).begin(budget_.shape(caller.lane)),
+                          .ours = false};
     const LinkEnd::Offer offer = attempt.end->offer();
     attempt.end->take(caller.offer, std::move(caller.descriptors));
     attempt.connection->send<Handshake>(
-        [&](Handshake::Builder packet) { packet.setWelcome(data_of(offer.bytes)); }, offer.descriptors);
+        [&](Handshake::Builder packet) { packet.setWelcome(data_of(offer.bytes)); },
+        offer.descriptors);
     listen(key);
   } catch (...) {
     give_up(key, current_error());
@@ -132,8 +136,9 @@ void LinkOpener::give_up(Key key, const Error& cause) {
     // Whether it died or left in good order is for the control channel to say.
     group_.mark_left(key.second);
   } else {
-    handlers_.on_error({cause.kind(), fmt::format("on group \"{}\", rank {} cannot open a link to rank {}: {}",
-                                                  group_.name(), group_.rank(), key.second, cause.what())});
+    handlers_.on_error(
+        {cause.kind(), fmt::format("on group \"{}\", rank {} cannot open a link to rank {}: {}",
+                                   group_.name(), group_.rank(), key.second, cause.what())});
   }
 }
 

@@ -29,8 +29,8 @@ class LinkOpener {
     Connection::EndHandler on_error;
   };
 
-  LinkOpener(Switchboard& switchboard, Device& device, Group& group, const std::vector<Contact>& contacts,
-             const Budget& budget, Handlers handlers);
+  LinkOpener(Switchboard& switchboard, Device& device, Group& group,
+             const std::vector<Contact>& contacts, const Budget& budget, Handlers handlers);
 
   /// Does nothing if the link is open or on its way.
   void open(Lane lane, int peer);

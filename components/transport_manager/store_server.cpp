@@ -11,7 +11,8 @@ namespace plait {
 
 using schema::StorePacket;
 
-StoreServer::StoreServer(Context& context, const std::string& address, std::function<void()> on_idle)
+StoreServer::StoreServer(Context& context, const std::string& address,
+                         std::function<void()> on_idle)
     : context_(context),
       on_idle_(std::move(on_idle)),
       acceptor_(Acceptor::open(
@@ -20,10 +21,14 @@ StoreServer::StoreServer(Context& context, const std::string& address, std::func
       address_(acceptor_->address()) {}
 
 void StoreServer::admit(std::unique_ptr<Socket> socket) {
-  const auto connection = std::make_shared<Connection>(context_, std::move(socket), most_store_value_bytes);
+  const auto connection =
+      std::make_shared<Connection>(context_, std::move(socket), most_store_value_bytes);
   Client& client = clients_.emplace(connection.get(), Client{connection}).first->second;
-  connection->listen([this, &client](const Packet& packet, auto& /*descriptors*/) { serve(client, packet.as<StorePacket>()); },
-                     [this, key = connection.get()](const Error& /*cause*/) { drop(key); });
+  connection->listen(
+      [this, &client](const Packet& packet, auto& /*descriptors*/) {
+        serve(client, packet.as<StorePacket>());
+      },
+      [this, key = connection.get()](const Error& /*cause*/) { drop(key); });
 }
 
 void StoreServer::serve(Client& client, StorePacket::Reader packet) {
@@ -72,6 +77,7 @@ void StoreServer::greet(Client& client, int rank, int size) {
     fail({ErrorKind::mismatch, fmt::format("two processes or threads claim to be rank {}", rank)});
   }
   if (std::cmp_equal(ranks_.size(), size_)) acceptor_.reset();
+  if (!failure_) client.connection->send<StorePacket>([](auto reply) { reply.setWelcome(); });
 }
 
 void StoreServer::answer_if_set(Client& client) {
@@ -87,7 +93,8 @@ void StoreServer::drop(const Connection* connection) {
   if (!client.said_goodbye) {
     fail({ErrorKind::peer_lost, fmt::format("rank {} was lost during start-up", client.rank)});
   }
-  if (!acceptor_ && std::ranges::none_of(clients_, [](const auto& entry) { return entry.second.rank >= 0; })) {
+  if (!acceptor_ &&
+      std::ranges::none_of(clients_, [](const auto& entry) { return entry.second.rank >= 0; })) {
     std::exchange(on_idle_, nullptr)();
   }
 }
@@ -105,7 +112,8 @@ void StoreServer::fail(const Error& cause) {
 
 void StoreServer::tell_failure(Client& client) {
   if (!failure_) return;
-  client.connection->send<StorePacket>([&](auto packet) { encode(*failure_, packet.initFailure()); });
+  client.connection->send<StorePacket>(
+      [&](auto packet) { encode(*failure_, packet.initFailure()); });
 }
 
 }  // namespace plait

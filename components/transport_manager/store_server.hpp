@@ -15,7 +15,8 @@ namespace plait {
 /// The built-in store, for the start-up of one communicator.
 ///
 /// It stops listening once all ranks have come. So a rank that hurries on to create the next
-/// communicator at the same address finds nobody there and tries again, instead of finding this one.
+/// communicator at the same address finds nobody there and tries again, instead of finding this
+/// one.
 class StoreServer {
  public:
   /// `on_idle` may destroy the server.

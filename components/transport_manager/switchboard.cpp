@@ -29,18 +29,20 @@ Contact Switchboard::plug_in(Extension extension) {
 }
 
 std::shared_ptr<Connection> Switchboard::dial(const Contact& contact) {
-  return std::make_shared<Connection>(context_, context_.services().network.connect(contact.local_address),
-                                      most_packet_bytes);
+  return std::make_shared<Connection>(
+      context_, context_.services().network.connect(contact.local_address), most_packet_bytes);
 }
 
 LinkKind Switchboard::kind_for(const Contact& contact) const {
-  return contact.local_address == acceptor_->address() ? LinkKind::same_process : LinkKind::shared_memory;
+  return contact.local_address == acceptor_->address() ? LinkKind::same_process
+                                                       : LinkKind::shared_memory;
 }
 
 LinkDriver& Switchboard::driver(LinkKind kind) { return *drivers_.at(kind); }
 
 void Switchboard::admit(std::unique_ptr<Socket> socket) {
-  const auto connection = std::make_shared<Connection>(context_, std::move(socket), most_packet_bytes);
+  const auto connection =
+      std::make_shared<Connection>(context_, std::move(socket), most_packet_bytes);
   const Connection* key = connection.get();
   strangers_.emplace(key, connection);
   connection->listen(

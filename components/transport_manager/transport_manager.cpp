@@ -21,7 +21,9 @@ class TransportManager final : public Actor {
       host_store(request.getAddress(), responder);
     });
     context.answer<schema::CloseStore>([this](auto request, const Responder& responder) {
-      std::erase_if(stores_, [&](const auto& store) { return store.second->address() == request.getAddress().cStr(); });
+      std::erase_if(stores_, [&](const auto& store) {
+        return store.second->address() == request.getAddress().cStr();
+      });
       responder.done();
     });
     context.answer<schema::OpenEndpoint>([this](auto request, const Responder& responder) {
@@ -32,7 +34,8 @@ class TransportManager final : public Actor {
     });
     context.answer<schema::OpenLinks>([this](auto request, const Responder& responder) {
       Endpoint& from = endpoint(request.getGroup());
-      for (const int peer : request.getPeers()) from.open_link(static_cast<Lane>(request.getLane()), peer);
+      for (const int peer : request.getPeers())
+        from.open_link(static_cast<Lane>(request.getLane()), peer);
       responder.done();
     });
     context.answer<schema::ReportStall>([this](auto request, const Responder& responder) {
@@ -53,13 +56,16 @@ class TransportManager final : public Actor {
  private:
   void host_store(const std::string& address, const Responder& responder) {
     const std::uint64_t id = ++latest_store_;
-    auto store = std::make_unique<StoreServer>(context_, address, [this, id] { stores_.erase(id); });
-    responder.reply<schema::HostStore::Reply>([&](auto reply) { reply.setAddress(store->address()); });
+    auto store =
+        std::make_unique<StoreServer>(context_, address, [this, id] { stores_.erase(id); });
+    responder.reply<schema::HostStore::Reply>(
+        [&](auto reply) { reply.setAddress(store->address()); });
     stores_.emplace(id, std::move(store));
   }
 
   void open_endpoint(Handle group, const Responder& responder) {
-    const Contact& contact = endpoints_.try_emplace(group, context_, switchboard_, group).first->second.contact();
+    const Contact& contact =
+        endpoints_.try_emplace(group, context_, switchboard_, group).first->second.contact();
     responder.reply<schema::OpenEndpoint::Reply>([&](auto reply) {
       reply.getContact().setLocalAddress(contact.local_address);
       reply.getContact().setKey(data_of(contact.key));

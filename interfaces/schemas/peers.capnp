@@ -20,7 +20,7 @@ struct Card {
 
 struct Roster {
   union {
-    cards @0 :List(Card);
+    cards @0 :List(Data);  # Each a Card.
     failure @1 :Failure;
   }
 }
@@ -43,6 +43,7 @@ struct StorePacket {
     absent @7 :Void;
     failure @8 :Failure;  # Ends the start-up. The server passes a client's on to all.
     goodbye @9 :Void;
+    welcome @10 :Void;  # The answer to `hello`.
   }
 }
 

@@ -1,8 +1,8 @@
 // Mesh: every member talks to every other at once.
 //
-// Contributions travel unreduced, so each sum is made in one pass and in rank order. All-reduce comes
-// in two forms. *Two-shot* is a reduce-scatter and an all-gather, and moves the least. *One-shot*
-// gives everyone all the data and has each reduce it: more bytes, but a single step.
+// Contributions travel unreduced, so each sum is made in one pass and in rank order. All-reduce
+// comes in two forms. *Two-shot* is a reduce-scatter and an all-gather, and moves the least.
+// *One-shot* gives everyone all the data and has each reduce it: more bytes, but a single step.
 
 #include "components/collective_planner/algorithms/algorithms.hpp"
 

@@ -1,7 +1,7 @@
 // Ring: in each of p - 1 steps, a member takes a block from its left and passes one to its right.
 //
-// In a reduce-scatter, a block sets out from the right of its owner, and each member on the way adds
-// its own part, the owner last. In an all-gather, it sets out from its owner.
+// In a reduce-scatter, a block sets out from the right of its owner, and each member on the way
+// adds its own part, the owner last. In an all-gather, it sets out from its owner.
 
 #include "components/collective_planner/algorithms/algorithms.hpp"
 

@@ -1,4 +1,5 @@
-// A ring is a head and then `frames` slots. Frame n, counted from 1, goes into slot (n - 1) mod frames.
+// A ring is a head and then `frames` slots. Frame n, counted from 1, goes into slot (n - 1) mod
+// frames.
 //
 // A slot's first cache line holds its header, whose sequence number is written last and is what the
 // reader polls. A small payload rides in that same line, so a small frame costs one cache miss. The
@@ -40,7 +41,9 @@ struct alignas(line_bytes) Header {
 };
 static_assert(sizeof(Header) == line_bytes);
 
-constexpr std::size_t slot_bytes(const LinkShape& shape) { return sizeof(Header) + shape.frame_bytes; }
+constexpr std::size_t slot_bytes(const LinkShape& shape) {
+  return sizeof(Header) + shape.frame_bytes;
+}
 
 constexpr std::size_t payload_offset(std::size_t bytes) {
   return bytes <= sizeof(Header::small_payload) ? offsetof(Header, small_payload) : sizeof(Header);
@@ -48,7 +51,8 @@ constexpr std::size_t payload_offset(std::size_t bytes) {
 
 class RingLink final : public Link {
  public:
-  RingLink(const LinkShape& shape, std::shared_ptr<std::byte> own_ring, RingPeer peer, const Device& device)
+  RingLink(const LinkShape& shape, std::shared_ptr<std::byte> own_ring, RingPeer peer,
+           const Device& device)
       : shape_(shape), own_ring_(std::move(own_ring)), peer_(std::move(peer)), device_(device) {}
   ~RingLink() override { close(); }
 
@@ -57,9 +61,12 @@ class RingLink final : public Link {
     return out_ + payload_offset(bytes);
   }
 
-  void commit(const Signature& signature, std::size_t bytes) override { publish(signature, bytes, false); }
+  void commit(const Signature& signature, std::size_t bytes) override {
+    publish(signature, bytes, false);
+  }
 
-  [[nodiscard]] bool sends_in_place(const std::byte* data, std::size_t bytes, bool may_lend) const override {
+  [[nodiscard]] bool sends_in_place(const std::byte* data, std::size_t bytes,
+                                    bool may_lend) const override {
     return may_lend && device_.shared_offset(data, bytes) >= 0;
   }
 
@@ -77,7 +84,8 @@ class RingLink final : public Link {
 
   bool peek(Frame& frame) override {
     const auto& header = *reinterpret_cast<const Header*>(in_);
-    if (header.sequence.load(std::memory_order_acquire) != static_cast<std::uint32_t>(consumed_ + 1)) {
+    if (header.sequence.load(std::memory_order_acquire) !=
+        static_cast<std::uint32_t>(consumed_ + 1)) {
       return false;
     }
     note_peer_consumed(header.consumed);
@@ -124,7 +132,9 @@ class RingLink final : public Link {
 
  private:
   Head& own_head() { return *reinterpret_cast<Head*>(own_ring_.get()); }
-  [[nodiscard]] const Head& peer_head() const { return *reinterpret_cast<const Head*>(peer_.ring.get()); }
+  [[nodiscard]] const Head& peer_head() const {
+    return *reinterpret_cast<const Head*>(peer_.ring.get());
+  }
 
   [[nodiscard]] std::size_t slot_offset(std::uint64_t frames_before) const {
     return sizeof(Head) + ((frames_before & (shape_.frames - 1)) * slot_bytes(shape_));
@@ -132,7 +142,9 @@ class RingLink final : public Link {
 
   [[nodiscard]] bool is_full() const { return sent_ - peer_consumed_ >= shape_.frames; }
 
-  void read_peer_consumed() { note_peer_consumed(peer_head().consumed.load(std::memory_order_acquire)); }
+  void read_peer_consumed() {
+    note_peer_consumed(peer_head().consumed.load(std::memory_order_acquire));
+  }
 
   /// Counters in the ring have 32 bits, and the one in a header may be out of date.
   void note_peer_consumed(std::uint32_t consumed) {
@@ -169,7 +181,8 @@ class RingLink final : public Link {
     if (offset > heap_bytes_ || bytes > heap_bytes_ - offset) {
       const std::size_t most = size_of_memory_file(peer_.heap_file);
       if (offset > most || bytes > most - offset) refuse("a loan outside its heap");
-      const std::size_t wanted = std::min(most, std::bit_ceil(std::max(offset + bytes, std::size_t{64} << 20U)));
+      const std::size_t wanted =
+          std::min(most, std::bit_ceil(std::max(offset + bytes, std::size_t{64} << 20U)));
       heap_ = map_file(peer_.heap_file, wanted, Access::read);
       heap_bytes_ = wanted;
     }
@@ -200,7 +213,9 @@ class RingLink final : public Link {
 
 }  // namespace
 
-std::size_t ring_bytes(const LinkShape& shape) { return sizeof(Head) + (shape.frames * slot_bytes(shape)); }
+std::size_t ring_bytes(const LinkShape& shape) {
+  return sizeof(Head) + (shape.frames * slot_bytes(shape));
+}
 
 std::unique_ptr<Link> make_ring_link(const LinkShape& shape, std::shared_ptr<std::byte> own_ring,
                                      RingPeer peer, const Device& device) {

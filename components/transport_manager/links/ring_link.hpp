@@ -20,7 +20,8 @@ struct RingPeer {
 /// The bytes of one end's ring, which must start out zeroed.
 std::size_t ring_bytes(const LinkShape& shape);
 
-/// A link through memory that both ends see. Each end writes only its own ring, and reads the peer's.
+/// A link through memory that both ends see. Each end writes only its own ring, and reads the
+/// peer's.
 std::unique_ptr<Link> make_ring_link(const LinkShape& shape, std::shared_ptr<std::byte> own_ring,
                                      RingPeer peer, const Device& device);
 

@@ -1,4 +1,5 @@
-// Rings in memory files. An offer is three descriptors: the ring, and the runtime's doorbell and heap.
+// Rings in memory files. An offer is three descriptors: the ring, and the runtime's doorbell and
+// heap.
 
 #include <sys/stat.h>
 
@@ -47,7 +48,8 @@ class SharedMemoryEnd final : public LinkEnd {
   }
 
   void take(std::string_view /*offer*/, std::vector<Descriptor> descriptors) override {
-    if (descriptors.size() != 3 || size_of_memory_file(descriptors[0].get()) != ring_bytes(shape_)) {
+    if (descriptors.size() != 3 ||
+        size_of_memory_file(descriptors[0].get()) != ring_bytes(shape_)) {
       throw Error(ErrorKind::internal, "a peer offered shared memory of another shape");
     }
     const auto files = runtimes_.share({std::move(descriptors[1]), std::move(descriptors[2])});

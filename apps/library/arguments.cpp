@@ -1,0 +1,58 @@
+#include "apps/library/arguments.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace plait {
+
+void Arguments::refuse(fmt::string_view format, fmt::format_args values) const {
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format("{} on group \"{}\", rank {}: {}", call_, state_.settings().name,
+                          state_.rank(), fmt::vformat(format, values)));
+}
+
+CheckedBlocks Arguments::blocks(ConstBuffer buffer, const Blocks& blocks, std::string_view role,
+                                std::span<std::size_t> offsets) const {
+  const std::size_t ranks = offsets.size();
+  require(blocks.counts.size() == ranks, "the {} has {} counts for {} ranks", role,
+          blocks.counts.size(), ranks);
+  require(blocks.offsets.empty() || blocks.offsets.size() == ranks,
+          "the {} has {} offsets for {} ranks", role, blocks.offsets.size(), ranks);
+  std::size_t total = 0;
+  std::size_t first = buffer.count;
+  std::size_t last = 0;
+  for (std::size_t rank = 0; rank < ranks; ++rank) {
+    const std::size_t count = blocks.counts[rank];
+    const std::size_t offset = offsets[rank] =
+        blocks.offsets.empty() ? total : blocks.offsets[rank];
+    if (count == 0) continue;
+    require(offset <= buffer.count && count <= buffer.count - offset,
+            "block {} of the {} has {} elements from element {}, but the {} has only {}", rank,
+            role, count, offset, role, buffer.count);
+    total += count;
+    first = std::min(first, offset);
+    last = std::max(last, offset + count);
+  }
+  return {.layout = {.base = base_of(buffer),
+                     .counts = blocks.counts.data(),
+                     .offsets = offsets.data()},
+          .total_count = total,
+          .hull = Region(buffer, first, total == 0 ? 0 : last - first)};
+}
+
+void Arguments::apart(const Layout& layout, std::string_view role,
+                      std::span<std::size_t> room) const {
+  std::size_t filled = 0;
+  for (std::size_t rank = 0; rank < room.size(); ++rank) {
+    if (layout.counts[rank] != 0) room[filled++] = rank;
+  }
+  const std::span order = room.first(filled);
+  std::ranges::sort(order, {}, [&](std::size_t rank) { return layout.offsets[rank]; });
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    require(layout.offsets[order[i - 1]] + layout.counts[order[i - 1]] <= layout.offsets[order[i]],
+            "blocks {} and {} of the {} overlap", order[i - 1], order[i], role);
+  }
+}
+
+}  // namespace plait

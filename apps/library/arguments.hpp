@@ -1,0 +1,122 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "apps/library/communicator_state.hpp"
+
+namespace plait {
+
+/// Bytes of the user's memory.
+struct Region {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  Region(ConstBuffer buffer, std::size_t offset, std::size_t count)
+      : begin(reinterpret_cast<std::uintptr_t>(buffer.data) + (offset * size_of(buffer.type))),
+        end(begin + (count * size_of(buffer.type))) {}
+  explicit Region(ConstBuffer buffer) : Region(buffer, 0, buffer.count) {}
+
+  [[nodiscard]] bool overlaps(Region other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
+};
+
+/// The blocks of a `_v` call, checked against their buffer.
+struct CheckedBlocks {
+  Layout layout;
+  std::size_t total_count;
+  Region hull;
+};
+
+/// Checks the arguments of one call. Each check throws an `invalid_argument` error.
+class Arguments {
+ public:
+  Arguments(const detail::CommunicatorState& state, std::string_view call)
+      : state_(state), call_(call) {}
+
+  template <class... Values>
+  void require(bool holds, fmt::format_string<Values...> format, Values... values) const {
+    if (!holds) [[unlikely]] {
+      refuse(format, fmt::make_format_args(values...));
+    }
+  }
+
+  void buffer(ConstBuffer buffer, std::string_view role) const {
+    // No machine has more, and it keeps every product below from overflowing.
+    constexpr std::size_t most_count = std::size_t{1} << 56U;
+    require(buffer.type <= DataType::fp64, "the {} has no valid type", role);
+    require(buffer.count <= most_count, "the {} has {} elements, which no memory holds", role,
+            buffer.count);
+    require(buffer.data != nullptr || buffer.count == 0, "the {} is null, but has {} elements",
+            role, buffer.count);
+  }
+
+  void buffers(ConstBuffer input, ConstBuffer output) const {
+    buffer(input, "input");
+    buffer(output, "output");
+    if (input.type != output.type) [[unlikely]] {
+      require(false, "the input is {}, but the output {}", name_of(input.type),
+              name_of(output.type));
+    }
+  }
+
+  /// `whole` has `blocks` blocks like `block`.
+  void blocks(ConstBuffer whole, std::string_view whole_role, int blocks, ConstBuffer block,
+              std::string_view block_role) const {
+    std::size_t count = 0;
+    const bool overflows = __builtin_mul_overflow(block.count, blocks, &count);
+    require(!overflows && whole.count == count,
+            "the {} has {} elements, so the {} needs {} x {}, but has {}", block_role, block.count,
+            whole_role, blocks, block.count, whole.count);
+  }
+
+  void same_count(ConstBuffer input, ConstBuffer output) const {
+    require(input.count == output.count, "the input has {} elements, but the output {}",
+            input.count, output.count);
+  }
+
+  void op(Op op, DataType type) const {
+    require(op <= Op::bit_xor, "the operation is not valid");
+    if (is_bitwise(op) && is_float(type)) [[unlikely]] {
+      require(false, "\"{}\" takes integers, not {}; floats have sum, prod, min, max and avg",
+              name_of(op), name_of(type));
+    }
+  }
+
+  void rank(int rank, std::string_view role) const {
+    require(rank >= 0 && rank < state_.size(), "the {} is {}, but the ranks are 0 to {}", role,
+            rank, state_.size() - 1);
+  }
+
+  /// Whether the call is in place. If `aligned` does not say so, the two must be apart.
+  [[nodiscard]] bool in_place(bool aligned, Region input, Region output,
+                              std::string_view rule) const {
+    require(aligned || !input.overlaps(output),
+            "the input and output overlap in part; in place, {}", rule);
+    return aligned;
+  }
+
+  /// `offsets` is room for the offsets of packed blocks.
+  CheckedBlocks blocks(ConstBuffer buffer, const Blocks& blocks, std::string_view role,
+                       std::span<std::size_t> offsets) const;
+  /// `room` is as long as the layout's arrays.
+  void apart(const Layout& layout, std::string_view role, std::span<std::size_t> room) const;
+
+ private:
+  [[noreturn, gnu::cold]] void refuse(fmt::string_view format, fmt::format_args values) const;
+
+  const detail::CommunicatorState& state_;
+  std::string_view call_;
+};
+
+/// A layout holds no promise that it is not written; a plan never writes its input.
+inline std::byte* base_of(ConstBuffer buffer) {
+  return static_cast<std::byte*>(const_cast<void*>(buffer.data));
+}
+
+}  // namespace plait

@@ -1,0 +1,241 @@
+// Each collective checks its arguments and says where its blocks lie; the rest is the same for all.
+
+#include <algorithm>
+
+#include "apps/library/arguments.hpp"
+#include "plait/communicator.hpp"
+
+namespace plait {
+namespace {
+
+using detail::Access;
+using detail::CommunicatorState;
+
+/// A buffer that is one block: the whole data, or the rank's own block.
+Layout single(ConstBuffer buffer) { return {.base = base_of(buffer), .count = buffer.count}; }
+Layout packed(ConstBuffer buffer, std::size_t count) {
+  return {.base = base_of(buffer), .count = count, .stride = count};
+}
+
+std::size_t bytes_of(ConstBuffer buffer) { return buffer.count * size_of(buffer.type); }
+
+bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
+  return block.count != 0 && Region(block).begin == Region(whole, offset, 0).begin;
+}
+
+/// Ranks that differ in any count may plan differently, even where the counts between them agree.
+std::uint32_t digest(std::span<const std::size_t> counts) {
+  std::uint64_t hash = 0;
+  for (const std::size_t count : counts)
+    hash = (hash + count + (hash >> 29U)) * 0x9e3779b97f4a7c15U;
+  return (hash >> 32U) % Signature::detail_limit;
+}
+
+[[gnu::always_inline]] inline Event submit(CommunicatorState& state, const CallKind& kind,
+                                           const Layout& input, const Layout& output,
+                                           std::size_t count, const CallOptions& how,
+                                           std::uint32_t digest_of_counts = 0) {
+  Call call{input,
+            output,
+            {.count = count,
+             .form = Signature::form_of(kind.collective, kind.type, kind.op,
+                                        kind.root + digest_of_counts)}};
+  return state.submit(kind, call, how);
+}
+
+bool check_alike(const Arguments& check, ConstBuffer input, ConstBuffer output) {
+  check.buffers(input, output);
+  check.same_count(input, output);
+  return check.in_place(input.data == output.data, Region(input), Region(output),
+                        "they are the same buffer");
+}
+
+/// For a gathering call: the input is one block of the output.
+bool check_gathering(const Arguments& check, const CommunicatorState& state, ConstBuffer input,
+                     ConstBuffer output) {
+  check.buffers(input, output);
+  check.blocks(output, "output", state.size(), input, "input");
+  return check.in_place(is_at(input, output, state.rank() * input.count), Region(input),
+                        Region(output), "the input is the rank's own block of the output");
+}
+
+bool check_scattering(const Arguments& check, const CommunicatorState& state, ConstBuffer input,
+                      ConstBuffer output) {
+  check.buffers(input, output);
+  check.blocks(input, "input", state.size(), output, "output");
+  return check.in_place(is_at(output, input, state.rank() * output.count), Region(input),
+                        Region(output), "the output is the rank's own block of the input");
+}
+
+/// For a `_v` call of which `block` is the rank's own block of `whole`. Returns whether it is in
+/// place.
+bool check_own_block(const Arguments& check, int rank, ConstBuffer block, std::string_view role,
+                     ConstBuffer whole, const CheckedBlocks& blocks) {
+  check.require(block.count == blocks.layout.counts[rank],
+                "the {} has {} elements, but the counts give this rank {}", role, block.count,
+                blocks.layout.counts[rank]);
+  return check.in_place(is_at(block, whole, blocks.layout.offsets[rank]), Region(block),
+                        blocks.hull, "one is the rank's own block of the other");
+}
+
+Event exchange(CommunicatorState& state, Collective collective, ConstBuffer input,
+               const Blocks& input_blocks, Buffer output, const Blocks& output_blocks,
+               const CallOptions& how) {
+  const Arguments check(state, collective_names[static_cast<std::size_t>(collective)]);
+  check.buffers(input, output);
+  const CheckedBlocks from = check.blocks(input, input_blocks, "input", state.block_arrays[0]);
+  const CheckedBlocks to = check.blocks(output, output_blocks, "output", state.block_arrays[1]);
+  check.apart(to.layout, "output", state.block_arrays[2]);
+  const std::size_t kept = from.layout.counts[state.rank()];
+  check.require(kept == to.layout.counts[state.rank()],
+                "the rank sends itself {} elements, but expects {}", kept,
+                to.layout.counts[state.rank()]);
+  const bool same = input.data == output.data &&
+                    std::ranges::equal(input_blocks.counts, output_blocks.counts) &&
+                    state.block_arrays[0] == state.block_arrays[1];
+  const bool in_place =
+      check.in_place(same, from.hull, to.hull, "they are the same buffer with the same blocks");
+  return submit(state, {.collective = collective, .type = input.type, .in_place = in_place},
+                from.layout, to.layout, 0, how);
+}
+
+}  // namespace
+
+Event Communicator::all_reduce(ConstBuffer input, Buffer output, Op op, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "all_reduce");
+  const bool in_place = check_alike(check, input, output);
+  check.op(op, input.type);
+  return submit(state, {Collective::all_reduce, input.type, op, 0, in_place, bytes_of(input)},
+                single(input), single(output), input.count, how);
+}
+
+Event Communicator::reduce(ConstBuffer input, Buffer output, Op op, int root,
+                           const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "reduce");
+  check.rank(root, "root");
+  check.buffer(input, "input");
+  check.op(op, input.type);
+  const bool in_place = state.rank() == root && check_alike(check, input, output);
+  return submit(state, {Collective::reduce, input.type, op, root, in_place, bytes_of(input)},
+                single(input), single(output), input.count, how);
+}
+
+Event Communicator::broadcast(Buffer buffer, int root, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "broadcast");
+  check.rank(root, "root");
+  check.buffer(buffer, "buffer");
+  return submit(state, {Collective::broadcast, buffer.type, Op::sum, root, true, bytes_of(buffer)},
+                single(buffer), single(buffer), buffer.count, how);
+}
+
+Event Communicator::reduce_scatter(ConstBuffer input, Buffer output, Op op,
+                                   const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "reduce_scatter");
+  const bool in_place = check_scattering(check, state, input, output);
+  check.op(op, input.type);
+  return submit(state, {Collective::reduce_scatter, input.type, op, 0, in_place, bytes_of(input)},
+                packed(input, output.count), single(output), output.count, how);
+}
+
+Event Communicator::reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Buffer output, Op op,
+                                     const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "reduce_scatter_v");
+  check.buffers(input, output);
+  check.op(op, input.type);
+  const CheckedBlocks from = check.blocks(input, blocks, "input", state.block_arrays[0]);
+  const bool in_place = check_own_block(check, state.rank(), output, "output", input, from);
+  if (in_place) check.apart(from.layout, "input", state.block_arrays[1]);
+  return submit(state,
+                {Collective::reduce_scatter_v, input.type, op, 0, in_place,
+                 from.total_count * size_of(input.type)},
+                from.layout, single(output), from.total_count, how, digest(blocks.counts));
+}
+
+Event Communicator::all_gather(ConstBuffer input, Buffer output, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const bool in_place = check_gathering(Arguments(state, "all_gather"), state, input, output);
+  return submit(state, {Collective::all_gather, input.type, Op::sum, 0, in_place, bytes_of(output)},
+                single(input), packed(output, input.count), input.count, how);
+}
+
+Event Communicator::all_gather_v(ConstBuffer input, Buffer output, const Blocks& blocks,
+                                 const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "all_gather_v");
+  check.buffers(input, output);
+  const CheckedBlocks to = check.blocks(output, blocks, "output", state.block_arrays[0]);
+  check.apart(to.layout, "output", state.block_arrays[1]);
+  const bool in_place = check_own_block(check, state.rank(), input, "input", output, to);
+  return submit(state,
+                {Collective::all_gather_v, input.type, Op::sum, 0, in_place,
+                 to.total_count * size_of(input.type)},
+                single(input), to.layout, to.total_count, how, digest(blocks.counts));
+}
+
+Event Communicator::gather(ConstBuffer input, Buffer output, int root, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "gather");
+  check.rank(root, "root");
+  check.buffer(input, "input");
+  const bool in_place = state.rank() == root && check_gathering(check, state, input, output);
+  return submit(
+      state,
+      {Collective::gather, input.type, Op::sum, root, in_place, bytes_of(input) * state.size()},
+      single(input), packed(output, input.count), input.count, how);
+}
+
+Event Communicator::scatter(ConstBuffer input, Buffer output, int root, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "scatter");
+  check.rank(root, "root");
+  check.buffer(output, "output");
+  const bool in_place = state.rank() == root && check_scattering(check, state, input, output);
+  return submit(
+      state,
+      {Collective::scatter, output.type, Op::sum, root, in_place, bytes_of(output) * state.size()},
+      packed(input, output.count), single(output), output.count, how);
+}
+
+Event Communicator::all_to_all(ConstBuffer input, Buffer output, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "all_to_all");
+  const bool in_place = check_alike(check, input, output);
+  const std::size_t count = input.count / state.size();
+  check.require(count * state.size() == input.count,
+                "{} elements do not divide among {} ranks; all_to_all_v takes uneven blocks",
+                input.count, state.size());
+  return submit(state, {Collective::all_to_all, input.type, Op::sum, 0, in_place, bytes_of(input)},
+                packed(input, count), packed(output, count), count, how);
+}
+
+Event Communicator::all_to_all_v(ConstBuffer input, const Blocks& input_blocks, Buffer output,
+                                 const Blocks& output_blocks, const CallOptions& how) {
+  return exchange(Access::state(*this), Collective::all_to_all_v, input, input_blocks, output,
+                  output_blocks, how);
+}
+
+Event Communicator::all_to_all_vc(ConstBuffer input, Buffer output,
+                                  std::span<const std::size_t> counts, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const auto ranks = static_cast<std::size_t>(state.size());
+  Arguments(state, "all_to_all_vc")
+      .require(counts.size() == ranks * ranks, "{} ranks need {} counts, but there are {}", ranks,
+               ranks * ranks, counts.size());
+  std::vector<std::size_t>& column = state.block_arrays[3];
+  for (std::size_t sender = 0; sender < ranks; ++sender)
+    column[sender] = counts[(sender * ranks) + state.rank()];
+  return exchange(state, Collective::all_to_all_vc, input,
+                  {counts.subspan(state.rank() * ranks, ranks)}, output, {column}, how);
+}
+
+Event Communicator::barrier(const CallOptions& how) {
+  return submit(Access::state(*this), {.collective = Collective::barrier, .type = DataType::uint8},
+                {}, {}, 0, how);
+}
+
+}  // namespace plait

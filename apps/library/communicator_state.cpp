@@ -1,0 +1,81 @@
+#include "apps/library/communicator_state.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/library/runtime_core.hpp"
+#include "apps/library/stream_state.hpp"
+#include "interfaces/actor_names.hpp"
+#include "interfaces/schemas/dispatcher.capnp.h"
+
+namespace plait::detail {
+
+void CommunicatorState::refuse_timeout() {
+  throw Error(ErrorKind::invalid_argument,
+              "a call's timeout must be positive; plait::forever has no end");
+}
+
+const ExecutableCache::Entry& CommunicatorState::prepare(const CallKind& kind, std::uint64_t key) {
+  if (member_->group->failed()) throw member_->group->cause();
+  try {
+    const Payload answer =
+        member_->core->ask<schema::Prepare>(actors::dispatcher, [&](auto request) {
+          request.setGroup(member_->group_handle);
+          auto call = request.initCall();
+          call.setCollective(static_cast<std::uint8_t>(kind.collective));
+          call.setType(static_cast<std::uint8_t>(kind.type));
+          call.setOp(static_cast<std::uint8_t>(kind.op));
+          call.setRoot(kind.root);
+          call.setInPlace(kind.in_place);
+          call.setBytes(kind.bytes);
+        });
+    const auto prepared = answer.as<schema::Prepare::Reply>();
+    return cache_.add(
+        {.kind = key,
+         .least_bytes = prepared.getLeastBytes(),
+         .most_bytes = prepared.getMostBytes(),
+         .executable = member_->core->handles().take<Executable>(prepared.getExecutable()),
+         .algorithm = prepared.getAlgorithm()});
+  } catch (...) {
+    const Error cause = current_error();
+    const Error error(cause.kind(),
+                      fmt::format("{} on group \"{}\": rank {} cannot prepare it: {}",
+                                  name_of(kind.collective), settings_.name, rank_, cause.what()));
+    // The other ranks would wait for a call that is not coming.
+    if (error.kind() != ErrorKind::invalid_argument) member_->fail(error);
+    throw copy_of(error);
+  }
+}
+
+Event CommunicatorState::enqueue(const std::shared_ptr<Executable>& executable, const Call& call,
+                                 Stream& stream, Milliseconds timeout) {
+  StreamState& queue = Access::state(stream);
+  queue.check_usable_by(member_->core.get());
+  return queue.push([&](Operation& operation) {
+    operation.run(member_, executable, call, timeout);
+    member_->group->calls().record(call.signature);
+    ++calls_;
+    operation.retain();
+    last_queued_ = Access::event(operation);
+  });
+}
+
+void CommunicatorState::wait_for_queued_calls() {
+  Operation* last = Access::operation(last_queued_);
+  if (last != nullptr && !member_->group->failed()) last->wait();
+}
+
+Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& how) {
+  const Milliseconds timeout = timeout_of(how);
+  if (how.stream != nullptr) {
+    StreamState& queue = Access::state(*how.stream);
+    queue.check_usable_by(member_->core.get());
+    return queue.push([&](Operation& operation) {
+      if (!batch.empty()) operation.run(member_, batch, timeout);
+    });
+  }
+  TransferRun run(*member_, batch, timeout);
+  if (!batch.empty()) drive(run, member_->scheduler, spins_);
+  return {};
+}
+
+}  // namespace plait::detail

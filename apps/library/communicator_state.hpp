@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "apps/library/access.hpp"
+#include "apps/library/executable_cache.hpp"
+#include "apps/library/runs.hpp"
+#include "apps/library/startup/settings.hpp"
+#include "platform/waiting.hpp"
+
+namespace plait {
+
+/// What, beside the `Call`, decides which executable serves it.
+struct CallKind {
+  Collective collective;
+  DataType type;
+  Op op = Op::sum;
+  int root = 0;
+  bool in_place = false;
+  /// Of all blocks together; 0 where the ranks do not all know it.
+  std::uint64_t bytes = 0;
+};
+
+/// One rank's side of a communicator. It is made in two steps: the constructor opens the rank's
+/// endpoint, and once the ranks have swapped their `card`s, `join` connects them.
+class detail::CommunicatorState {
+ public:
+  CommunicatorState(const Runtime& runtime, const Settings& settings, int rank, int size);
+  CommunicatorState(const CommunicatorState&) = delete;
+  CommunicatorState& operator=(const CommunicatorState&) = delete;
+  ~CommunicatorState();
+
+  [[nodiscard]] const std::string& card() const { return card_; }
+  /// `crowded`: the ranks are known to outnumber their cores, whatever their cards say.
+  void join(std::span<const std::string> cards, Milliseconds timeout, bool crowded = false);
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] bool is_crowded() const { return spins_ == 0; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const Runtime& runtime() const { return runtime_; }
+  [[nodiscard]] Member& member() const { return *member_; }
+  [[nodiscard]] std::string last_algorithm() const {
+    return cache_.latest() != nullptr ? cache_.latest()->algorithm : "";
+  }
+
+  /// Numbers the call, and runs or queues it.
+  Event submit(const CallKind& kind, Call& call, const CallOptions& how) {
+    const Milliseconds timeout = timeout_of(how);
+    const std::uint64_t key = Signature::form_of(kind.collective, kind.type, kind.op, kind.root) |
+                              (kind.in_place ? std::uint64_t{1} << 32U : 0);
+    const ExecutableCache::Entry* entry = cache_.find(key, kind.bytes);
+    if (entry == nullptr) entry = &prepare(kind, key);
+    call.signature.number = calls_ + 1;
+    if (how.stream != nullptr) return enqueue(entry->executable, call, *how.stream, timeout);
+    Executable& executable = *entry->executable;
+    member_->group->calls().record(call.signature);
+    if (member_->turn.load() != ++calls_) wait_for_queued_calls();
+    CollectiveRun run(*member_, executable, call, timeout);
+    drive(run, member_->scheduler, spins_);
+    member_->turn.store(call.signature.number + 1, std::memory_order_release);
+    return {};
+  }
+
+  Event submit(std::span<Transfer> batch, const CallOptions& how);
+
+  /// Room for the counts and offsets that a `_v` call derives, `size()` of each.
+  std::array<std::vector<std::size_t>, 4> block_arrays;
+
+ private:
+  [[nodiscard]] Milliseconds timeout_of(const CallOptions& how) const {
+    if (!how.timeout) return settings_.timeout;
+    if (how.timeout->count() <= 0) refuse_timeout();
+    return *how.timeout;
+  }
+  [[noreturn]] static void refuse_timeout();
+
+  const ExecutableCache::Entry& prepare(const CallKind& kind, std::uint64_t key);
+  Event enqueue(const std::shared_ptr<Executable>& executable, const Call& call, Stream& stream,
+                Milliseconds timeout);
+  void wait_for_queued_calls();
+  void leave();
+
+  Runtime runtime_;
+  Settings settings_;
+  int rank_;
+  int size_;
+  int spins_ = 0;
+  std::uint32_t calls_ = 0;
+  std::shared_ptr<Member> member_;
+  ExecutableCache cache_;
+  Event last_queued_;
+  std::string card_;
+};
+
+}  // namespace plait

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "interfaces/executable.hpp"
+#include "interfaces/group.hpp"
+
+namespace plait {
+
+class RuntimeCore;
+
+/// What the calls of one communicator share. Calls that are still queued keep it alive.
+struct Member {
+  std::shared_ptr<RuntimeCore> core;
+  Scheduler& scheduler;
+  std::shared_ptr<Group> group;
+  std::uint64_t group_handle = 0;
+  std::shared_ptr<Messenger> messenger = {};
+
+  /// The number of the collective that may run now.
+  std::atomic<std::uint32_t> turn = 1;
+  std::atomic<bool> turn_wanted = false;
+  /// Calls on streams that have not ended, and the collectives among them that are using the links.
+  std::atomic<int> queued = 0;
+  std::atomic<int> running = 0;
+
+  /// Fails the group on every rank, unless it has failed already.
+  void fail(const Error& cause) noexcept;
+  void report_stall(const Signature& signature) const;
+};
+
+}  // namespace plait

@@ -1,0 +1,166 @@
+#include "apps/library/operation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "apps/library/access.hpp"
+#include "apps/library/runtime_core.hpp"
+
+namespace plait::detail {
+
+StreamCore::~StreamCore() {
+  while (const Operation* operation = free_operations.pop()) delete operation;
+}
+
+Operation& Operation::take(const std::shared_ptr<StreamCore>& stream) {
+  Operation* operation = stream->free_operations.pop();
+  if (operation == nullptr) operation = new Operation;
+  operation->stream_ = stream;
+  operation->references_.store(1, std::memory_order_relaxed);
+  operation->finished_.store(false, std::memory_order_relaxed);
+  operation->watched_.store(false, std::memory_order_relaxed);
+  operation->has_callbacks_.store(false, std::memory_order_relaxed);
+  return *operation;
+}
+
+void Operation::release() {
+  if (references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  error_.reset();
+  const std::shared_ptr<StreamCore> stream = std::move(stream_);
+  stream->free_operations.push(*this);
+}
+
+const RuntimeCore* Operation::runtime() const { return stream_->runtime.get(); }
+
+void Operation::await(Event event) { task_ = std::move(event); }
+
+void Operation::run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable,
+                    const Call& call, Milliseconds timeout) {
+  call_ = call;
+  const auto ranks = static_cast<std::size_t>(member->group->size());
+  std::size_t kept = 0;
+  for (const std::size_t** array :
+       {&call_.input.counts, &call_.input.offsets, &call_.output.counts, &call_.output.offsets}) {
+    if (*array == nullptr) continue;
+    block_arrays_.resize(4 * ranks);
+    std::copy_n(*array, ranks, &block_arrays_[kept]);
+    *array = &block_arrays_[kept];
+    kept += ranks;
+  }
+  member_ = std::move(member);
+  member_->queued.fetch_add(1);
+  executable_ = std::move(executable);
+  task_.emplace<CollectiveRun>(*member_, *executable_, call_, timeout);
+}
+
+void Operation::run(std::shared_ptr<Member> member, std::span<const Transfer> batch,
+                    Milliseconds timeout) {
+  batch_.assign(batch.begin(), batch.end());
+  member_ = std::move(member);
+  member_->queued.fetch_add(1);
+  task_.emplace<TransferRun>(*member_, batch_, timeout);
+}
+
+Progress Operation::step() {
+  auto* collective = std::get_if<CollectiveRun>(&task_);
+  auto* transfers = std::get_if<TransferRun>(&task_);
+  try {
+    if (stream_->destroyed.load()) {
+      throw Error(
+          ErrorKind::aborted,
+          member_
+              ? fmt::format("on group \"{}\", rank {} destroyed a stream that had calls pending",
+                            member_->group->name(), member_->group->rank())
+              : "a stream was destroyed with work pending");
+    }
+  } catch (...) {
+    if (collective != nullptr) collective->fail();
+    if (transfers != nullptr) transfers->fail();
+    throw;
+  }
+  if (collective != nullptr) {
+    if (!std::exchange(counted_as_running_, true)) member_->running.fetch_add(1);
+    return collective->step();
+  }
+  if (transfers != nullptr) return transfers->step();
+  if (const Event* event = std::get_if<Event>(&task_))
+    return event->poll() ? Progress::done : Progress::blocked;
+  return Progress::done;
+}
+
+TimePoint Operation::prepare_to_sleep(TimePoint now) {
+  if (auto* collective = std::get_if<CollectiveRun>(&task_))
+    return collective->prepare_to_sleep(now);
+  if (auto* transfers = std::get_if<TransferRun>(&task_)) return transfers->prepare_to_sleep(now);
+  Access::operation(std::get<Event>(task_))->watched_.store(true);
+  return never;
+}
+
+void Operation::abandon(const Error& cause) noexcept {
+  if (!member_) return;
+  member_->fail(
+      {ErrorKind::aborted,
+       fmt::format(
+           "on group \"{}\", rank {} dropped a call, since earlier work on its stream failed: {}",
+           member_->group->name(), member_->group->rank(), cause.what())});
+}
+
+void Operation::finish(const SharedError& error) noexcept {
+  bool ring = error != nullptr;
+  if (std::holds_alternative<CollectiveRun>(task_) && !error) {
+    member_->turn.store(call_.signature.number + 1);
+    ring = member_->turn_wanted.load() && member_->turn_wanted.exchange(false);
+  }
+  if (std::exchange(counted_as_running_, false)) member_->running.fetch_sub(1);
+  if (member_) {
+    member_->queued.fetch_sub(1);
+    ring = ring || member_->group->failed();  // Its destructor may be waiting.
+  }
+  task_ = std::monostate();
+  executable_.reset();
+  member_.reset();
+  error_ = error;
+  finished_.store(true);
+  if (ring || watched_.load()) stream_->runtime->threads().ring();
+}
+
+void Operation::retire() noexcept {
+  if (has_callbacks_.load()) run_callbacks();
+  release();
+}
+
+void Operation::wait() {
+  if (!is_finished()) stream_->queue->serve_until(finished_);
+}
+
+void Operation::throw_error() const {
+  if (error_) throw copy_of(*error_);
+}
+
+void Operation::on_completion(Callback callback) {
+  {
+    const std::scoped_lock lock(callbacks_mutex_);
+    callbacks_.push_back(std::move(callback));
+  }
+  has_callbacks_.store(true);
+  if (is_finished()) run_callbacks();
+}
+
+void Operation::run_callbacks() noexcept {
+  while (true) {
+    std::unique_lock lock(callbacks_mutex_);
+    if (callbacks_.empty()) return;
+    const Callback callback = std::move(callbacks_.front());
+    callbacks_.erase(callbacks_.begin());
+    lock.unlock();
+    try {
+      callback(error_ ? std::make_exception_ptr(copy_of(*error_)) : nullptr);
+    } catch (...) {
+      // The host's own, and there is nobody to give it to.
+    }
+  }
+}
+
+}  // namespace plait::detail

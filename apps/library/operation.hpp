@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <variant>
+#include <vector>
+
+#include "apps/library/runs.hpp"
+#include "interfaces/work_queue.hpp"
+#include "platform/intrusive_queue.hpp"
+
+namespace plait::detail {
+
+struct StreamCore;
+
+/// One entry of a stream, and what its events point to. A stream recycles its operations, so that a
+/// repeat call allocates nothing.
+class Operation final : public Work {
+ public:
+  using Callback = std::function<void(std::exception_ptr)>;
+
+  /// A marker, which does nothing, with one reference.
+  static Operation& take(const std::shared_ptr<StreamCore>& stream);
+
+  void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
+  void release();
+
+  // Before it is queued, one of these gives it something to do. They copy what they are shown.
+  void await(Event event);
+  void run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable, const Call& call,
+           Milliseconds timeout);
+  void run(std::shared_ptr<Member> member, std::span<const Transfer> batch, Milliseconds timeout);
+
+  [[nodiscard]] bool is_finished() const { return finished_.load(); }
+  /// Serves its stream until it is finished.
+  void wait();
+  /// Once finished.
+  void throw_error() const;
+  void on_completion(Callback callback);
+
+  [[nodiscard]] const RuntimeCore* runtime() const;
+
+  Operation* next_free = nullptr;
+
+ private:
+  Progress step() override;
+  TimePoint prepare_to_sleep(TimePoint now) override;
+  void abandon(const Error& cause) noexcept override;
+  void finish(const SharedError& error) noexcept override;
+  void retire() noexcept override;
+  void run_callbacks() noexcept;
+
+  std::shared_ptr<StreamCore> stream_;
+  std::atomic<int> references_ = 0;
+
+  std::variant<std::monostate, Event, CollectiveRun, TransferRun> task_;
+  std::shared_ptr<Member> member_;
+  std::shared_ptr<Executable> executable_;
+  Call call_;
+  std::vector<std::size_t> block_arrays_;
+  std::vector<Transfer> batch_;
+  bool counted_as_running_ = false;
+
+  SharedError error_;
+  std::atomic<bool> finished_ = false;
+  std::atomic<bool> watched_ = false;  // By a sleeping operation of another stream.
+  std::atomic<bool> has_callbacks_ = false;
+  std::mutex callbacks_mutex_;
+  std::vector<Callback> callbacks_;
+};
+
+/// What a stream and its operations share.
+struct StreamCore {
+  ~StreamCore();
+
+  std::shared_ptr<RuntimeCore> runtime;
+  std::shared_ptr<WorkQueue> queue;
+  std::atomic<bool> destroyed = false;
+  IntrusiveQueue<Operation, &Operation::next_free> free_operations;
+};
+
+}  // namespace plait::detail

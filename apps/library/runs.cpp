@@ -1,0 +1,77 @@
+#include "apps/library/runs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "interfaces/current_error.hpp"
+
+namespace plait {
+namespace {
+
+std::string describe(const Transfer& transfer) {
+  return fmt::format("{} {} {} with tag {}", transfer.sends ? "send to" : "receive from",
+                     transfer.peer == any_rank ? "any" : "rank",
+                     transfer.peer == any_rank ? "rank" : fmt::to_string(transfer.peer),
+                     transfer.tag);
+}
+
+}  // namespace
+
+TimePoint CollectiveRun::prepare_to_sleep(TimePoint now) {
+  try {
+    if (!started_) {
+      // An earlier call of the group is on another stream, and has its own timeout.
+      member_.turn_wanted.store(true);
+      return never;
+    }
+    Obstacles obstacles;
+    executable_.request_wake(obstacles);
+    return watchdog_.check(
+        member_, &call_.signature, obstacles, [this] { return describe(call_.signature); }, now);
+  } catch (...) {
+    fail();
+  }
+}
+
+void CollectiveRun::fail() {
+  member_.fail(current_error());
+  if (started_) executable_.cancel();
+  throw member_.group->cause();
+}
+
+Progress TransferRun::step() {
+  try {
+    if (member_.group->failed() && !started_) throw member_.group->cause();
+    const Progress progress = std::exchange(started_, true) ? member_.messenger->step(batch_)
+                                                            : member_.messenger->start(batch_);
+    if (progress != Progress::done && member_.group->failed()) throw member_.group->cause();
+    return progress;
+  } catch (...) {
+    fail();
+  }
+}
+
+TimePoint TransferRun::prepare_to_sleep(TimePoint now) {
+  try {
+    Obstacles obstacles;
+    member_.messenger->request_wake(batch_, obstacles);
+    const auto name = [this] {
+      member_.messenger->cancel();  // From now on nobody else writes the batch.
+      const auto open = std::ranges::find(batch_, false, &Transfer::done);
+      return describe(open == batch_.end() ? batch_.front() : *open);
+    };
+    return watchdog_.check(member_, nullptr, obstacles, name, now);
+  } catch (...) {
+    fail();
+  }
+}
+
+void TransferRun::fail() {
+  member_.fail(current_error());
+  member_.messenger->cancel();
+  throw member_.group->cause();
+}
+
+}  // namespace plait

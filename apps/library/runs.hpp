@@ -1,0 +1,67 @@
+#pragma once
+
+// A call from its start to its end, shaped like a `Resumable`. A blocking call has one on its
+// stack, and a queued call in its operation. Whatever goes wrong fails the group, and what is then
+// thrown is the group's first cause.
+
+#include <span>
+
+#include "apps/library/member.hpp"
+#include "apps/library/watchdog.hpp"
+
+namespace plait {
+
+class CollectiveRun {
+ public:
+  CollectiveRun(Member& member, Executable& executable, const Call& call, Milliseconds timeout)
+      : member_(member), executable_(executable), call_(call), watchdog_(timeout) {}
+
+  Progress step() {
+    try {
+      const Progress progress = started_ ? executable_.step() : start();
+      if (progress != Progress::done && member_.group->failed()) throw member_.group->cause();
+      return progress;
+    } catch (...) {
+      fail();
+    }
+  }
+
+  TimePoint prepare_to_sleep(TimePoint now);
+
+  /// Inside a `catch`.
+  [[noreturn]] void fail();
+
+  [[nodiscard]] const Signature& signature() const { return call_.signature; }
+
+ private:
+  Progress start() {
+    if (member_.turn.load() != call_.signature.number || member_.group->failed())
+      return Progress::blocked;
+    started_ = true;
+    return executable_.start(call_);
+  }
+
+  Member& member_;
+  Executable& executable_;
+  const Call& call_;
+  Watchdog watchdog_;
+  bool started_ = false;
+};
+
+class TransferRun {
+ public:
+  TransferRun(Member& member, std::span<Transfer> batch, Milliseconds timeout)
+      : member_(member), batch_(batch), watchdog_(timeout) {}
+
+  Progress step();
+  TimePoint prepare_to_sleep(TimePoint now);
+  [[noreturn]] void fail();
+
+ private:
+  Member& member_;
+  std::span<Transfer> batch_;
+  Watchdog watchdog_;
+  bool started_ = false;
+};
+
+}  // namespace plait

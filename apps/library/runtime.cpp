@@ -1,0 +1,36 @@
+#include "plait/runtime.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/library/access.hpp"
+#include "apps/library/runtime_core.hpp"
+#include "apps/library/startup/meeting_point.hpp"
+
+namespace plait {
+
+using detail::Access;
+
+const std::shared_ptr<RuntimeCore>& Access::core(const Runtime& runtime) {
+  if (!runtime.lease_) refuse_moved_from("runtime");
+  return runtime.lease_->core();
+}
+
+void Access::refuse_moved_from(const char* what) {
+  throw Error(ErrorKind::invalid_argument, fmt::format("this {} has been moved from", what));
+}
+
+Runtime::Runtime(const RuntimeOptions& options)
+    : Runtime(make_runtime(options, builtin_components())) {}
+
+SharedMemory Runtime::allocate(std::size_t bytes) const {
+  SharedMemory memory;
+  memory.memory_ = Access::core(*this)->device().allocate_shared(bytes);
+  memory.bytes_ = bytes;
+  return memory;
+}
+
+std::string Runtime::create_root_token() const { return open_meeting_point(*Access::core(*this)); }
+
+const char* version() { return PLAIT_VERSION; }
+
+}  // namespace plait

@@ -1,0 +1,76 @@
+#include "apps/library/runtime_core.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "apps/library/access.hpp"
+#include "apps/library/startup/variables.hpp"
+#include "components/collective_planner/collective_planner.hpp"
+#include "components/dispatcher/dispatcher.hpp"
+#include "components/stream_manager/stream_manager.hpp"
+#include "components/topology_matcher/topology_matcher.hpp"
+#include "components/transport_manager/transport_manager.hpp"
+#include "interfaces/actor_names.hpp"
+#include "platform/hardware.hpp"
+#include "platform/sockets.hpp"
+
+namespace plait {
+namespace {
+
+int count_threads(const RuntimeOptions& options, const DeviceProfile& profile) {
+  constexpr int most_threads = 4096;
+  // A collective runs on one thread, and a host often has a rank for each core.
+  constexpr int most_by_default = 4;
+  if (options.device_threads < 0 || options.device_threads > most_threads) {
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("device_threads is {}; give 1 to {}, or 0 for automatic",
+                            options.device_threads, most_threads));
+  }
+  return options.device_threads > 0 ? options.device_threads
+                                    : std::min(profile.cores, most_by_default);
+}
+
+}  // namespace
+
+Registry builtin_components() {
+  Registry registry;
+  registry.add(actors::topology_matcher, make_topology_matcher);
+  registry.add(actors::collective_planner, make_collective_planner);
+  registry.add(actors::transport_manager, make_transport_manager);
+  registry.add(actors::stream_manager, make_stream_manager);
+  registry.add(actors::dispatcher, make_dispatcher);
+  return registry;
+}
+
+Runtime make_runtime(const RuntimeOptions& options, const Registry& components) {
+  return detail::Access::runtime(
+      std::make_shared<detail::RuntimeLease>(std::make_shared<RuntimeCore>(options, components)));
+}
+
+RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& components)
+    : log_(variable("PLAIT_LOG").value_or("off")),
+      profile_(probe_hardware()),
+      threads_(count_threads(options, profile_)),
+      device_(profile_, threads_),
+      network_(system_network(threads_.reactor())),
+      bus_(components,
+           {.device = device_, .network = *network_, .handles = handles_, .log = log_}) {}
+
+void RuntimeCore::stop() {
+  threads_.stop();
+  bus_.stop();
+  handles_.clear();
+}
+
+detail::RuntimeLease::~RuntimeLease() {
+  if (core_->threads().is_current_thread()) {
+    // A callback has dropped the last handle, and a thread cannot wait for itself.
+    std::thread([core = core_] { core->stop(); }).detach();
+  } else {
+    core_->stop();
+  }
+}
+
+}  // namespace plait

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "bus/bus.hpp"
+#include "plait/runtime.hpp"
+#include "platform/cpu_device.hpp"
+#include "platform/device_threads.hpp"
+
+namespace plait {
+
+/// Plait's own actors, under the names of `interfaces/actor_names.hpp`.
+Registry builtin_components();
+
+/// A runtime with other actors than Plait's own.
+Runtime make_runtime(const RuntimeOptions& options, const Registry& components);
+
+/// All the parts of a runtime, wired together. After `stop` it is inert, and may die on any thread.
+class RuntimeCore {
+ public:
+  RuntimeCore(const RuntimeOptions& options, const Registry& components);
+  ~RuntimeCore() { stop(); }
+
+  void stop();
+
+  /// Blocks for the answer, and throws if it is a failure.
+  template <class Request, class Fill>
+  Payload ask(std::string_view actor, Fill fill, Milliseconds timeout = answer_time) {
+    return bus_.ask_and_wait(actor, Payload::make<Request>(fill), timeout);
+  }
+
+  /// Wants no answer.
+  template <class Request, class Fill>
+  void tell(std::string_view actor, Fill fill) {
+    bus_.ask(actor, Payload::make<Request>(fill));
+  }
+
+  DeviceThreads& threads() { return threads_; }
+  Device& device() { return device_; }
+  Network& network() { return *network_; }
+  Handles& handles() { return handles_; }
+  Bus& bus() { return bus_; }
+
+ private:
+  /// For requests that wait for no peer. Only a faulty actor takes this long.
+  static constexpr Milliseconds answer_time{120'000};
+
+  Log log_;
+  DeviceProfile profile_;
+  DeviceThreads threads_;
+  CpuDevice device_;
+  std::unique_ptr<Network> network_;
+  Handles handles_;
+  Bus bus_;
+};
+
+namespace detail {
+
+/// Keeps a runtime running. The host's handles hold it; the work that they queue holds only the
+/// core.
+class RuntimeLease {
+ public:
+  explicit RuntimeLease(std::shared_ptr<RuntimeCore> core) : core_(std::move(core)) {}
+  RuntimeLease(const RuntimeLease&) = delete;
+  RuntimeLease& operator=(const RuntimeLease&) = delete;
+  ~RuntimeLease();
+
+  [[nodiscard]] const std::shared_ptr<RuntimeCore>& core() const { return core_; }
+
+ private:
+  std::shared_ptr<RuntimeCore> core_;
+};
+
+}  // namespace detail
+}  // namespace plait

@@ -1,0 +1,80 @@
+#include "apps/library/startup/settings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+
+#include "apps/library/startup/variables.hpp"
+#include "interfaces/text.hpp"
+#include "plait/error.hpp"
+
+namespace plait {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int most_buffer_mib = 1 << 20;
+constexpr double most_seconds = 4e9;
+
+/// The variable that holds the setting, whether it is set or not.
+std::string variable_for(const std::string& setting) {
+  return variable("PLAIT_" + setting) ? "PLAIT_" + setting : "HCCL_" + setting;
+}
+
+Milliseconds resolve_time(const std::optional<Milliseconds>& option, std::string_view option_name,
+                          const std::string& setting, Milliseconds fallback) {
+  if (option && option->count() <= 0) {
+    throw Error(
+        ErrorKind::invalid_argument,
+        fmt::format("the option {} must be positive; plait::forever has no end", option_name));
+  }
+  if (option) return *option;
+  const std::optional<double> seconds = number_variable(variable_for(setting), 0, most_seconds);
+  if (!seconds) return fallback;
+  return *seconds == 0 ? forever : Milliseconds(std::llround(std::ceil(*seconds * 1000)));
+}
+
+/// The first of `valid` is the default.
+std::string resolve_choice(const std::optional<std::string>& option, const std::string& option_name,
+                           const std::string& setting,
+                           std::initializer_list<std::string_view> valid) {
+  const std::string origin = option ? "the option " + option_name : variable_for(setting);
+  const std::string given =
+      option ? *option : variable(origin).value_or(std::string(*valid.begin()));
+  std::string choice = lower_case(given);
+  if (std::ranges::count(valid, choice) == 0) {
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("{} is \"{}\"; choose from {}", origin, given, fmt::join(valid, ", ")));
+  }
+  return choice;
+}
+
+std::size_t resolve_buffer_mib(const std::optional<std::size_t>& option) {
+  if (option && (*option < 1 || *option > most_buffer_mib)) {
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("the option buffer_mib is {}; give 1 to {}", *option, most_buffer_mib));
+  }
+  return option ? *option
+                : whole_variable(variable_for("BUFFSIZE"), 1, most_buffer_mib).value_or(16);
+}
+
+}  // namespace
+
+Settings::Settings(const CommunicatorOptions& options)
+    : name(options.name),
+      timeout(resolve_time(options.timeout, "timeout", "EXEC_TIMEOUT", 1836s)),
+      connect_timeout(
+          resolve_time(options.connect_timeout, "connect_timeout", "CONNECT_TIMEOUT", 120s)),
+      algorithm(options.algorithm.value_or(variable(variable_for("ALGO")).value_or(""))),
+      algorithm_origin(options.algorithm ? "the option algorithm" : variable_for("ALGO")),
+      transport(resolve_choice(options.transport, "transport", "TRANSPORT", {"auto", "shm"})),
+      buffer_bytes(resolve_buffer_mib(options.buffer_mib) << 20U) {}
+
+std::string Settings::agreed_part() const {
+  return fmt::format("ALGO=\"{}\" TRANSPORT={} BUFFSIZE={}", lower_case(without_spaces(algorithm)),
+                     transport, buffer_bytes >> 20U);
+}
+
+}  // namespace plait

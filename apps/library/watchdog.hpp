@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "apps/library/member.hpp"
+#include "interfaces/clock.hpp"
+#include "interfaces/obstacles.hpp"
+
+namespace plait {
+
+/// Decides when a blocked call has waited for long enough. Its clock starts when the call first
+/// sleeps, about a millisecond after it first blocks, so a call that never sleeps never reads one.
+class Watchdog {
+ public:
+  explicit Watchdog(Milliseconds timeout) : timeout_(timeout) {}
+
+  /// Throws if the call must fail, and otherwise returns when to ask again. `signature` is null for
+  /// sends and receives; `describe` names the call.
+  TimePoint check(const Member& member, const Signature* signature, const Obstacles& obstacles,
+                  const std::function<std::string()>& describe, TimePoint now);
+
+ private:
+  Milliseconds timeout_;
+  TimePoint blocked_since_ = never;
+  TimePoint peer_gone_since_ = never;
+  bool stall_reported_ = false;
+};
+
+}  // namespace plait
