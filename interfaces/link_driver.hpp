@@ -14,8 +14,8 @@ namespace plait {
 
 /// The same at both ends of a link.
 struct LinkShape {
-  std::size_t frame_bytes = 0;                     ///< A multiple of 64.
-  std::uint32_t frames = Link::guaranteed_frames;  ///< A power of two.
+  std::size_t frame_bytes = 0;                     ///< A multiple of 64, below 16 MiB.
+  std::uint32_t frames = Link::guaranteed_frames;  ///< At most 16.
 };
 
 /// One end of a link that is being opened. Each end makes an offer and takes the other's; once both

@@ -11,7 +11,7 @@ namespace plait {
 
 /// The other end of a ring link, as this one sees it.
 struct RingPeer {
-  std::shared_ptr<const std::byte> ring;
+  std::shared_ptr<std::byte> ring;
   std::function<void()> ring_doorbell;
   /// Its shared heap, open for as long as `ring_doorbell` lives.
   int heap_file = -1;
@@ -20,8 +20,7 @@ struct RingPeer {
 /// The bytes of one end's ring, which must start out zeroed.
 std::size_t ring_bytes(const LinkShape& shape);
 
-/// A link through memory that both ends see. Each end writes only its own ring, and reads the
-/// peer's.
+/// A link through memory that both ends can write.
 std::unique_ptr<Link> make_ring_link(const LinkShape& shape, std::shared_ptr<std::byte> own_ring,
                                      RingPeer peer, const Device& device);
 

@@ -53,7 +53,7 @@ class SharedMemoryEnd final : public LinkEnd {
       throw Error(ErrorKind::internal, "a peer offered shared memory of another shape");
     }
     const auto files = runtimes_.share({std::move(descriptors[1]), std::move(descriptors[2])});
-    peer_ = {.ring = map_file(descriptors[0].get(), ring_bytes(shape_), Access::read),
+    peer_ = {.ring = map_file(descriptors[0].get(), ring_bytes(shape_), Access::write),
              .ring_doorbell = [files] { signal_event(files->doorbell.get()); },
              .heap_file = files->heap.get()};
   }
