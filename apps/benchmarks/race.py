@@ -5,23 +5,25 @@ Every contestant runs the same loop on the same CPUs, with its values checked. R
 interleaved, in rotating order, and a cell is the median of its rounds. An MPI runs in several
 configurations and counts with its best one in each cell. The ratio is the fastest MPI's time over
 Plait's, so above 1 Plait is ahead.
+
+A virtual machine's CPUs move between cores that share a cache and cores that do not. Each sample
+notes which it was, and there is a table for each distance at which all contestants have run.
 """
 
 import argparse
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
-from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+import tempfile
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import mpis
 from mpis import RaceError, Setup
+from standings import PLAIT, Sample, Table, tables
 
-PLAIT = "Plait"
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all")
 HALF_TYPES = ("fp16", "bf16")
 INTEGER_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
@@ -42,28 +44,33 @@ HEAT_TIMEOUT_S = 600
 
 @dataclass
 class Contestant:
-    """One library in one configuration, and its times so far."""
+    """One library in one configuration."""
 
     name: str
     setup: Setup
     program: list[str]
     library: str = ""
-    times_us: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
 
-    def run_heat(self) -> None:
-        for line in self.output().splitlines():
+    def run_heat(self, configuration: int) -> list[Sample]:
+        with tempfile.NamedTemporaryFile() as page:
+            page.truncate(4096)
+            lines = self.output(page.name).splitlines()
+        samples = []
+        for line in lines:
             kind, _, rest = line.partition(" ")
             if kind == "library":
                 self.library = " ".join(rest.split())
             elif kind == "result":
-                size, time_us, wrong = rest.split()
+                size, time_us, wrong, before, after = rest.split()
                 if int(wrong) != 0:
                     raise RaceError(f"{self.name} gave {wrong} wrong elements at {size} bytes")
-                self.times_us[int(size)].append(float(time_us))
+                hops_ns = (float(before), float(after))
+                samples.append(Sample(self.name, configuration, int(size), float(time_us), hops_ns))
+        return samples
 
-    def output(self) -> str:
+    def output(self, page: str) -> str:
         with subprocess.Popen(
-            self.setup.launch + self.program,
+            [*self.setup.launch, *self.program, page],
             env=os.environ | self.setup.variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -79,14 +86,6 @@ class Contestant:
         if job.returncode != 0 or "result " not in output:
             raise RaceError(f"{self.name} failed:\n{(errors or output).strip()}")
         return output
-
-
-@dataclass(frozen=True)
-class Cell:
-    bytes: int
-    time_us: dict[str, float]
-    fastest_mpi: str
-    ratio: float
 
 
 def parse_sizes(text: str) -> list[int]:
@@ -170,22 +169,20 @@ def line_up(options: argparse.Namespace, cpus: list[int]) -> list[Contestant]:
     return contestants
 
 
-def race(contestants: list[Contestant], rounds: int) -> None:
-    for number in range(rounds):
-        note(f"round {number + 1} of {rounds}")
-        first = number % len(contestants)
-        for contestant in contestants[first:] + contestants[:first]:
-            contestant.run_heat()
-
-
-def score(contestants: list[Contestant], size: int) -> Cell:
-    """Each library counts with its best configuration for this size."""
-    times: dict[str, float] = {}
-    for contestant in contestants:
-        time_us = statistics.median(contestant.times_us[size])
-        times[contestant.name] = min(time_us, times.get(contestant.name, time_us))
-    fastest = min((name for name in times if name != PLAIT), key=times.__getitem__)
-    return Cell(size, times, fastest, times[fastest] / times[PLAIT])
+def race(contestants: list[Contestant], rounds: int) -> list[Table]:
+    """Goes on past `rounds` until some table has that many samples of everything."""
+    samples: list[Sample] = []
+    order = list(enumerate(contestants))
+    for number in range(4 * rounds):
+        note(f"round {number + 1}")
+        first = number % len(order)
+        for configuration, contestant in order[first:] + order[:first]:
+            samples += contestant.run_heat(configuration)
+        if any(table.fewest_samples >= rounds for table in tables(samples)):
+            break
+    if not tables(samples):
+        raise RaceError("the contestants never all ran on equally distant cores; raise --rounds")
+    return tables(samples)
 
 
 def size_text(size: int) -> str:
@@ -193,27 +190,27 @@ def size_text(size: int) -> str:
     return f"{size // UNITS[unit]} {unit}iB" if unit else f"{size} B"
 
 
-def report(options: argparse.Namespace, contestants: list[Contestant]) -> str:
-    cells = [score(contestants, size) for size in options.sizes]
-    mean = statistics.geometric_mean(cell.ratio for cell in cells)
+def report(options: argparse.Namespace, contestants: list[Contestant], results: list[Table]) -> str:
     libraries = {contestant.name: contestant.library for contestant in contestants}
     if options.json:
         settings = {key: getattr(options, key) for key in REPORTED_OPTIONS}
-        results = {"results": [asdict(cell) for cell in cells], "geometric_mean": mean}
-        return json.dumps(settings | {"libraries": libraries} | results, indent=2)
+        found = {"libraries": libraries, "tables": [asdict(table) for table in results]}
+        return json.dumps(settings | found, indent=2)
 
     dtype = options.dtype + ("" if options.dtype == options.mpi_dtype else " (MPI: fp32)")
     lines = [
         f"{options.collective}, {dtype}, {options.ranks} ranks, {options.buffers} buffers, "
         f"{'in place' if options.in_place else 'out of place'}, {options.transport}; time in us",
         "; ".join(libraries.values()),
-        "",
-        "".join(f"{title:>12}" for title in ("size", *libraries, "ratio")),
     ]
-    for cell in cells:
-        numbers = "".join(f"{number:12.2f}" for number in (*cell.time_us.values(), cell.ratio))
-        lines.append(f"{size_text(cell.bytes):>12}{numbers}")
-    lines.append(f"{'geometric mean':>{12 * (len(libraries) + 1)}}{mean:12.2f}")
+    for table in results:
+        distance = f"cores {table.hop_ns:.0f} ns apart; " if table.hop_ns else ""
+        lines += ["", f"{distance}median of {table.fewest_samples} or more samples"]
+        lines.append("".join(f"{title:>12}" for title in ("size", *libraries, "ratio")))
+        for cell in table.results:
+            numbers = "".join(f"{number:12.2f}" for number in (*cell.time_us.values(), cell.ratio))
+            lines.append(f"{size_text(cell.bytes):>12}{numbers}")
+        lines.append(f"{'geometric mean':>{12 * (len(libraries) + 1)}}{table.geometric_mean:12.2f}")
     return "\n".join(lines)
 
 
@@ -228,13 +225,13 @@ def main() -> int:
         cpus = one_cpu_per_core()[: options.ranks]
         contestants = line_up(options, cpus)
         os.sched_setaffinity(0, cpus)
-        race(contestants, options.rounds)
+        results = race(contestants, options.rounds)
     except (RaceError, OSError) as error:
         print(f"race.py: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    print(report(options, contestants))
+    print(report(options, contestants, results))
     return 0
 
 

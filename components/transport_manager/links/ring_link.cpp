@@ -1,16 +1,16 @@
 // Each end has a head, a ring of headers, and a stock of buffers.
 //
 // A header is one cache line. Its sequence number is written last, and is what the reader polls. A
-// small payload rides in that same line, so a small frame costs one cache miss. A larger one is in a
-// buffer that the header names, or it is *lent*: the header has its offset in the writer's heap.
+// small payload rides in that same line, so a small frame costs one cache miss. A larger one is in
+// a buffer that the header names, or it is *lent*: the header has its offset in the writer's heap.
 //
 // Buffers change hands. A core that has just read a buffer has its lines, and on CPUs that move a
 // modified line to its reader, it can then write them without asking any other cache. So a receiver
 // *keeps* the buffers that it gets and sends its own frames in them, which halves the coherence
 // traffic of an exchange. It gives a buffer back only where the sender would otherwise run short.
 //
-// A *receipt* says how many frames an end has consumed, and which of the latest it kept. Each header
-// carries one, so in an exchange neither end ever reads the one in the other's head.
+// A *receipt* says how many frames an end has consumed, and which of the latest it kept. Each
+// header carries one, so in an exchange neither end ever reads the one in the other's head.
 
 #include "components/transport_manager/links/ring_link.hpp"
 
@@ -36,8 +36,8 @@ struct alignas(8) Receipt {
   std::uint32_t kept = 0;  // Bit 0 is for the latest frame.
 };
 
-/// Where a payload is: in a buffer of the writer's stock, from 0; of the reader's, from `peer_stock`;
-/// or one of the last two.
+/// Where a payload is: in a buffer of the writer's stock, from 0; of the reader's, from
+/// `peer_stock`; or one of the last two.
 using Place = std::uint8_t;
 constexpr Place peer_stock = 16;
 constexpr Place in_header = 32;
@@ -94,7 +94,8 @@ class RingLink final : public Link {
       reserved_ = in_header;
       return next_header().small_payload.data();
     }
-    reserved_ = (warm_ & bit(warmest_)) != 0 ? warmest_ : std::countr_zero(warm_ != 0 ? warm_ : cold_);
+    reserved_ =
+        (warm_ & bit(warmest_)) != 0 ? warmest_ : std::countr_zero(warm_ != 0 ? warm_ : cold_);
     return buffer(reserved_);
   }
 
@@ -133,7 +134,8 @@ class RingLink final : public Link {
     note(header.receipt);
     if (reading_ == in_header && frame.bytes <= sizeof header.small_payload) {
       frame.data = header.small_payload.data();
-    } else if (reading_ < in_header && (buffers_ & bit(reading_)) != 0 && frame.bytes <= frame_bytes_) {
+    } else if (reading_ < in_header && (buffers_ & bit(reading_)) != 0 &&
+               frame.bytes <= frame_bytes_) {
       reading_ ^= peer_stock;
       frame.data = buffer(reading_);
     } else {
@@ -235,7 +237,8 @@ class RingLink final : public Link {
   }
 
   [[gnu::noinline]] const std::byte* find_loan(const Header& header, std::size_t bytes) {
-    if (reading_ != in_heap || bytes > frame_bytes_) refuse("a frame that does not fit where it is");
+    if (reading_ != in_heap || bytes > frame_bytes_)
+      refuse("a frame that does not fit where it is");
     std::uint64_t offset = 0;
     std::memcpy(&offset, header.small_payload.data(), sizeof offset);
     if (offset > heap_bytes_ || bytes > heap_bytes_ - offset) {
