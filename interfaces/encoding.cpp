@@ -84,6 +84,9 @@ void encode(const Topology& topology, schema::Topology::Builder into) {
     costs[level].setBandwidthGbs(topology.costs[level].bandwidth_gbs);
   }
   into.setCrowded(topology.crowded);
+  auto links = into.initLinks(level_count);
+  for (unsigned level = 0; level < level_count; ++level)
+    links.set(level, static_cast<std::uint8_t>(topology.links[level]));
 }
 
 Topology decode(schema::Topology::Reader from) {
@@ -100,6 +103,10 @@ Topology decode(schema::Topology::Reader from) {
     topology.costs[level] = {.latency_us = costs[level].getLatencyUs(),
                              .message_us = costs[level].getMessageUs(),
                              .bandwidth_gbs = costs[level].getBandwidthGbs()};
+  }
+  for (unsigned level = 0; level < std::min<unsigned>(level_count, from.getLinks().size());
+       ++level) {
+    topology.links[level] = static_cast<LinkKind>(from.getLinks()[level]);
   }
   topology.crowded = from.getCrowded();
   return topology;

@@ -8,6 +8,10 @@ std::string_view name_of(LinkKind kind) {
       return "same process";
     case LinkKind::shared_memory:
       return "shared memory";
+    case LinkKind::tcp:
+      return "TCP";
+    case LinkKind::verbs:
+      return "RDMA";
   }
   return "unknown";
 }

@@ -13,7 +13,7 @@ namespace plait {
 enum class Lane : std::uint8_t { collective, point_to_point };
 inline constexpr std::size_t lane_count = 2;
 
-enum class LinkKind : std::uint8_t { same_process, shared_memory };
+enum class LinkKind : std::uint8_t { same_process, shared_memory, tcp, verbs };
 
 std::string_view name_of(LinkKind kind);
 
@@ -70,6 +70,8 @@ class Link {
   /// Whether the peer has closed: no frame will come beyond those that have, and none will be
   /// freed.
   virtual bool closed() = 0;
+  /// After `close`: whether destroying the link now would lose nothing that was sent.
+  virtual bool has_delivered() { return true; }
 };
 
 }  // namespace plait

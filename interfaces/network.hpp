@@ -33,6 +33,11 @@ class Socket {
   /// Whether a write has failed. What the peer wrote before may still be read.
   [[nodiscard]] virtual bool broken() const = 0;
 
+  /// Ends this direction, after what has been written.
+  virtual void shut_down() = 0;
+  /// Bytes written that the peer's machine has not confirmed yet.
+  [[nodiscard]] virtual std::size_t unconfirmed_bytes() const = 0;
+
   /// A handler replaces the one of its kind that is still waiting.
   virtual void when_readable(ReadyHandler handler) = 0;
   virtual void when_writable(ReadyHandler handler) = 0;
@@ -49,6 +54,13 @@ class Listener {
   virtual void when_readable(ReadyHandler handler) = 0;
 };
 
+/// Waits for a descriptor that is no socket, and that must stay open for longer.
+class Readiness {
+ public:
+  virtual ~Readiness() = default;
+  virtual void when_readable(ReadyHandler handler) = 0;
+};
+
 /// All of Plait opens sockets here, so that a test can supply a network of its own. Thread-safe.
 ///
 /// An address is `unix:NAME`, in the abstract namespace. Only processes of the same user get
@@ -60,6 +72,7 @@ class Network {
   virtual std::unique_ptr<Listener> listen(const std::string& address) = 0;
   /// Returns at once. If nobody listens there, the socket turns out to have ended.
   virtual std::unique_ptr<Socket> connect(const std::string& address) = 0;
+  virtual std::unique_ptr<Readiness> watch(int descriptor) = 0;
 };
 
 }  // namespace plait

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "interfaces/link.hpp"
+
 namespace plait {
 
 /// Level 0 joins the ranks of a server, level 1 the servers of a super pod, level 2 the super pods.
@@ -24,6 +26,8 @@ struct Topology {
 
   std::vector<SuperPod> super_pods;
   std::array<LevelCost, level_count> costs{};
+  /// The slowest kind of link that each level may use.
+  std::array<LinkKind, level_count> links{LinkKind::shared_memory, LinkKind::tcp, LinkKind::tcp};
   /// Some machine has more of the ranks than cores for them.
   bool crowded = false;
 

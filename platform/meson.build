@@ -14,6 +14,7 @@ platform_lib = static_library(
   'shared_heap.cpp',
   'sockets.cpp',
   'system_error.cpp',
+  'variables.cpp',
   dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, spdlog_dep],
 )
 platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])

@@ -39,14 +39,14 @@ void signal_event(int event);
 ///
 /// The reactor knows the descriptor only while a handler waits. Otherwise each packet for a socket
 /// that a caller is polling would also wake a device thread.
-class Watch {
+class Watch final : public Readiness {
  public:
   Watch(std::shared_ptr<Reactor> reactor, int descriptor);
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
-  ~Watch();
+  ~Watch() override;
 
-  void when_readable(ReadyHandler handler) { wait(false, std::move(handler)); }
+  void when_readable(ReadyHandler handler) override { wait(false, std::move(handler)); }
   void when_writable(ReadyHandler handler) { wait(true, std::move(handler)); }
 
  private:

@@ -1,6 +1,8 @@
 #include "platform/sockets.hpp"
 
 #include <fmt/format.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -81,6 +83,13 @@ class SystemSocket final : public Socket {
 
   [[nodiscard]] const std::string& ended() const override { return ended_; }
   [[nodiscard]] bool broken() const override { return broken_; }
+  void shut_down() override { ::shutdown(socket_.get(), SHUT_WR); }
+
+  [[nodiscard]] std::size_t unconfirmed_bytes() const override {
+    int bytes = 0;
+    return ::ioctl(socket_.get(), SIOCOUTQ, &bytes) == 0 ? bytes : 0;
+  }
+
   void when_readable(ReadyHandler handler) override { watch_.when_readable(std::move(handler)); }
   void when_writable(ReadyHandler handler) override { watch_.when_writable(std::move(handler)); }
 
@@ -191,6 +200,10 @@ class SystemNetwork final : public Network {
       ended = "another user listens there";
     }
     return std::make_unique<SystemSocket>(reactor_, std::move(socket), std::move(ended));
+  }
+
+  std::unique_ptr<Readiness> watch(int descriptor) override {
+    return std::make_unique<Watch>(reactor_, descriptor);
   }
 
  private:

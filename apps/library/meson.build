@@ -23,7 +23,6 @@ runtime_lib = static_library(
   'startup/membership.cpp',
   'startup/rendezvous.cpp',
   'startup/settings.cpp',
-  'startup/variables.cpp',
   'stream.cpp',
   'watchdog.cpp',
   cpp_args: '-DPLAIT_VERSION="@0@"'.format(meson.project_version()),

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "apps/library/access.hpp"
-#include "apps/library/startup/variables.hpp"
 #include "components/collective_planner/collective_planner.hpp"
 #include "components/dispatcher/dispatcher.hpp"
 #include "components/stream_manager/stream_manager.hpp"
@@ -15,6 +14,7 @@
 #include "interfaces/actor_names.hpp"
 #include "platform/hardware.hpp"
 #include "platform/sockets.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {

@@ -40,6 +40,7 @@ struct Setting {
   algorithm @1 :Text;  # The ALGO setting; empty for automatic.
   frameBytes @2 :UInt64;
   scratchBytes @3 :UInt64;
+  strict @4 :Bool;  # DETERMINISTIC=strict
 }
 
 struct CallKind {
@@ -57,6 +58,7 @@ struct CheckSetting {
   # Fails, with the cause, if no call could be planned with this ALGO setting.
 
   algorithm @0 :Text;
+  strict @1 :Bool;
 }
 
 struct PlanCollective {

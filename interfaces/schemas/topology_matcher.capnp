@@ -16,6 +16,8 @@ struct Whereabouts {
 struct Locate {
   # Where is this process?
 
+  socketDirectory @0 :Text;  # Empty unless Unix sockets are files there.
+
   struct Reply {
     whereabouts @0 :Whereabouts;
   }
@@ -27,6 +29,7 @@ struct Topology {
   superPods @0 :List(List(List(Int32)));
   costs @1 :List(LevelCost);
   crowded @2 :Bool;
+  links @3 :List(UInt8);  # plait::LinkKind
 
   struct LevelCost {
     latencyUs @0 :Float64;
@@ -35,10 +38,32 @@ struct Topology {
   }
 }
 
+struct Layout {
+  # Who is where, as the user says it. See plait::Layout.
+
+  superPods @0 :List(List(List(Int32)));
+  rootHost @1 :Text;
+  rootPort @2 :UInt16;
+}
+
+struct ReadLayout {
+  union {
+    shape @0 :Text;      # As in 2x4x8.
+    rankTable @1 :Data;  # The file's bytes.
+  }
+
+  struct Reply {
+    layout @0 :Layout;
+  }
+}
+
 struct Match {
   # Who is where? The answer depends on the request alone, so all ranks get the same one.
 
   ranks @0 :List(Whereabouts);
+  layout @1 :Layout;    # With no super pods, ranks that share a host form a server.
+  transport @2 :Text;   # auto, shm, tcp or verbs.
+  allHaveRdma @3 :Bool;
 
   struct Reply {
     topology @0 :Topology;

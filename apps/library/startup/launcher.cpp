@@ -1,8 +1,8 @@
 #include "apps/library/startup/launcher.hpp"
 
-#include "apps/library/startup/variables.hpp"
 #include "interfaces/limits.hpp"
 #include "plait/error.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <initializer_list>
 
-#include "apps/library/startup/variables.hpp"
 #include "interfaces/text.hpp"
 #include "plait/error.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {

@@ -1,4 +1,4 @@
-#include "apps/library/startup/variables.hpp"
+#include "platform/variables.hpp"
 
 #include <fmt/format.h>
 
