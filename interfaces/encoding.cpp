@@ -67,16 +67,31 @@ Plan decode(schema::Plan::Reader from) {
   return plan;
 }
 
-void encode(const Topology& topology, schema::Topology::Builder into) {
-  auto pods = into.initSuperPods(topology.super_pods.size());
-  for (unsigned p = 0; p < pods.size(); ++p) {
-    const Topology::SuperPod& pod = topology.super_pods[p];
-    auto servers = pods.init(p, pod.size());
+void encode(const std::vector<Topology::SuperPod>& pods, SuperPodList::Builder into) {
+  for (unsigned p = 0; p < into.size(); ++p) {
+    const Topology::SuperPod& pod = pods[p];
+    auto servers = into.init(p, pod.size());
     for (unsigned s = 0; s < pod.size(); ++s) {
       auto ranks = servers.init(s, pod[s].size());
       for (unsigned r = 0; r < ranks.size(); ++r) ranks.set(r, pod[s][r]);
     }
   }
+}
+
+std::vector<Topology::SuperPod> decode(SuperPodList::Reader from) {
+  std::vector<Topology::SuperPod> pods;
+  for (const auto servers : from) {
+    Topology::SuperPod& pod = pods.emplace_back();
+    for (const auto ranks : servers) {
+      Topology::Server& server = pod.emplace_back();
+      for (const int rank : ranks) server.push_back(rank);
+    }
+  }
+  return pods;
+}
+
+void encode(const Topology& topology, schema::Topology::Builder into) {
+  encode(topology.super_pods, into.initSuperPods(topology.super_pods.size()));
   auto costs = into.initCosts(level_count);
   for (unsigned level = 0; level < level_count; ++level) {
     costs[level].setLatencyUs(topology.costs[level].latency_us);
@@ -90,14 +105,7 @@ void encode(const Topology& topology, schema::Topology::Builder into) {
 }
 
 Topology decode(schema::Topology::Reader from) {
-  Topology topology;
-  for (const auto servers : from.getSuperPods()) {
-    Topology::SuperPod& pod = topology.super_pods.emplace_back();
-    for (const auto ranks : servers) {
-      Topology::Server& server = pod.emplace_back();
-      for (const int rank : ranks) server.push_back(rank);
-    }
-  }
+  Topology topology{.super_pods = decode(from.getSuperPods())};
   const auto costs = from.getCosts();
   for (unsigned level = 0; level < std::min<unsigned>(level_count, costs.size()); ++level) {
     topology.costs[level] = {.latency_us = costs[level].getLatencyUs(),

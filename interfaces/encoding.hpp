@@ -17,6 +17,11 @@ namespace plait {
 void encode(const Plan& plan, schema::Plan::Builder into);
 Plan decode(schema::Plan::Reader from);
 
+using SuperPodList = capnp::List<capnp::List<capnp::List<std::int32_t>>>;
+/// `into` has the size of `pods`.
+void encode(const std::vector<Topology::SuperPod>& pods, SuperPodList::Builder into);
+std::vector<Topology::SuperPod> decode(SuperPodList::Reader from);
+
 void encode(const Topology& topology, schema::Topology::Builder into);
 Topology decode(schema::Topology::Reader from);
 

@@ -16,4 +16,7 @@ inline constexpr int most_ranks = Signature::detail_limit;
 /// The largest value is the roster, with a card for each rank.
 inline constexpr std::size_t most_store_value_bytes = std::size_t{256} << 20U;
 
+/// A table of 65536 ranks with every key, indented, takes about a tenth of this.
+inline constexpr std::size_t most_rank_table_bytes = std::size_t{256} << 20U;
+
 }  // namespace plait

@@ -88,7 +88,7 @@ std::optional<double> quota_of(const fs::path& directory, CgroupVersion version)
 
 using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
-/// Discovers cores and caches only. Null on failure.
+/// Discovers packages, NUMA nodes, cores and caches only. Null on failure.
 Topology load_topology() {
   Topology topology(nullptr, hwloc_topology_destroy);
   // Where a sandbox hides this, hwloc finds no caches and complains on standard error.
@@ -108,6 +108,7 @@ Topology load_topology() {
   hwloc_topology_set_cache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_icache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_type_filter(handle, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  hwloc_topology_set_type_filter(handle, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
   if (hwloc_topology_set_flags(handle, flags) != 0 || hwloc_topology_load(handle) != 0) {
     topology.reset();
   }
@@ -159,6 +160,25 @@ std::vector<int> allowed_cpus() {
   cpus.resize(std::max(1U, std::thread::hardware_concurrency()));
   std::iota(cpus.begin(), cpus.end(), 0);
   return cpus;
+}
+
+std::vector<CpuPlace> cpu_places() {
+  std::vector<CpuPlace> places;
+  const Topology topology = load_topology();
+  if (!topology) return places;
+  hwloc_obj_t cpu = nullptr;
+  while ((cpu = hwloc_get_next_obj_by_type(topology.get(), HWLOC_OBJ_PU, cpu)) != nullptr) {
+    if (cpu->os_index >= places.size()) places.resize(cpu->os_index + 1);
+    CpuPlace& place = places[cpu->os_index];
+    place.numa_node = hwloc_bitmap_first(cpu->nodeset);
+    // A package or a cache goes by the number of its first CPU.
+    for (hwloc_obj_t part = cpu->parent; part != nullptr; part = part->parent) {
+      const int number = hwloc_bitmap_first(part->cpuset);
+      if (part->type == HWLOC_OBJ_PACKAGE) place.package = number;
+      if (hwloc_obj_type_is_dcache(part->type) != 0) place.last_cache = number;
+    }
+  }
+  return places;
 }
 
 std::optional<double> cpu_quota(const fs::path& root) {

@@ -19,6 +19,16 @@ DeviceProfile probe_hardware(const std::filesystem::path& root = "/");
 /// The CPUs in the calling thread's affinity mask, in ascending order. Never empty.
 std::vector<int> allowed_cpus();
 
+/// The parts of the machine that hold a CPU, numbered alike in all its processes; -1 if not known.
+struct CpuPlace {
+  int package = -1;
+  int numa_node = -1;
+  int last_cache = -1;
+};
+
+/// By CPU number. Empty if the system does not tell. This takes milliseconds.
+std::vector<CpuPlace> cpu_places();
+
 /// How many CPUs' worth of time the process may use: the tightest limit on its cgroup and the
 /// ancestors that it can see, in version 1 or 2. `root` is the directory that holds `proc`.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");

@@ -10,6 +10,7 @@ platform_lib = static_library(
   'packet_socket.cpp',
   'random.cpp',
   'reactor.cpp',
+  'read_file.cpp',
   'resting_jobs.cpp',
   'shared_heap.cpp',
   'sockets.cpp',

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 
 #include "apps/cli/bench_report.hpp"
@@ -12,6 +13,7 @@
 #include "apps/cli/failure.hpp"
 #include "apps/cli/launcher/cpu_shares.hpp"
 #include "apps/cli/launcher/job.hpp"
+#include "apps/cli/layout_flags.hpp"
 #include "apps/cli/measure/measure.hpp"
 #include "apps/cli/measure/plait_group.hpp"
 
@@ -128,11 +130,22 @@ int run_rank(const BenchOptions& options, Workload workload,
 int run_bench(const BenchOptions& options) {
   const Workload workload = workload_of(options);
   const std::vector<std::size_t> sizes = sizes_of(options, workload);
-  if (!options.ranks && launched_rank()) {
+  const bool has_layout = !options.topology.empty() || !options.rank_table.empty();
+  if (!options.ranks && !has_layout && launched_rank()) {
     check_memory(sizes.back(), 1);
     return run_rank(options, workload, sizes);
   }
-  const int ranks = options.ranks.value_or(default_ranks);
+  std::optional<InheritedRankTable> table;
+  int ranks = options.ranks.value_or(default_ranks);
+  if (has_layout) {
+    const RankLayout layout = read_layout(options.topology, options.rank_table);
+    ranks = layout.size();
+    if (ranks > most_local_ranks) {
+      refuse(fmt::format("{} ranks are too many to start on one machine; the limit is {}", ranks,
+                         most_local_ranks));
+    }
+    setenv("PLAIT_TOPOLOGY", table.emplace(layout).path().c_str(), 1);
+  }
   check_root(workload.root, ranks);
   check_memory(sizes.back(), ranks);
   return start_ranks(options, ranks);

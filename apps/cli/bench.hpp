@@ -12,6 +12,8 @@ namespace plait {
 struct BenchOptions {
   std::string collective;
   std::optional<int> ranks;
+  std::string topology;
+  std::string rank_table;
   std::optional<std::string> min_bytes;
   std::optional<std::string> max_bytes;
   int step_factor = 4;

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <exception>
 #include <limits>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,7 +25,6 @@
 namespace plait {
 namespace {
 
-constexpr int most_local_ranks = 4096;
 constexpr const char* json_help = "Print one JSON object and nothing else";
 
 /// Accepts decimal numbers only: CLI11 alone would read "010" as 8.
@@ -42,11 +42,17 @@ CLI::Validator whole_number(int least, int most = std::numeric_limits<int>::max(
   return {check, ""};
 }
 
-/// The command as it was given, but for one option.
-std::vector<std::string> arguments_without(const CLI::App& command, const CLI::Option* left_out) {
+/// An unset shell variable must not pass for an option that was left out.
+std::string refuse_empty(const std::string& text) {
+  return text.empty() ? "the value is empty" : "";
+}
+
+/// The command as it was given, but for some options.
+std::vector<std::string> arguments_without(const CLI::App& command,
+                                           const std::set<std::string>& left_out) {
   std::vector<std::string> arguments{command.get_name()};
   for (const CLI::Option* option : command.get_options()) {
-    if (option == left_out) continue;
+    if (left_out.contains(option->get_name())) continue;
     for (const std::string& value : option->results()) {
       if (option->get_expected_min() == 0) {
         arguments.push_back(option->get_name() + "=" + value);
@@ -81,10 +87,21 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->add_option("collective", options.collective,
                    fmt::format("{}, {}", fmt::join(collective_names, ", "), ring_exchange_name))
       ->required();
+  CLI::Option* ranks =
+      command
+          ->add_option("--ranks", options.ranks,
+                       "Start this many ranks here (default: join the launcher's job, or else 2)")
+          ->transform(whole_number(1, most_local_ranks));
+  CLI::Option* topology =
+      command->add_option("--topology", options.topology,
+                          "Start ranks here, as PxSxD: super pods, servers in each, ranks in each");
+  topology->check(refuse_empty)->excludes(ranks);
   command
-      ->add_option("--ranks", options.ranks,
-                   "Start this many ranks here (default: join the launcher's job, or else 2)")
-      ->transform(whole_number(1, most_local_ranks));
+      ->add_option("--rank-table", options.rank_table,
+                   "Start this file's ranks here; its addresses are not used")
+      ->check(refuse_empty)
+      ->excludes(ranks)
+      ->excludes(topology);
   command->add_option("-b,--minbytes", options.min_bytes, "The first size, as in 4K (default: 16)");
   command->add_option("-e,--maxbytes", options.max_bytes, "The last size (default: 64M)");
   command->add_option("-f,--stepfactor", options.step_factor, "The ratio of one size to the last")
@@ -157,7 +174,8 @@ int run(std::span<char*> words) {
     return run_launch(job);
   }
   if (*bench) {
-    bench_options.rank_arguments = arguments_without(*bench, bench->get_option("--ranks"));
+    bench_options.rank_arguments =
+        arguments_without(*bench, {"--ranks", "--topology", "--rank-table"});
     return run_bench(bench_options);
   }
   if (*info) return run_info(info_json);

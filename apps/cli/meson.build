@@ -23,6 +23,7 @@ plait_cli = executable(
   'launcher/job.cpp',
   'launcher/rank_starter.cpp',
   'launcher/supervisor.cpp',
+  'layout_flags.cpp',
   'main.cpp',
   dependencies: [runtime_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
   install: true,

@@ -1,7 +1,11 @@
 topology_matcher_lib = static_library(
   'plait_topology_matcher',
+  'json_document.cpp',
+  'layout.cpp',
+  'matching.cpp',
+  'rank_table.cpp',
   'topology_matcher.cpp',
   'whereabouts.cpp',
-  dependencies: [bus_dep],
+  dependencies: [bus_dep, json_dep],
 )
 topology_matcher_dep = declare_dependency(link_with: topology_matcher_lib, dependencies: bus_dep)

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <fstream>
 #include <string>
 
-#include "platform/hardware.hpp"
 #include "platform/system_error.hpp"
 
 namespace plait {
@@ -26,17 +26,36 @@ std::string identity_of(const std::string& path) {
   return fmt::format("{}:{}", status.st_dev, status.st_ino);
 }
 
+/// The part of the machine that holds all of `cpus`, or -1.
+int common_part(const std::vector<int>& cpus, const std::vector<CpuPlace>& places,
+                int CpuPlace::*part) {
+  if (cpus.back() >= std::ssize(places)) return -1;
+  const int first = places[cpus.front()].*part;
+  return std::ranges::all_of(cpus, [&](int cpu) { return places[cpu].*part == first; }) ? first
+                                                                                        : -1;
+}
+
 }  // namespace
 
-void locate(schema::Whereabouts::Builder into) {
-  const std::string machine = boot_id();
-  into.setMachine(machine);
-  // Abstract Unix sockets, over which memory is shared, reach as far as the network namespace.
-  into.setHost(machine + "/" + identity_of("/proc/self/ns/net"));
+void Locator::locate(const std::string& socket_directory, schema::Whereabouts::Builder into) {
+  if (machine_.empty()) {
+    places_ = cpu_places();
+    machine_ = boot_id();
+  }
+  into.setMachine(machine_);
+  const std::string container = machine_ + "/" + identity_of("/proc/self/ns/net");
+  into.setContainer(container);
+  // Memory is shared over Unix sockets. Abstract ones reach as far as the network namespace, and
+  // files as far as their directory is mounted.
+  into.setHost(socket_directory.empty() ? container
+                                        : machine_ + "/" + identity_of(socket_directory));
   const std::vector<int> cpus = allowed_cpus();
   auto list = into.initCpus(cpus.size());
   for (unsigned i = 0; i < list.size(); ++i) list.set(i, cpus[i]);
   into.setCpuQuota(cpu_quota().value_or(0));
+  into.setPackage(common_part(cpus, places_, &CpuPlace::package));
+  into.setNumaNode(common_part(cpus, places_, &CpuPlace::numa_node));
+  into.setLastCache(common_part(cpus, places_, &CpuPlace::last_cache));
 }
 
 }  // namespace plait

@@ -1,10 +1,22 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "interfaces/schemas/topology_matcher.capnp.h"
+#include "platform/hardware.hpp"
 
 namespace plait {
 
-/// Where this process is.
-void locate(schema::Whereabouts::Builder into);
+/// Finds out where this process is. It asks only once about what cannot change.
+class Locator {
+ public:
+  /// `socket_directory` is empty unless Unix sockets are files there.
+  void locate(const std::string& socket_directory, schema::Whereabouts::Builder into);
+
+ private:
+  std::string machine_;  ///< Empty until the first call.
+  std::vector<CpuPlace> places_;
+};
 
 }  // namespace plait

@@ -11,6 +11,12 @@ struct Whereabouts {
   machine @1 :Text;  # Equal for ranks that run on one kernel, and so compete for its CPUs.
   cpus @2 :List(UInt32);
   cpuQuota @3 :Float64;  # In cores; 0 for none.
+  container @4 :Text;    # Equal for ranks that are taken to share the quota. If unset, `host`.
+
+  # The parts of the machine that hold all of `cpus`; -1 if none does, or if it is not known.
+  package @5 :Int32 = -1;
+  numaNode @6 :Int32 = -1;
+  lastCache @7 :Int32 = -1;
 }
 
 struct Locate {
@@ -39,7 +45,7 @@ struct Topology {
 }
 
 struct Layout {
-  # Who is where, as the user says it. See plait::Layout.
+  # Who is where, as the user says it. See plait::RankLayout.
 
   superPods @0 :List(List(List(Int32)));
   rootHost @1 :Text;
@@ -62,7 +68,7 @@ struct Match {
 
   ranks @0 :List(Whereabouts);
   layout @1 :Layout;    # With no super pods, ranks that share a host form a server.
-  transport @2 :Text;   # auto, shm, tcp or verbs.
+  transport @2 :Text;   # auto (or empty), shm, tcp or verbs.
   allHaveRdma @3 :Bool;
 
   struct Reply {

@@ -8,6 +8,8 @@
 
 namespace plait {
 
+inline constexpr int most_local_ranks = 4096;
+
 /// Copies of one program, run on this machine as the ranks of one group.
 struct Job {
   int ranks = 1;

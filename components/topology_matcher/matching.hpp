@@ -1,0 +1,11 @@
+#pragma once
+
+#include "interfaces/schemas/topology_matcher.capnp.h"
+#include "interfaces/topology.hpp"
+
+namespace plait {
+
+/// Arranges the ranks into levels, and gives each level a kind of link and a cost.
+Topology match(schema::Match::Reader request);
+
+}  // namespace plait
