@@ -2,6 +2,8 @@ subdir('kernels')
 
 platform_lib = static_library(
   'plait_platform',
+  'addresses.cpp',
+  'authentication.cpp',
   'cpu_device.cpp',
   'device_threads.cpp',
   'hardware.cpp',
@@ -14,7 +16,8 @@ platform_lib = static_library(
   'shared_heap.cpp',
   'sockets.cpp',
   'system_error.cpp',
+  'system_socket.cpp',
   'variables.cpp',
-  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, spdlog_dep],
+  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, sodium_dep, spdlog_dep],
 )
 platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])

@@ -1,142 +1,67 @@
 #include "platform/sockets.hpp"
 
 #include <fmt/format.h>
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/un.h>
 
-#include <algorithm>
-#include <array>
-#include <cstring>
 #include <system_error>
 
 #include "plait/error.hpp"
+#include "platform/addresses.hpp"
 #include "platform/system_error.hpp"
+#include "platform/system_socket.hpp"
 
 namespace plait {
 namespace {
 
-constexpr std::size_t most_descriptors = 4;
-constexpr std::size_t most_pieces = 4;
+void set_option(const Descriptor& socket, int level, int option, int value) {
+  ::setsockopt(socket.get(), level, option, &value, sizeof value);
+}
 
-struct alignas(cmsghdr) ControlRoom {
-  std::array<char, CMSG_SPACE(most_descriptors * sizeof(int))> bytes;
-};
-
-bool would_block() { return errno == EAGAIN || errno == EINTR; }
-
-class SystemSocket final : public Socket {
- public:
-  SystemSocket(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string ended = {})
-      : socket_(std::move(socket)),
-        watch_(std::move(reactor), socket_.get()),
-        ended_(std::move(ended)) {
-    broken_ = !ended_.empty();
-  }
-
-  std::size_t read(std::span<std::byte> into, std::vector<Descriptor>* descriptors) override {
-    if (!ended_.empty() || into.empty()) return 0;
-    iovec piece{.iov_base = into.data(), .iov_len = into.size()};
-    ControlRoom control;
-    msghdr message{};
-    message.msg_iov = &piece;
-    message.msg_iovlen = 1;
-    if (descriptors != nullptr) {
-      message.msg_control = &control;
-      message.msg_controllen = sizeof control;
-    }
-    const ssize_t bytes = ::recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC);
-    if (bytes <= 0) {
-      if (bytes == 0) ended_ = "the connection was closed";
-      if (bytes < 0 && !would_block()) ended_ = std::generic_category().message(errno);
-      return 0;
-    }
-    if (descriptors != nullptr) take_descriptors(message, *descriptors);
-    return static_cast<std::size_t>(bytes);
-  }
-
-  std::size_t write(std::span<const Bytes> pieces, std::span<const int> descriptors) override {
-    if (broken_) return 0;
-    std::array<iovec, most_pieces> vectors{};
-    msghdr message{};
-    message.msg_iov = vectors.data();
-    for (const Bytes piece : pieces.first(std::min(pieces.size(), most_pieces))) {
-      vectors[message.msg_iovlen++] = {const_cast<std::byte*>(piece.data()), piece.size()};
-    }
-    ControlRoom control{};
-    if (!descriptors.empty()) {
-      const std::size_t length = std::min(descriptors.size(), most_descriptors) * sizeof(int);
-      message.msg_control = &control;
-      message.msg_controllen = CMSG_SPACE(length);
-      cmsghdr* header = CMSG_FIRSTHDR(&message);
-      header->cmsg_level = SOL_SOCKET;
-      header->cmsg_type = SCM_RIGHTS;
-      header->cmsg_len = CMSG_LEN(length);
-      std::memcpy(CMSG_DATA(header), descriptors.data(), length);
-    }
-    const ssize_t bytes = ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
-    if (bytes < 0 && errno == ETOOMANYREFS) throw_system_error("pass shared memory", EMFILE);
-    if (bytes < 0 && !would_block()) broken_ = true;
-    return static_cast<std::size_t>(std::max<ssize_t>(bytes, 0));
-  }
-
-  [[nodiscard]] const std::string& ended() const override { return ended_; }
-  [[nodiscard]] bool broken() const override { return broken_; }
-  void shut_down() override { ::shutdown(socket_.get(), SHUT_WR); }
-
-  [[nodiscard]] std::size_t unconfirmed_bytes() const override {
-    int bytes = 0;
-    return ::ioctl(socket_.get(), SIOCOUTQ, &bytes) == 0 ? bytes : 0;
-  }
-
-  void when_readable(ReadyHandler handler) override { watch_.when_readable(std::move(handler)); }
-  void when_writable(ReadyHandler handler) override { watch_.when_writable(std::move(handler)); }
-
- private:
-  static void take_descriptors(msghdr& message, std::vector<Descriptor>& descriptors) {
-    const cmsghdr* header = CMSG_FIRSTHDR(&message);
-    if (header != nullptr && header->cmsg_type == SCM_RIGHTS) {
-      for (std::size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
-        int number = -1;
-        std::memcpy(&number, CMSG_DATA(header) + at, sizeof number);
-        descriptors.emplace_back(number);
-      }
-    }
-    if ((message.msg_flags & MSG_CTRUNC) != 0) throw_system_error("receive shared memory", EMFILE);
-  }
-
-  Descriptor socket_;
-  Watch watch_;
-  std::string ended_;
-  bool broken_ = false;
-};
-
-bool is_same_user(int socket) {
+bool is_same_user(const Descriptor& socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
-  return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-         peer.uid == ::geteuid();
+  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == ::geteuid();
+}
+
+/// A connection that a listener accepts inherits these options.
+Descriptor open_socket(const SocketAddress& address) {
+  const int family = address.get()->sa_family;
+  Descriptor socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!socket) throw_system_error("create a socket");
+  if (family != AF_UNIX) set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  return socket;
+}
+
+/// The path of a Unix socket that is a file; else empty.
+std::string file_of(const SocketAddress& address) {
+  return address.get()->sa_family == AF_UNIX ? reinterpret_cast<const sockaddr_un*>(address.get())->sun_path : "";
 }
 
 class SystemListener final : public Listener {
  public:
-  SystemListener(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string address)
+  SystemListener(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string address, std::string file)
       : reactor_(std::move(reactor)),
         socket_(std::move(socket)),
         watch_(reactor_, socket_.get()),
-        address_(std::move(address)) {}
+        address_(std::move(address)),
+        file_(std::move(file)) {}
+
+  ~SystemListener() override {
+    if (!file_.empty()) ::unlink(file_.c_str());
+  }
 
   [[nodiscard]] const std::string& address() const override { return address_; }
 
   std::unique_ptr<Socket> accept() override {
-    while (true) {
-      Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-      if (!socket && (would_block() || errno == ECONNABORTED)) return nullptr;
-      if (!socket) throw_system_error("accept a connection");
-      if (is_same_user(socket.get()))
-        return std::make_unique<SystemSocket>(reactor_, std::move(socket));
+    Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    // Any other error is that of one connection, which is gone.
+    if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS || errno == EPERM)) {
+      throw_system_error("accept a connection");
     }
+    if (!socket || !(is_tcp(address_) || is_same_user(socket))) return nullptr;
+    return make_system_socket(reactor_, std::move(socket));
   }
 
   void when_readable(ReadyHandler handler) override { watch_.when_readable(std::move(handler)); }
@@ -146,74 +71,80 @@ class SystemListener final : public Listener {
   Descriptor socket_;
   Watch watch_;
   std::string address_;
+  std::string file_;
 };
-
-struct SocketAddress {
-  sockaddr_un storage{};
-  socklen_t length = 0;
-
-  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
-};
-
-SocketAddress parse_address(const std::string& text) {
-  constexpr std::string_view scheme = "unix:";
-  SocketAddress address;
-  if (!text.starts_with(scheme) || text.size() - scheme.size() >= sizeof address.storage.sun_path) {
-    throw Error(ErrorKind::invalid_argument,
-                fmt::format("\"{}\" is not an address of the form unix:NAME", text));
-  }
-  address.storage.sun_family = AF_UNIX;
-  const std::size_t name_bytes =
-      text.copy(address.storage.sun_path + 1, std::string::npos, scheme.size());
-  address.length = offsetof(sockaddr_un, sun_path) + 1 + name_bytes;
-  return address;
-}
-
-Descriptor open_socket(const SocketAddress& address) {
-  Descriptor socket(
-      ::socket(address.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!socket) throw_system_error("create a socket");
-  return socket;
-}
 
 class SystemNetwork final : public Network {
  public:
-  explicit SystemNetwork(std::shared_ptr<Reactor> reactor) : reactor_(std::move(reactor)) {}
+  SystemNetwork(std::shared_ptr<Reactor> reactor, std::string directory)
+      : reactor_(std::move(reactor)), directory_(std::move(directory)) {}
 
   std::unique_ptr<Listener> listen(const std::string& text) override {
-    const SocketAddress address = parse_address(text);
+    SocketAddress address = parse(text);
     Descriptor socket = open_socket(address);
-    if (::bind(socket.get(), address.get(), address.length) != 0 ||
-        ::listen(socket.get(), SOMAXCONN) != 0) {
-      throw_system_error("listen at " + text);
+    const std::string file = file_of(address);
+    if (is_tcp(text)) {
+      set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+      set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    } else if (!file.empty() && is_abandoned(address)) {
+      ::unlink(file.c_str());
     }
-    return std::make_unique<SystemListener>(reactor_, std::move(socket), text);
+    if (::bind(socket.get(), address.get(), address.length) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
+      throw_system_error("listen at " + (file.empty() ? text : file));
+    }
+    ::getsockname(socket.get(), address.get(), &address.length);
+    return std::make_unique<SystemListener>(reactor_, std::move(socket), is_tcp(text) ? tcp_address(from_socket_address(address)) : text, file);
   }
 
   std::unique_ptr<Socket> connect(const std::string& text) override {
-    const SocketAddress address = parse_address(text);
+    const SocketAddress address = parse(text);
     Descriptor socket = open_socket(address);
     std::string ended;
-    if (::connect(socket.get(), address.get(), address.length) != 0) {
+    if (::connect(socket.get(), address.get(), address.length) != 0 && errno != EINPROGRESS) {
       ended = std::generic_category().message(errno);
-    } else if (!is_same_user(socket.get())) {
+    } else if (!is_tcp(text) && !is_same_user(socket)) {
       ended = "another user listens there";
     }
-    return std::make_unique<SystemSocket>(reactor_, std::move(socket), std::move(ended));
+    return make_system_socket(reactor_, std::move(socket), std::move(ended));
   }
 
-  std::unique_ptr<Readiness> watch(int descriptor) override {
-    return std::make_unique<Watch>(reactor_, descriptor);
-  }
+  std::unique_ptr<Readiness> watch(int descriptor) override { return std::make_unique<Watch>(reactor_, descriptor); }
 
  private:
+  [[nodiscard]] SocketAddress parse(const std::string& text) const {
+    if (text.starts_with("unix:") && text.find('/') == std::string::npos) return unix_address(text.substr(5));
+    const auto where = is_tcp(text) ? parse_host_and_port(text.substr(4)) : std::nullopt;
+    if (const auto address = where ? to_socket_address(*where) : std::nullopt) return *address;
+    throw Error(ErrorKind::invalid_argument, fmt::format("\"{}\" is neither unix:NAME nor tcp:ADDRESS:PORT", text));
+  }
+
+  [[nodiscard]] SocketAddress unix_address(const std::string& name) const {
+    const std::string path = directory_.empty() ? '\0' + name : directory_ + '/' + name;
+    SocketAddress address{.length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())};
+    auto& local = *reinterpret_cast<sockaddr_un*>(address.get());
+    if (path.size() >= sizeof local.sun_path) {
+      throw Error(ErrorKind::invalid_argument, fmt::format("the socket path {}/{} is longer than the kernel's {} bytes",
+                                                           directory_, name, sizeof local.sun_path - 1));
+    }
+    local.sun_family = AF_UNIX;
+    path.copy(local.sun_path, path.size());
+    return address;
+  }
+
+  /// A process that was killed leaves its socket's file behind.
+  static bool is_abandoned(const SocketAddress& address) {
+    const Descriptor probe = open_socket(address);
+    return ::connect(probe.get(), address.get(), address.length) != 0 && errno == ECONNREFUSED;
+  }
+
   std::shared_ptr<Reactor> reactor_;
+  std::string directory_;
 };
 
 }  // namespace
 
-std::unique_ptr<Network> system_network(std::shared_ptr<Reactor> reactor) {
-  return std::make_unique<SystemNetwork>(std::move(reactor));
+std::unique_ptr<Network> system_network(std::shared_ptr<Reactor> reactor, std::string directory) {
+  return std::make_unique<SystemNetwork>(std::move(reactor), std::move(directory));
 }
 
 }  // namespace plait

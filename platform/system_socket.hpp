@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "interfaces/network.hpp"
+#include "platform/reactor.hpp"
+
+namespace plait {
+
+/// A non-blocking stream socket of the kernel's. `ended` is why it never connected, if so.
+std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string ended = {});
+
+}  // namespace plait
