@@ -53,7 +53,7 @@ Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds 
 void Bus::publish(const Payload& event) {
   message_count_.fetch_add(1, std::memory_order_relaxed);
   for (const auto& [name, cell] : cells_) {
-    if (cell->subscribes_to(event.type_id()))
+    if (cell->may_want(event.type_id()))
       cell->post({.kind = Message::Kind::event, .payload = event});
   }
 }

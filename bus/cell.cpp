@@ -130,9 +130,11 @@ void Cell::deliver(const Message& message) {
     case Message::Kind::reply:
       settle(message.request, message.payload);
       break;
-    case Message::Kind::event:
-      event_handlers_.at(message.payload.type_id())(message.payload);
+    case Message::Kind::event: {
+      const auto handler = event_handlers_.find(message.payload.type_id());
+      if (handler != event_handlers_.end()) handler->second(message.payload);
       break;
+    }
     case Message::Kind::errand:
       message.errand();
       break;

@@ -28,8 +28,9 @@ class Cell final : public Job, public Context {
 
   /// From any thread.
   void post(Message message);
-  [[nodiscard]] bool subscribes_to(std::uint64_t type) const {
-    return event_handlers_.contains(type);
+  /// Until it is open, the actor may yet subscribe.
+  [[nodiscard]] bool may_want(std::uint64_t type) const {
+    return !open_ || event_handlers_.contains(type);
   }
 
   void ask(std::string_view actor, Payload request, Milliseconds timeout,
