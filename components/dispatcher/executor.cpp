@@ -257,7 +257,7 @@ class Executor final : public Executable {
 };
 
 void Executor::request_wake(Obstacles& obstacles) {
-  if (links_.size() != peers_.size()) {
+  if (links_.size() != peers_.size() && !find_links()) {
     for (const int peer : peers_) obstacles.await_opening(*binding_.group, Lane::collective, peer);
     return;
   }
