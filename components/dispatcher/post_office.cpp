@@ -31,6 +31,14 @@ MessageLane& PostOffice::lane_to(int peer) {
   return lane->second;
 }
 
+void PostOffice::find_links() {
+  const int links = group_->link_count(Lane::point_to_point);
+  if (std::exchange(known_links_, links) == links) return;
+  for (int peer = 0; peer < group_->size(); ++peer) {
+    if (Link* link = group_->link(Lane::point_to_point, peer)) lane_to(peer).link = link;
+  }
+}
+
 Progress PostOffice::start(std::span<Transfer> batch) {
   const std::scoped_lock lock(mutex_);
   if (cancelled_) return Progress::blocked;
@@ -51,12 +59,7 @@ Progress PostOffice::step(std::span<Transfer> batch) {
 
 Progress PostOffice::pump(std::span<Transfer> batch) {
   if (fault_) throw copy_of(*fault_);
-  if (const int links = group_->link_count(Lane::point_to_point); links != known_links_) {
-    known_links_ = links;
-    for (int peer = 0; peer < group_->size(); ++peer) {
-      if (Link* link = group_->link(Lane::point_to_point, peer)) lane_to(peer).link = link;
-    }
-  }
+  find_links();
   bool moved = false;
   for (auto& [peer, lane] : lanes_) moved = lane.pump(*this) || moved;
   // This may have taken what would have woken another batch's driver.
@@ -106,6 +109,7 @@ void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {
   const std::scoped_lock lock(mutex_);
   if (cancelled_) return;
   has_sleeper_ = true;
+  find_links();
   for (auto& [peer, lane] : lanes_) {
     if (lane.link != nullptr) lane.link->request_wake();
   }

@@ -39,6 +39,7 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
 
   Progress step() noexcept override;
   Progress pump(std::span<Transfer> batch);
+  void find_links();
   MessageLane& lane_to(int peer);
   void post(Transfer& receive);
   void arrived(const Envelope& envelope, const std::byte* data) override;
