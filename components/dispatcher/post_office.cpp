@@ -49,23 +49,28 @@ Progress PostOffice::start(std::span<Transfer> batch) {
       post(transfer);
     }
   }
-  return pump(batch);
+  return advance(batch);
 }
 
 Progress PostOffice::step(std::span<Transfer> batch) {
   const std::scoped_lock lock(mutex_);
-  return cancelled_ ? Progress::blocked : pump(batch);
+  return cancelled_ ? Progress::blocked : advance(batch);
 }
 
-Progress PostOffice::pump(std::span<Transfer> batch) {
+Progress PostOffice::advance(std::span<Transfer> batch) {
+  const bool moved = pump();
+  if (std::ranges::all_of(batch, &Transfer::done)) return Progress::done;
+  return moved ? Progress::advanced : Progress::blocked;
+}
+
+bool PostOffice::pump() {
   if (fault_) throw copy_of(*fault_);
   find_links();
   bool moved = false;
   for (auto& [peer, lane] : lanes_) moved = lane.pump(*this) || moved;
   // This may have taken what would have woken another batch's driver.
   if (moved && std::exchange(has_sleeper_, false)) scheduler().ring();
-  if (!batch.empty() && std::ranges::all_of(batch, &Transfer::done)) return Progress::done;
-  return moved ? Progress::advanced : Progress::blocked;
+  return moved;
 }
 
 void PostOffice::post(Transfer& receive) {
@@ -116,8 +121,7 @@ void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {
   for (const Transfer& transfer : batch) {
     if (transfer.done || transfer.peer == any_rank) continue;
     if (Link* link = lane_to(transfer.peer).link) {
-      obstacles.await(*link, transfer.peer,
-                      [&] { return pump({}) == Progress::advanced || transfer.done; });
+      obstacles.await(*link, transfer.peer, [&] { return pump() || transfer.done; });
     } else {
       obstacles.await_opening(*group_, Lane::point_to_point, transfer.peer);
     }
@@ -137,7 +141,7 @@ Progress PostOffice::step() noexcept {
   const std::uint32_t rings = scheduler().rings();
   const std::scoped_lock lock(mutex_);
   try {
-    if (!cancelled_ && !fault_ && pump({}) == Progress::advanced) return Progress::advanced;
+    if (!cancelled_ && !fault_ && pump()) return Progress::advanced;
   } catch (...) {
     fault_ = current_error();
     scheduler().ring();

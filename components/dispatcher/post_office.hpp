@@ -38,7 +38,9 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
   };
 
   Progress step() noexcept override;
-  Progress pump(std::span<Transfer> batch);
+  Progress advance(std::span<Transfer> batch);
+  /// Moves every lane on, and says whether anything happened.
+  bool pump();
   void find_links();
   MessageLane& lane_to(int peer);
   void post(Transfer& receive);
