@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "tests/support/expectations.hpp"
+#include "tests/support/memory_network.hpp"
+#include "tests/support/mock_actor.hpp"
+#include "tests/support/node.hpp"
+#include "tests/support/stepped_scheduler.hpp"
+
+namespace plait::kit {
+
+inline testing::AssertionResult failed(const Answer& answer, ErrorKind kind,
+                                       std::string_view text = "") {
+  return fails([&] { answer.get(); }, kind, text);
+}
+
+/// Runs one component on a real bus, with mocks as the other actors:
+///
+///     mock("planner").hold<Plan>();
+///     start("dispatcher", make_dispatcher);
+///     const Answer answer = ask(Payload::make<Prepare>());
+///     scheduler.advance(1min);
+///     EXPECT_TRUE(failed(answer, ErrorKind::timeout));
+class ComponentTest : public testing::Test {
+ public:
+  MockActor& mock(std::string_view name) { return mocks_[std::string(name)]; }
+
+  /// Each call starts another node, as if in another process on the same network.
+  Node& start(std::string_view name, const Registry::Factory& component) {
+    name_ = name;
+    Registry registry;
+    registry.add(name, component);
+    for (auto& [peer, actor] : mocks_) registry.add(peer, actor.factory());
+    return nodes_.emplace_back(registry, scheduler, network);
+  }
+
+  Node& node(std::size_t index = 0) { return nodes_.at(index); }
+
+  /// Asks the component, and runs until nothing more can happen without the clock.
+  Answer ask(const Payload& request, std::size_t node_index = 0) {
+    Answer answer = node(node_index).ask(name_, request);
+    scheduler.run();
+    return answer;
+  }
+
+  SteppedScheduler scheduler;
+  MemoryNetwork network;
+
+ protected:
+  void TearDown() override {
+    for (Node& each : nodes_) each.bus.stop();
+    scheduler.clear();
+    for (Node& each : nodes_) each.handles.clear();
+  }
+
+ private:
+  std::string name_;
+  std::map<std::string, MockActor> mocks_;
+  std::deque<Node> nodes_;
+};
+
+}  // namespace plait::kit

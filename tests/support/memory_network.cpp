@@ -1,0 +1,164 @@
+#include "tests/support/memory_network.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <utility>
+
+#include "plait/error.hpp"
+
+namespace plait::kit {
+namespace {
+
+void fire(ReadyHandler& handler) {
+  if (handler) std::exchange(handler, nullptr)();
+}
+
+}  // namespace
+
+struct MemoryNetwork::Wire {
+  struct Write {
+    std::vector<std::byte> bytes;
+    std::vector<Descriptor> descriptors;
+    std::size_t taken = 0;
+  };
+  struct Inbox {
+    std::deque<Write> writes;
+    ReadyHandler on_readable;
+  };
+
+  void close() {
+    closed = true;
+    for (Inbox& inbox : inboxes) fire(inbox.on_readable);
+  }
+
+  std::string address;
+  std::array<Inbox, 2> inboxes;
+  bool closed = false;
+};
+
+class MemoryNetwork::End final : public Socket {
+ public:
+  End(const MemoryNetwork& network, std::shared_ptr<Wire> wire, std::size_t side)
+      : network_(network),
+        wire_(std::move(wire)),
+        own_(wire_->inboxes[side]),
+        peer_(wire_->inboxes[1 - side]) {}
+  ~End() override {
+    own_ = {};
+    wire_->close();
+  }
+
+  std::size_t read(std::span<std::byte> into, std::vector<Descriptor>* descriptors) override {
+    if (own_.writes.empty() && wire_->closed) ended_ = "the connection was closed";
+    if (own_.writes.empty() || std::exchange(between_pieces_, false)) return 0;
+    Wire::Write& write = own_.writes.front();
+    for (Descriptor& descriptor : std::exchange(write.descriptors, {})) {
+      if (descriptors != nullptr) descriptors->push_back(std::move(descriptor));
+    }
+    const auto rest = std::span(write.bytes).subspan(write.taken);
+    const std::size_t bytes = std::min({into.size(), rest.size(), network_.piece_bytes_});
+    std::ranges::copy(rest.first(bytes), into.begin());
+    between_pieces_ = bytes == network_.piece_bytes_;
+    write.taken += bytes;
+    if (bytes == rest.size()) own_.writes.pop_front();
+    return bytes;
+  }
+
+  std::size_t write(std::span<const Bytes> pieces, std::span<const int> descriptors) override {
+    broken_ = wire_->closed;
+    Wire::Write write;
+    for (const Bytes piece : pieces)
+      write.bytes.insert(write.bytes.end(), piece.begin(), piece.end());
+    const std::size_t bytes = write.bytes.size();
+    if (broken_ || bytes == 0) return 0;
+    for (const int number : descriptors) {
+      write.descriptors.emplace_back(::fcntl(number, F_DUPFD_CLOEXEC, 0));
+    }
+    peer_.writes.push_back(std::move(write));
+    fire(peer_.on_readable);
+    return bytes;
+  }
+
+  [[nodiscard]] const std::string& ended() const override { return ended_; }
+  [[nodiscard]] bool broken() const override { return broken_; }
+
+  void when_readable(ReadyHandler handler) override {
+    own_.on_readable = std::move(handler);
+    if (!own_.writes.empty() || wire_->closed) fire(own_.on_readable);
+  }
+  void when_writable(ReadyHandler handler) override { handler(); }
+
+ private:
+  const MemoryNetwork& network_;
+  std::shared_ptr<Wire> wire_;
+  Wire::Inbox& own_;
+  Wire::Inbox& peer_;
+  std::string ended_;
+  bool broken_ = false;
+  bool between_pieces_ = false;
+};
+
+class MemoryNetwork::Port final : public Listener {
+ public:
+  Port(MemoryNetwork& network, std::string address)
+      : network_(network), address_(std::move(address)) {
+    if (!network_.ports_.emplace(address_, this).second) {
+      throw Error(ErrorKind::system, "cannot listen at " + address_ + ": the address is in use");
+    }
+  }
+  ~Port() override { network_.ports_.erase(address_); }
+
+  void call(std::unique_ptr<Socket> socket) {
+    backlog_.push_back(std::move(socket));
+    fire(on_readable_);
+  }
+
+  [[nodiscard]] const std::string& address() const override { return address_; }
+
+  std::unique_ptr<Socket> accept() override {
+    if (backlog_.empty()) return nullptr;
+    std::unique_ptr<Socket> socket = std::move(backlog_.front());
+    backlog_.pop_front();
+    return socket;
+  }
+
+  void when_readable(ReadyHandler handler) override {
+    on_readable_ = std::move(handler);
+    if (!backlog_.empty()) fire(on_readable_);
+  }
+
+ private:
+  MemoryNetwork& network_;
+  std::string address_;
+  std::deque<std::unique_ptr<Socket>> backlog_;
+  ReadyHandler on_readable_;
+};
+
+std::unique_ptr<Listener> MemoryNetwork::listen(const std::string& address) {
+  return std::make_unique<Port>(*this, address);
+}
+
+std::unique_ptr<Socket> MemoryNetwork::connect(const std::string& address) {
+  const auto wire = std::make_shared<Wire>();
+  wire->address = address;
+  wires_.push_back(wire);
+  auto called = std::make_unique<End>(*this, wire, 1);
+  if (const auto port = ports_.find(address); port != ports_.end()) {
+    port->second->call(std::move(called));
+  }
+  return std::make_unique<End>(*this, wire, 0);
+}
+
+void MemoryNetwork::break_connections(const std::string& address) {
+  for (const auto& weak : wires_) {
+    const auto wire = weak.lock();
+    if (!wire || wire->address != address) continue;
+    for (Wire::Inbox& inbox : wire->inboxes) inbox.writes.clear();
+    wire->close();
+  }
+}
+
+}  // namespace plait::kit

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string_view>
+
+#include "bus/bus.hpp"
+#include "platform/cpu_device.hpp"
+
+namespace plait::kit {
+
+/// Where the answer to a request turns up. Copies share it.
+class Answer {
+ public:
+  [[nodiscard]] ReplyHandler handler() const {
+    return [payload = payload_](const Payload& reply) {
+      if (*payload) throw std::logic_error("a request was answered twice");
+      *payload = reply;
+    };
+  }
+
+  [[nodiscard]] bool given() const { return payload_->has_value(); }
+
+  /// Throws if it is a failure, or has not come.
+  const Payload& get() const {
+    if (!given()) throw std::logic_error("the request has not been answered");
+    (*payload_)->check();
+    return **payload_;
+  }
+
+ private:
+  std::shared_ptr<std::optional<Payload>> payload_ = std::make_shared<std::optional<Payload>>();
+};
+
+/// One runtime's bus and services, on a scheduler and a network that the test supplies. The
+/// scheduler must have stopped before the node is destroyed.
+struct Node {
+  Node(const Registry& registry, Scheduler& scheduler, Network& network)
+      : device({}, scheduler),
+        bus(registry, {.device = device, .network = network, .handles = handles, .log = log}) {}
+
+  /// Only sends the request.
+  Answer ask(std::string_view actor, const Payload& request) {
+    Answer answer;
+    bus.ask(actor, request, answer.handler());
+    return answer;
+  }
+
+  Log log;
+  CpuDevice device;
+  Handles handles;
+  Bus bus;
+};
+
+}  // namespace plait::kit
