@@ -9,3 +9,15 @@ test(
   protocol: 'gtest',
   timeout: 120,
 )
+
+test(
+  'system_services',
+  executable(
+    'system_services_test',
+    'system_services_test.cpp',
+    dependencies: kit_dep,
+    override_options: quick_build,
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)
