@@ -1,5 +1,8 @@
 // Each rank sets its card. Rank 0 collects them and sets the roster, which the others read and
 // acknowledge: rank 0 often hosts the store, and must not go on, and perhaps exit, before that.
+//
+// A rank that times out withdraws in place of acknowledging, and its next try is at the next
+// meeting. Rank 0 then adjourns this one in place of setting a roster, and all go on to that one.
 
 #include "apps/library/startup/rendezvous.hpp"
 
@@ -17,6 +20,10 @@ namespace plait {
 namespace {
 
 using schema::Roster;
+using Cards = std::vector<std::string>;
+
+constexpr const char* withdrawn = "withdrawn";
+constexpr const char* adjourned = "adjourned";
 
 class Meeting {
  public:
@@ -29,14 +36,15 @@ class Meeting {
     }
   }
 
-  std::vector<std::string> attend(const std::string& card) {
+  /// Nothing if the meeting is adjourned.
+  std::optional<Cards> attend(const std::string& card) {
     store_.set(card_key(seat_.rank), card);
     return seat_.rank == 0 ? collect() : read_roster();
   }
 
  private:
-  std::vector<std::string> collect() {
-    std::vector<std::string> cards;
+  std::optional<Cards> collect() {
+    Cards cards;
     for (int rank = 0; rank < seat_.size; ++rank) {
       std::optional<std::string> card = await(card_key(rank));
       if (!card) {
@@ -47,13 +55,19 @@ class Meeting {
       }
       cards.push_back(std::move(*card));
     }
+    for (int rank = 1; rank < seat_.size; ++rank) {
+      if (peek(seen_key(rank)) != withdrawn) continue;
+      store_.set(roster_key(), adjourned);
+      return std::nullopt;
+    }
     store_.set(roster_key(), serialize<Roster>([&](Roster::Builder roster) {
                  auto list = roster.initCards(cards.size());
                  for (unsigned rank = 0; rank < cards.size(); ++rank)
                    list.set(rank, data_of(cards[rank]));
                }));
     for (int rank = 1; rank < seat_.size; ++rank) {
-      if (!store_.get(seen_key(rank), time_until(deadline_, clock_.now(), Milliseconds(1000)))) {
+      const Milliseconds time_left = time_until(deadline_, clock_.now(), Milliseconds(1000));
+      if (store_.get(seen_key(rank), time_left).value_or(withdrawn) == withdrawn) {
         throw Error(ErrorKind::timeout,
                     fmt::format("start-up timed out: rank {} came, but then fell silent", rank));
       }
@@ -61,9 +75,13 @@ class Meeting {
     return cards;
   }
 
-  std::vector<std::string> read_roster() {
+  std::optional<Cards> read_roster() {
     const std::optional<std::string> bytes = await(roster_key());
-    if (!bytes) throw name_the_missing();
+    if (!bytes) {
+      store_.set(seen_key(seat_.rank), withdrawn);
+      throw name_the_missing();
+    }
+    if (*bytes == adjourned) return std::nullopt;
     store_.set(seen_key(seat_.rank), "1");
     const Packet packet(*bytes);
     const auto roster = packet.as<Roster>();
@@ -73,7 +91,7 @@ class Meeting {
                   fmt::format("rank {} expects {} ranks, but rank 0 expects {}", seat_.rank,
                               seat_.size, roster.getCards().size()));
     }
-    std::vector<std::string> cards;
+    Cards cards;
     for (const auto card : roster.getCards()) cards.emplace_back(text_of(card));
     return cards;
   }
@@ -125,7 +143,9 @@ std::vector<std::string> swap_cards(Store& store, const std::string& name, Seat 
                                     const std::string& card, const Clock& clock,
                                     TimePoint deadline) {
   if (seat.size == 1) return {card};
-  return Meeting(store, name, seat, clock, deadline).attend(card);
+  std::optional<Cards> cards;
+  while (!cards) cards = Meeting(store, name, seat, clock, deadline).attend(card);
+  return std::move(*cards);
 }
 
 }  // namespace plait
