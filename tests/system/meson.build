@@ -1,0 +1,20 @@
+system_test = executable(
+  'system_test',
+  'allocation_count.cpp',
+  'async_test.cpp',
+  'collectives_test.cpp',
+  'harness.cpp',
+  'lifecycle_test.cpp',
+  'resources_test.cpp',
+  dependencies: [runtime_dep, npy_dep, process_dep, test_deps],
+  override_options: 'optimization=1',
+)
+
+test(
+  'system',
+  system_test,
+  env: {'PLAIT_CLI': plait_cli.full_path(), 'PLAIT_AVERAGE_NPY': average_npy.full_path()},
+  depends: [plait_cli, average_npy],
+  protocol: 'gtest',
+  timeout: 600,
+)
