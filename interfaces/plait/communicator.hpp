@@ -166,6 +166,7 @@ class PLAIT_API Communicator {
   Event barrier(const CallOptions& how = {});
 
   /// Ends when the buffer may be reused, which for a large message is after its receive has begun.
+  /// A small one waits like that only once the receiver's room for unmatched messages is full.
   /// Messages of one sender, receiver and tag arrive in order. Tags are not negative.
   Event send(ConstBuffer buffer, int destination, int tag = 0, const CallOptions& how = {});
   /// Takes a message of the buffer's type and at most its count. `received`, if given, is filled in
