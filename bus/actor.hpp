@@ -68,6 +68,7 @@ class Context {
   virtual std::function<void()> errand(std::function<void()> action) = 0;
 
   [[nodiscard]] virtual const Services& services() const = 0;
+  [[nodiscard]] TimePoint now() const { return services().device.scheduler().now(); }
 
  protected:
   ~Context() = default;

@@ -15,6 +15,7 @@ inline constexpr std::size_t lane_count = 2;
 
 enum class LinkKind : std::uint8_t { same_process, shared_memory, tcp, verbs };
 
+constexpr bool is_network(LinkKind kind) { return kind >= LinkKind::tcp; }
 std::string_view name_of(LinkKind kind);
 
 /// A message of at most the link's frame size. A link gives `signature` no meaning.

@@ -63,8 +63,9 @@ class Readiness {
 
 /// All of Plait opens sockets here, so that a test can supply a network of its own. Thread-safe.
 ///
-/// An address is `unix:NAME`, where only processes of the same user get through, in either direction;
-/// or `tcp:HOST:PORT` with a numeric host, in brackets if it is IPv6. To listen, the port may be 0.
+/// An address is `unix:NAME`, where only processes of the same user get through, in either
+/// direction; or `tcp:HOST:PORT` with a numeric host, in brackets if it is IPv6. To listen, the
+/// port may be 0.
 class Network {
  public:
   virtual ~Network() = default;

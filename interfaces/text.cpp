@@ -21,6 +21,11 @@ std::string without_spaces(std::string_view text) {
   return bare;
 }
 
+std::string to_hex(std::string_view bytes) {
+  const std::span octets(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  return fmt::format("{:02x}", fmt::join(octets, ""));
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   while (!text.empty()) {

@@ -11,6 +11,7 @@ namespace plait {
 
 std::string lower_case(std::string_view text);
 std::string without_spaces(std::string_view text);
+std::string to_hex(std::string_view bytes);
 
 /// The pieces that are not empty.
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -44,7 +44,8 @@ bool is_loopback(const std::string& host);
 /// The address from which this machine would send to `host`, if it has a route. Sends nothing.
 std::optional<std::string> route_to(const std::string& host);
 
-/// The address of the first interface that is up and fits a list such as `eth0`, `ib,eth` (prefixes),
+/// The address of the first interface that is up and fits a list such as `eth0`, `ib,eth`
+/// (prefixes),
 /// `=eth1` (exact) or `^docker,veth` (all but). Throws an error that lists the interfaces.
 std::string interface_address(const std::string& list);
 

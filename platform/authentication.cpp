@@ -2,9 +2,9 @@
 //   caller -> called   its own challenge, and its proof
 //   called -> caller   its proof, or zeros
 //
-// A proof is a keyed BLAKE2b of the prover's role and both challenges. The called side speaks first,
-// so a caller that tries a stranger's port sends it nothing; and it proves last, so a stranger who
-// calls gets nothing to guess the secret against.
+// A proof is a keyed BLAKE2b of the prover's role and both challenges. The called side speaks
+// first, so a caller that tries a stranger's port sends it nothing; and it proves last, so a
+// stranger who calls gets nothing to guess the secret against.
 
 #include "platform/authentication.hpp"
 
@@ -25,13 +25,16 @@ constexpr std::size_t label_bytes = 8;
 constexpr std::size_t challenge_bytes = 32;
 constexpr std::size_t proof_bytes = crypto_generichash_BYTES;
 
-const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
+const unsigned char* bytes_of(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
 
 std::string hash(std::string_view text, std::string_view key) {
   if (::sodium_init() < 0) throw Error(ErrorKind::system, "cannot start libsodium");
   std::string result(proof_bytes, '\0');
-  ::crypto_generichash(reinterpret_cast<unsigned char*>(result.data()), result.size(), bytes_of(text), text.size(),
-                       key.empty() ? nullptr : bytes_of(key), key.size());
+  ::crypto_generichash(reinterpret_cast<unsigned char*>(result.data()), result.size(),
+                       bytes_of(text), text.size(), key.empty() ? nullptr : bytes_of(key),
+                       key.size());
   return result;
 }
 
@@ -52,10 +55,14 @@ class AuthenticatedSocket final : public Socket {
     return is_open() ? socket_->write(pieces, descriptors) : 0;
   }
 
-  [[nodiscard]] const std::string& ended() const override { return refusal_.empty() ? socket_->ended() : refusal_; }
+  [[nodiscard]] const std::string& ended() const override {
+    return refusal_.empty() ? socket_->ended() : refusal_;
+  }
   [[nodiscard]] bool broken() const override { return !refusal_.empty() || socket_->broken(); }
   void shut_down() override { socket_->shut_down(); }
-  [[nodiscard]] std::size_t unconfirmed_bytes() const override { return socket_->unconfirmed_bytes(); }
+  [[nodiscard]] std::size_t unconfirmed_bytes() const override {
+    return socket_->unconfirmed_bytes();
+  }
 
   void when_readable(ReadyHandler handler) override {
     if (!refusal_.empty()) {
@@ -75,7 +82,12 @@ class AuthenticatedSocket final : public Socket {
   }
 
  private:
-  enum class Phase : std::uint8_t { awaits_greeting, awaits_callers_proof, awaits_calleds_proof, open };
+  enum class Phase : std::uint8_t {
+    awaits_greeting,
+    awaits_callers_proof,
+    awaits_calleds_proof,
+    open
+  };
 
   bool is_open() { return (phase_ == Phase::open && unsent_.empty()) || advance(); }
 
@@ -89,7 +101,8 @@ class AuthenticatedSocket final : public Socket {
 
   bool answer_greeting() {
     const bool complete = receive(preamble_.size() + challenge_bytes);
-    if (!preamble_.starts_with(received_.substr(0, preamble_.size()))) refusal_ = "another program or job listens there";
+    if (!preamble_.starts_with(received_.substr(0, preamble_.size())))
+      refusal_ = "another program or job listens there";
     if (!complete || !refusal_.empty()) return false;
     challenges_ = std::exchange(received_, {}).substr(preamble_.size()) + challenge_;
     unsent_ = challenge_ + hash("caller" + challenges_, key_);
@@ -102,8 +115,10 @@ class AuthenticatedSocket final : public Socket {
     if (!receive(is_called ? challenge_bytes + proof_bytes : proof_bytes)) return false;
     if (is_called) challenges_ = challenge_ + received_.substr(0, challenge_bytes);
     const std::string expected = hash((is_called ? "caller" : "called") + challenges_, key_);
-    const bool proved = ::sodium_memcmp(expected.data(), &received_[received_.size() - proof_bytes], proof_bytes) == 0;
-    if (is_called) unsent_ = proved ? hash("called" + challenges_, key_) : std::string(proof_bytes, '\0');
+    const bool proved = ::sodium_memcmp(expected.data(), &received_[received_.size() - proof_bytes],
+                                        proof_bytes) == 0;
+    if (is_called)
+      unsent_ = proved ? hash("called" + challenges_, key_) : std::string(proof_bytes, '\0');
     if (proved) {
       phase_ = Phase::open;
     } else {
@@ -124,7 +139,9 @@ class AuthenticatedSocket final : public Socket {
   bool receive(std::size_t bytes) {
     const std::size_t before = received_.size();
     received_.resize(bytes);
-    received_.resize(before + socket_->read(std::as_writable_bytes(std::span(received_)).subspan(before), nullptr));
+    received_.resize(
+        before +
+        socket_->read(std::as_writable_bytes(std::span(received_)).subspan(before), nullptr));
     return received_.size() == bytes;
   }
 
@@ -143,17 +160,21 @@ class AuthenticatedSocket final : public Socket {
 
 std::string digest_of(std::string_view text) { return hash(text, {}); }
 
-std::unique_ptr<Socket> authenticate_as_caller(std::unique_ptr<Socket> socket, const Credentials& credentials) {
+std::unique_ptr<Socket> authenticate_as_caller(std::unique_ptr<Socket> socket,
+                                               const Credentials& credentials) {
   return std::make_unique<AuthenticatedSocket>(std::move(socket), credentials, true);
 }
 
-std::unique_ptr<Socket> authenticate_as_called(std::unique_ptr<Socket> socket, const Credentials& credentials) {
+std::unique_ptr<Socket> authenticate_as_called(std::unique_ptr<Socket> socket,
+                                               const Credentials& credentials) {
   return std::make_unique<AuthenticatedSocket>(std::move(socket), credentials, false);
 }
 
-std::unique_ptr<Socket> dial(Network& network, const std::string& address, const Credentials& credentials) {
+std::unique_ptr<Socket> dial(Network& network, const std::string& address,
+                             const Credentials& credentials) {
   std::unique_ptr<Socket> socket = network.connect(address);
-  return is_tcp(address) ? authenticate_as_caller(std::move(socket), credentials) : std::move(socket);
+  return is_tcp(address) ? authenticate_as_caller(std::move(socket), credentials)
+                         : std::move(socket);
 }
 
 }  // namespace plait

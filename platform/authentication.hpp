@@ -16,15 +16,20 @@ struct Credentials {
 };
 
 /// Why a caller's socket ends, if the other end is Plait's and has its label, but not its secret.
-inline constexpr std::string_view wrong_secret = "it has another secret; PLAIT_SECRET must be the same on all ranks";
+inline constexpr std::string_view wrong_secret =
+    "it has another secret; PLAIT_SECRET must be the same on all ranks";
 
-/// Sockets that carry nothing until both ends have proved, by challenge and response, that they know
-/// the secret. If the other end cannot, they end. What follows is neither encrypted nor signed.
-std::unique_ptr<Socket> authenticate_as_caller(std::unique_ptr<Socket> socket, const Credentials& credentials);
-std::unique_ptr<Socket> authenticate_as_called(std::unique_ptr<Socket> socket, const Credentials& credentials);
+/// Sockets that carry nothing until both ends have proved, by challenge and response, that they
+/// know the secret. If the other end cannot, they end. What follows is neither encrypted nor
+/// signed.
+std::unique_ptr<Socket> authenticate_as_caller(std::unique_ptr<Socket> socket,
+                                               const Credentials& credentials);
+std::unique_ptr<Socket> authenticate_as_called(std::unique_ptr<Socket> socket,
+                                               const Credentials& credentials);
 
 /// Connects, and authenticates unless it is a Unix socket, where the kernel vouches for the user.
-std::unique_ptr<Socket> dial(Network& network, const std::string& address, const Credentials& credentials);
+std::unique_ptr<Socket> dial(Network& network, const std::string& address,
+                             const Credentials& credentials);
 
 /// 32 bytes that stand for `text`.
 std::string digest_of(std::string_view text);

@@ -9,13 +9,24 @@
 
 namespace plait {
 
+inline std::string bytes_of(capnp::MessageBuilder& message) {
+  const auto words = capnp::messageToFlatArray(message);
+  return {words.asChars().begin(), words.asChars().size()};
+}
+
 /// The bytes of a message whose root `fill` builds.
 template <class Root, class Fill>
 std::string serialize(Fill fill) {
   capnp::MallocMessageBuilder builder(64);
   fill(builder.initRoot<Root>());
-  const auto words = capnp::messageToFlatArray(builder);
-  return {words.asChars().begin(), words.asChars().size()};
+  return bytes_of(builder);
+}
+
+template <class Reader>
+std::string serialize_copy(Reader root) {
+  capnp::MallocMessageBuilder builder(64);
+  builder.setRoot(root);
+  return bytes_of(builder);
 }
 
 /// A message read from bytes that may be anything. Reading a field of a bad one throws.

@@ -22,7 +22,8 @@ void set_option(const Descriptor& socket, int level, int option, int value) {
 bool is_same_user(const Descriptor& socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
-  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == ::geteuid();
+  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+         peer.uid == ::geteuid();
 }
 
 /// A connection that a listener accepts inherits these options.
@@ -36,12 +37,15 @@ Descriptor open_socket(const SocketAddress& address) {
 
 /// The path of a Unix socket that is a file; else empty.
 std::string file_of(const SocketAddress& address) {
-  return address.get()->sa_family == AF_UNIX ? reinterpret_cast<const sockaddr_un*>(address.get())->sun_path : "";
+  return address.get()->sa_family == AF_UNIX
+             ? reinterpret_cast<const sockaddr_un*>(address.get())->sun_path
+             : "";
 }
 
 class SystemListener final : public Listener {
  public:
-  SystemListener(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string address, std::string file)
+  SystemListener(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string address,
+                 std::string file)
       : reactor_(std::move(reactor)),
         socket_(std::move(socket)),
         watch_(reactor_, socket_.get()),
@@ -57,7 +61,8 @@ class SystemListener final : public Listener {
   std::unique_ptr<Socket> accept() override {
     Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     // Any other error is that of one connection, which is gone.
-    if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS || errno == EPERM)) {
+    if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS ||
+                    errno == EPERM)) {
       throw_system_error("accept a connection");
     }
     if (!socket || !(is_tcp(address_) || is_same_user(socket))) return nullptr;
@@ -89,11 +94,14 @@ class SystemNetwork final : public Network {
     } else if (!file.empty() && is_abandoned(address)) {
       ::unlink(file.c_str());
     }
-    if (::bind(socket.get(), address.get(), address.length) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
+    if (::bind(socket.get(), address.get(), address.length) != 0 ||
+        ::listen(socket.get(), SOMAXCONN) != 0) {
       throw_system_error("listen at " + (file.empty() ? text : file));
     }
     ::getsockname(socket.get(), address.get(), &address.length);
-    return std::make_unique<SystemListener>(reactor_, std::move(socket), is_tcp(text) ? tcp_address(from_socket_address(address)) : text, file);
+    return std::make_unique<SystemListener>(
+        reactor_, std::move(socket),
+        is_tcp(text) ? tcp_address(from_socket_address(address)) : text, file);
   }
 
   std::unique_ptr<Socket> connect(const std::string& text) override {
@@ -108,23 +116,29 @@ class SystemNetwork final : public Network {
     return make_system_socket(reactor_, std::move(socket), std::move(ended));
   }
 
-  std::unique_ptr<Readiness> watch(int descriptor) override { return std::make_unique<Watch>(reactor_, descriptor); }
+  std::unique_ptr<Readiness> watch(int descriptor) override {
+    return std::make_unique<Watch>(reactor_, descriptor);
+  }
 
  private:
   [[nodiscard]] SocketAddress parse(const std::string& text) const {
-    if (text.starts_with("unix:") && text.find('/') == std::string::npos) return unix_address(text.substr(5));
+    if (text.starts_with("unix:") && text.find('/') == std::string::npos)
+      return unix_address(text.substr(5));
     const auto where = is_tcp(text) ? parse_host_and_port(text.substr(4)) : std::nullopt;
     if (const auto address = where ? to_socket_address(*where) : std::nullopt) return *address;
-    throw Error(ErrorKind::invalid_argument, fmt::format("\"{}\" is neither unix:NAME nor tcp:ADDRESS:PORT", text));
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("\"{}\" is neither unix:NAME nor tcp:ADDRESS:PORT", text));
   }
 
   [[nodiscard]] SocketAddress unix_address(const std::string& name) const {
     const std::string path = directory_.empty() ? '\0' + name : directory_ + '/' + name;
-    SocketAddress address{.length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())};
+    SocketAddress address{
+        .length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size())};
     auto& local = *reinterpret_cast<sockaddr_un*>(address.get());
     if (path.size() >= sizeof local.sun_path) {
-      throw Error(ErrorKind::invalid_argument, fmt::format("the socket path {}/{} is longer than the kernel's {} bytes",
-                                                           directory_, name, sizeof local.sun_path - 1));
+      throw Error(ErrorKind::invalid_argument,
+                  fmt::format("the socket path {}/{} is longer than the kernel's {} bytes",
+                              directory_, name, sizeof local.sun_path - 1));
     }
     local.sun_family = AF_UNIX;
     path.copy(local.sun_path, path.size());

@@ -116,7 +116,8 @@ class SystemSocket final : public Socket {
 
 }  // namespace
 
-std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string ended) {
+std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor, Descriptor socket,
+                                           std::string ended) {
   return std::make_unique<SystemSocket>(std::move(reactor), std::move(socket), std::move(ended));
 }
 

@@ -27,7 +27,8 @@ Json gather_facts() {
   for (const auto& [name, factory] : components.factories()) facts["components"].push_back(name);
   for (const auto& algorithm : builtin_algorithms())
     facts["algorithms"].push_back(algorithm->name());
-  for (const LinkKind kind : {LinkKind::same_process, LinkKind::shared_memory})
+  for (const LinkKind kind :
+       {LinkKind::same_process, LinkKind::shared_memory, LinkKind::tcp, LinkKind::verbs})
     facts["links"].push_back(name_of(kind));
   facts["collectives"] = collective_names;
   facts["types"] = type_names;

@@ -78,6 +78,27 @@ bool check_own_block(const Arguments& check, int rank, ConstBuffer block, std::s
                         blocks.hull, "one is the rank's own block of the other");
 }
 
+/// For a strided call of which `block` is the rank's own block of `whole`. Returns whether it is in
+/// place.
+bool check_strided(const Arguments& check, const CommunicatorState& state, ConstBuffer block,
+                   ConstBuffer whole, std::size_t stride) {
+  check.require(stride >= block.count,
+                "the stride is {}, but must be 0 or at least a block's {} elements", stride,
+                block.count);
+  const std::size_t gaps = state.size() - 1;
+  check.require(block.count == 0 || (whole.count >= block.count &&
+                                     (gaps == 0 || (whole.count - block.count) / gaps >= stride)),
+                "{} blocks of {} elements with a stride of {} do not fit into {} elements",
+                state.size(), block.count, stride, whole.count);
+  const bool in_place = is_at(block, whole, state.rank() * stride);
+  for (int rank = 0; rank < state.size(); ++rank) {
+    static_cast<void>(check.in_place(in_place, Region(block),
+                                     Region(whole, rank * stride, block.count),
+                                     "one is the rank's own block of the other"));
+  }
+  return in_place;
+}
+
 Event exchange(CommunicatorState& state, Collective collective, ConstBuffer input,
                const Blocks& input_blocks, Buffer output, const Blocks& output_blocks,
                const CallOptions& how) {
@@ -141,6 +162,21 @@ Event Communicator::reduce_scatter(ConstBuffer input, Buffer output, Op op,
                 packed(input, output.count), single(output), output.count, how);
 }
 
+Event Communicator::reduce_scatter_strided(ConstBuffer input, std::size_t stride, Buffer output,
+                                           Op op, const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "reduce_scatter");
+  check.buffers(input, output);
+  check.op(op, input.type);
+  const Layout blocks{
+      .base = base_of(input), .count = output.count, .stride = stride == 0 ? output.count : stride};
+  const bool in_place = check_strided(check, state, output, input, blocks.stride);
+  return submit(
+      state,
+      {Collective::reduce_scatter, input.type, op, 0, in_place, bytes_of(output) * state.size()},
+      blocks, single(output), output.count, how);
+}
+
 Event Communicator::reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Buffer output, Op op,
                                      const CallOptions& how) {
   CommunicatorState& state = Access::state(*this);
@@ -161,6 +197,20 @@ Event Communicator::all_gather(ConstBuffer input, Buffer output, const CallOptio
   const bool in_place = check_gathering(Arguments(state, "all_gather"), state, input, output);
   return submit(state, {Collective::all_gather, input.type, Op::sum, 0, in_place, bytes_of(output)},
                 single(input), packed(output, input.count), input.count, how);
+}
+
+Event Communicator::all_gather_strided(ConstBuffer input, Buffer output, std::size_t stride,
+                                       const CallOptions& how) {
+  CommunicatorState& state = Access::state(*this);
+  const Arguments check(state, "all_gather");
+  check.buffers(input, output);
+  const Layout blocks{
+      .base = base_of(output), .count = input.count, .stride = stride == 0 ? input.count : stride};
+  const bool in_place = check_strided(check, state, input, output, blocks.stride);
+  return submit(
+      state,
+      {Collective::all_gather, input.type, Op::sum, 0, in_place, bytes_of(input) * state.size()},
+      single(input), blocks, input.count, how);
 }
 
 Event Communicator::all_gather_v(ConstBuffer input, Buffer output, const Blocks& blocks,

@@ -10,7 +10,14 @@
 
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/runtime_core.hpp"
+#include "apps/library/startup/joining.hpp"
 #include "apps/library/startup/launcher.hpp"
+#include "apps/library/startup/layout_source.hpp"
+#include "apps/library/startup/store_client.hpp"
+#include "interfaces/actor_names.hpp"
+#include "interfaces/limits.hpp"
+#include "interfaces/schemas/collective_planner.capnp.h"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {
@@ -18,23 +25,70 @@ namespace {
 using detail::Access;
 using detail::CommunicatorState;
 
-/// `swap(card, deadline)` returns all ranks' cards.
-template <class Swap>
-Communicator create(const Runtime& runtime, const Settings& settings, Seat seat, Swap swap,
-                    bool crowded = false) {
-  const Clock& clock = Access::core(runtime)->threads();
-  const TimePoint deadline = later(clock.now(), settings.connect_timeout);
-  auto state = std::make_unique<CommunicatorState>(runtime, settings, seat.rank, seat.size);
-  const std::vector<std::string> cards = swap(state->card(), deadline);
-  state->join(cards, time_until(deadline, clock.now(), Milliseconds(5000)), crowded);
-  return Access::communicator(std::move(state));
+void check_algorithm(RuntimeCore& core, const Settings& settings) {
+  try {
+    core.ask<schema::CheckSetting>(actors::collective_planner, [&](auto request) {
+      request.setAlgorithm(settings.algorithm);
+      request.setStrict(settings.strict);
+    });
+  } catch (const Error& error) {
+    throw Error(error.kind(), fmt::format("{} is \"{}\": {}", settings.algorithm_origin,
+                                          settings.algorithm, error.what()));
+  }
 }
 
-Communicator create_at(const Runtime& runtime, const CommunicatorOptions& options, Seat seat,
+/// Checked, and with the layout that the topology setting stands for.
+Settings resolve_settings(RuntimeCore& core, const CommunicatorOptions& options) {
+  Settings settings(options);
+  try {
+    if (!settings.topology.empty())
+      settings.layout = read_shape_or_table(core, settings.topology).super_pods;
+  } catch (const Error& error) {
+    throw Error(error.kind(), fmt::format("{}: {}", settings.topology_origin, error.what()));
+  }
+  check_algorithm(core, settings);
+  return settings;
+}
+
+void check_seat(Seat seat) {
+  if (seat.size >= 1 && seat.size <= most_ranks && seat.rank >= 0 && seat.rank < seat.size) return;
+  throw Error(
+      ErrorKind::invalid_argument,
+      fmt::format("there is no rank {} of {}: a communicator has 1 to {} ranks, counted from 0",
+                  seat.rank, seat.size, most_ranks));
+}
+
+Introduction introduction_through(Store& store, const std::string& name, Seat seat,
+                                  const Clock& clock, TimePoint deadline) {
+  return {.seat = seat,
+          .swap =
+              [=, &store, &clock](const std::string& card) {
+                return swap_cards(store, name, seat, card, clock, deadline);
+              },
+          .deadline = deadline};
+}
+
+Communicator create_at(const Runtime& runtime, Settings settings, Seat seat,
                        const MeetingPoint& point) {
-  return create(runtime, Settings(options), seat, [&](const std::string& card, TimePoint deadline) {
-    return meet(*Access::core(runtime), point, seat, card, deadline);
-  });
+  check_seat(seat);
+  if (seat.size == 1 && point.opened_by_rank_0) {
+    return Access::communicator(
+        join(runtime, settings,
+             {.seat = seat, .swap = [](const std::string& card) { return std::vector{card}; }}));
+  }
+  RuntimeCore& core = *Access::core(runtime);
+  const TimePoint deadline = later(core.threads().now(), settings.connect_timeout);
+  settings.secret = point.credentials.secret;
+  StoreClient store(core, point, seat, deadline);
+  Introduction introduction = introduction_through(store, "job", seat, core.threads(), deadline);
+  settings.root_host = store.reached_host();
+  introduction.on_swapped = [&] { store.say_goodbye(); };
+  try {
+    return Access::communicator(join(runtime, settings, introduction));
+  } catch (const Error& error) {
+    store.report(error);
+    throw;
+  }
 }
 
 std::vector<std::string> gather_cards(Communicator& parent, const std::string& card,
@@ -66,21 +120,44 @@ Communicator::~Communicator() = default;
 Communicator Communicator::from_environment(const Runtime& runtime,
                                             const CommunicatorOptions& options) {
   const Launch launch = read_launch();
-  return create_at(runtime, options, launch.seat, launch.point);
+  const std::optional<std::string> table = variable("RANK_TABLE_FILE");
+  if (launch.launcher.empty() && table) {
+    const std::optional<int> rank = whole_variable("RANK_ID", 0, most_ranks - 1);
+    if (!rank)
+      throw Error(ErrorKind::invalid_argument, "RANK_TABLE_FILE is set, but RANK_ID is not");
+    return from_rank_table(runtime, *table, *rank, options);
+  }
+  return create_at(runtime, resolve_settings(*Access::core(runtime), options), launch.seat,
+                   meeting_point_of(launch));
 }
 
 Communicator Communicator::from_token(const Runtime& runtime, const std::string& token, int rank,
                                       int size, const CommunicatorOptions& options) {
-  return create_at(runtime, options, {rank, size}, parse_root_token(token));
+  return create_at(runtime, resolve_settings(*Access::core(runtime), options), {rank, size},
+                   MeetingPoint::from_token(token));
+}
+
+Communicator Communicator::from_rank_table(const Runtime& runtime, const std::string& path,
+                                           int rank, const CommunicatorOptions& options) {
+  const GivenLayout table = read_rank_table(*Access::core(runtime), path);
+  Settings settings = resolve_settings(*Access::core(runtime), options);
+  settings.layout = table.super_pods;
+  const Topology topology{.super_pods = table.super_pods};
+  const Seat seat{rank, topology.size()};
+  return create_at(runtime, settings, seat,
+                   meeting_point_of(read_launch().job + settings.agreed_layout(), table.root_host,
+                                    table.root_port, topology.server_count() == 1));
 }
 
 Communicator Communicator::from_store(const Runtime& runtime, Store& store, int rank, int size,
                                       const CommunicatorOptions& options) {
-  return create(runtime, Settings(options), {rank, size},
-                [&](const std::string& card, TimePoint deadline) {
-                  return swap_cards(store, options.name, {rank, size}, card,
-                                    Access::core(runtime)->threads(), deadline);
-                });
+  check_seat({rank, size});
+  RuntimeCore& core = *Access::core(runtime);
+  const Settings settings = resolve_settings(core, options);
+  const TimePoint deadline = later(core.threads().now(), settings.connect_timeout);
+  return Access::communicator(
+      join(runtime, settings,
+           introduction_through(store, options.name, {rank, size}, core.threads(), deadline)));
 }
 
 std::optional<Communicator> Communicator::split(int color, int key) {
@@ -89,7 +166,7 @@ std::optional<Communicator> Communicator::split(int color, int key) {
   std::vector<int> choices(2 * static_cast<std::size_t>(size()));
   all_gather(choice, choices);
   if (color < 0) {
-    gather_cards(*this, "", {});
+    for (int swap = 0; swap < Introduction::swaps; ++swap) gather_cards(*this, "", {});
     return std::nullopt;
   }
   std::vector<int> members;
@@ -101,10 +178,13 @@ std::optional<Communicator> Communicator::split(int color, int key) {
                   static_cast<int>(members.size())};
   Settings settings = parent.settings();
   settings.name += fmt::format("/{}", color);
-  const auto swap = [&](const std::string& card, TimePoint /*deadline*/) {
-    return gather_cards(*this, card, members);
-  };
-  return create(parent.runtime(), settings, seat, swap, parent.is_crowded());
+  settings.layout = restrict_layout(settings.layout, members);
+  settings.crowded = parent.is_crowded();
+  return Access::communicator(
+      join(parent.runtime(), settings,
+           {.seat = seat,
+            .swap = [&](const std::string& card) { return gather_cards(*this, card, members); },
+            .deadline = later(parent.member().scheduler.now(), settings.connect_timeout)}));
 }
 
 int Communicator::rank() const { return Access::state(*this).rank(); }

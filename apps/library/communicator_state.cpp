@@ -6,8 +6,37 @@
 #include "apps/library/stream_state.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
+#include "interfaces/schemas/transport_manager.capnp.h"
 
 namespace plait::detail {
+
+CommunicatorState::CommunicatorState(const Runtime& runtime, const Settings& settings, int rank,
+                                     int size)
+    : runtime_(runtime), settings_(settings), rank_(rank), size_(size) {
+  for (auto& array : block_arrays) array.resize(size);
+  const std::shared_ptr<RuntimeCore>& core = Access::core(runtime);
+  const auto group = std::make_shared<Group>(settings.name, rank, size, core->threads());
+  member_ = std::make_shared<Member>(core, core->threads(), group, core->handles().put(group));
+}
+
+CommunicatorState::~CommunicatorState() {
+  RuntimeCore& core = *member_->core;
+  const auto name_group = [this](auto request) { request.setGroup(member_->group_handle); };
+  try {
+    if (member_->queued.load() > 0) {
+      member_->fail(
+          {ErrorKind::aborted, fmt::format("rank {} destroyed group \"{}\" with calls pending",
+                                           rank_, settings_.name)});
+      // Those that have not begun will find the group failed, and touch nothing.
+      wait_until(member_->scheduler, never, [this] { return member_->running.load() == 0; });
+    }
+    if (member_->messenger) core.ask<schema::DetachGroup>(actors::dispatcher, name_group);
+    core.ask<schema::CloseEndpoint>(actors::transport_manager, name_group);
+  } catch (const std::exception&) {
+    // There was no endpoint, or no memory. What is left goes when the runtime stops.
+  }
+  core.handles().erase(member_->group_handle);
+}
 
 void CommunicatorState::refuse_timeout() {
   throw Error(ErrorKind::invalid_argument,

@@ -25,8 +25,7 @@ struct CallKind {
   std::uint64_t bytes = 0;
 };
 
-/// One rank's side of a communicator. It is made in two steps: the constructor opens the rank's
-/// endpoint, and once the ranks have swapped their `card`s, `join` connects them.
+/// One rank's side of a communicator. It can make calls once `join` has connected it.
 class detail::CommunicatorState {
  public:
   CommunicatorState(const Runtime& runtime, const Settings& settings, int rank, int size);
@@ -34,9 +33,8 @@ class detail::CommunicatorState {
   CommunicatorState& operator=(const CommunicatorState&) = delete;
   ~CommunicatorState();
 
-  [[nodiscard]] const std::string& card() const { return card_; }
-  /// `crowded`: the ranks are known to outnumber their cores, whatever their cards say.
-  void join(std::span<const std::string> cards, Milliseconds timeout, bool crowded = false);
+  /// Each rank has a core of its own.
+  void allow_spinning() { spins_ = spins_with_own_core; }
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -83,7 +81,6 @@ class detail::CommunicatorState {
   Event enqueue(const std::shared_ptr<Executable>& executable, const Call& call, Stream& stream,
                 Milliseconds timeout);
   void wait_for_queued_calls();
-  void leave();
 
   Runtime runtime_;
   Settings settings_;
@@ -94,7 +91,6 @@ class detail::CommunicatorState {
   std::shared_ptr<Member> member_;
   ExecutableCache cache_;
   Event last_queued_;
-  std::string card_;
 };
 
 }  // namespace plait

@@ -4,7 +4,7 @@
 
 #include "apps/library/access.hpp"
 #include "apps/library/runtime_core.hpp"
-#include "apps/library/startup/meeting_point.hpp"
+#include "apps/library/startup/store_client.hpp"
 
 namespace plait {
 
@@ -29,7 +29,9 @@ SharedMemory Runtime::allocate(std::size_t bytes) const {
   return memory;
 }
 
-std::string Runtime::create_root_token() const { return open_meeting_point(*Access::core(*this)); }
+std::string Runtime::create_root_token(Reach reach) const {
+  return plait::create_root_token(*Access::core(*this), reach);
+}
 
 const char* version() { return PLAIT_VERSION; }
 

@@ -51,10 +51,11 @@ Runtime make_runtime(const RuntimeOptions& options, const Registry& components) 
 
 RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& components)
     : log_(variable("PLAIT_LOG").value_or("off")),
+      socket_directory_(variable("PLAIT_SOCKET_DIR").value_or("")),
       profile_(probe_hardware()),
       threads_(count_threads(options, profile_)),
       device_(profile_, threads_),
-      network_(system_network(threads_.reactor())),
+      network_(system_network(threads_.reactor(), socket_directory_)),
       bus_(components,
            {.device = device_, .network = *network_, .handles = handles_, .log = log_}) {}
 

@@ -39,6 +39,7 @@ class RuntimeCore {
   DeviceThreads& threads() { return threads_; }
   Device& device() { return device_; }
   Network& network() { return *network_; }
+  [[nodiscard]] const std::string& socket_directory() const { return socket_directory_; }
   Handles& handles() { return handles_; }
   Bus& bus() { return bus_; }
 
@@ -47,6 +48,7 @@ class RuntimeCore {
   static constexpr Milliseconds answer_time{120'000};
 
   Log log_;
+  std::string socket_directory_;
   DeviceProfile profile_;
   DeviceThreads threads_;
   CpuDevice device_;

@@ -5,26 +5,43 @@
 namespace plait {
 namespace {
 
-/// Large enough to hide a frame's fixed cost, and small enough that a segment is still in the
-/// core's own cache when it is read for the second time.
-constexpr std::size_t best_frame_bytes = std::size_t{32} << 10U;
+/// In memory: large enough to hide a frame's fixed cost, and small enough that a segment is still
+/// in the core's own cache when it is read for the second time. On a network, that cost is a system
+/// call.
+constexpr std::size_t best_memory_frame_bytes = std::size_t{32} << 10U;
+constexpr std::size_t best_network_frame_bytes = std::size_t{256} << 10U;
 constexpr std::size_t least_frame_bytes = 256;
+/// Few ranks exchange messages with more peers over the network.
+constexpr std::size_t most_message_peers = 64;
 
-LinkShape fit(std::size_t bytes, std::size_t links, std::uint32_t frames) {
-  const std::size_t room =
-      bytes / (std::max<std::size_t>(links, 1) * frames) / least_frame_bytes * least_frame_bytes;
-  return {.frame_bytes = std::clamp(room, least_frame_bytes, best_frame_bytes), .frames = frames};
+LinkShape fit(std::size_t bytes, std::size_t links, std::uint32_t frames, std::size_t best_bytes) {
+  const std::size_t room = bytes / (std::max<std::size_t>(links, 1) * frames);
+  return {.frame_bytes = std::clamp(room / least_frame_bytes * least_frame_bytes, least_frame_bytes,
+                                    best_bytes),
+          .frames = frames};
 }
 
 }  // namespace
+
+LinkShape Budget::shape(Lane lane, LinkKind kind) const {
+  LinkShape shape = shapes[static_cast<std::size_t>(lane)];
+  if (is_network(kind)) shape.frames = Link::guaranteed_frames;
+  return shape;
+}
 
 Budget divide_budget(const Topology& topology, std::size_t bytes) {
   // In sixteenths: 4 + 4 for collective rings, 1 + 1 for point-to-point rings, 1 for unmatched
   // messages, 3 for scratch, and 2 for headers, page ends and executables.
   const std::size_t sixteenth = bytes / 16;
-  const auto neighbours = static_cast<std::size_t>(topology.largest_server());
-  return {.shapes = {fit(4 * sixteenth, neighbours - 1, 8), fit(sixteenth, neighbours, 5)},
-          .scratch_bytes = 3 * sixteenth};
+  const std::size_t local = is_network(topology.links[0]) ? 1 : topology.largest_server();
+  const bool has_network = is_network(topology.links[0]) ||
+                           (is_network(topology.links[1]) && topology.server_count() > 1);
+  const std::size_t best = has_network ? best_network_frame_bytes : best_memory_frame_bytes;
+  const std::size_t message_peers =
+      std::max(local, std::min<std::size_t>(topology.size(), most_message_peers));
+  return {
+      .shapes = {fit(4 * sixteenth, local - 1, 8, best), fit(sixteenth, message_peers, 5, best)},
+      .scratch_bytes = 3 * sixteenth};
 }
 
 }  // namespace plait

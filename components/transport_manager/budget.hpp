@@ -13,13 +13,12 @@ struct Budget {
   std::array<LinkShape, lane_count> shapes;
   std::size_t scratch_bytes = 0;
 
-  [[nodiscard]] const LinkShape& shape(Lane lane) const {
-    return shapes[static_cast<std::size_t>(lane)];
-  }
+  [[nodiscard]] LinkShape shape(Lane lane, LinkKind kind = LinkKind::shared_memory) const;
 };
 
 /// Slots shrink as peers grow, so that with every link open, the rings that a rank writes, those
 /// that it reads, its scratch and its unmatched messages together stay within `bytes`.
+/// TCP links take only what their frames need, and a plan with many such peers has small segments.
 Budget divide_budget(const Topology& topology, std::size_t bytes);
 
 }  // namespace plait

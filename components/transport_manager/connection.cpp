@@ -59,36 +59,4 @@ void Connection::pump() {
   }
 }
 
-std::shared_ptr<Acceptor> Acceptor::open(Context& context, const std::string& address,
-                                         SocketHandler on_socket, Connection::EndHandler on_error) {
-  auto acceptor = std::make_shared<Acceptor>();
-  acceptor->context_ = &context;
-  acceptor->listener_ = context.services().network.listen(address);
-  acceptor->on_socket_ = std::move(on_socket);
-  acceptor->on_error_ = std::move(on_error);
-  acceptor->listener_->when_readable(context.errand(acceptor->pump_action()));
-  return acceptor;
-}
-
-std::function<void()> Acceptor::pump_action() {
-  return [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->pump();
-  };
-}
-
-void Acceptor::pump() {
-  try {
-    for (int i = 0; i < most_in_a_row; ++i) {
-      std::unique_ptr<Socket> socket = listener_->accept();
-      if (!socket) break;
-      on_socket_(std::move(socket));
-    }
-    listener_->when_readable(context_->errand(pump_action()));
-  } catch (...) {
-    // The caller is still in the backlog, so waiting for readiness would spin.
-    context_->after(Milliseconds(100), pump_action());
-    on_error_(current_error());
-  }
-}
-
 }  // namespace plait

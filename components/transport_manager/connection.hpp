@@ -45,24 +45,4 @@ class Connection : public std::enable_shared_from_this<Connection> {
   EndHandler on_end_;
 };
 
-/// Accepts connections as handlers of an actor, until it is dropped.
-class Acceptor : public std::enable_shared_from_this<Acceptor> {
- public:
-  using SocketHandler = std::function<void(std::unique_ptr<Socket>)>;
-
-  static std::shared_ptr<Acceptor> open(Context& context, const std::string& address,
-                                        SocketHandler on_socket, Connection::EndHandler on_error);
-
-  [[nodiscard]] const std::string& address() const { return listener_->address(); }
-
- private:
-  void pump();
-  std::function<void()> pump_action();
-
-  Context* context_ = nullptr;
-  std::unique_ptr<Listener> listener_;
-  SocketHandler on_socket_;
-  Connection::EndHandler on_error_;
-};
-
 }  // namespace plait

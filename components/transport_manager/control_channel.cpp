@@ -51,7 +51,7 @@ void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection
                            "its communicator ({})",
                            group_.name(), peer, cause.what())});
         }
-        hang_up(peer);
+        neighbours_.erase(peer);
       });
   if (failure_told_) connection->send(failure_notice());
 }
@@ -59,7 +59,7 @@ void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection
 void ControlChannel::hear(int peer, Notice::Reader notice) {
   switch (notice.which()) {
     case Notice::LEFT:
-      hang_up(peer);
+      neighbours_.erase(peer);
       break;
     case Notice::FAILED:
       fail(decode(notice.getFailed()));
@@ -68,11 +68,6 @@ void ControlChannel::hear(int peer, Notice::Reader notice) {
       report_stall(notice.getRank(), decode(notice.getStalled()));
       break;
   }
-}
-
-void ControlChannel::hang_up(int peer) {
-  neighbours_.erase(peer);
-  if (neighbours_.empty() && on_gone_) std::exchange(on_gone_, nullptr)();
 }
 
 void ControlChannel::fail(const Error& cause) {
@@ -120,15 +115,10 @@ void ControlChannel::compare_stalls() {
     compare_again_ = context_.after(compare_interval, [this] { compare_stalls(); });
 }
 
-void ControlChannel::leave(std::function<void()> on_gone) {
+void ControlChannel::leave() {
   if (group_.failed()) fail(group_.cause());
   tell_all(serialize<Notice>([](Notice::Builder notice) { notice.setLeft(); }));
   leaving_ = true;
-  if (neighbours_.empty()) {
-    on_gone();
-  } else {
-    on_gone_ = std::move(on_gone);
-  }
 }
 
 void ControlChannel::tell_all(const std::string& notice) {

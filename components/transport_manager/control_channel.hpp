@@ -31,14 +31,15 @@ class ControlChannel {
   /// Whether `peer` is a neighbour that has not been added yet.
   [[nodiscard]] bool expects(int peer) const;
   void add(int peer, const std::shared_ptr<Connection>& connection);
-  [[nodiscard]] bool is_complete() const { return missing_.empty(); }
+  [[nodiscard]] const std::vector<int>& missing() const { return missing_; }
 
   /// Fails the group, unless it has failed already, and makes sure that all ranks hear the cause.
   void fail(const Error& cause);
   void report_stall(int rank, const Signature& signature);
 
-  /// Says farewell. `on_gone` runs when all neighbours have hung up, which shows that they heard.
-  void leave(std::function<void()> on_gone);
+  /// Says farewell. A neighbour that has heard it hangs up.
+  void leave();
+  [[nodiscard]] bool all_hung_up() const { return neighbours_.empty(); }
 
  private:
   struct Stall {
@@ -48,7 +49,6 @@ class ControlChannel {
   };
 
   void hear(int peer, schema::Notice::Reader notice);
-  void hang_up(int peer);
   void compare_stalls();
   void tell_all(const std::string& notice);
   [[nodiscard]] std::string failure_notice() const;
@@ -56,7 +56,6 @@ class ControlChannel {
   Context& context_;
   Group& group_;
   std::function<void()> on_failure_;
-  std::function<void()> on_gone_;
   std::vector<int> missing_;
   std::map<int, std::shared_ptr<Connection>> neighbours_;
   std::deque<Stall> stalls_;

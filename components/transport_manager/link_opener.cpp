@@ -17,13 +17,12 @@ constexpr int most_open_calls = 2;
 
 }  // namespace
 
-LinkOpener::LinkOpener(Switchboard& switchboard, Device& device, Group& group,
-                       const std::vector<Contact>& contacts, const Budget& budget,
-                       Handlers handlers)
-    : switchboard_(switchboard),
+LinkOpener::LinkOpener(LinkDrivers& drivers, Device& device, Group& group,
+                       const Directory& directory, const Budget& budget, Handlers handlers)
+    : drivers_(drivers),
       device_(device),
       group_(group),
-      contacts_(contacts),
+      directory_(directory),
       budget_(budget),
       handlers_(std::move(handlers)) {}
 
@@ -31,7 +30,7 @@ void LinkOpener::open(Lane lane, int peer) {
   if (!wanted_.emplace(lane, peer).second) return;
   if (peer == group_.rank()) {
     group_.add_link(lane, peer, make_loop_link(budget_.shape(lane), device_));
-    handlers_.on_open(lane, peer, LinkKind::same_process);
+    handlers_.on_open(lane, peer);
   } else {
     undialled_.emplace_back(lane, peer);
     dial_more();
@@ -52,22 +51,21 @@ void LinkOpener::dial_more() {
   }
 }
 
+LinkOpener::Attempt& LinkOpener::begin(Key key, std::shared_ptr<Connection> connection, bool ours) {
+  const LinkKind kind = directory_.route_to(key.second).kind;
+  return attempts_[key] = {std::move(connection),
+                           drivers_.of(kind).begin(budget_.shape(key.first, kind)), ours};
+}
+
 void LinkOpener::dial(Key key) {
-  const Contact& contact = contacts_[key.second];
-  const LinkKind kind = switchboard_.kind_for(contact);
-  Attempt& attempt =
-      attempts_[key] = {.connection = switchboard_.dial(contact),
-                        .kind = kind,
-                        .end = switchboard_.driver(kind).begin(budget_.shape(key.first)),
-                        .ours = true};
+  const bool local = !is_network(directory_.route_to(key.second).kind);
+  const Attempt& attempt = begin(key, directory_.dial(key.second, local), true);
   const LinkEnd::Offer offer = attempt.end->offer();
   attempt.connection->send<Handshake>(
       [&](Handshake::Builder packet) {
         auto hello = packet.initHello();
-        hello.setKey(data_of(contact.key));
         hello.setRank(group_.rank());
         hello.setLane(static_cast<std::uint8_t>(key.first));
-        hello.setKind(static_cast<std::uint8_t>(kind));
         hello.setOffer(data_of(offer.bytes));
       },
       offer.descriptors);
@@ -83,11 +81,7 @@ void LinkOpener::answer(Caller caller) {
     return;
   }
   try {
-    Attempt& attempt =
-        attempts_[key] = {.connection = caller.connection,
-                          .kind = caller.kind,
-                          .end = switchboard_.driver(caller.kind).begin(budget_.shape(caller.lane)),
-                          .ours = false};
+    const Attempt& attempt = begin(key, caller.connection, false);
     const LinkEnd::Offer offer = attempt.end->offer();
     attempt.end->take(caller.offer, std::move(caller.descriptors));
     attempt.connection->send<Handshake>(
@@ -124,10 +118,9 @@ void LinkOpener::hear(Key key, Handshake::Reader packet, std::vector<Descriptor>
   } else if (attempt.ours || !packet.isReady()) {
     throw Error(ErrorKind::internal, "it does not follow the protocol");
   }
-  const LinkKind kind = attempt.kind;
   group_.add_link(key.first, key.second, attempt.end->finish(attempt.connection->release()));
   attempts_.erase(key);
-  handlers_.on_open(key.first, key.second, kind);
+  handlers_.on_open(key.first, key.second);
 }
 
 void LinkOpener::give_up(Key key, const Error& cause) {

@@ -9,10 +9,22 @@
 #include <vector>
 
 #include "components/transport_manager/budget.hpp"
-#include "components/transport_manager/switchboard.hpp"
+#include "components/transport_manager/directory.hpp"
+#include "components/transport_manager/link_drivers.hpp"
 #include "interfaces/group.hpp"
+#include "interfaces/schemas/peers.capnp.h"
 
 namespace plait {
+
+/// A peer's connection, and the `hello` with which it began.
+struct Caller {
+  std::shared_ptr<Connection> connection;
+  int rank;
+  schema::Handshake::Purpose purpose;
+  Lane lane;
+  std::string offer;
+  std::vector<Descriptor> descriptors;
+};
 
 /// Opens one group's links, whichever side wants one first.
 ///
@@ -25,12 +37,12 @@ namespace plait {
 class LinkOpener {
  public:
   struct Handlers {
-    std::function<void(Lane, int peer, LinkKind)> on_open;
+    std::function<void(Lane, int peer)> on_open;
     Connection::EndHandler on_error;
   };
 
-  LinkOpener(Switchboard& switchboard, Device& device, Group& group,
-             const std::vector<Contact>& contacts, const Budget& budget, Handlers handlers);
+  LinkOpener(LinkDrivers& drivers, Device& device, Group& group, const Directory& directory,
+             const Budget& budget, Handlers handlers);
 
   /// Does nothing if the link is open or on its way.
   void open(Lane lane, int peer);
@@ -40,21 +52,21 @@ class LinkOpener {
   using Key = std::pair<Lane, int>;
   struct Attempt {
     std::shared_ptr<Connection> connection;
-    LinkKind kind;
     std::unique_ptr<LinkEnd> end;
     bool ours;
   };
 
   void dial_more();
   void dial(Key key);
+  Attempt& begin(Key key, std::shared_ptr<Connection> connection, bool ours);
   void listen(Key key);
   void hear(Key key, schema::Handshake::Reader packet, std::vector<Descriptor>& descriptors);
   void give_up(Key key, const Error& cause);
 
-  Switchboard& switchboard_;
+  LinkDrivers& drivers_;
   Device& device_;
   Group& group_;
-  const std::vector<Contact>& contacts_;
+  const Directory& directory_;
   Budget budget_;
   Handlers handlers_;
   std::set<Key> wanted_;

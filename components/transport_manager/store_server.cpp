@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "interfaces/encoding.hpp"
 #include "interfaces/limits.hpp"
@@ -12,31 +12,21 @@ namespace plait {
 using schema::StorePacket;
 
 StoreServer::StoreServer(Context& context, const std::string& address,
-                         std::function<void()> on_idle)
-    : context_(context),
-      on_idle_(std::move(on_idle)),
+                         const Credentials& credentials, std::function<void()> on_idle)
+    : on_idle_(std::move(on_idle)),
       acceptor_(Acceptor::open(
-          context, address, [this](std::unique_ptr<Socket> socket) { admit(std::move(socket)); },
-          [this](const Error& error) { fail(error); })),
+          context, {.address = address,
+                    .credentials = credentials,
+                    .most_packet_bytes = most_store_value_bytes,
+                    .on_caller =
+                        [this](const auto& connection, const Packet& first, auto& /*descriptors*/) {
+                          admit(connection, first.as<StorePacket>());
+                        },
+                    .on_error = [this](const Error& error) { fail(error); }})),
       address_(acceptor_->address()) {}
 
-void StoreServer::admit(std::unique_ptr<Socket> socket) {
-  const auto connection =
-      std::make_shared<Connection>(context_, std::move(socket), most_store_value_bytes);
-  Client& client = clients_.emplace(connection.get(), Client{connection}).first->second;
-  connection->listen(
-      [this, &client](const Packet& packet, auto& /*descriptors*/) {
-        serve(client, packet.as<StorePacket>());
-      },
-      [this, key = connection.get()](const Error& /*cause*/) { drop(key); });
-}
-
 void StoreServer::serve(Client& client, StorePacket::Reader packet) {
-  if ((client.rank < 0) != packet.isHello()) throw Error(ErrorKind::internal, "out of turn");
   switch (packet.which()) {
-    case StorePacket::HELLO:
-      greet(client, packet.getHello().getRank(), packet.getHello().getSize());
-      break;
     case StorePacket::SET: {
       const std::string key = packet.getSet().getKey();
       values_[key] = text_of(packet.getSet().getValue());
@@ -65,9 +55,17 @@ void StoreServer::serve(Client& client, StorePacket::Reader packet) {
   }
 }
 
-void StoreServer::greet(Client& client, int rank, int size) {
-  if (rank < 0 || rank >= size) throw Error(ErrorKind::internal, "no such rank");
-  client.rank = rank;
+void StoreServer::admit(const std::shared_ptr<Connection>& connection, StorePacket::Reader first) {
+  if (!first.isHello()) return;
+  const int rank = first.getHello().getRank();
+  const int size = first.getHello().getSize();
+  if (rank < 0 || rank >= size) return;
+  Client& client = clients_.emplace(connection.get(), Client{connection, rank}).first->second;
+  connection->listen(
+      [this, &client](const Packet& packet, auto& /*descriptors*/) {
+        serve(client, packet.as<StorePacket>());
+      },
+      [this, key = connection.get()](const Error& /*cause*/) { drop(key); });
   if (failure_) tell_failure(client);
   if (size_ == 0) size_ = size;
   if (size != size_) {
@@ -89,14 +87,10 @@ void StoreServer::answer_if_set(Client& client) {
 
 void StoreServer::drop(const Connection* connection) {
   const Client client = std::move(clients_.extract(connection).mapped());
-  if (client.rank < 0) return;
   if (!client.said_goodbye) {
     fail({ErrorKind::peer_lost, fmt::format("rank {} was lost during start-up", client.rank)});
   }
-  if (!acceptor_ &&
-      std::ranges::none_of(clients_, [](const auto& entry) { return entry.second.rank >= 0; })) {
-    std::exchange(on_idle_, nullptr)();
-  }
+  if (!acceptor_ && clients_.empty()) std::exchange(on_idle_, nullptr)();
 }
 
 void StoreServer::fail(const Error& cause) {

@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "components/transport_manager/connection.hpp"
+#include "components/transport_manager/acceptor.hpp"
 #include "interfaces/schemas/peers.capnp.h"
 
 namespace plait {
@@ -20,27 +20,26 @@ namespace plait {
 class StoreServer {
  public:
   /// `on_idle` may destroy the server.
-  StoreServer(Context& context, const std::string& address, std::function<void()> on_idle);
+  StoreServer(Context& context, const std::string& address, const Credentials& credentials,
+              std::function<void()> on_idle);
 
   [[nodiscard]] const std::string& address() const { return address_; }
 
  private:
   struct Client {
     std::shared_ptr<Connection> connection;
-    int rank = -1;
+    int rank;
     bool said_goodbye = false;
     std::optional<std::string> awaited_key = {};
   };
 
-  void admit(std::unique_ptr<Socket> socket);
+  void admit(const std::shared_ptr<Connection>& connection, schema::StorePacket::Reader first);
   void serve(Client& client, schema::StorePacket::Reader packet);
-  void greet(Client& client, int rank, int size);
   void answer_if_set(Client& client);
   void drop(const Connection* connection);
   void fail(const Error& cause);
   void tell_failure(Client& client);
 
-  Context& context_;
   std::function<void()> on_idle_;
   std::shared_ptr<Acceptor> acceptor_;
   std::string address_;

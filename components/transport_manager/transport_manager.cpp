@@ -11,24 +11,19 @@
 namespace plait {
 namespace {
 
-/// How long a rank that leaves waits for neighbours that do not hang up.
-constexpr Milliseconds farewell_time{500};
-
 class TransportManager final : public Actor {
  public:
-  explicit TransportManager(Context& context) : context_(context), switchboard_(context) {
-    context.answer<schema::HostStore>([this](auto request, const Responder& responder) {
-      host_store(request.getAddress(), responder);
-    });
+  explicit TransportManager(Context& context) : context_(context), drivers_(context.services()) {
+    context.answer<schema::HostStore>(
+        [this](auto request, const Responder& responder) { host_store(request, responder); });
     context.answer<schema::CloseStore>([this](auto request, const Responder& responder) {
       std::erase_if(stores_, [&](const auto& store) {
         return store.second->address() == request.getAddress().cStr();
       });
       responder.done();
     });
-    context.answer<schema::OpenEndpoint>([this](auto request, const Responder& responder) {
-      open_endpoint(request.getGroup(), responder);
-    });
+    context.answer<schema::OpenEndpoint>(
+        [this](auto request, const Responder& responder) { open_endpoint(request, responder); });
     context.answer<schema::Join>([this](auto request, const Responder& responder) {
       endpoint(request.getGroup()).join(request, responder);
     });
@@ -54,34 +49,27 @@ class TransportManager final : public Actor {
   }
 
  private:
-  void host_store(const std::string& address, const Responder& responder) {
+  void host_store(schema::HostStore::Reader request, const Responder& responder) {
     const std::uint64_t id = ++latest_store_;
-    auto store =
-        std::make_unique<StoreServer>(context_, address, [this, id] { stores_.erase(id); });
+    auto store = std::make_unique<StoreServer>(context_, request.getAddress(),
+                                               Credentials{request.getLabel(), request.getSecret()},
+                                               [this, id] { stores_.erase(id); });
     responder.reply<schema::HostStore::Reply>(
         [&](auto reply) { reply.setAddress(store->address()); });
     stores_.emplace(id, std::move(store));
   }
 
-  void open_endpoint(Handle group, const Responder& responder) {
-    const Contact& contact =
-        endpoints_.try_emplace(group, context_, switchboard_, group).first->second.contact();
-    responder.reply<schema::OpenEndpoint::Reply>([&](auto reply) {
-      reply.getContact().setLocalAddress(contact.local_address);
-      reply.getContact().setKey(data_of(contact.key));
-    });
+  void open_endpoint(schema::OpenEndpoint::Reader request, const Responder& responder) {
+    const Endpoint& opened =
+        endpoints_.try_emplace(request.getGroup(), context_, drivers_, request).first->second;
+    responder.reply<schema::OpenEndpoint::Reply>(
+        [&](auto reply) { opened.describe(request, reply.initContact()); });
   }
 
   void close_endpoint(Handle group, const Responder& responder) {
-    Endpoint& leaving = endpoint(group);
-    const auto close = [this, group, responder] {
+    endpoint(group).leave(context_.errand([this, group, responder] {
       endpoints_.erase(group);
       responder.done();
-    };
-    const Context::Timer limit = context_.after(farewell_time, close);
-    leaving.leave(context_.errand([this, limit, close] {
-      context_.cancel(limit);
-      close();
     }));
   }
 
@@ -94,7 +82,7 @@ class TransportManager final : public Actor {
   }
 
   Context& context_;
-  Switchboard switchboard_;
+  LinkDrivers drivers_;
   std::map<Handle, Endpoint> endpoints_;
   std::map<std::uint64_t, std::unique_ptr<StoreServer>> stores_;
   std::uint64_t latest_store_ = 0;

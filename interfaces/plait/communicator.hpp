@@ -38,10 +38,15 @@ struct CommunicatorOptions {
   std::optional<std::chrono::milliseconds> connect_timeout = {};
   /// Overrides the choice of algorithm, as in `level0:ring` (`ALGO`; automatic).
   std::optional<std::string> algorithm = {};
-  /// `auto` or `shm` (`TRANSPORT`; `auto`).
+  /// `auto`, `shm`, `tcp` or `verbs` (`TRANSPORT`; `auto`).
   std::optional<std::string> transport = {};
   /// The most memory for link slots and scratch, in MiB (`BUFFSIZE`; 16).
   std::optional<std::size_t> buffer_mib = {};
+  /// `false`, `true`, or `strict` for the same bits on every topology (`DETERMINISTIC`; `false`).
+  std::optional<std::string> deterministic = {};
+  /// Who is where: a shape such as `2x4`, or the path of a rank table (`TOPOLOGY`; ranks that share
+  /// a host form a server).
+  std::optional<std::string> topology = {};
 };
 
 /// How one call runs. A stream or a duration converts to it.
@@ -114,6 +119,9 @@ class PLAIT_API Communicator {
   /// Joins the ranks that hold the same `Runtime::create_root_token()`.
   static Communicator from_token(const Runtime& runtime, const std::string& token, int rank,
                                  int size, const CommunicatorOptions& options = {});
+  /// Joins the ranks of a rank table, which meet at the address of rank 0's server.
+  static Communicator from_rank_table(const Runtime& runtime, const std::string& path, int rank,
+                                      const CommunicatorOptions& options = {});
   /// Joins the ranks that use the same store and the same `options.name`.
   static Communicator from_store(const Runtime& runtime, Store& store, int rank, int size,
                                  const CommunicatorOptions& options = {});
@@ -140,12 +148,18 @@ class PLAIT_API Communicator {
   /// place: the output is the own block of the input.
   Event reduce_scatter(ConstBuffer input, Buffer output, Op op = Op::sum,
                        const CallOptions& how = {});
+  /// The input's blocks start `stride` elements apart; 0 means packed. The gaps are not touched.
+  Event reduce_scatter_strided(ConstBuffer input, std::size_t stride, Buffer output,
+                               Op op = Op::sum, const CallOptions& how = {});
   Event reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Buffer output, Op op = Op::sum,
                          const CallOptions& how = {});
 
   /// Block r of every output gets rank r's input. In place: the input is the own block of the
   /// output.
   Event all_gather(ConstBuffer input, Buffer output, const CallOptions& how = {});
+  /// The output's blocks start `stride` elements apart; 0 means packed. The gaps are not touched.
+  Event all_gather_strided(ConstBuffer input, Buffer output, std::size_t stride,
+                           const CallOptions& how = {});
   Event all_gather_v(ConstBuffer input, Buffer output, const Blocks& blocks,
                      const CallOptions& how = {});
   /// Like `all_gather`, but only for the root; the other ranks' output is ignored.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,6 +20,9 @@ struct RuntimeOptions {
   /// The threads that serve actors and streams. 0 chooses from the affinity mask and CPU quota.
   int device_threads = 0;
 };
+
+/// Where the ranks that use a root token may be.
+enum class Reach : std::uint8_t { host, network };
 
 /// Zeroed, page-aligned memory that ranks on the same host read in place, which saves a collective
 /// one copy. Copies of this object share the memory; the last one frees it.
@@ -56,7 +60,8 @@ class PLAIT_API Runtime {
 
   /// Opens a meeting point for one communicator and returns a line of text that names it. Hand the
   /// text to every rank, for `Communicator::from_token`, and keep this runtime until they have met.
-  [[nodiscard]] std::string create_root_token() const;
+  /// The text holds the job's secret.
+  [[nodiscard]] std::string create_root_token(Reach reach = Reach::host) const;
 
  private:
   friend struct detail::Access;

@@ -3,19 +3,18 @@
 $import "/capnp/c++.capnp".namespace("plait::schema");
 using import "bus.capnp".Failure;
 using import "topology_matcher.capnp".Whereabouts;
-using import "transport_manager.capnp".Contact;
 using import "transport_manager.capnp".Signature;
 
 # What ranks say to each other, apart from frames.
 
 struct Card {
-  # What a rank tells all others when a communicator is created.
+  # What a rank first tells all others when a communicator is created. Then they swap contacts.
 
   protocol @0 :UInt32;
   size @1 :Int32;
   settings @2 :Text;  # Those that must agree.
-  contact @3 :Contact;
-  whereabouts @4 :Whereabouts;
+  whereabouts @3 :Whereabouts;
+  address @4 :Text;  # At which other machines can probably reach it.
 }
 
 struct Roster {
@@ -48,21 +47,25 @@ struct StorePacket {
 }
 
 struct Handshake {
-  # A connection to an endpoint begins with `hello`. A control channel is open after `welcome`; a
-  # link after `welcome` and `ready`.
+  # A connection to an endpoint begins with `hello`. A link is open after `welcome` and `ready`,
+  # and anything else after `welcome`.
+
+  enum Purpose {
+    link @0;
+    control @1;
+    probe @2;  # Only to see whether the rank lives.
+  }
 
   union {
     hello :group {
-      key @0 :Data;
-      rank @1 :Int32;
-      control @2 :Bool;
-      lane @3 :UInt8;
-      kind @4 :UInt8;  # plait::LinkKind
-      offer @5 :Data;
+      rank @0 :Int32;
+      purpose @1 :Purpose;
+      lane @2 :UInt8;
+      offer @3 :Data;
     }
-    welcome @6 :Data;  # The other side's offer.
-    crossed @7 :Void;  # Both sides dialled, and the lower rank's call counts.
-    ready @8 :Void;
+    welcome @4 :Data;  # The other side's offer.
+    crossed @5 :Void;  # Both sides dialled, and the lower rank's call counts.
+    ready @6 :Void;
   }
 }
 

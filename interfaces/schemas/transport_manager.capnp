@@ -3,6 +3,7 @@
 $import "/capnp/c++.capnp".namespace("plait::schema");
 using import "bus.capnp".Failure;
 using import "topology_matcher.capnp".Topology;
+using import "topology_matcher.capnp".Whereabouts;
 
 # The actor "transport_manager". A rank opens an endpoint, swaps contacts with the other ranks,
 # joins, and in the end closes the endpoint.
@@ -11,6 +12,8 @@ struct HostStore {
   # Serves the built-in store for the start-up of one communicator.
 
   address @0 :Text;
+  label @1 :Text;  # See plait::Credentials.
+  secret @2 :Text;
 
   struct Reply {
     address @0 :Text;
@@ -27,11 +30,20 @@ struct Contact {
   # How to reach one rank of one communicator.
 
   localAddress @0 :Text;
-  key @1 :Data;  # Random; names the endpoint at that address.
+  networkAddress @1 :Text;  # Empty if no rank needs it.
+  key @2 :Text;             # Random; a caller over the network must prove that it knows it.
+  runtime @3 :Text;
+  host @4 :Text;            # As in Whereabouts.
+  machine @5 :Text;
+  whyNoRdma @6 :Text;       # Absent if it has RDMA.
 }
 
 struct OpenEndpoint {
   group @0 :UInt64;  # A plait::Group, which the manager fills in from now on.
+  whereabouts @1 :Whereabouts;
+  networkHost @2 :Text;  # The address to listen on for TCP; empty for none.
+  wantsRdma @3 :Bool;
+  secret @4 :Text;
 
   struct Reply {
     contact @0 :Contact;
@@ -46,6 +58,7 @@ struct Join {
   topology @2 :Topology;
   transport @3 :Text;
   bufferBytes @4 :UInt64;  # For link slots and scratch together.
+  timeoutMs @5 :Int64 = 120000;
 
   struct Reply {
     frameBytes @0 :UInt64;

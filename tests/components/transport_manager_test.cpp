@@ -57,7 +57,7 @@ class TransportManagerTest : public ComponentTest {
   template <class Request>
   Answer tell(int rank) {
     Answer answer = request<Request>(rank, [](auto) {});
-    scheduler.run();
+    scheduler.advance(10ms);
     return answer;
   }
 

@@ -27,6 +27,7 @@ struct MemoryNetwork::Wire {
   struct Inbox {
     std::deque<Write> writes;
     ReadyHandler on_readable;
+    bool shut = false;
   };
 
   void close() {
@@ -52,7 +53,7 @@ class MemoryNetwork::End final : public Socket {
   }
 
   std::size_t read(std::span<std::byte> into, std::vector<Descriptor>* descriptors) override {
-    if (own_.writes.empty() && wire_->closed) ended_ = "the connection was closed";
+    if (own_.writes.empty() && (wire_->closed || own_.shut)) ended_ = "the connection was closed";
     if (own_.writes.empty() || std::exchange(between_pieces_, false)) return 0;
     Wire::Write& write = own_.writes.front();
     for (Descriptor& descriptor : std::exchange(write.descriptors, {})) {
@@ -84,10 +85,15 @@ class MemoryNetwork::End final : public Socket {
 
   [[nodiscard]] const std::string& ended() const override { return ended_; }
   [[nodiscard]] bool broken() const override { return broken_; }
+  void shut_down() override {
+    peer_.shut = true;
+    fire(peer_.on_readable);
+  }
+  [[nodiscard]] std::size_t unconfirmed_bytes() const override { return 0; }
 
   void when_readable(ReadyHandler handler) override {
     own_.on_readable = std::move(handler);
-    if (!own_.writes.empty() || wire_->closed) fire(own_.on_readable);
+    if (!own_.writes.empty() || wire_->closed || own_.shut) fire(own_.on_readable);
   }
   void when_writable(ReadyHandler handler) override { handler(); }
 
@@ -138,7 +144,9 @@ class MemoryNetwork::Port final : public Listener {
 };
 
 std::unique_ptr<Listener> MemoryNetwork::listen(const std::string& address) {
-  return std::make_unique<Port>(*this, address);
+  const bool any_port = address.starts_with("tcp:") && address.ends_with(":0");
+  return std::make_unique<Port>(*this,
+                                any_port ? address + std::to_string(++ports_given_) : address);
 }
 
 std::unique_ptr<Socket> MemoryNetwork::connect(const std::string& address) {
@@ -150,6 +158,10 @@ std::unique_ptr<Socket> MemoryNetwork::connect(const std::string& address) {
     port->second->call(std::move(called));
   }
   return std::make_unique<End>(*this, wire, 0);
+}
+
+std::unique_ptr<Readiness> MemoryNetwork::watch(int /*descriptor*/) {
+  throw Error(ErrorKind::system, "a network in memory cannot watch the kernel's descriptors");
 }
 
 void MemoryNetwork::break_connections(const std::string& address) {

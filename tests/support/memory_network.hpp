@@ -17,6 +17,7 @@ class MemoryNetwork final : public Network {
  public:
   std::unique_ptr<Listener> listen(const std::string& address) override;
   std::unique_ptr<Socket> connect(const std::string& address) override;
+  std::unique_ptr<Readiness> watch(int descriptor) override;
 
   /// From now on a read gets at most this much, and the read after it finds the socket not ready.
   void deliver_in_pieces(std::size_t bytes) { piece_bytes_ = bytes; }
@@ -31,6 +32,7 @@ class MemoryNetwork final : public Network {
   class Port;
 
   std::size_t piece_bytes_ = SIZE_MAX;
+  int ports_given_ = 0;
   std::map<std::string, Port*> ports_;
   std::vector<std::weak_ptr<Wire>> wires_;
 };

@@ -90,7 +90,8 @@ void run_as_processes(const TestJob& job, const RankBody& body, std::atomic<int>
 }  // namespace
 
 void PrintTo(Hosting hosting, std::ostream* out) {
-  *out << std::array{"one_runtime", "runtime_each", "processes"}.at(static_cast<int>(hosting));
+  *out << std::array{"one_runtime", "runtime_each", "processes", "tcp"}.at(
+      static_cast<int>(hosting));
 }
 
 Rank::Rank(Runtime its_runtime, Communicator its_world, std::atomic<int>& arrivals)
@@ -110,6 +111,7 @@ void run_job(const TestJob& job, const RankBody& body) {
   TestJob bounded = job;
   bounded.options.timeout = job.options.timeout.value_or(patience);
   bounded.options.connect_timeout = job.options.connect_timeout.value_or(patience);
+  if (job.hosting == Hosting::tcp) bounded.options.transport = "tcp";
   const auto run = job.hosting == Hosting::processes ? run_as_processes : run_as_threads;
   run(bounded, body, *make_counter());
 }

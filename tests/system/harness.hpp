@@ -29,6 +29,7 @@ enum class Hosting {
   one_runtime,   ///< Threads, with same-process links.
   runtime_each,  ///< Threads, with shared-memory links.
   processes,     ///< Forked, so the test must have no runtime or thread of its own.
+  tcp,           ///< Threads with a runtime each, whose links are TCP over loopback.
 };
 
 void PrintTo(Hosting hosting, std::ostream* out);
@@ -93,10 +94,11 @@ class HostedTest : public testing::TestWithParam<Hosting> {
   }
 };
 
-#define HOSTED_SUITE(Suite)                                                                      \
-  using Suite = HostedTest;                                                                      \
-  INSTANTIATE_TEST_SUITE_P(                                                                      \
-      , Suite, testing::Values(Hosting::one_runtime, Hosting::runtime_each, Hosting::processes), \
-      testing::PrintToStringParamName())
+#define HOSTED_SUITE(Suite)                                                             \
+  using Suite = HostedTest;                                                             \
+  INSTANTIATE_TEST_SUITE_P(, Suite,                                                     \
+                           testing::Values(Hosting::one_runtime, Hosting::runtime_each, \
+                                           Hosting::processes, Hosting::tcp),           \
+                           testing::PrintToStringParamName())
 
 }  // namespace plait

@@ -1,177 +1,104 @@
 #include "apps/library/startup/meeting_point.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
-#include <algorithm>
-#include <optional>
+#include <cstring>
 
-#include "apps/library/runtime_core.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/current_error.hpp"
-#include "interfaces/encoding.hpp"
-#include "interfaces/limits.hpp"
-#include "interfaces/schemas/peers.capnp.h"
 #include "interfaces/text.hpp"
-#include "platform/packet.hpp"
-#include "platform/packet_socket.hpp"
-#include "platform/random.hpp"
-#include "platform/waiting.hpp"
+#include "plait/error.hpp"
+#include "platform/addresses.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {
 
-using namespace std::chrono_literals;
-using schema::StorePacket;
-
-/// For an answer that the store gives at once.
-constexpr Milliseconds answer_time = 10s;
-
-class StoreClient final : public Store {
- public:
-  StoreClient(RuntimeCore& runtime, const MeetingPoint& point, Seat seat, TimePoint deadline)
-      : scheduler_(runtime.threads()) {
-    for (Milliseconds pause = 1ms; !connect(runtime.network(), point.address, seat, deadline);
-         pause = std::min(2 * pause, 100ms)) {
-      if (!point.opened_by_rank_0) {
-        throw Error(
-            ErrorKind::peer_lost,
-            fmt::format("nobody answers at the root token's address {} ({}): a token serves one "
-                        "communicator, and its runtime must still be there",
-                        point.address, socket_->ended()));
-      }
-      if (scheduler_.now() >= deadline) {
-        throw Error(ErrorKind::timeout,
-                    fmt::format("start-up timed out: rank 0 did not come to {}; "
-                                "PLAIT_CONNECT_TIMEOUT sets how long to wait",
-                                point.address));
-      }
-      wait_until(scheduler_, scheduler_.now() + pause, [] { return false; });
-    }
-  }
-
-  void set(const std::string& key, const std::string& value) override {
-    send([&](StorePacket::Builder packet) {
-      packet.initSet().setKey(key);
-      packet.getSet().setValue(data_of(value));
-    });
-  }
-
-  std::optional<std::string> get(const std::string& key, Milliseconds timeout) override {
-    send([&](StorePacket::Builder packet) { packet.setGet(key); });
-    std::optional<Packet> answer = receive(later(scheduler_.now(), timeout));
-    if (!answer && socket_->ended().empty()) {
-      send([](StorePacket::Builder packet) { packet.setGiveUp(); });
-      answer = receive(scheduler_.now() + answer_time);
-    }
-    if (!answer)
-      throw Error(
-          ErrorKind::peer_lost,
-          "start-up lost the rank that hosts it, which is rank 0 or the root token's creator");
-    const auto packet = answer->as<StorePacket>();
-    return packet.isValue() ? std::optional(std::string(text_of(packet.getValue()))) : std::nullopt;
-  }
-
-  void say_goodbye() {
-    send([](StorePacket::Builder packet) { packet.setGoodbye(); });
-  }
-
-  /// Returns once the server has passed it on, as this process may be hosting that server.
-  void report(const Error& cause) {
-    if (heard_failure_) return;
-    send([&](StorePacket::Builder packet) { encode(cause, packet.initFailure()); });
-    try {
-      receive(scheduler_.now() + 1s);
-    } catch (const Error&) {
-      // The echo.
-    }
-  }
-
- private:
-  bool connect(Network& network, const std::string& address, Seat seat, TimePoint deadline) {
-    socket_.emplace(network.connect(address), most_store_value_bytes);
-    send([&](StorePacket::Builder packet) {
-      packet.initHello().setRank(seat.rank);
-      packet.getHello().setSize(seat.size);
-    });
-    return receive(std::max(deadline, scheduler_.now() + 100ms)).has_value();
-  }
-
-  template <class Fill>
-  void send(Fill fill) {
-    socket_->send(serialize<StorePacket>(fill));
-  }
-
-  /// Nothing at the deadline, or if the connection has ended.
-  std::optional<Packet> receive(TimePoint deadline) {
-    std::optional<PacketSocket::Received> received;
-    wait_until(scheduler_, deadline, [&] {
-      socket_->flush();
-      received = socket_->receive();
-      if (received || !socket_->ended().empty()) return true;
-      socket_->when_ready([&scheduler = scheduler_] { scheduler.ring(); });
-      return false;
-    });
-    if (!received) return std::nullopt;
-    Packet packet(received->bytes);
-    heard_failure_ = packet.as<StorePacket>().isFailure();
-    if (heard_failure_) throw decode(packet.as<StorePacket>().getFailure());
-    return packet;
-  }
-
-  Scheduler& scheduler_;
-  std::optional<PacketSocket> socket_;
-  bool heard_failure_ = false;
-};
-
-std::string host_store(RuntimeCore& runtime, const std::string& address) {
-  const Payload answer = runtime.ask<schema::HostStore>(
-      actors::transport_manager, [&](auto request) { request.setAddress(address); });
-  return answer.as<schema::HostStore::Reply>().getAddress();
+std::uint64_t number_for(const std::string& text) {
+  std::uint64_t number = 0;
+  std::memcpy(&number, digest_of(text).data(), sizeof number);
+  return number;
 }
 
-std::vector<std::string> swap_cards_at(RuntimeCore& runtime, const MeetingPoint& point, Seat seat,
-                                       const std::string& card, TimePoint deadline) {
-  StoreClient store(runtime, point, seat, deadline);
-  try {
-    std::vector<std::string> cards =
-        swap_cards(store, "job", seat, card, runtime.threads(), deadline);
-    store.say_goodbye();
-    return cards;
-  } catch (...) {
-    store.report(current_error());
-    throw;
+/// From 20000 to 28999: below torchrun's usual ports, and those that the kernel hands out.
+std::vector<std::uint16_t> ports_for(const std::string& job) {
+  std::vector<std::uint16_t> ports(4);
+  for (std::size_t i = 0; i < ports.size(); ++i)
+    ports[i] = 20000 + (number_for(fmt::format("{} {}", i, job)) % 9000);
+  return ports;
+}
+
+std::vector<std::string> combine(const std::vector<std::string>& hosts,
+                                 const std::vector<std::uint16_t>& ports) {
+  std::vector<std::string> addresses;
+  for (const std::uint16_t port : ports) {
+    for (const std::string& host : hosts) addresses.push_back(tcp_address({host, port}));
   }
+  return addresses;
 }
 
 }  // namespace
 
-std::string open_meeting_point(RuntimeCore& runtime) {
-  return host_store(runtime, "unix:plait-" + random_hex(16));
-}
-
-MeetingPoint parse_root_token(const std::string& token) {
-  MeetingPoint point{.address = without_spaces(token)};
-  if (!point.address.starts_with("unix:")) {
-    throw Error(
-        ErrorKind::invalid_argument,
-        fmt::format("\"{:.80}\" is not a root token; Runtime::create_root_token makes one", token));
+MeetingPoint MeetingPoint::at(const std::string& where, const std::string& job,
+                              std::string_view origin) {
+  MeetingPoint point{
+      .credentials = {.label = job, .secret = variable("PLAIT_SECRET").value_or("")}};
+  if (where.starts_with("unix:")) {
+    point.unix_address = where;
+    return point;
   }
+  const auto parsed = parse_host_and_port(std::string_view(where).substr(is_tcp(where) ? 4 : 0));
+  if (!parsed) {
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("{} is \"{:.200}\"; give HOST, HOST:PORT, [IPV6]:PORT or unix:NAME",
+                            origin, where));
+  }
+  point.host = parsed->host;
+  point.ports = parsed->port != 0 ? std::vector{parsed->port} : ports_for(job);
   return point;
 }
 
-std::vector<std::string> meet(RuntimeCore& runtime, const MeetingPoint& point, Seat seat,
-                              const std::string& card, TimePoint deadline) {
-  if (!point.opened_by_rank_0 || seat.rank != 0)
-    return swap_cards_at(runtime, point, seat, card, deadline);
-  if (seat.size == 1) return {card};
-  const std::string address = host_store(runtime, point.address);
-  try {
-    return swap_cards_at(runtime, point, seat, card, deadline);
-  } catch (...) {
-    runtime.tell<schema::CloseStore>(actors::transport_manager,
-                                     [&](auto request) { request.setAddress(address); });
-    throw;
+MeetingPoint MeetingPoint::on_this_host(const std::string& job) {
+  return at(fmt::format("unix:plait-{:016x}", number_for(fmt::format("{} {}", ::geteuid(), job))),
+            job, "");
+}
+
+std::string MeetingPoint::token_for(const std::string& address, const std::string& secret) {
+  return address + "/" + secret;
+}
+
+MeetingPoint MeetingPoint::from_token(const std::string& token) {
+  const std::string bare = without_spaces(token);
+  const std::size_t slash = bare.rfind('/');
+  if (slash == std::string::npos || !(bare.starts_with("unix:") || is_tcp(bare))) {
+    throw Error(
+        ErrorKind::invalid_argument,
+        fmt::format("\"{:.40}\" is not a root token; Runtime::create_root_token makes one", token));
   }
+  MeetingPoint point = at(bare.substr(0, slash), "", "the root token's address");
+  point.credentials.secret = bare.substr(slash + 1);
+  point.opened_by_rank_0 = false;
+  return point;
+}
+
+std::vector<std::string> MeetingPoint::addresses_to_try() const {
+  if (!unix_address.empty()) return {unix_address};
+  return combine(resolve(host), ports);
+}
+
+// A name may mean something else to the other ranks than it does here, often 127.0.1.1; and an
+// address may be that of a gateway. So unless the address is ours, this listens on all.
+std::vector<std::string> MeetingPoint::addresses_to_open() const {
+  if (!unix_address.empty()) return {unix_address};
+  std::vector<std::string> hosts{"::", "0.0.0.0"};
+  if (host == "localhost") hosts = resolve(host);
+  if (is_loopback(host) || (to_socket_address({host}) && route_to(host) == resolve(host).at(0)))
+    hosts = {host};
+  return combine(hosts, ports);
+}
+
+std::string MeetingPoint::describe() const {
+  return unix_address.empty() ? fmt::format("{}, port {}", host, fmt::join(ports, " or "))
+                              : unix_address;
 }
 
 }  // namespace plait

@@ -1,30 +1,39 @@
 #pragma once
 
-// Start-up through the built-in store.
-
+#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "apps/library/startup/rendezvous.hpp"
+#include "platform/authentication.hpp"
 
 namespace plait {
 
-class RuntimeCore;
-
+/// Where the built-in store of a start-up is.
 struct MeetingPoint {
-  std::string address;
-  /// A launcher has only named the address, and rank 0 hosts the store there once it comes.
-  /// Otherwise the store was open before anyone knew its address.
-  bool opened_by_rank_0 = false;
+  /// `where` is `unix:NAME`, `HOST` or `HOST:PORT`; `origin` names it in an error.
+  static MeetingPoint at(const std::string& where, const std::string& job, std::string_view origin);
+  static MeetingPoint on_this_host(const std::string& job);
+  static MeetingPoint from_token(const std::string& token);
+
+  /// For a store that is open at `address`.
+  static std::string token_for(const std::string& address, const std::string& secret);
+
+  /// The addresses at which to look for the store just now. It may block to resolve a name.
+  [[nodiscard]] std::vector<std::string> addresses_to_try() const;
+  /// Those at which rank 0 tries to open it, in turn.
+  [[nodiscard]] std::vector<std::string> addresses_to_open() const;
+  [[nodiscard]] std::string describe() const;
+
+  std::string unix_address = {};
+  std::string host = {};
+  /// Without a given port, a few that follow from the job, so that jobs need not be told apart by
+  /// hand.
+  std::vector<std::uint16_t> ports = {};
+  Credentials credentials = {};
+  /// A launcher has only named the place, and rank 0 hosts the store there once it comes. A token's
+  /// store was open before anyone knew its address.
+  bool opened_by_rank_0 = true;
 };
-
-/// Hosts a store in this runtime, and returns its root token.
-std::string open_meeting_point(RuntimeCore& runtime);
-
-MeetingPoint parse_root_token(const std::string& token);
-
-/// As `swap_cards`. If one rank fails or dies meanwhile, all hear of it at once.
-std::vector<std::string> meet(RuntimeCore& runtime, const MeetingPoint& point, Seat seat,
-                              const std::string& card, TimePoint deadline);
 
 }  // namespace plait

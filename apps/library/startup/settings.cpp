@@ -1,6 +1,7 @@
 #include "apps/library/startup/settings.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +9,7 @@
 
 #include "interfaces/text.hpp"
 #include "plait/error.hpp"
+#include "platform/authentication.hpp"
 #include "platform/variables.hpp"
 
 namespace plait {
@@ -69,12 +71,24 @@ Settings::Settings(const CommunicatorOptions& options)
           resolve_time(options.connect_timeout, "connect_timeout", "CONNECT_TIMEOUT", 120s)),
       algorithm(options.algorithm.value_or(variable(variable_for("ALGO")).value_or(""))),
       algorithm_origin(options.algorithm ? "the option algorithm" : variable_for("ALGO")),
-      transport(resolve_choice(options.transport, "transport", "TRANSPORT", {"auto", "shm"})),
-      buffer_bytes(resolve_buffer_mib(options.buffer_mib) << 20U) {}
+      transport(resolve_choice(options.transport, "transport", "TRANSPORT",
+                               {"auto", "shm", "tcp", "verbs"})),
+      buffer_bytes(resolve_buffer_mib(options.buffer_mib) << 20U),
+      strict(resolve_choice(options.deterministic, "deterministic", "DETERMINISTIC",
+                            {"false", "true", "strict"}) == "strict"),
+      secret(variable("PLAIT_SECRET").value_or("")),
+      topology(options.topology.value_or(variable("PLAIT_TOPOLOGY").value_or(""))),
+      topology_origin(options.topology ? "the option topology" : "PLAIT_TOPOLOGY") {}
+
+std::string Settings::agreed_layout() const {
+  return to_hex(digest_of(fmt::to_string(layout)).substr(0, 6));
+}
 
 std::string Settings::agreed_part() const {
-  return fmt::format("ALGO=\"{}\" TRANSPORT={} BUFFSIZE={}", lower_case(without_spaces(algorithm)),
-                     transport, buffer_bytes >> 20U);
+  return fmt::format("ALGO=\"{}\" TRANSPORT={} BUFFSIZE={}{}{}",
+                     lower_case(without_spaces(algorithm)), transport, buffer_bytes >> 20U,
+                     strict ? " DETERMINISTIC=strict" : "",
+                     layout.empty() ? "" : " TOPOLOGY=#" + agreed_layout());
 }
 
 }  // namespace plait

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "interfaces/clock.hpp"
+#include "interfaces/topology.hpp"
 #include "plait/communicator.hpp"
 
 namespace plait {
@@ -15,6 +17,7 @@ struct Settings {
 
   /// Equal on two ranks if they can work together.
   [[nodiscard]] std::string agreed_part() const;
+  [[nodiscard]] std::string agreed_layout() const;
 
   std::string name;
   Milliseconds timeout;
@@ -24,6 +27,19 @@ struct Settings {
   std::string algorithm_origin;
   std::string transport;
   std::size_t buffer_bytes;
+  bool strict;
+  std::string secret;
+  /// A shape or a path, and where it was set.
+  std::string topology;
+  std::string topology_origin;
+
+  // These come from elsewhere than the options.
+  /// What `topology` says. Empty if ranks that share a host form a server.
+  std::vector<Topology::SuperPod> layout;
+  /// The address by which this rank reached the root, if that was over TCP.
+  std::string root_host;
+  /// The ranks are known to outnumber their cores, as part of a larger group.
+  bool crowded = false;
 };
 
 }  // namespace plait

@@ -14,7 +14,9 @@ class ByteQueue {
  public:
   [[nodiscard]] std::size_t size() const { return end_ - begin_; }
   [[nodiscard]] bool empty() const { return end_ == begin_; }
-  [[nodiscard]] std::span<const std::byte> bytes() const { return {memory_.get() + begin_, size()}; }
+  [[nodiscard]] std::span<const std::byte> bytes() const {
+    return {memory_.get() + begin_, size()};
+  }
 
   /// Room for `count` more, valid until the next call that is not const. It may move the contents.
   std::span<std::byte> room(std::size_t count) {

@@ -1,6 +1,6 @@
 // Frames on a byte stream, each after a header. Small ones gather until the next flush, so a step's
-// frames to one peer cost one system call. Large ones go to the kernel from where they are, and only
-// what it does not take is copied. The buffers grow with the frames that really come.
+// frames to one peer cost one system call. Large ones go to the kernel from where they are, and
+// only what it does not take is copied. The buffers grow with the frames that really come.
 
 #include <array>
 #include <cstring>
@@ -27,7 +27,8 @@ class TcpLink final : public Link {
       : frame_bytes_(shape.frame_bytes), socket_(std::move(socket)), scheduler_(scheduler) {}
 
   std::byte* reserve(std::size_t bytes) override {
-    if (unsent_frames_ >= guaranteed_frames && unsent_.size() >= batch_bytes && !write_out()) return nullptr;
+    if (unsent_frames_ >= guaranteed_frames && unsent_.size() >= batch_bytes && !write_out())
+      return nullptr;
     return unsent_.room(sizeof(Header) + bytes).data() + sizeof(Header);
   }
 
@@ -39,7 +40,8 @@ class TcpLink final : public Link {
     if (unsent_.size() >= batch_bytes) write_out();
   }
 
-  [[nodiscard]] bool sends_in_place(const std::byte* /*data*/, std::size_t bytes, bool /*may_lend*/) const override {
+  [[nodiscard]] bool sends_in_place(const std::byte* /*data*/, std::size_t bytes,
+                                    bool /*may_lend*/) const override {
     return bytes >= batch_bytes;
   }
 
@@ -62,7 +64,8 @@ class TcpLink final : public Link {
     while (missing_bytes() > 0) {
       // Up to the next header at most, if the frame is large, so that little ever needs moving up.
       const std::size_t missing = missing_bytes();
-      const std::size_t wanted = received_.size() < sizeof(Header) ? batch_bytes : missing + sizeof(Header);
+      const std::size_t wanted =
+          received_.size() < sizeof(Header) ? batch_bytes : missing + sizeof(Header);
       const std::size_t read = socket_->read(received_.room(wanted), nullptr);
       if (read == 0) return false;
       received_.grow(read);
@@ -81,7 +84,8 @@ class TcpLink final : public Link {
 
   void request_wake() override {
     const auto ring = [&scheduler = scheduler_] { scheduler.ring(); };
-    // A frame that waits for a later step would otherwise ring for ever; so would a socket that has ended.
+    // A frame that waits for a later step would otherwise ring for ever; so would a socket that has
+    // ended.
     if (Frame frame; !peek(frame) && socket_->ended().empty()) socket_->when_readable(ring);
     if (!flush() && !socket_->broken()) socket_->when_writable(ring);
   }
@@ -117,13 +121,15 @@ class TcpLink final : public Link {
   [[nodiscard]] Header first_header() const {
     Header header{};
     std::memcpy(&header, received_.bytes().data(), sizeof header);
-    if (header.bytes > frame_bytes_) throw Error(ErrorKind::internal, "a peer sent a frame that is larger than agreed");
+    if (header.bytes > frame_bytes_)
+      throw Error(ErrorKind::internal, "a peer sent a frame that is larger than agreed");
     return header;
   }
 
   /// Of the first frame, as far as it is known.
   [[nodiscard]] std::size_t missing_bytes() const {
-    const std::size_t needed = sizeof(Header) + (received_.size() < sizeof(Header) ? 0 : first_header().bytes);
+    const std::size_t needed =
+        sizeof(Header) + (received_.size() < sizeof(Header) ? 0 : first_header().bytes);
     return needed - std::min(needed, received_.size());
   }
 
@@ -140,10 +146,13 @@ class TcpEnd final : public LinkEnd {
  public:
   TcpEnd(const LinkShape& shape, Scheduler& scheduler) : shape_(shape), scheduler_(scheduler) {}
 
-  Offer offer() override { return {.bytes = std::to_string(shape_.frame_bytes), .descriptors = {}}; }
+  Offer offer() override {
+    return {.bytes = std::to_string(shape_.frame_bytes), .descriptors = {}};
+  }
 
   void take(std::string_view theirs, std::vector<Descriptor> /*descriptors*/) override {
-    if (theirs != offer().bytes) throw Error(ErrorKind::internal, "a peer offered frames of another size");
+    if (theirs != offer().bytes)
+      throw Error(ErrorKind::internal, "a peer offered frames of another size");
   }
 
   std::unique_ptr<Link> finish(std::unique_ptr<Socket> socket) override {
@@ -159,7 +168,9 @@ class TcpDriver final : public LinkDriver {
  public:
   explicit TcpDriver(Scheduler& scheduler) : scheduler_(scheduler) {}
 
-  std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override { return std::make_unique<TcpEnd>(shape, scheduler_); }
+  std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
+    return std::make_unique<TcpEnd>(shape, scheduler_);
+  }
 
  private:
   Scheduler& scheduler_;
@@ -167,6 +178,8 @@ class TcpDriver final : public LinkDriver {
 
 }  // namespace
 
-std::unique_ptr<LinkDriver> tcp_driver(Device& device) { return std::make_unique<TcpDriver>(device.scheduler()); }
+std::unique_ptr<LinkDriver> tcp_driver(Device& device) {
+  return std::make_unique<TcpDriver>(device.scheduler());
+}
 
 }  // namespace plait

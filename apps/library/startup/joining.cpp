@@ -1,0 +1,192 @@
+// Ranks swap twice. First *cards*, which say where each is; only then does a rank know whether it
+// must listen on a network, and on which. Then *contacts*, which say where each listens.
+
+#include "apps/library/startup/joining.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "apps/library/runtime_core.hpp"
+#include "apps/library/startup/own_address.hpp"
+#include "interfaces/actor_names.hpp"
+#include "interfaces/current_error.hpp"
+#include "interfaces/encoding.hpp"
+#include "interfaces/limits.hpp"
+#include "interfaces/schemas/dispatcher.capnp.h"
+#include "interfaces/schemas/peers.capnp.h"
+#include "platform/addresses.hpp"
+#include "platform/authentication.hpp"
+#include "platform/packet.hpp"
+
+namespace plait {
+namespace {
+
+using schema::Card;
+using schema::Contact;
+using Packets = std::vector<Packet>;
+
+/// Every rank compares each card with rank 0's, and so comes to the same error.
+void check_agreement(const Packets& cards) {
+  const auto first = cards[0].as<Card>();
+  for (std::size_t rank = 1; rank < cards.size(); ++rank) {
+    const auto card = cards[rank].as<Card>();
+    const auto require = [&](std::string_view what, const auto& theirs, const auto& firsts) {
+      if (theirs == firsts) return;
+      throw Error(ErrorKind::mismatch,
+                  fmt::format("ranks must agree on {}, but rank 0 has {} and rank {} has {}", what,
+                              firsts, rank, theirs));
+    };
+    require("the version of Plait's protocol", card.getProtocol(), first.getProtocol());
+    require("the number of ranks", card.getSize(), first.getSize());
+    require("their settings", std::string(card.getSettings()), std::string(first.getSettings()));
+  }
+}
+
+class Joining {
+ public:
+  Joining(detail::CommunicatorState& state, const Introduction& introduction)
+      : member_(state.member()),
+        core_(*member_.core),
+        settings_(state.settings()),
+        introduction_(introduction) {}
+
+  /// Returns whether the ranks outnumber their cores.
+  bool run() {
+    const Payload located = core_.ask<schema::Locate>(actors::topology_matcher, [&](auto request) {
+      request.setSocketDirectory(core_.socket_directory());
+    });
+    const auto whereabouts = located.as<schema::Locate::Reply>().getWhereabouts();
+    const OwnAddress address = guess_own_address(settings_.root_host);
+    const Packets cards = swap<Card>([&](Card::Builder card) {
+      card.setProtocol(protocol_version);
+      card.setSize(introduction_.seat.size);
+      card.setSettings(settings_.agreed_part());
+      card.setWhereabouts(whereabouts);
+      card.setAddress(address.host);
+    });
+    check_agreement(cards);
+
+    const Payload opened = open_endpoint(whereabouts, network_host(cards, address));
+    const auto contact = opened.as<schema::OpenEndpoint::Reply>().getContact();
+    const Packets contacts = swap_bytes(serialize_copy(contact));
+    introduction_.on_swapped();
+
+    const Payload matched = match(cards, contacts);
+    const auto topology = matched.as<schema::Match::Reply>().getTopology();
+    attach(topology, connect(topology, contacts));
+    return topology.getCrowded();
+  }
+
+ private:
+  template <class Root, class Fill>
+  Packets swap(Fill fill) {
+    return swap_bytes(serialize<Root>(fill));
+  }
+
+  Packets swap_bytes(const std::string& own) {
+    const std::vector<std::string> all = introduction_.swap(own);
+    return {all.begin(), all.end()};
+  }
+
+  /// Empty if no link or control connection will use TCP. A job on one host stays on loopback.
+  [[nodiscard]] std::string network_host(const Packets& cards, const OwnAddress& own) const {
+    const auto host_of = [](const Packet& card) {
+      return card.as<Card>().getWhereabouts().getHost();
+    };
+    const auto own_host = host_of(cards[introduction_.seat.rank]);
+    const auto elsewhere =
+        std::ranges::find_if(cards, [&](const Packet& card) { return host_of(card) != own_host; });
+    if (elsewhere != cards.end()) {
+      const std::string other = elsewhere->as<Card>().getAddress();
+      return own.is_certain || is_loopback(other) ? own.host : route_to(other).value_or(own.host);
+    }
+    const bool has_servers = Topology{.super_pods = settings_.layout}.server_count() > 1;
+    if (settings_.transport == "shm" || (settings_.transport == "auto" && !has_servers)) return "";
+    // Containers that share a socket directory each have a loopback of their own.
+    return core_.socket_directory().empty() ? "127.0.0.1" : own.host;
+  }
+
+  Payload open_endpoint(schema::Whereabouts::Reader whereabouts, const std::string& network_host) {
+    return core_.ask<schema::OpenEndpoint>(actors::transport_manager, [&](auto request) {
+      request.setGroup(member_.group_handle);
+      request.setWhereabouts(whereabouts);
+      request.setNetworkHost(network_host);
+      request.setWantsRdma(!network_host.empty() && settings_.transport != "tcp");
+      request.setSecret(settings_.secret);
+    });
+  }
+
+  Payload match(const Packets& cards, const Packets& contacts) {
+    const auto without = std::ranges::find_if(
+        contacts, [](const Packet& contact) { return contact.as<Contact>().hasWhyNoRdma(); });
+    if (without != contacts.end() && settings_.transport == "verbs") {
+      throw Error(
+          ErrorKind::invalid_argument,
+          fmt::format("the transport is verbs, but rank {} cannot use RDMA: {}",
+                      without - contacts.begin(), without->as<Contact>().getWhyNoRdma().cStr()));
+    }
+    return core_.ask<schema::Match>(actors::topology_matcher, [&](auto request) {
+      auto ranks = request.initRanks(cards.size());
+      for (unsigned rank = 0; rank < cards.size(); ++rank)
+        ranks.setWithCaveats(rank, cards[rank].as<Card>().getWhereabouts());
+      encode(settings_.layout, request.initLayout().initSuperPods(settings_.layout.size()));
+      request.setTransport(settings_.transport);
+      request.setAllHaveRdma(without == contacts.end());
+    });
+  }
+
+  Payload connect(schema::Topology::Reader topology, const Packets& contacts) {
+    const auto fill = [&](schema::Join::Builder request) {
+      request.setGroup(member_.group_handle);
+      auto list = request.initContacts(contacts.size());
+      for (unsigned rank = 0; rank < contacts.size(); ++rank)
+        list.setWithCaveats(rank, contacts[rank].as<Contact>());
+      request.setTopology(topology);
+      request.setTransport(settings_.transport);
+      request.setBufferBytes(settings_.buffer_bytes);
+      request.setTimeoutMs(
+          time_until(introduction_.deadline, member_.scheduler.now(), Milliseconds(5000)).count());
+    };
+    return core_.ask<schema::Join>(actors::transport_manager, fill, forever);
+  }
+
+  void attach(schema::Topology::Reader topology, const Payload& joined) {
+    const auto budget = joined.as<schema::Join::Reply>();
+    const Payload attached = core_.ask<schema::AttachGroup>(actors::dispatcher, [&](auto request) {
+      request.setGroup(member_.group_handle);
+      request.setMessageFrameBytes(budget.getMessageFrameBytes());
+      auto setting = request.initSetting();
+      setting.setTopology(topology);
+      setting.setAlgorithm(settings_.algorithm);
+      setting.setStrict(settings_.strict);
+      setting.setFrameBytes(budget.getFrameBytes());
+      setting.setScratchBytes(budget.getScratchBytes());
+    });
+    member_.messenger =
+        core_.handles().take<Messenger>(attached.as<schema::AttachGroup::Reply>().getMessenger());
+  }
+
+  Member& member_;
+  RuntimeCore& core_;
+  const Settings& settings_;
+  const Introduction& introduction_;
+};
+
+}  // namespace
+
+std::unique_ptr<detail::CommunicatorState> join(const Runtime& runtime, const Settings& settings,
+                                                const Introduction& introduction) {
+  auto state = std::make_unique<detail::CommunicatorState>(
+      runtime, settings, introduction.seat.rank, introduction.seat.size);
+  try {
+    const bool crowded = Joining(*state, introduction).run();
+    if (!crowded && !settings.crowded) state->allow_spinning();
+    return state;
+  } catch (...) {
+    state->member().fail(current_error());
+    throw current_error();
+  }
+}
+
+}  // namespace plait

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "apps/library/communicator_state.hpp"
+#include "apps/library/startup/rendezvous.hpp"
+
+namespace plait {
+
+/// How the ranks of a new communicator hear of each other.
+struct Introduction {
+  static constexpr int swaps = 2;
+
+  Seat seat;
+  /// Gives this rank's bytes to all, and returns everyone's. It is called `swaps` times.
+  std::function<std::vector<std::string>(const std::string&)> swap;
+  TimePoint deadline = never;
+  /// Called when nothing more will be swapped.
+  std::function<void()> on_swapped = [] {};
+};
+
+std::unique_ptr<detail::CommunicatorState> join(const Runtime& runtime, const Settings& settings,
+                                                const Introduction& introduction);
+
+}  // namespace plait

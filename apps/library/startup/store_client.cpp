@@ -1,0 +1,186 @@
+#include "apps/library/startup/store_client.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "apps/library/runtime_core.hpp"
+#include "apps/library/startup/own_address.hpp"
+#include "interfaces/actor_names.hpp"
+#include "interfaces/encoding.hpp"
+#include "interfaces/limits.hpp"
+#include "interfaces/schemas/peers.capnp.h"
+#include "platform/addresses.hpp"
+#include "platform/random.hpp"
+#include "platform/waiting.hpp"
+
+namespace plait {
+namespace {
+
+using namespace std::chrono_literals;
+using schema::StorePacket;
+
+/// For an answer that the store gives at once.
+constexpr Milliseconds answer_time = 10s;
+/// For the greeting at an address where some other program may be listening in silence.
+constexpr Milliseconds greeting_time = 2s;
+
+/// At the first of the addresses that is free.
+std::string host_store(RuntimeCore& runtime, const std::vector<std::string>& addresses,
+                       const Credentials& credentials) {
+  for (const std::string& address : addresses) {
+    try {
+      const Payload answer =
+          runtime.ask<schema::HostStore>(actors::transport_manager, [&](auto request) {
+            request.setAddress(address);
+            request.setLabel(credentials.label);
+            request.setSecret(credentials.secret);
+          });
+      return answer.as<schema::HostStore::Reply>().getAddress();
+    } catch (const Error&) {
+      if (&address == &addresses.back()) throw;
+    }
+  }
+  throw Error(ErrorKind::system, "the root's name has no address");
+}
+
+/// Where a process finds the store that it hosts at `address`.
+std::string seen_from_inside(const std::string& address) {
+  const auto where = is_tcp(address) ? parse_host_and_port(address.substr(4)) : std::nullopt;
+  return where && (where->host == "::" || where->host == "0.0.0.0")
+             ? tcp_address({"127.0.0.1", where->port})
+             : address;
+}
+
+}  // namespace
+
+std::string create_root_token(RuntimeCore& runtime, Reach reach) {
+  const Credentials credentials{.label = "", .secret = random_hex(16)};
+  const std::string address = reach == Reach::host ? "unix:plait-" + random_hex(12)
+                                                   : tcp_address({guess_own_address("").host});
+  return MeetingPoint::token_for(host_store(runtime, {address}, credentials), credentials.secret);
+}
+
+StoreClient::Hosting::~Hosting() {
+  if (address.empty()) return;
+  try {
+    runtime.tell<schema::CloseStore>(actors::transport_manager,
+                                     [&](auto request) { request.setAddress(address); });
+  } catch (const std::bad_alloc&) {
+    // It closes when the runtime stops.
+  }
+}
+
+template <class Fill>
+void StoreClient::send(Fill fill) {
+  socket_->send(serialize<StorePacket>(fill));
+}
+
+StoreClient::StoreClient(RuntimeCore& runtime, const MeetingPoint& point, Seat seat,
+                         TimePoint deadline)
+    : runtime_(runtime), scheduler_(runtime.threads()), hosting_{runtime, ""} {
+  if (point.opened_by_rank_0 && seat.rank == 0)
+    hosting_.address = host_store(runtime, point.addresses_to_open(), point.credentials);
+  find(point, seat, deadline);
+}
+
+void StoreClient::find(const MeetingPoint& point, Seat seat, TimePoint deadline) {
+  std::string cause = "its name is not known";
+  for (Milliseconds pause = 1ms;; pause = std::min(2 * pause, 100ms)) {
+    for (const std::string& address : hosting_.address.empty()
+                                          ? point.addresses_to_try()
+                                          : std::vector{seen_from_inside(hosting_.address)}) {
+      if (connect(address, point.credentials, seat, deadline)) return;
+      cause = socket_->ended().empty() ? "no answer" : socket_->ended();
+      if (cause == wrong_secret)
+        throw Error(ErrorKind::mismatch, fmt::format("rank {} cannot join the job at {}: {}",
+                                                     seat.rank, address, cause));
+    }
+    if (!point.opened_by_rank_0 && !socket_->ended().empty()) {
+      throw Error(
+          ErrorKind::peer_lost,
+          fmt::format("nobody answers at the root token's address {} ({}): a token serves one "
+                      "communicator, its runtime "
+                      "must still be there, and other machines need one made with Reach::network",
+                      point.describe(), cause));
+    }
+    if (scheduler_.now() >= deadline) {
+      throw Error(ErrorKind::timeout,
+                  fmt::format("start-up timed out: rank 0 did not come to {} ({}); "
+                              "PLAIT_CONNECT_TIMEOUT sets how long to wait",
+                              point.describe(), cause));
+    }
+    wait_until(scheduler_, scheduler_.now() + pause, [] { return false; });
+  }
+}
+
+bool StoreClient::connect(const std::string& address, const Credentials& credentials, Seat seat,
+                          TimePoint deadline) {
+  socket_.emplace(dial(runtime_.network(), address, credentials), most_store_value_bytes);
+  reached_host_ = is_tcp(address) ? parse_host_and_port(address.substr(4)).value().host : "";
+  send([&](StorePacket::Builder packet) {
+    packet.initHello().setRank(seat.rank);
+    packet.getHello().setSize(seat.size);
+  });
+  if (receive(std::clamp(deadline, scheduler_.now() + 100ms, scheduler_.now() + greeting_time)))
+    return true;
+  // Once the hello is out, this is our store, only slow; and hanging up would count as a death.
+  return socket_->flush() && receive(deadline).has_value();
+}
+
+void StoreClient::set(const std::string& key, const std::string& value) {
+  send([&](StorePacket::Builder packet) {
+    packet.initSet().setKey(key);
+    packet.getSet().setValue(data_of(value));
+  });
+}
+
+std::optional<std::string> StoreClient::get(const std::string& key, Milliseconds timeout) {
+  send([&](StorePacket::Builder packet) { packet.setGet(key); });
+  std::optional<Packet> answer = receive(later(scheduler_.now(), timeout));
+  if (!answer && socket_->ended().empty()) {
+    send([](StorePacket::Builder packet) { packet.setGiveUp(); });
+    answer = receive(scheduler_.now() + answer_time);
+  }
+  if (!answer)
+    throw Error(
+        ErrorKind::peer_lost,
+        "start-up lost the rank that hosts it, which is rank 0 or the root token's creator");
+  const auto packet = answer->as<StorePacket>();
+  return packet.isValue() ? std::optional(std::string(text_of(packet.getValue()))) : std::nullopt;
+}
+
+void StoreClient::say_goodbye() {
+  send([](StorePacket::Builder packet) { packet.setGoodbye(); });
+  said_goodbye_ = true;
+  hosting_.address.clear();
+}
+
+void StoreClient::report(const Error& cause) {
+  if (heard_failure_ || said_goodbye_) return;
+  send([&](StorePacket::Builder packet) { encode(cause, packet.initFailure()); });
+  try {
+    receive(scheduler_.now() + 1s);
+  } catch (const Error&) {
+    // The echo.
+  }
+}
+
+/// Nothing at the deadline, or if the connection has ended.
+std::optional<Packet> StoreClient::receive(TimePoint deadline) {
+  std::optional<PacketSocket::Received> received;
+  wait_until(scheduler_, deadline, [&] {
+    socket_->flush();
+    received = socket_->receive();
+    if (received || !socket_->ended().empty()) return true;
+    socket_->when_ready([&scheduler = scheduler_] { scheduler.ring(); });
+    return false;
+  });
+  if (!received) return std::nullopt;
+  Packet packet(received->bytes);
+  heard_failure_ = packet.as<StorePacket>().isFailure();
+  if (heard_failure_) throw decode(packet.as<StorePacket>().getFailure());
+  return packet;
+}
+
+}  // namespace plait

@@ -1,0 +1,73 @@
+#include "components/transport_manager/directory.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "interfaces/encoding.hpp"
+
+namespace plait {
+
+Credentials endpoint_credentials(const std::string& key, const std::string& job_secret) {
+  return {.label = "endpoint " + key, .secret = key + job_secret};
+}
+
+Directory::Directory(Context& context, int rank, std::string job_secret, schema::Join::Reader join)
+    : context_(context),
+      rank_(rank),
+      job_secret_(std::move(job_secret)),
+      transport_(join.getTransport()),
+      topology_(decode(join.getTopology())) {
+  for (const auto contact : join.getContacts()) {
+    if (why_no_rdma_.empty() && contact.hasWhyNoRdma()) {
+      why_no_rdma_ =
+          fmt::format("rank {} has no RDMA: {}", entries_.size(), contact.getWhyNoRdma().cStr());
+    }
+    entries_.push_back({.local_address = contact.getLocalAddress(),
+                        .network_address = contact.getNetworkAddress(),
+                        .key = contact.getKey(),
+                        .runtime = contact.getRuntime(),
+                        .host = contact.getHost(),
+                        .machine = contact.getMachine()});
+  }
+  int servers = 0;
+  for (int pod = 0; std::cmp_less(pod, topology_.super_pods.size()); ++pod) {
+    for (const Topology::Server& server : topology_.super_pods[pod]) {
+      for (const int member : server) {
+        entries_.at(member).super_pod = pod;
+        entries_.at(member).server = servers;
+      }
+      ++servers;
+    }
+  }
+}
+
+Directory::Route Directory::route_to(int peer) const {
+  const Entry& own = entries_[rank_];
+  const Entry& other = entries_[peer];
+  const int level = own.server == other.server ? 0 : own.super_pod == other.super_pod ? 1 : 2;
+  const bool forced = transport_ == "tcp" || transport_ == "verbs";
+  const LinkKind kind = topology_.links[level];
+  if (kind == LinkKind::shared_memory || (level == 0 && !forced && shares_host_with(peer))) {
+    return {own.runtime == other.runtime ? LinkKind::same_process : LinkKind::shared_memory, level};
+  }
+  if (forced) return {kind, level, "the transport is set to " + transport_};
+  const std::string reason = why_no_shared_memory(peer);
+  return {kind, level, kind == LinkKind::verbs ? reason : reason + "; " + why_no_rdma_};
+}
+
+std::string Directory::why_no_shared_memory(int peer) const {
+  if (shares_host_with(peer)) return "the topology puts them on different servers";
+  if (entries_[peer].machine != entries_[rank_].machine) return "they are on different machines";
+  return "they are on one machine, but share neither a network namespace nor a PLAIT_SOCKET_DIR";
+}
+
+std::shared_ptr<Connection> Directory::dial(int peer, bool local) const {
+  return std::make_shared<Connection>(
+      context_,
+      plait::dial(context_.services().network, address_of(peer, local),
+                  endpoint_credentials(entries_[peer].key, job_secret_)),
+      most_handshake_bytes);
+}
+
+}  // namespace plait

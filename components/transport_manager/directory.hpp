@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "components/transport_manager/connection.hpp"
+#include "interfaces/schemas/transport_manager.capnp.h"
+#include "interfaces/topology.hpp"
+#include "platform/authentication.hpp"
+
+namespace plait {
+
+inline constexpr std::size_t most_handshake_bytes = std::size_t{64} << 10U;
+
+/// What a caller of the endpoint with this key must prove. The key went through the store, so this
+/// is a secret if either the store is private or the job has one.
+Credentials endpoint_credentials(const std::string& key, const std::string& job_secret);
+
+/// How one rank reaches each of the others, and with what kind of link.
+class Directory {
+ public:
+  struct Route {
+    LinkKind kind;
+    int level;
+    /// Why it is not a faster kind; empty if there is none.
+    std::string reason = {};
+  };
+
+  Directory(Context& context, int rank, std::string job_secret, schema::Join::Reader join);
+
+  [[nodiscard]] const Topology& topology() const { return topology_; }
+  /// Both ranks of a pair get the same kind.
+  [[nodiscard]] Route route_to(int peer) const;
+  [[nodiscard]] bool shares_host_with(int peer) const {
+    return entries_[peer].host == entries_[rank_].host;
+  }
+
+  /// Over a Unix socket if `local`, and else over TCP.
+  [[nodiscard]] const std::string& address_of(int peer, bool local) const {
+    return local ? entries_[peer].local_address : entries_[peer].network_address;
+  }
+  [[nodiscard]] std::shared_ptr<Connection> dial(int peer, bool local) const;
+
+ private:
+  struct Entry {
+    std::string local_address;
+    std::string network_address;
+    std::string key;
+    std::string runtime;
+    std::string host;
+    std::string machine;
+    int super_pod = 0;
+    int server = 0;
+  };
+
+  [[nodiscard]] std::string why_no_shared_memory(int peer) const;
+
+  Context& context_;
+  int rank_;
+  std::string job_secret_;
+  std::string transport_;
+  Topology topology_;
+  std::vector<Entry> entries_;
+  std::string why_no_rdma_;
+};
+
+}  // namespace plait
