@@ -1,0 +1,161 @@
+#include "components/topology_matcher/layout.hpp"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include "apps/cli/layout_flags.hpp"
+#include "interfaces/limits.hpp"
+#include "platform/read_file.hpp"
+#include "tests/support/expectations.hpp"
+
+namespace plait::kit {
+namespace {
+
+using Pods = std::vector<Topology::SuperPod>;
+
+constexpr std::string_view servers = R"({"version": "1.0", "status": "completed",
+"server_count": "2", "server_list": [
+{"server_id": "b", "device": [{"device_id": "0", "rank_id": "1", "device_ip": ""}]},
+{"server_id": "a", "host_ip": "127.0.0.2", "device": [
+ {"device_id": "10", "rank_id": "0", "host_port": "6000"}, {"device_id": "9", "rank_id": "2"}]}]})";
+
+constexpr std::string_view groups = R"({"group_list": [{"instance_count": "3", "instance_list": [
+{"server_id": "127.0.0.3", "devices": [{"device_id": "0"}]},
+{"server_id": "b", "devices": [{"device_id": "0"}, {"device_id": "2"}]},
+{"server_id": "127.0.0.3", "devices": [{"device_id": "1"}]}]}]})";
+
+/// With the first `from` replaced.
+std::string edited(std::string_view table, std::string_view from, std::string_view to) {
+  return std::string(table).replace(table.find(from), from.size(), to);
+}
+
+std::string with_pods(std::string_view first, std::string_view second) {
+  return edited(servers, R"("1.0")",
+                fmt::format(R"("1.2", "super_pod_list": [
+      {{"super_pod_id": "p", "server_list": [{{"server_id": "{}"}}]}},
+      {{"super_pod_id": "q", "server_list": [{{"server_id": "{}"}}]}}])",
+                            first, second));
+}
+
+void expect_refusal(std::string_view table, std::string_view message) {
+  EXPECT_TRUE(fails([&] { parse_rank_table(table); }, ErrorKind::invalid_argument, message));
+}
+
+TEST(Shape, NumbersRanksServerByServer) {
+  EXPECT_EQ(parse_shape("3").super_pods, (Pods{{{0, 1, 2}}}));
+  EXPECT_EQ(parse_shape("2 X 2").super_pods, (Pods{{{0, 1}, {2, 3}}}));
+  EXPECT_EQ(parse_shape("2x1x2").super_pods, (Pods{{{0, 1}}, {{2, 3}}}));
+}
+
+TEST(Shape, AnythingElseIsRefused) {
+  for (const char* text :
+       {"", "0", "2x", "x2", "2xx2", "-1", "2 4", "1.5", "1x1x1x1", "2048x1024", "99999999999"}) {
+    EXPECT_TRUE(fails([&] { parse_shape(text); }, ErrorKind::invalid_argument, "PxSxD")) << text;
+  }
+}
+
+TEST(RankTable, ServersGoByLowestRankAndRanksByDevice) {
+  const RankLayout layout = parse_rank_table(servers);
+  EXPECT_EQ(layout.super_pods, (Pods{{{2, 0}, {1}}}));
+  EXPECT_EQ(layout.root_host, "127.0.0.2");
+  EXPECT_EQ(layout.root_port, 6000);
+  EXPECT_EQ(parse_rank_table(with_pods("b", "a")).super_pods, (Pods{{{2, 0}}, {{1}}}));
+  EXPECT_EQ(parse_rank_table(edited(servers, "host_ip", "note")).root_host, "");
+}
+
+TEST(RankTable, GroupsCountRanksInListOrderUnlessTheyGiveThem) {
+  EXPECT_EQ(parse_rank_table(groups).super_pods, (Pods{{{0, 3}, {1, 2}}}));
+  EXPECT_EQ(parse_rank_table(groups).root_host, "127.0.0.3");
+  std::string numbered(groups);
+  for (const int rank : {3, 0, 2}) {
+    numbered =
+        edited(numbered, R"({"server_id")", fmt::format(R"({{"rank_id": {}, "server_id")", rank));
+  }
+  EXPECT_EQ(parse_rank_table(numbered).super_pods, (Pods{{{0, 1}, {3, 2}}}));
+}
+
+TEST(RankTable, ReadsTheSameHoweverItIsSaved) {
+  for (const std::string& table :
+       {fmt::format("\xef\xbb\xbf{}\r\n", servers), edited(servers, "\n", "\r\n"),
+        edited(servers, R"("10")", "10"), edited(servers, R"("10")", "10.0"),
+        edited(servers, R"("1.0")", "1.0"), edited(servers, R"("")", "null"),
+        edited(servers, "{", R"({"extra": [{"rank_id": true}], )")}) {
+    EXPECT_EQ(parse_rank_table(table).super_pods, (Pods{{{2, 0}, {1}}})) << table;
+  }
+}
+
+TEST(RankTable, AWrongServerListIsRefusedWithPlaceAndCause) {
+  const std::vector<std::array<std::string_view, 3>> mistakes{
+      {"completed", "initializing", "status: the table is not ready"},
+      {"completed", "done", R"(status: "done" is neither)"},
+      {"status", "state", "top level: status is missing"},
+      {"version", "edition", "version is missing"},
+      {"1.0", "2.0", R"(version: "2.0" is not known)"},
+      {R"("2")", "3", "server_count: it is 3, but the table lists 2"},
+      {R"("a")", R"("b")", R"(server_list[1]: server_id "b" is used twice)"},
+      {R"("b")", R"("")", "server_list[0]: server_id is empty"},
+      {R"("b")", "[]", "server_id: expected a string or a number, but found a list"},
+      {R"("device":)", R"("device": [], "x":)", "server_list[0].device: the list is empty"},
+      {R"("device":)", R"("device": 1, "x":)", "device: expected a list, but found 1"},
+      {R"("1")", "0", "device[0]: rank_id 0 is used twice, first at server_list[0].device[0]"},
+      {R"("1")", "3", "and rank 1 is missing"},
+      {R"("1")", "-1", "server_list[0].device[0].rank_id: expected a whole number"},
+      {R"("1")", "1.5", "but found 1.5"},
+      {R"("9")", "10", R"(device[1]: device_id 10 is used twice in server "a")"},
+      {"6000", "65536", "host_port: expected a whole number from 0 to 65535"},
+      {"127.0.0.2", "127.0.0.256", R"(host_ip: "127.0.0.256" is not an IPv4 or IPv6)"},
+      {"device_ip", "rank_id", R"(server_list[0].device[0]: the key "rank_id" is used twice)"}};
+  for (const auto& [from, to, message] : mistakes)
+    expect_refusal(edited(servers, from, to), message);
+}
+
+TEST(RankTable, WrongSuperPodsAndGroupsAreRefused) {
+  const std::string pods = with_pods("a", "b");
+  expect_refusal(with_pods("a", "a"), R"(server_id "a" is already in super_pod_list[0])");
+  expect_refusal(with_pods("a", "c"), R"([1].server_list[0]: server_id "c" is not in)");
+  expect_refusal(edited(pods, R"("q")", R"("p")"), R"(super_pod_id "p" is used twice)");
+  expect_refusal(edited(pods, "}]},", R"(}]}], "rest": [)"), R"("b" is in no super pod)");
+  expect_refusal(edited(pods, "1.2", "1.0"), R"(super pods need version "1.2")");
+  expect_refusal(edited(groups, R"("3")", "4"), "group_list[0].instance_count: it is 4");
+  expect_refusal(edited(groups, R"("b")", R"("b", "rank_id": 1)"), "everywhere or nowhere");
+  expect_refusal(R"({"group_list": []})", "no group has an instance");
+}
+
+TEST(RankTable, WhatIsNotJsonOrTooLargeIsRefused) {
+  using namespace std::string_view_literals;
+  expect_refusal("", "line 1, column 1: not valid JSON");
+  expect_refusal("{\r\n \"a\": 1,}", "line 2, column 9: not valid JSON");
+  expect_refusal("{}\0x"sv, "line 1, column 3: not valid JSON");
+  expect_refusal("\xff\xfe{\0}\0"sv, "UTF-16");
+  expect_refusal("{\0}\0"sv, "UTF-16");
+  expect_refusal("[]", "top level: expected an object");
+  expect_refusal(std::string(1'000'000, '['), "nested more than 64 deep");
+  expect_refusal(std::string(most_rank_table_bytes + 1, ' '), "limit of 256 MiB");
+}
+
+TEST(LayoutFlags, AnInheritedTableOf65536RanksReadsBackRepeatedly) {
+  const RankLayout layout = read_layout("4x2048x8", "");
+  ASSERT_EQ(layout.size(), 65536);
+  const InheritedRankTable table(layout);
+  EXPECT_EQ(read_layout("", table.path()).super_pods, layout.super_pods);
+  EXPECT_TRUE(read_file(table.path(), most_rank_table_bytes).starts_with("{"));
+}
+
+TEST(LayoutFlags, ATableMayBeAPipe) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const Descriptor reader(ends[0]);
+  ASSERT_EQ(write(Descriptor(ends[1]).get(), groups.data(), groups.size()), std::ssize(groups));
+  EXPECT_EQ(read_layout("", fmt::format("/dev/fd/{}", reader.get())).size(), 4);
+}
+
+TEST(LayoutFlags, AFileThatIsWrongIsNamed) {
+  EXPECT_TRUE(fails([] { read_layout("", "/dev/null"); }, ErrorKind::invalid_argument,
+                    "/dev/null: line 1"));
+  EXPECT_TRUE(fails([] { read_layout("", "/"); }, ErrorKind::system, R"(cannot read "/")"));
+  EXPECT_TRUE(fails([] { read_layout("2", "/"); }, ErrorKind::invalid_argument, "not both"));
+  EXPECT_TRUE(fails([] { read_file("/dev/zero", 10); }, ErrorKind::invalid_argument, "10 bytes"));
+}
+
+}  // namespace
+}  // namespace plait::kit

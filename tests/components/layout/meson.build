@@ -1,0 +1,13 @@
+test(
+  'layout',
+  executable(
+    'layout_test',
+    'layout_test.cpp',
+    'matching_test.cpp',
+    files('../../../apps/cli/layout_flags.cpp'),
+    dependencies: [topology_matcher_dep, kit_dep],
+    override_options: quick_build,
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)
