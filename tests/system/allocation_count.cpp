@@ -12,7 +12,7 @@ void count() { allocations.fetch_add(1, std::memory_order_relaxed); }
 std::uint64_t plait::allocation_count() { return allocations.load(); }
 
 // The names below are those of the sanitizers and of glibc.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-*)
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -50,4 +50,4 @@ void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
 #endif
 }
 #pragma GCC visibility pop
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(bugprone-reserved-identifier, readability-*)

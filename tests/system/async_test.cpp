@@ -129,7 +129,9 @@ TEST_P(Messages, InABatchCannotDeadlock) {
     Stream stream(self.runtime);
     for (const CallOptions& how : {CallOptions(), CallOptions(stream)}) {
       constexpr int tags = 50;
-      const auto count_of = [](int tag) { return tag % 25 == 0 ? large : std::size_t(tag); };
+      const auto count_of = [](int tag) {
+        return tag % 25 == 0 ? large : static_cast<std::size_t>(tag);
+      };
       std::deque<Values> sent;
       std::deque<Values> taken;
       std::vector<Send> sends;

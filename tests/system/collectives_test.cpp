@@ -47,8 +47,9 @@ TEST_P(Collectives, MatchTheReferenceWithEachAlgorithmOverManySegments) {
 TEST_P(Collectives, TakeUnalignedPointers) {
   run(3, [](Rank& self) {
     for (const DataType type : float_types) {
-      check_every_collective(
-          self, {.count = 517, .type = type, .misalignment = 1 + 2 * std::size_t(self.rank)});
+      check_every_collective(self, {.count = 517,
+                                    .type = type,
+                                    .misalignment = 1 + 2 * static_cast<std::size_t>(self.rank)});
     }
   });
 }
@@ -56,7 +57,7 @@ TEST_P(Collectives, TakeUnalignedPointers) {
 TEST_P(Collectives, MixSharedAndPrivateBuffersInPlaceAndNotInOneCall) {
   for (const char* algorithm : algorithms) {
     run(3, {.algorithm = algorithm, .buffer_mib = 1}, [](Rank& self) {
-      std::mt19937 agreed(1);
+      std::mt19937 agreed(self.size);
       std::mt19937 own(self.rank + 2);
       Stream stream(self.runtime);
       for (int round = 0; round < 8; ++round) {

@@ -94,7 +94,7 @@ class HostedTest : public testing::TestWithParam<Hosting> {
 };
 
 #define HOSTED_SUITE(Suite)                                                                      \
-  using Suite = HostedTest;                                                                      \
+  using Suite = HostedTest; /* NOLINT(bugprone-macro-parentheses) */                             \
   INSTANTIATE_TEST_SUITE_P(                                                                      \
       , Suite, testing::Values(Hosting::one_runtime, Hosting::runtime_each, Hosting::processes), \
       testing::PrintToStringParamName())
