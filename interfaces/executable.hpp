@@ -12,7 +12,7 @@
 namespace plait {
 
 /// Where a call's blocks lie in one of its buffers, in elements.
-struct Layout {
+struct BlockLayout {
   std::byte* base = nullptr;
   /// Without arrays, block `b` has `count` elements and starts at `b * stride`. A buffer that holds
   /// only the rank's own block has a stride of 0.
@@ -31,8 +31,8 @@ struct Layout {
 
 /// A collective call whose arguments have been checked.
 struct Call {
-  Layout input;
-  Layout output;
+  BlockLayout input;
+  BlockLayout output;
   Signature signature;
 };
 

@@ -66,7 +66,7 @@ void check_memory(std::size_t bytes, int local_ranks) {
 }
 
 int start_ranks(const BenchOptions& options, int ranks) {
-  Job job{ranks, ranks <= allowed_cores(), options.rank_arguments};
+  JobOrder job{ranks, ranks <= allowed_cores(), options.rank_arguments};
   job.command.insert(job.command.begin(), std::filesystem::read_symlink("/proc/self/exe"));
   const JobEnd end = run_job(job);
   // A rank that exits has given its own reason.

@@ -65,7 +65,7 @@ std::vector<std::string> arguments_without(const CLI::App& command,
   return arguments;
 }
 
-CLI::App* add_launch(CLI::App& app, Job& job) {
+CLI::App* add_launch(CLI::App& app, JobOrder& job) {
   CLI::App* command = app.add_subcommand("launch", "Run a program as the ranks of one job");
   command->add_option("--ranks", job.ranks, "How many ranks to start on this machine")
       ->required()
@@ -150,7 +150,7 @@ int run(std::span<char*> words) {
   app.set_version_flag("--version", fmt::format("plait {}", version()));
   app.require_subcommand(0, 1);
 
-  Job job;
+  JobOrder job;
   const CLI::App* launch = add_launch(app, job);
   BenchOptions bench_options;
   const CLI::App* bench = add_bench(app, bench_options);

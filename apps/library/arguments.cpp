@@ -41,7 +41,7 @@ CheckedBlocks Arguments::blocks(ConstBuffer buffer, const Blocks& blocks, std::s
           .hull = Region(buffer, first, total == 0 ? 0 : last - first)};
 }
 
-void Arguments::apart(const Layout& layout, std::string_view role,
+void Arguments::apart(const BlockLayout& layout, std::string_view role,
                       std::span<std::size_t> room) const {
   std::size_t filled = 0;
   for (std::size_t rank = 0; rank < room.size(); ++rank) {

@@ -86,7 +86,7 @@ class Executor final : public Executable {
     longest_bytes_ = 0;
     std::size_t all_bytes = 0;
     for (Program::Place& slice : std::span(program_.places).first(program_.slice_count)) {
-      const Layout& layout = slice.kind == Operand::Kind::input ? call.input : call.output;
+      const BlockLayout& layout = slice.kind == Operand::Kind::input ? call.input : call.output;
       slice.block_count = layout.count_of(slice.block);
       slice.bytes = slice.block_count << element_shift_;
       slice.address = reinterpret_cast<std::uintptr_t>(layout.base) +

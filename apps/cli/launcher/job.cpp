@@ -58,7 +58,7 @@ int JobEnd::exit_code() const {
   return exit_failed;
 }
 
-JobEnd run_job(const Job& job) {
+JobEnd run_job(const JobOrder& job) {
   const RankStarter starter(job);
   // A shell may leave us children of its own, such as the `tee` of `> >(tee log)`.
   const std::vector<pid_t> inherited = list_children();
@@ -90,7 +90,7 @@ std::optional<std::string_view> launched_rank() {
   return rank;
 }
 
-std::string describe(const JobEnd& end, const Job& job) {
+std::string describe(const JobEnd& end, const JobOrder& job) {
   switch (end.cause) {
     case JobEnd::Cause::exited:
       return fmt::format("rank {} exited with code {}", end.rank, end.value);

@@ -15,7 +15,7 @@ namespace plait {
 /// the signal mask that this process had when it created the starter.
 class RankStarter {
  public:
-  explicit RankStarter(Job job);
+  explicit RankStarter(JobOrder job);
 
   [[nodiscard]] int ranks() const { return job_.ranks; }
 
@@ -27,7 +27,7 @@ class RankStarter {
   /// Returns only after a failure, with `errno` set.
   void become(int rank, pid_t parent) const;
 
-  Job job_;
+  JobOrder job_;
   std::string root_;
   std::vector<cpu_set_t> cpu_shares_;
   sigset_t signal_mask_{};
