@@ -18,6 +18,12 @@ platform_lib = static_library(
   'system_error.cpp',
   'system_socket.cpp',
   'variables.cpp',
-  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, sodium_dep, spdlog_dep],
+  'verbs/adapter.cpp',
+  'verbs/completion_queue.cpp',
+  'verbs/owned.cpp',
+  'verbs/port_choice.cpp',
+  'verbs/queue_pair.cpp',
+  'verbs/registered_memory.cpp',
+  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, sodium_dep, spdlog_dep, verbs_dep],
 )
 platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])
