@@ -8,9 +8,11 @@ transport_manager_lib = static_library(
   'links/ring_link.cpp',
   'links/same_process.cpp',
   'links/shared_memory.cpp',
+  'links/verbs.cpp',
+  'links/verbs_wire.cpp',
   'store_server.cpp',
   'switchboard.cpp',
   'transport_manager.cpp',
-  dependencies: [bus_dep],
+  dependencies: [bus_dep, verbs_dep],
 )
 transport_manager_dep = declare_dependency(link_with: transport_manager_lib, dependencies: bus_dep)

@@ -1,0 +1,122 @@
+#include "components/transport_manager/links/verbs_wire.hpp"
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+
+#include <array>
+#include <cstring>
+#include <type_traits>
+
+#include "plait/error.hpp"
+
+namespace plait {
+namespace {
+
+struct WireOffer {
+  std::uint64_t inbox = 0;
+  std::uint32_t key = 0;
+  std::uint32_t frame_bytes = 0;
+  std::uint32_t frames = 0;
+  verbs::QueuePairAddress address;
+};
+static_assert(std::has_unique_object_representations_v<WireOffer>);
+
+/// A write's id is its message.
+constexpr std::uint64_t receive_id = 256;
+
+/// Until a peer polls, it can be sent a frame for each slot, a receipt for each frame of its own,
+/// a nudge before and after each frame, and a close. So a write always finds a receive.
+std::uint32_t depth_of(const LinkShape& shape) { return (3 * shape.frames) + 2; }
+
+}  // namespace
+
+VerbsWire::VerbsWire(std::shared_ptr<const verbs::Adapter> adapter, const LinkShape& shape,
+                     Network& network, Scheduler& scheduler)
+    : adapter_(std::move(adapter)),
+      shape_(shape),
+      outbox_(*adapter_, shape.frames * slot_bytes(), Access::read),
+      inbox_(*adapter_, shape.frames * slot_bytes(), Access::write),
+      completions_(*adapter_, static_cast<int>(2 * depth_of(shape)), network, scheduler),
+      pair_(*adapter_, completions_, depth_of(shape)) {
+  for (std::uint32_t i = 0; i < depth_of(shape); ++i) pair_.post_receive(receive_id);
+}
+
+std::string VerbsWire::offer() const {
+  const WireOffer own{.inbox = reinterpret_cast<std::uintptr_t>(inbox_.data()),
+                      .key = inbox_.remote_key(),
+                      .frame_bytes = static_cast<std::uint32_t>(shape_.frame_bytes),
+                      .frames = shape_.frames,
+                      .address = pair_.address()};
+  return {reinterpret_cast<const char*>(&own), sizeof own};
+}
+
+void VerbsWire::connect(std::string_view offer) {
+  WireOffer peer;
+  if (offer.size() == sizeof peer) std::memcpy(&peer, offer.data(), sizeof peer);
+  if (peer.frame_bytes != shape_.frame_bytes || peer.frames != shape_.frames) {
+    throw Error(ErrorKind::internal, "a peer did not offer an RDMA link of this shape");
+  }
+  pair_.connect(peer.address);
+  peer_inbox_ = peer.inbox;
+  peer_key_ = peer.key;
+}
+
+VerbsWire::Header VerbsWire::incoming_header(std::uint64_t frame) const {
+  Header header;
+  std::memcpy(&header, incoming(frame) - sizeof header, sizeof header);
+  return header;
+}
+
+void VerbsWire::send_frame(std::uint64_t frame, const Header& header, std::uint64_t released) {
+  std::memcpy(outgoing(frame) - sizeof header, &header, sizeof header);
+  post(Message::frame, released, offset_of(frame) - sizeof header, sizeof header + header.bytes);
+}
+
+void VerbsWire::send_notice(Message message, std::uint64_t released) {
+  post(message, released, 0, 0);
+}
+
+void VerbsWire::post(Message message, std::uint64_t released, std::size_t offset,
+                     std::size_t bytes) {
+  const auto kind = static_cast<std::uint32_t>(message);
+  pair_.post({.id = kind,
+              .source = {outbox_.data() + offset, bytes},
+              .local_key = outbox_.local_key(),
+              .remote_address = peer_inbox_ + offset,
+              .remote_key = peer_key_,
+              .immediate = kind << 16U | static_cast<std::uint16_t>(released),
+              .solicited = message == Message::nudge});
+}
+
+void VerbsWire::poll(Events& events) {
+  std::array<ibv_wc, 16> room;
+  for (std::size_t seen = 0; seen < 2 * depth_of(shape_); seen += room.size()) {
+    const std::span<const ibv_wc> taken = completions_.poll(room);
+    for (const ibv_wc& completion : taken) report(completion, events);
+    if (taken.size() < room.size()) return;
+  }
+}
+
+void VerbsWire::report(const ibv_wc& completion, Events& events) {
+  if (verbs::means_peer_is_gone(completion.status)) {
+    events.on_peer_gone();
+  } else if (completion.status != IBV_WC_SUCCESS) {
+    throw Error(ErrorKind::system,
+                fmt::format("an RDMA transfer on {} failed: {} (vendor code {:#x})",
+                            adapter_->address().device, ::ibv_wc_status_str(completion.status),
+                            completion.vendor_err));
+  } else if (completion.wr_id != receive_id) {
+    events.on_completion(static_cast<Message>(completion.wr_id));
+  } else {
+    const std::uint32_t immediate = ntohl(completion.imm_data);
+    if (completion.opcode != IBV_WC_RECV_RDMA_WITH_IMM ||
+        immediate >> 16U > static_cast<std::uint32_t>(Message::close)) {
+      throw Error(ErrorKind::internal, "a peer sent an RDMA message of an unknown kind");
+    }
+    pair_.post_receive(receive_id);
+    events.on_arrival({.message = static_cast<Message>(immediate >> 16U),
+                       .released = static_cast<std::uint16_t>(immediate)});
+  }
+}
+
+}  // namespace plait
