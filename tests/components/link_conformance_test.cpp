@@ -5,11 +5,13 @@
 #include <cstring>
 
 #include "components/transport_manager/links/drivers.hpp"
+#include "components/transport_manager/links/verbs.hpp"
 #include "platform/cpu_device.hpp"
 #include "platform/device_threads.hpp"
 #include "platform/packet_socket.hpp"
 #include "platform/random.hpp"
 #include "platform/sockets.hpp"
+#include "platform/variables.hpp"
 #include "tests/support/expectations.hpp"
 
 namespace plait::kit {
@@ -17,14 +19,25 @@ namespace {
 
 struct Driver {
   const char* name;
-  std::unique_ptr<LinkDriver> (*make)(Device&);
+  std::unique_ptr<LinkDriver> (*make)(Device&, Network&);
   bool within_one_runtime;
 };
 
+template <auto make>
+std::unique_ptr<LinkDriver> without_network(Device& device, Network& /*network*/) {
+  return make(device);
+}
+
 constexpr std::array drivers{
-    Driver{"same_process", same_process_driver, true},
-    Driver{"shared_memory", shared_memory_driver, false},
+    Driver{"same_process", without_network<same_process_driver>, true},
+    Driver{"shared_memory", without_network<shared_memory_driver>, false},
 };
+
+/// These need a device, which the guest of tests/rdma has.
+std::vector<Driver> rdma_drivers() {
+  if (!variable("PLAIT_TEST_RDMA")) return {};
+  return {{"verbs", verbs_driver, false}};
+}
 
 void PrintTo(const Driver& driver, std::ostream* out) { *out << driver.name; }
 
@@ -60,7 +73,7 @@ class LinkTest : public testing::TestWithParam<Driver> {
     DeviceThreads threads{1};
     CpuDevice device{{}, threads};
     std::unique_ptr<Network> network = system_network(threads.reactor());
-    std::unique_ptr<LinkDriver> driver = GetParam().make(device);
+    std::unique_ptr<LinkDriver> driver = GetParam().make(device, *network);
   };
 
   LinkTest() {
@@ -136,6 +149,8 @@ class LinkTest : public testing::TestWithParam<Driver> {
 };
 
 INSTANTIATE_TEST_SUITE_P(Drivers, LinkTest, testing::ValuesIn(drivers),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Rdma, LinkTest, testing::ValuesIn(rdma_drivers()),
                          testing::PrintToStringParamName());
 
 TEST_P(LinkTest, FramesOfEverySizeArriveWithTheirSignature) {

@@ -4,6 +4,7 @@ test(
     'platform_test',
     'hardware_test.cpp',
     'move_kernel_test.cpp',
+    'port_choice_test.cpp',
     dependencies: [platform_dep, test_deps],
   ),
   protocol: 'gtest',

@@ -1,0 +1,44 @@
+// Whole jobs over RDMA, each rank a process.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/process.hpp"
+
+namespace plait {
+namespace {
+
+using testing::HasSubstr;
+
+std::vector<std::string> bench(const std::string& collective, const std::string& ranks) {
+  return plait_command({"bench", collective, "--ranks", ranks, "--transport", "verbs", "-b", "96",
+                        "-e", "2M", "-f", "128", "-n", "2", "-w", "1", "--json"});
+}
+
+class CollectiveOverRdma : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(Bench, CollectiveOverRdma,
+                         testing::Values("all_reduce", "reduce_scatter", "all_gather", "broadcast",
+                                         "reduce", "all_to_all", "send_receive"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(CollectiveOverRdma, GivesTheRightValuesOnThreeRanks) {
+  const ProcessResult result = Process(bench(GetParam(), "3")).finish();
+  ASSERT_EQ(result.exit_code, 0) << result.errors;
+  EXPECT_EQ(result.errors, "");
+  const nlohmann::json rows = nlohmann::json::parse(result.output).at("results");
+  EXPECT_EQ(rows.size(), 3);
+  for (const auto& row : rows) EXPECT_EQ(row.at("wrong"), 0) << row;
+}
+
+TEST(JobOverRdma, AWrongSettingFailsTheJobAndIsNamed) {
+  const ProcessResult result =
+      Process(bench("all_reduce", "2"), {.variables = {"PLAIT_IB_DEVICE=absent"}}).finish();
+  EXPECT_NE(result.exit_code, 0);
+  EXPECT_THAT(result.errors, HasSubstr("PLAIT_IB_DEVICE is \"absent\""));
+}
+
+}  // namespace
+}  // namespace plait

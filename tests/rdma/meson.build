@@ -1,0 +1,9 @@
+# These need an RDMA device, so they are no Meson tests: run.sh runs them in a guest that has one.
+executable(
+  'rdma_test',
+  '../components/link_conformance_test.cpp',
+  'jobs_test.cpp',
+  'verbs_link_test.cpp',
+  dependencies: [transport_manager_dep, json_dep, process_dep, verbs_dep, test_deps],
+  override_options: quick_build,
+)
