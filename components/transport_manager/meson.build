@@ -12,8 +12,10 @@ transport_manager_lib = static_library(
   'links/same_process.cpp',
   'links/shared_memory.cpp',
   'links/tcp.cpp',
+  'links/verbs.cpp',
+  'links/verbs_wire.cpp',
   'store_server.cpp',
   'transport_manager.cpp',
-  dependencies: [bus_dep],
+  dependencies: [bus_dep, verbs_dep],
 )
 transport_manager_dep = declare_dependency(link_with: transport_manager_lib, dependencies: bus_dep)
