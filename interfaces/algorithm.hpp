@@ -70,6 +70,9 @@ class Algorithm {
   /// 0.
   [[nodiscard]] virtual bool cuts_data() const { return true; }
   [[nodiscard]] virtual int ways() const { return 1; }
+  /// Whether the levels below work block by block, in the order in which this algorithm takes and
+  /// yields the blocks, so that they all run at once.
+  [[nodiscard]] virtual bool overlaps_lower_levels() const { return false; }
 
   /// Afterwards each member has the reduction of its own block.
   virtual void reduce_scatter(Stage& stage) const;

@@ -19,17 +19,21 @@ template <class... Arguments>
               fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
+/// No algorithm answers to this, so the choice stays open; but as a wish it rules out flat plans.
+constexpr std::string_view any_hierarchy = "ahc";
+
 /// Other names that HCCL's users know.
 std::string resolve_alias(const std::string& name) {
   if (name == "na" || name == "null") return "";
   if (name == "fullmesh") return "mesh";
+  if (name == "nhr_v1") return "nhr";
   return name;
 }
 
 std::string parse_name(std::string_view text, const Algorithms& algorithms,
                        std::optional<Collective> collective) {
   const std::string name = resolve_alias(lower_case(text));
-  if (name.empty() && !text.empty()) return name;
+  if ((name.empty() && !text.empty()) || name == any_hierarchy) return name;
   std::set<std::string_view> valid;
   for (const auto& algorithm : algorithms) {
     if (collective && !algorithm->serves(*collective)) continue;
@@ -66,6 +70,7 @@ Wishes parse_wishes(std::string_view text, const Algorithms& algorithms,
     }
   }
   if (wishes.flat && seen.size() > 1) refuse("flat means no levels, so it stands alone");
+  if (wishes.flat == any_hierarchy) refuse("AHC is a hierarchy, so it cannot be flat");
   return wishes;
 }
 
@@ -106,6 +111,25 @@ AlgorithmSetting::AlgorithmSetting(std::string_view text, const Algorithms& algo
              .emplace(collective, parse_wishes(clause.substr(equals + 1), algorithms, served))
              .second) {
       refuse("{} is given twice", clause.substr(0, equals));
+    }
+  }
+}
+
+void AlgorithmSetting::require_rank_order(const Algorithms& algorithms) const {
+  for (const Collective collective :
+       {Collective::all_reduce, Collective::reduce, Collective::reduce_scatter}) {
+    const Wishes& wishes = wishes_for(collective);
+    std::vector<std::string> names(wishes.levels.begin(), wishes.levels.end());
+    names.push_back(wishes.flat.value_or(""));
+    for (const std::string& name : names) {
+      const auto keeps_order = [&](const auto& algorithm) {
+        return answers_to(*algorithm, name) && algorithm->keeps_rank_order();
+      };
+      if (name.empty() || std::ranges::any_of(algorithms, keeps_order)) continue;
+      refuse(
+          "\"{}\" does not sum in rank order, which DETERMINISTIC=strict needs for {}; choose "
+          "mesh, or NA for automatic",
+          name, name_of(collective));
     }
   }
 }

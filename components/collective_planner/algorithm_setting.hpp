@@ -25,6 +25,9 @@ class AlgorithmSetting {
   /// Throws an error that quotes what is wrong.
   AlgorithmSetting(std::string_view text, const Algorithms& algorithms);
 
+  /// Throws if a reduction is to use an algorithm that does not keep rank order.
+  void require_rank_order(const Algorithms& algorithms) const;
+
   [[nodiscard]] const Wishes& wishes_for(Collective collective) const;
 
  private:

@@ -14,7 +14,8 @@ Problem problem_of(schema::Setting::Reader setting, schema::CallKind::Reader cal
           .scratch_bytes = setting.getScratchBytes(),
           .collective = static_cast<Collective>(call.getCollective()),
           .type = static_cast<DataType>(call.getType()),
-          .op = static_cast<Op>(call.getOp())};
+          .op = static_cast<Op>(call.getOp()),
+          .strict = setting.getStrict()};
 }
 
 class CollectivePlanner final : public Actor {
@@ -22,6 +23,7 @@ class CollectivePlanner final : public Actor {
   explicit CollectivePlanner(Context& context) {
     context.answer<schema::CheckSetting>([this](auto request, const Responder& responder) {
       const AlgorithmSetting parsed(request.getAlgorithm().cStr(), algorithms_);
+      if (request.getStrict()) parsed.require_rank_order(algorithms_);
       responder.done();
     });
     context.answer<schema::PlanCollective>(

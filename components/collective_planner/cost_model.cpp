@@ -90,6 +90,7 @@ CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topol
                                      const Extents& extents, std::size_t segment_bytes,
                                      std::uint32_t slice_count) {
   Curve curve{.bytes_per_round = static_cast<double>(segment_bytes) * slice_count};
+  std::array<double, level_count> us_per_byte{};
   for (const Phase& phase : recipe.phases()) {
     const Effort& effort = effort_of(phase, extents.most[phase.level]);
     const LevelCost& cost = topology.costs[phase.level];
@@ -98,10 +99,19 @@ CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topol
     const double frames = (effort.sent + effort.received) * share * slice_count;
     curve.us_per_round += (effort.steps * cost.latency_us) + (effort.messages * cost.message_us) +
                           (frames * frame_us);
-    curve.us_per_byte += share *
-                         (std::max(effort.sent, effort.received) / cost.bandwidth_gbs +
-                          effort.reduced / reduce_gbs) /
-                         1e3;
+    us_per_byte[phase.level] += share *
+                                (std::max(effort.sent, effort.received) / cost.bandwidth_gbs +
+                                 effort.reduced / reduce_gbs) /
+                                1e3;
+  }
+  for (std::size_t level = 0; level < level_count; ++level) {
+    const Algorithm* algorithm = recipe.algorithms[level];
+    // Of a level and those that it overlaps, the faster is hidden but for one block.
+    const double hidden =
+        algorithm != nullptr && algorithm->overlaps_lower_levels()
+            ? std::min(curve.us_per_byte, us_per_byte[level]) * (1 - 1.0 / extents.fewest[level])
+            : 0;
+    curve.us_per_byte += us_per_byte[level] - hidden;
   }
   return curve;
 }

@@ -8,8 +8,8 @@
 #include "components/collective_planner/lowering.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <span>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -19,37 +19,40 @@ namespace plait {
 namespace {
 
 using Kind = Operand::Kind;
-using Verb = Action::Verb;
 
 constexpr std::uint32_t none = UINT32_MAX;
 
 Operand link_to(int peer) { return {Kind::link, static_cast<std::uint32_t>(peer)}; }
 
-/// Sorts the script, and numbers its steps from 0. Returns for each step how many frames the steps
-/// before it put on a link at most.
-std::vector<std::uint32_t> put_in_order(Script& script) {
-  std::ranges::sort(script, {}, [](const Action& action) {
-    return std::tuple(action.step, action.is_incoming(), action.slice, action.verb, action.peer);
-  });
+/// For each step, how many frames the steps before it put on a link at most.
+std::vector<std::uint32_t> count_frames(const Script& script) {
+  struct Count {
+    std::uint32_t step = none;
+    std::uint32_t frames = 0;
+  };
+  std::unordered_map<int, Count> counts;
   std::vector<std::uint32_t> frames_before{0};
-  for (auto action = script.begin(); action != script.end();) {
-    std::unordered_map<int, std::uint32_t> frames;
-    std::uint32_t most = 0;
-    for (const std::uint64_t step = action->step; action != script.end() && action->step == step;
-         ++action) {
-      action->step = frames_before.size() - 1;
-      if (action->verb == Verb::send || action->verb == Verb::contribute)
-        most = std::max(most, ++frames[action->peer]);
-    }
-    frames_before.push_back(frames_before.back() + most);
+  for (const Action& action : script) {
+    if (frames_before.size() == action.step + 1) frames_before.push_back(frames_before.back());
+    if (!action.is_outgoing()) continue;
+    Count& count = counts[action.peer];
+    if (count.step != action.step) count = {.step = action.step};
+    frames_before.back() =
+        std::max(frames_before.back(), frames_before[action.step] + ++count.frames);
   }
   return frames_before;
 }
 
+/// Above `place_of` for all operands, while scratch slots are still numbered like slices.
+std::size_t place_count(const Plan& plan, const Role& role) {
+  return place_of(plan, {Kind::link, role.slice_count});
+}
+
 class Lowering {
  public:
-  Lowering(Script& script, const Role& role)
-      : role_(role), frames_before_(put_in_order(script)), values_(role.slice_count) {
+  Lowering(const Script& script, const Role& role)
+      : role_(role), frames_before_(count_frames(script)), values_(role.slice_count) {
+    plan_.tasks.reserve(script.size());
     plan_.parts = role.parts;
     plan_.in_place = role.in_place;
     for (const Action& action : script)
@@ -198,16 +201,20 @@ class Lowering {
 };
 
 /// A value that was forwarded as it was made often needs no place of its own.
-void drop_dead_writes(Plan& plan) {
-  std::unordered_map<std::uint64_t, bool> is_read;  // Before it is written again.
-  for (auto task = plan.tasks.rbegin(); task != plan.tasks.rend(); ++task) {
-    if (const Operand written = task->destinations.front(); !written.is_link()) {
-      bool& read =
-          is_read.try_emplace(place_of(plan, written), written.kind == Kind::output).first->second;
-      if (!std::exchange(read, false) && task->destinations.size() > 1)
-        task->destinations.erase(task->destinations.begin());
+void drop_dead_writes(Plan& plan, std::size_t places) {
+  enum class Next : std::uint8_t { nothing, read, write };
+  std::vector<Next> next_use(places, Next::nothing);
+  for (Task& task : std::views::reverse(plan.tasks)) {
+    if (const Operand written = task.destinations.front(); !written.is_link()) {
+      const Next next = std::exchange(next_use[place_of(plan, written)], Next::write);
+      const bool needed =
+          next == Next::read || (next == Next::nothing && written.kind == Kind::output);
+      if (!needed && task.destinations.size() > 1)
+        task.destinations.erase(task.destinations.begin());
     }
-    for (const Operand& source : task->sources) is_read[place_of(plan, source)] = true;
+    for (const Operand& source : task.sources) {
+      if (!source.is_link()) next_use[place_of(plan, source)] = Next::read;
+    }
   }
 }
 
@@ -225,12 +232,12 @@ void number_slots(Plan& plan) {
 }
 
 /// A read comes after the last write, and a write after the last write and all reads since.
-void order_accesses(Plan& plan) {
+void order_accesses(Plan& plan, std::size_t place_count) {
   struct Accesses {
     std::uint32_t writer = none;
     std::vector<std::uint32_t> readers;
   };
-  std::unordered_map<std::uint64_t, Accesses> places;
+  std::vector<Accesses> places(place_count);
   for (std::uint32_t index = 0; index < plan.tasks.size(); ++index) {
     Task& task = plan.tasks[index];
     const auto wait_for = [&](std::uint32_t other) {
@@ -254,11 +261,11 @@ void order_accesses(Plan& plan) {
 
 }  // namespace
 
-Plan lower(Script script, const Role& role) {
+Plan lower(const Script& script, const Role& role) {
   Plan plan = Lowering(script, role).take();
-  drop_dead_writes(plan);
+  drop_dead_writes(plan, place_count(plan, role));
   number_slots(plan);
-  order_accesses(plan);
+  order_accesses(plan, place_count(plan, role));
   return plan;
 }
 

@@ -20,6 +20,6 @@ struct Role {
 /// Turns what the algorithms said into tasks: it decides where each value lives, merges a step's
 /// traffic on a slice into one task, forwards results in the pass that makes them, and derives the
 /// dependencies. The plan still lacks its name and its segment size.
-Plan lower(Script script, const Role& role);
+Plan lower(const Script& script, const Role& role);
 
 }  // namespace plait

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "components/collective_planner/lowering.hpp"
+#include "components/collective_planner/network_peers.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -30,13 +31,14 @@ Planning::Planning(const Problem& problem, const Algorithms& algorithms)
       algorithms_(algorithms),
       collective_(problem.collective == Collective::barrier ? Collective::all_reduce
                                                             : even_form(problem.collective)),
-      // A partial sum would wrap before it is divided.
-      needs_rank_order_(reduces(problem.collective) && problem.op == Op::avg &&
-                        !is_float(problem.type)),
+      // In an average of integers, a partial sum would wrap before it is divided.
+      needs_rank_order_(reduces(problem.collective) &&
+                        (problem.strict || (problem.op == Op::avg && !is_float(problem.type)))),
       prefers_rank_order_(reduces(problem.collective) && is_float(problem.type) &&
                           problem.topology.server_count() == 1) {
-  const Wishes wishes =
-      AlgorithmSetting(problem.algorithm_setting, algorithms).wishes_for(problem.collective);
+  const AlgorithmSetting setting(problem.algorithm_setting, algorithms);
+  if (problem.strict) setting.require_rank_order(algorithms);
+  const Wishes& wishes = setting.wishes_for(problem.collective);
   const std::vector<int> levels = Extents(problem.topology).levels();
   std::string highest_wish;
   for (const int level : levels) {
@@ -49,7 +51,8 @@ Planning::Planning(const Problem& problem, const Algorithms& algorithms)
   }
 }
 
-std::vector<const Algorithm*> Planning::options_for(const std::string& wish, bool on_top) const {
+std::vector<const Algorithm*> Planning::options_for(const std::string& wish, bool at_bottom,
+                                                    bool on_top) const {
   std::vector<const Algorithm*> options;
   for (const auto& algorithm : algorithms_) {
     if (algorithm->serves(collective_) && (algorithm->keeps_rank_order() || !needs_rank_order_))
@@ -64,6 +67,8 @@ std::vector<const Algorithm*> Planning::options_for(const std::string& wish, boo
     prefer([](const Algorithm* algorithm) { return algorithm->keeps_rank_order(); });
   if (!on_top || has_rank_blocks(collective_))
     prefer([](const Algorithm* algorithm) { return algorithm->cuts_data(); });
+  if (at_bottom)
+    prefer([](const Algorithm* algorithm) { return !algorithm->overlaps_lower_levels(); });
   if (options.empty())
     throw Error(ErrorKind::internal, fmt::format("no algorithm serves {}", name_of(collective_)));
   return options;
@@ -77,7 +82,7 @@ void Planning::add_candidates(bool flat, const std::array<std::string, level_cou
       {.collective = collective_, .flat = flat && problem_.topology.server_count() > 1}};
   for (const int level : levels) {
     const std::vector<const Algorithm*> options =
-        options_for(wishes[level], level == levels.back());
+        options_for(wishes[level], level == levels.front(), level == levels.back());
     for (Recipe recipe : std::exchange(recipes, {})) {
       for (const Algorithm* algorithm : options) {
         recipe.algorithms[level] = algorithm;
@@ -85,20 +90,26 @@ void Planning::add_candidates(bool flat, const std::array<std::string, level_cou
       }
     }
   }
+  const int ranks = topology.size();
+  NetworkPeers network_peers(topology);
+  for (const Recipe& recipe : recipes) {
+    const std::uint32_t slices = recipe.slice_count(extents, ranks);
+    const std::size_t segment_bytes = segment_bytes_for(slices, network_peers.most_in(recipe));
+    candidates_.push_back({recipe, slices, segment_bytes,
+                           model_.curve_of(recipe, topology, extents, segment_bytes, slices)});
+  }
+}
+
+std::size_t Planning::segment_bytes_for(std::uint32_t slices, int network_peers) const {
   // Where a rank can hold values that its output has no room for, any slice may need a slot.
   const bool uses_scratch = collective_ == Collective::reduce ||
                             collective_ == Collective::reduce_scatter ||
                             collective_ == Collective::all_to_all;
-  const int ranks = topology.size();
-  for (const Recipe& recipe : recipes) {
-    const std::uint32_t slices = recipe.slice_count(extents, ranks);
-    const std::size_t slot_bytes =
-        uses_scratch ? std::bit_floor(problem_.scratch_bytes / slices) : SIZE_MAX;
-    const std::size_t segment_bytes =
-        std::max(std::min(problem_.frame_bytes, slot_bytes), sizeof(std::uint64_t));
-    candidates_.push_back({recipe, slices, segment_bytes,
-                           model_.curve_of(recipe, topology, extents, segment_bytes, slices)});
-  }
+  // A network link buffers a segment in each direction.
+  const std::size_t segments = std::max<std::size_t>(uses_scratch ? slices : 0, 2 * network_peers);
+  const std::size_t room =
+      segments == 0 ? SIZE_MAX : std::bit_floor(problem_.scratch_bytes / segments);
+  return std::max(std::min(problem_.frame_bytes, room), sizeof(std::uint64_t));
 }
 
 const Candidate* Planning::fastest_in_class(int size_class) const {
@@ -119,11 +130,15 @@ Planning::Choice Planning::choose(std::uint64_t bytes) const {
           .most_bytes = last == last_size_class ? UINT64_MAX : (std::uint64_t{1} << last) - 1};
 }
 
+Script Planning::script(const Candidate& candidate, int rank, int root) const {
+  const Recipe& recipe = candidate.recipe;
+  return write_script(recipe, recipe.flat ? flat_topology_ : problem_.topology, rank, root);
+}
+
 Plan Planning::plan(const Candidate& candidate, int rank, int root, bool in_place) const {
   const Recipe& recipe = candidate.recipe;
-  const Topology& topology = recipe.flat ? flat_topology_ : problem_.topology;
   Plan plan =
-      lower(write_script(recipe, topology, rank, root),
+      lower(script(candidate, rank, root),
             {.collective = collective_,
              .rank = rank,
              .root = root,

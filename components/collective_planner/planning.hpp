@@ -7,6 +7,7 @@
 
 #include "components/collective_planner/algorithm_setting.hpp"
 #include "components/collective_planner/cost_model.hpp"
+#include "components/collective_planner/script.hpp"
 #include "interfaces/plan.hpp"
 
 namespace plait {
@@ -20,6 +21,8 @@ struct Problem {
   Collective collective = Collective::all_reduce;
   DataType type = DataType::fp32;
   Op op = Op::sum;
+  /// Reductions give the same bits on every topology.
+  bool strict = false;
 };
 
 struct Candidate {
@@ -48,12 +51,19 @@ class Planning {
   /// The one predicted to be fastest. `bytes` is the size of all blocks together.
   [[nodiscard]] Choice choose(std::uint64_t bytes) const;
 
+  /// What the plans do: an `even_form`, and not `barrier`.
+  [[nodiscard]] Collective collective() const { return collective_; }
+  /// Whether all candidates are bound to reduce in one pass, in rank order.
+  [[nodiscard]] bool needs_rank_order() const { return needs_rank_order_; }
+
+  [[nodiscard]] Script script(const Candidate& candidate, int rank, int root) const;
   [[nodiscard]] Plan plan(const Candidate& candidate, int rank, int root, bool in_place) const;
 
  private:
   void add_candidates(bool flat, const std::array<std::string, level_count>& wishes);
-  [[nodiscard]] std::vector<const Algorithm*> options_for(const std::string& wish,
+  [[nodiscard]] std::vector<const Algorithm*> options_for(const std::string& wish, bool at_bottom,
                                                           bool on_top) const;
+  [[nodiscard]] std::size_t segment_bytes_for(std::uint32_t slices, int network_peers) const;
   [[nodiscard]] const Candidate* fastest_in_class(int size_class) const;
 
   Problem problem_;

@@ -11,15 +11,10 @@
 namespace plait {
 
 Extents::Extents(const Topology& topology) : fewest{INT_MAX, INT_MAX, INT_MAX} {
-  const auto note = [&](int level, std::size_t members) {
-    most[level] = std::max(most[level], static_cast<int>(members));
-    fewest[level] = std::min(fewest[level], static_cast<int>(members));
-  };
-  note(2, topology.super_pods.size());
-  for (const Topology::SuperPod& pod : topology.super_pods) {
-    note(1, pod.size());
-    for (const Topology::Server& server : pod) note(0, server.size());
-  }
+  for_each_group(topology, [&](int level, int members) {
+    most[level] = std::max(most[level], members);
+    fewest[level] = std::min(fewest[level], members);
+  });
 }
 
 std::vector<int> Extents::levels() const {
@@ -38,6 +33,7 @@ Topology flatten(const Topology& topology) {
   }
   if (const std::vector<int> levels = Extents(topology).levels(); !levels.empty()) {
     flat.costs[0] = topology.costs[levels.back()];
+    flat.links[0] = topology.links[levels.back()];
   }
   return flat;
 }

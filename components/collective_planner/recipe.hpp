@@ -10,6 +10,16 @@
 
 namespace plait {
 
+/// Calls `note(level, members)` for each server, each super pod, and the whole.
+template <class Note>
+void for_each_group(const Topology& topology, Note note) {
+  note(2, static_cast<int>(topology.super_pods.size()));
+  for (const Topology::SuperPod& pod : topology.super_pods) {
+    note(1, static_cast<int>(pod.size()));
+    for (const Topology::Server& server : pod) note(0, static_cast<int>(server.size()));
+  }
+}
+
 /// The most and the fewest members that a group of each level has.
 struct Extents {
   explicit Extents(const Topology& topology);
@@ -21,7 +31,7 @@ struct Extents {
   [[nodiscard]] std::vector<int> levels() const;
 };
 
-/// The same ranks in the same order, as one level with the cost of the dearest.
+/// The same ranks in the same order, as one level with the cost and the links of the highest.
 Topology flatten(const Topology& topology);
 
 /// One collective on the groups of one level.

@@ -13,69 +13,26 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <tuple>
 #include <utility>
+
+#include "components/collective_planner/timetable.hpp"
 
 namespace plait {
 namespace {
 
-using Coordinates = std::array<int, level_count>;
-using Verb = Action::Verb;
+using Seats = std::array<Seat, level_count>;
 
+/// A group.
 struct Circle {
   std::vector<int> ranks;
   /// The units in each member's block.
   std::vector<std::vector<std::uint32_t>> blocks;
-  int me = 0;
-  /// The member on the way to or from the collective's root, or -1.
-  int root = -1;
 };
 
-class ScriptStage final : public Stage {
- public:
-  ScriptStage(const Circle& circle, const Recipe& recipe, const Phase& phase, Action first,
-              Script& script)
-      : circle_(circle),
-        ways_(recipe.ways()),
-        own_ways_(phase.algorithm->ways()),
-        spares_root_(recipe.collective == Collective::broadcast),
-        next_(first),
-        script_(script) {}
-
-  [[nodiscard]] int size() const override { return static_cast<int>(circle_.ranks.size()); }
-  [[nodiscard]] int me() const override { return circle_.me; }
-  [[nodiscard]] int root() const override { return circle_.root; }
-
-  void send(int to, Share share) override {
-    if (!spares_root_ || wrap(to) != root()) add(Verb::send, to, share);
-  }
-  void receive(int from, Share share) override {
-    if (!spares_root_ || me() != root()) add(Verb::receive, from, share);
-  }
-  void contribute(int to, Share share) override { add(Verb::contribute, to, share); }
-  void accumulate(int from, Share share) override { add(Verb::accumulate, from, share); }
-  void copy_in(Share share) override { add(Verb::copy_in, me(), share); }
-  void next_step() override { ++next_.step; }
-
- private:
-  [[nodiscard]] int wrap(int member) const { return (member % size() + size()) % size(); }
-
-  void add(Verb verb, int member, Share share) {
-    next_.verb = verb;
-    next_.peer = circle_.ranks[wrap(member)];
-    for (const std::uint32_t unit : circle_.blocks[wrap(share.block)]) {
-      for (int way = 0; way < ways_; ++way) {
-        next_.slice = (unit * ways_) + way;
-        if (share.way == Share::all_ways || share.way == way % own_ways_) script_.push_back(next_);
-      }
-    }
-  }
-
-  const Circle& circle_;
-  int ways_;
-  int own_ways_;
-  bool spares_root_;
-  Action next_;
-  Script& script_;
+struct TimedAction {
+  Moment moment;
+  Action action;
 };
 
 std::vector<Coordinates> locate_ranks(const Topology& topology) {
@@ -105,39 +62,69 @@ int holder_of(const Topology& topology, const Coordinates& unit) {
   return server[unit[0] % server.size()];
 }
 
-/// The groups of one level that the rank at `own` is in.
-std::vector<Circle> circles_of(const Topology& topology, int level,
-                               const std::vector<Coordinates>& units, const Coordinates& own,
-                               const Coordinates& root) {
+/// A rank has the same seat in all its groups of one level.
+Seats seats_of(const Topology& topology, const Coordinates& own, const Coordinates& root) {
   const Topology::SuperPod& pod = topology.super_pods[own[2]];
-  const Coordinates sizes{static_cast<int>(pod[own[1]].size()), static_cast<int>(pod.size()),
-                          static_cast<int>(topology.super_pods.size())};
-  const bool has_root = std::equal(own.begin() + level + 1, own.end(), root.begin() + level + 1);
+  const std::array sizes{pod[own[1]].size(), pod.size(), topology.super_pods.size()};
+  Seats seats;
+  bool has_root = true;
+  for (std::size_t level = level_count; level-- > 0;) {
+    seats[level] = {static_cast<int>(sizes[level]), own[level], has_root ? root[level] : -1};
+    has_root = has_root && own[level] == root[level];
+  }
+  return seats;
+}
+
+/// The groups of one level that a rank is in.
+std::map<Coordinates, Circle> circles_of(const Topology& topology, int level,
+                                         const std::vector<Coordinates>& units,
+                                         const Seats& seats) {
+  const int size = seats[level].size;
   std::map<Coordinates, Circle> circles;
   for (std::uint32_t unit = 0; unit < units.size(); ++unit) {
     // Below the level, the unit's own coordinates count; from there on, this rank's.
-    Coordinates key = own;
+    Coordinates key{seats[0].me, seats[1].me, seats[2].me};
     bool held = true;
     for (int lower = 0; lower < level; ++lower) {
       key[lower] = units[unit][lower];
-      held = held && key[lower] % sizes[lower] == own[lower];
+      held = held && key[lower] % seats[lower].size == seats[lower].me;
     }
     if (!held) continue;
     const auto [entry, is_new] = circles.try_emplace(key);
     Circle& circle = entry->second;
     if (is_new) {
-      for (key[level] = 0; key[level] < sizes[level]; ++key[level])
+      for (key[level] = 0; key[level] < size; ++key[level])
         circle.ranks.push_back(holder_of(topology, key));
-      circle.blocks.resize(sizes[level]);
-      circle.me = own[level];
-      circle.root = has_root ? root[level] : -1;
+      circle.blocks.resize(size);
     }
-    circle.blocks[units[unit][level] % sizes[level]].push_back(unit);
+    circle.blocks[units[unit][level] % size].push_back(unit);
   }
-  std::vector<Circle> list;
-  list.reserve(circles.size());
-  for (auto& [key, circle] : circles) list.push_back(std::move(circle));
-  return list;
+  return circles;
+}
+
+/// In a broadcast, the member that the data came through has it all.
+bool returns_to_root(const StageCall& call, const Seat& seat) {
+  return (call.verb == Verb::send && call.member == seat.root) ||
+         (call.verb == Verb::receive && seat.me == seat.root);
+}
+
+Script put_in_order(std::vector<TimedAction> actions) {
+  // The list is made of long ascending runs, on which merging is faster than quicksort.
+  std::ranges::stable_sort(actions, [](const TimedAction& a, const TimedAction& b) {
+    if (a.moment != b.moment) return a.moment < b.moment;
+    const auto key = [](const Action& action) {
+      return std::tuple(action.is_incoming(), action.slice, action.verb, action.peer);
+    };
+    return key(a.action) < key(b.action);
+  });
+  Script script;
+  script.reserve(actions.size());
+  std::uint32_t step = 0;
+  for (std::size_t i = 0; i < actions.size(); ++i) {
+    if (i > 0 && actions[i].moment != actions[i - 1].moment) ++step;
+    script.emplace_back(actions[i].action).step = step;
+  }
+  return script;
 }
 
 }  // namespace
@@ -147,21 +134,36 @@ Script write_script(const Recipe& recipe, const Topology& topology, int rank, in
   const std::vector<Coordinates> units = has_rank_blocks(recipe.collective)
                                              ? positions
                                              : all_combinations(recipe.cuts(Extents(topology)));
+  const Seats seats = seats_of(topology, positions.at(rank), positions.at(root));
   const std::vector<Phase> phases = recipe.phases();
-  const int top = phases.empty() ? 0 : std::ranges::max(phases, {}, &Phase::level).level;
-  Script script;
-  std::uint64_t first_step = 0;
-  for (const Phase& phase : phases) {
-    for (const Circle& circle :
-         circles_of(topology, phase.level, units, positions.at(rank), positions.at(root))) {
-      if (circle.ranks.size() == 1 || (has_root(phase.collective) && circle.root < 0)) continue;
-      ScriptStage stage(circle, recipe, phase, {.step = first_step, .on_top = phase.level == top},
-                        script);
-      perform(*phase.algorithm, phase.collective, stage);
+  const Timetable timetable(phases, seats);
+  const int ways = recipe.ways();
+  std::vector<TimedAction> actions;
+  for (std::size_t index = 0; index < phases.size(); ++index) {
+    const Phase& phase = phases[index];
+    const Seat& seat = seats[phase.level];
+    const int own_ways = phase.algorithm->ways();
+    const auto add = [&](const StageCall& call, int peer, std::uint32_t unit) {
+      for (int way = 0; way < ways; ++way) {
+        if (call.share.way != Share::all_ways && call.share.way != way % own_ways) continue;
+        actions.push_back({timetable.moment_of(index, call.step, units[unit]),
+                           {.slice = (unit * ways) + way,
+                            .peer = peer,
+                            .verb = call.verb,
+                            .level = static_cast<std::uint8_t>(phase.level),
+                            .on_top = timetable.is_top(index)}});
+      }
+    };
+    for (const auto& entry : circles_of(topology, phase.level, units, seats)) {
+      const Circle& circle = entry.second;
+      trace(phase, seat, [&](const StageCall& call) {
+        if (recipe.collective == Collective::broadcast && returns_to_root(call, seat)) return;
+        for (const std::uint32_t unit : circle.blocks[call.share.block])
+          add(call, circle.ranks[call.member], unit);
+      });
     }
-    first_step += std::uint64_t{1} << 32U;
   }
-  return script;
+  return put_in_order(std::move(actions));
 }
 
 }  // namespace plait

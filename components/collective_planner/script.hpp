@@ -3,26 +3,27 @@
 #include <cstdint>
 #include <vector>
 
-#include "components/collective_planner/recipe.hpp"
+#include "components/collective_planner/trace.hpp"
 
 namespace plait {
 
 /// One call of an algorithm on its `Stage`, for one slice, in the communicator's ranks.
 struct Action {
-  enum class Verb : std::uint8_t { copy_in, send, contribute, receive, accumulate };
-
-  /// The same number on all ranks, though some numbers go unused.
-  std::uint64_t step = 0;
+  /// Counts the steps in which this rank does something.
+  std::uint32_t step = 0;
   std::uint32_t slice = 0;
   int peer = 0;
   Verb verb = Verb::send;
+  std::uint8_t level = 0;
   /// In the phase that finishes the reduction.
   bool on_top = false;
 
   [[nodiscard]] bool is_incoming() const { return verb >= Verb::receive; }
+  [[nodiscard]] bool is_outgoing() const { return verb != Verb::copy_in && !is_incoming(); }
 };
 
-/// All that one rank does, in no particular order.
+/// All that one rank does, step by step. In a step, what goes out comes first, each in the order of
+/// the slices.
 using Script = std::vector<Action>;
 
 /// Runs the recipe's algorithms on each group that `rank` is in. For a flat recipe, `topology` is
