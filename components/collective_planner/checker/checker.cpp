@@ -1,0 +1,16 @@
+#include "components/collective_planner/checker/checker.hpp"
+
+#include "components/collective_planner/checker/accesses.hpp"
+#include "components/collective_planner/checker/contributions.hpp"
+#include "components/collective_planner/checker/deadlock.hpp"
+
+namespace plait {
+
+void check_plans(const JobGraph& job, const Claim& claim) {
+  const Contract contract(job, claim.root);
+  const std::vector<JobGraph::Id> order = running_order(job);
+  const Writers writers = check_accesses(job, contract, order);
+  check_contributions(job, contract, order, writers, claim.rank_order);
+}
+
+}  // namespace plait
