@@ -31,6 +31,14 @@ MessageLane& PostOffice::lane_to(int peer) {
   return lane->second;
 }
 
+void PostOffice::find_links() {
+  const int links = group_->link_count(Lane::point_to_point);
+  if (std::exchange(known_links_, links) == links) return;
+  for (int peer = 0; peer < group_->size(); ++peer) {
+    if (Link* link = group_->link(Lane::point_to_point, peer)) lane_to(peer).link = link;
+  }
+}
+
 Progress PostOffice::start(std::span<Transfer> batch) {
   const std::scoped_lock lock(mutex_);
   if (cancelled_) return Progress::blocked;
@@ -41,28 +49,28 @@ Progress PostOffice::start(std::span<Transfer> batch) {
       post(transfer);
     }
   }
-  return pump(batch);
+  return advance(batch);
 }
 
 Progress PostOffice::step(std::span<Transfer> batch) {
   const std::scoped_lock lock(mutex_);
-  return cancelled_ ? Progress::blocked : pump(batch);
+  return cancelled_ ? Progress::blocked : advance(batch);
 }
 
-Progress PostOffice::pump(std::span<Transfer> batch) {
+Progress PostOffice::advance(std::span<Transfer> batch) {
+  const bool moved = pump();
+  if (std::ranges::all_of(batch, &Transfer::done)) return Progress::done;
+  return moved ? Progress::advanced : Progress::blocked;
+}
+
+bool PostOffice::pump() {
   if (fault_) throw copy_of(*fault_);
-  if (const int links = group_->link_count(Lane::point_to_point); links != known_links_) {
-    known_links_ = links;
-    for (int peer = 0; peer < group_->size(); ++peer) {
-      if (Link* link = group_->link(Lane::point_to_point, peer)) lane_to(peer).link = link;
-    }
-  }
+  find_links();
   bool moved = false;
   for (auto& [peer, lane] : lanes_) moved = lane.pump(*this) || moved;
   // This may have taken what would have woken another batch's driver.
   if (moved && std::exchange(has_sleeper_, false)) scheduler().ring();
-  if (!batch.empty() && std::ranges::all_of(batch, &Transfer::done)) return Progress::done;
-  return moved ? Progress::advanced : Progress::blocked;
+  return moved;
 }
 
 void PostOffice::post(Transfer& receive) {
@@ -106,14 +114,14 @@ void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {
   const std::scoped_lock lock(mutex_);
   if (cancelled_) return;
   has_sleeper_ = true;
+  find_links();
   for (auto& [peer, lane] : lanes_) {
     if (lane.link != nullptr) lane.link->request_wake();
   }
   for (const Transfer& transfer : batch) {
     if (transfer.done || transfer.peer == any_rank) continue;
     if (Link* link = lane_to(transfer.peer).link) {
-      obstacles.await(*link, transfer.peer,
-                      [&] { return pump({}) == Progress::advanced || transfer.done; });
+      obstacles.await(*link, transfer.peer, [&] { return pump() || transfer.done; });
     } else {
       obstacles.await_opening(*group_, Lane::point_to_point, transfer.peer);
     }
@@ -133,7 +141,7 @@ Progress PostOffice::step() noexcept {
   const std::uint32_t rings = scheduler().rings();
   const std::scoped_lock lock(mutex_);
   try {
-    if (!cancelled_ && !fault_ && pump({}) == Progress::advanced) return Progress::advanced;
+    if (!cancelled_ && !fault_ && pump()) return Progress::advanced;
   } catch (...) {
     fault_ = current_error();
     scheduler().ring();
