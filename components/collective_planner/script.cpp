@@ -21,7 +21,7 @@
 namespace plait {
 namespace {
 
-using Seats = std::array<Seat, level_count>;
+using Seats = std::array<GroupSeat, level_count>;
 
 /// A group.
 struct Circle {
@@ -103,7 +103,7 @@ std::map<Coordinates, Circle> circles_of(const Topology& topology, int level,
 }
 
 /// In a broadcast, the member that the data came through has it all.
-bool returns_to_root(const StageCall& call, const Seat& seat) {
+bool returns_to_root(const StageCall& call, const GroupSeat& seat) {
   return (call.verb == Verb::send && call.member == seat.root) ||
          (call.verb == Verb::receive && seat.me == seat.root);
 }
@@ -141,7 +141,7 @@ Script write_script(const Recipe& recipe, const Topology& topology, int rank, in
   std::vector<TimedAction> actions;
   for (std::size_t index = 0; index < phases.size(); ++index) {
     const Phase& phase = phases[index];
-    const Seat& seat = seats[phase.level];
+    const GroupSeat& seat = seats[phase.level];
     const int own_ways = phase.algorithm->ways();
     const auto add = [&](const StageCall& call, int peer, std::uint32_t unit) {
       for (int way = 0; way < ways; ++way) {

@@ -13,7 +13,8 @@ constexpr std::uint32_t just_after(std::uint32_t step) { return during(step) + 1
 
 }  // namespace
 
-Timetable::Timetable(const std::vector<Phase>& phases, const std::array<Seat, level_count>& seats) {
+Timetable::Timetable(const std::vector<Phase>& phases,
+                     const std::array<GroupSeat, level_count>& seats) {
   going_up_.fill({at_the_start});
   going_down_.fill({at_the_end});
   top_ = std::ranges::max_element(phases, {}, &Phase::level) - phases.begin();
@@ -21,7 +22,7 @@ Timetable::Timetable(const std::vector<Phase>& phases, const std::array<Seat, le
     const Phase& phase = phases[index];
     levels_.push_back(phase.level);
     if (!phase.algorithm->overlaps_lower_levels()) continue;
-    const Seat& seat = seats[phase.level];
+    const GroupSeat& seat = seats[phase.level];
     std::vector<std::uint32_t> before(seat.size, at_the_start);
     std::vector<std::uint32_t> after(seat.size, at_the_end);
     trace(phase, seat, [&](const StageCall& call) {

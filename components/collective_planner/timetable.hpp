@@ -25,7 +25,7 @@ using Moment = std::array<std::uint32_t, level_count>;
 /// higher levels.
 class Timetable {
  public:
-  Timetable(const std::vector<Phase>& phases, const std::array<Seat, level_count>& seats);
+  Timetable(const std::vector<Phase>& phases, const std::array<GroupSeat, level_count>& seats);
 
   /// Whether the phase is the one of the highest level.
   [[nodiscard]] bool is_top(std::size_t phase) const { return phase == top_; }

@@ -5,7 +5,7 @@ namespace {
 
 class TracingStage final : public Stage {
  public:
-  TracingStage(const Seat& seat, const std::function<void(const StageCall&)>& note)
+  TracingStage(const GroupSeat& seat, const std::function<void(const StageCall&)>& note)
       : seat_(seat), note_(note) {}
 
   [[nodiscard]] int size() const override { return seat_.size; }
@@ -29,14 +29,14 @@ class TracingStage final : public Stage {
     note_({step_, verb, wrap(member), {wrap(share.block), share.way}});
   }
 
-  Seat seat_;
+  GroupSeat seat_;
   const std::function<void(const StageCall&)>& note_;
   std::uint32_t step_ = 0;
 };
 
 }  // namespace
 
-void trace(const Phase& phase, const Seat& seat,
+void trace(const Phase& phase, const GroupSeat& seat,
            const std::function<void(const StageCall&)>& note) {
   if (seat.size == 1 || (has_root(phase.collective) && seat.root < 0)) return;
   TracingStage stage(seat, note);

@@ -11,7 +11,7 @@ namespace plait {
 enum class Verb : std::uint8_t { copy_in, send, contribute, receive, accumulate };
 
 /// One member's place in a group.
-struct Seat {
+struct GroupSeat {
   int size = 1;
   int me = 0;
   /// The member on the way to or from the collective's root, or -1.
@@ -28,6 +28,7 @@ struct StageCall {
 
 /// Runs the phase's algorithm for one member, and reports each call. A group of one member has
 /// nothing to do, nor has one without the root in a phase that needs it.
-void trace(const Phase& phase, const Seat& seat, const std::function<void(const StageCall&)>& note);
+void trace(const Phase& phase, const GroupSeat& seat,
+           const std::function<void(const StageCall&)>& note);
 
 }  // namespace plait
