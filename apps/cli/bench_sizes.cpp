@@ -30,6 +30,8 @@ std::optional<int> exponent_of(std::string unit) {
   return 10 * static_cast<int>(prefix + 1);
 }
 
+}  // namespace
+
 std::size_t parse_bytes(const std::string& text) {
   const char* const end = text.data() + text.size();
   double number = 0;
@@ -42,8 +44,6 @@ std::size_t parse_bytes(const std::string& text) {
   }
   return static_cast<std::size_t>(bytes);
 }
-
-}  // namespace
 
 std::vector<std::size_t> size_series(const std::optional<std::string>& first,
                                      const std::optional<std::string>& last, std::size_t factor) {

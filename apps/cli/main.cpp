@@ -19,6 +19,7 @@
 #include "apps/cli/info.hpp"
 #include "apps/cli/launch.hpp"
 #include "apps/cli/measure/workload.hpp"
+#include "apps/cli/plan.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
 
@@ -133,6 +134,60 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   return command;
 }
 
+void add_level_costs(CLI::App& command, PlanOptions& options) {
+  for (std::size_t level = 0; level < level_count; ++level) {
+    const auto add = [&](const char* name, std::optional<double>& value, double least,
+                         const char* help) {
+      constexpr double most = 1e9;
+      const auto check = [least](const std::string& text) -> std::string {
+        double number = 0;
+        if (CLI::detail::lexical_cast(text, number) && number >= least && number <= most) return {};
+        return fmt::format("\"{}\" is not a number from {} to {}", text, least, double{most});
+      };
+      command.add_option(fmt::format("--level{}-{}", level, name), value, help)
+          ->check(check)
+          ->group("Costs (default: shared memory on level 0, TCP above)");
+    };
+    PlanOptions::Level& costs = options.levels[level];
+    add("latency-us", costs.latency_us, 0, "From a send to its receive");
+    add("message-us", costs.message_us, 0, "A rank's own time for a message");
+    add("bandwidth-gbs", costs.bandwidth_gbs, 1e-6, "Of one rank, in each direction");
+  }
+}
+
+CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
+  CLI::App* command = app.add_subcommand("plan", "Show and verify how a collective would be done");
+  const auto add = [&](const char* name, auto& value, const std::string& help) {
+    return command->add_option(name, value, help)->capture_default_str();
+  };
+  add("collective", options.collective, fmt::to_string(fmt::join(collective_names, ", ")))
+      ->required();
+  CLI::Option* topology = add("--topology", options.topology,
+                              "PxSxD: super pods, servers in each, ranks in each (default: 2)");
+  topology->check(refuse_empty);
+  add("--rank-table", options.rank_table, "A JSON rank table")
+      ->check(refuse_empty)
+      ->excludes(topology);
+  add("--bytes", options.bytes, "The size of the whole buffer");
+  add("--algo", options.algorithm, "Override the choice of algorithm, as in level1:NHR");
+  add("-d,--dtype", options.type, fmt::to_string(fmt::join(type_names, ", ")));
+  add("-o,--op", options.op, fmt::to_string(fmt::join(op_names, ", ")));
+  add("-r,--root", options.root, "The root rank")->transform(whole_number(0));
+  add("--deterministic", options.deterministic, "false, true or strict");
+  add("--buffsize", options.buffer_mib, "A communicator's memory, in MiB")
+      ->transform(whole_number(1));
+  add("--rank", options.rank, "The rank whose steps are shown")->transform(whole_number(0));
+  add("--export", options.export_path, "Write that rank's plan to this file, as JSON")
+      ->check(refuse_empty);
+  command->add_flag("--in-place", options.in_place, "The input lies in the output");
+  command->add_flag("--verify", options.verify, "Prove the plans of all ranks right");
+  command->add_flag("--simulate", options.simulate, "Time the plans of all ranks, frame by frame");
+  command->add_flag("--all", options.all, "List every step and every candidate");
+  command->add_flag("--json", options.json, json_help);
+  add_level_costs(*command, options);
+  return command;
+}
+
 std::vector<std::string> program_of(const CLI::App& launch, std::span<char*> after_mark) {
   std::vector<std::string> words = launch.remaining();
   if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError({words.front()});
@@ -154,6 +209,8 @@ int run(std::span<char*> words) {
   const CLI::App* launch = add_launch(app, job);
   BenchOptions bench_options;
   const CLI::App* bench = add_bench(app, bench_options);
+  PlanOptions plan_options;
+  const CLI::App* plan = add_plan(app, plan_options);
   bool info_json = false;
   CLI::App* info = app.add_subcommand("info", "Describe this build and this machine");
   info->add_flag("--json", info_json, json_help);
@@ -178,6 +235,7 @@ int run(std::span<char*> words) {
         arguments_without(*bench, {"--ranks", "--topology", "--rank-table"});
     return run_bench(bench_options);
   }
+  if (*plan) return run_plan(plan_options);
   if (*info) return run_info(info_json);
   throw CLI::RequiredError("A command");
 }

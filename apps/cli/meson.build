@@ -25,6 +25,8 @@ plait_cli = executable(
   'launcher/supervisor.cpp',
   'layout_flags.cpp',
   'main.cpp',
+  'plan.cpp',
+  'plan_report.cpp',
   dependencies: [runtime_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
   install: true,
 )

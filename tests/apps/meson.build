@@ -6,6 +6,7 @@ test(
     'launch_test.cpp',
     'measure_test.cpp',
     'npy_test.cpp',
+    'plan_test.cpp',
     dependencies: [interfaces_dep, measure_dep, npy_dep, json_dep, process_dep, test_deps],
   ),
   env: {'PLAIT_CLI': plait_cli.full_path()},
