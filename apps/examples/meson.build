@@ -1,2 +1,2 @@
-executable('first_program', 'first_program.cpp', dependencies: plait_dep)
+first_program = executable('first_program', 'first_program.cpp', dependencies: plait_dep)
 average_npy = executable('average_npy', 'average_npy.cpp', dependencies: [plait_dep, npy_dep])

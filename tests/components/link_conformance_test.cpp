@@ -21,6 +21,7 @@ struct Driver {
   const char* name;
   std::unique_ptr<LinkDriver> (*make)(Device&, Network&);
   bool within_one_runtime;
+  bool over_tcp = false;
 };
 
 template <auto make>
@@ -31,6 +32,7 @@ std::unique_ptr<LinkDriver> without_network(Device& device, Network& /*network*/
 constexpr std::array drivers{
     Driver{"same_process", without_network<same_process_driver>, true},
     Driver{"shared_memory", without_network<shared_memory_driver>, false},
+    Driver{"tcp", without_network<tcp_driver>, false, true},
 };
 
 /// These need a device, which the guest of tests/rdma has.
@@ -77,7 +79,8 @@ class LinkTest : public testing::TestWithParam<Driver> {
   };
 
   LinkTest() {
-    const auto listener = far_host.network->listen("unix:plait-test-" + random_hex(8));
+    const auto listener = far_host.network->listen(
+        GetParam().over_tcp ? "tcp:127.0.0.1:0" : "unix:plait-test-" + random_hex(8));
     PacketSocket caller(near_host.network->connect(listener->address()), 65536);
     std::unique_ptr<Socket> accepted;
     eventually([&] { return (accepted = listener->accept()) != nullptr; });

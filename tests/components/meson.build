@@ -21,3 +21,4 @@ foreach name, parts : component_tests
   )
 endforeach
 subdir('layout')
+subdir('plans')

@@ -95,7 +95,7 @@ class HostedTest : public testing::TestWithParam<Hosting> {
 };
 
 #define HOSTED_SUITE(Suite)                                                             \
-  using Suite = HostedTest; /* NOLINT(bugprone-macro-parentheses) */                                                           \
+  using Suite = HostedTest; /* NOLINT(bugprone-macro-parentheses) */                    \
   INSTANTIATE_TEST_SUITE_P(, Suite,                                                     \
                            testing::Values(Hosting::one_runtime, Hosting::runtime_each, \
                                            Hosting::processes, Hosting::tcp),           \

@@ -2,10 +2,13 @@ system_test = executable(
   'system_test',
   'allocation_count.cpp',
   'async_test.cpp',
+  'clusters_test.cpp',
   'collectives_test.cpp',
   'harness.cpp',
+  'hosts.cpp',
   'lifecycle_test.cpp',
   'resources_test.cpp',
+  'topologies_test.cpp',
   dependencies: [runtime_dep, npy_dep, process_dep, test_deps],
   override_options: 'optimization=1',
 )
@@ -13,8 +16,12 @@ system_test = executable(
 test(
   'system',
   system_test,
-  env: {'PLAIT_CLI': plait_cli.full_path(), 'PLAIT_AVERAGE_NPY': average_npy.full_path()},
-  depends: [plait_cli, average_npy],
+  env: {
+    'PLAIT_CLI': plait_cli.full_path(),
+    'PLAIT_AVERAGE_NPY': average_npy.full_path(),
+    'PLAIT_FIRST_PROGRAM': first_program.full_path(),
+  },
+  depends: [plait_cli, average_npy, first_program],
   protocol: 'gtest',
   timeout: 600,
 )
