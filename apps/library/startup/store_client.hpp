@@ -4,6 +4,7 @@
 #include <string>
 
 #include "apps/library/startup/meeting_point.hpp"
+#include "interfaces/scheduler.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
 #include "platform/packet.hpp"
