@@ -61,10 +61,14 @@ Problem problem_of(const PlanOptions& options) {
 }
 
 std::vector<PlanReport::Rival> rank_candidates(const Planning& planning, std::uint64_t bytes) {
-  std::vector<PlanReport::Rival> rivals;
+  // Equal times stay in the planner's order.
+  std::vector<std::pair<double, const Candidate*>> times;
   for (const Candidate& candidate : planning.candidates())
-    rivals.push_back({candidate.recipe.name(), candidate.time.us_for(static_cast<double>(bytes))});
-  std::ranges::stable_sort(rivals, {}, &PlanReport::Rival::predicted_us);
+    times.emplace_back(candidate.time.us_for(static_cast<double>(bytes)), &candidate);
+  std::ranges::sort(times);
+  std::vector<PlanReport::Rival> rivals;
+  rivals.reserve(times.size());
+  for (const auto& [us, candidate] : times) rivals.push_back({candidate->recipe.name(), us});
   return rivals;
 }
 
@@ -83,15 +87,16 @@ int run_plan(const PlanOptions& options) {
   const int ranks = problem.topology.size();
   const int blocks = has_rank_blocks(problem.collective) ? ranks : 1;
 
-  PlanReport report{.collective = problem.collective,
-                    .topology = problem.topology,
-                    .bytes = bytes,
-                    .rank = options.rank,
-                    .plan = plan_of(options.rank),
-                    .predicted_us = chosen.time.us_for(static_cast<double>(bytes)),
-                    .candidates = rank_candidates(planning, bytes)};
-  report.steps = outline(planning.script(chosen, options.rank, options.root),
-                         SliceLengths(bytes / blocks, report.plan.parts));
+  const Script script = planning.script(chosen, options.rank, options.root);
+  PlanReport report{
+      .collective = problem.collective,
+      .topology = problem.topology,
+      .bytes = bytes,
+      .rank = options.rank,
+      .plan = planning.plan(chosen, script, options.rank, options.root, options.in_place),
+      .predicted_us = chosen.time.us_for(static_cast<double>(bytes)),
+      .candidates = rank_candidates(planning, bytes)};
+  report.steps = outline(script, SliceLengths(bytes / blocks, report.plan.parts));
   if (options.verify || options.simulate) {
     const JobGraph job(planning.collective(), ranks, plan_of);
     if (options.verify) {

@@ -125,7 +125,7 @@ class Lowering {
         break;
       case Verb::send:
       case Verb::contribute:
-        send(first.slice, std::move(links));
+        send(first.slice, links);
         break;
       case Verb::receive:
         produce(first.slice, std::move(links));
@@ -158,7 +158,7 @@ class Lowering {
     values_[slice].made_by = none;  // A copy that was asked for is not folded into a send.
   }
 
-  void send(std::uint32_t slice, std::vector<Operand> links) {
+  void send(std::uint32_t slice, const std::vector<Operand>& links) {
     Value& value = values_[slice];
     value.unsent = false;
     const std::uint32_t sender = may_forward(value, links) ? value.made_by : plan_.tasks.size();

@@ -136,15 +136,19 @@ Script Planning::script(const Candidate& candidate, int rank, int root) const {
 }
 
 Plan Planning::plan(const Candidate& candidate, int rank, int root, bool in_place) const {
+  return plan(candidate, script(candidate, rank, root), rank, root, in_place);
+}
+
+Plan Planning::plan(const Candidate& candidate, const Script& actions, int rank, int root,
+                    bool in_place) const {
   const Recipe& recipe = candidate.recipe;
-  Plan plan =
-      lower(script(candidate, rank, root),
-            {.collective = collective_,
-             .rank = rank,
-             .root = root,
-             .in_place = in_place || collective_ == Collective::broadcast,
-             .slice_count = candidate.slice_count,
-             .parts = has_rank_blocks(collective_) ? recipe.ways() : candidate.slice_count});
+  Plan plan = lower(
+      actions, {.collective = collective_,
+                .rank = rank,
+                .root = root,
+                .in_place = in_place || collective_ == Collective::broadcast,
+                .slice_count = candidate.slice_count,
+                .parts = has_rank_blocks(collective_) ? recipe.ways() : candidate.slice_count});
   plan.algorithm = recipe.name();
   plan.segment_bytes = candidate.segment_bytes;
   return plan;

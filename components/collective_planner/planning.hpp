@@ -58,6 +58,9 @@ class Planning {
 
   [[nodiscard]] Script script(const Candidate& candidate, int rank, int root) const;
   [[nodiscard]] Plan plan(const Candidate& candidate, int rank, int root, bool in_place) const;
+  /// The same, for a caller that already has the rank's `script`.
+  [[nodiscard]] Plan plan(const Candidate& candidate, const Script& actions, int rank, int root,
+                          bool in_place) const;
 
  private:
   void add_candidates(bool flat, const std::array<std::string, level_count>& wishes);

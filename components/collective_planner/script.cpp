@@ -109,9 +109,10 @@ bool returns_to_root(const StageCall& call, const GroupSeat& seat) {
 }
 
 Script put_in_order(std::vector<TimedAction> actions) {
-  // The list is made of long ascending runs, on which merging is faster than quicksort.
-  std::ranges::stable_sort(actions, [](const TimedAction& a, const TimedAction& b) {
-    if (a.moment != b.moment) return a.moment < b.moment;
+  std::ranges::sort(actions, [](const TimedAction& a, const TimedAction& b) {
+    for (std::size_t digit = 0; digit < level_count; ++digit) {
+      if (a.moment[digit] != b.moment[digit]) return a.moment[digit] < b.moment[digit];
+    }
     const auto key = [](const Action& action) {
       return std::tuple(action.is_incoming(), action.slice, action.verb, action.peer);
     };
@@ -139,6 +140,8 @@ Script write_script(const Recipe& recipe, const Topology& topology, int rank, in
   const Timetable timetable(phases, seats);
   const int ways = recipe.ways();
   std::vector<TimedAction> actions;
+  actions.reserve(std::size_t{5} * ways *
+                  units.size());  // A copy, and both directions up and down.
   for (std::size_t index = 0; index < phases.size(); ++index) {
     const Phase& phase = phases[index];
     const GroupSeat& seat = seats[phase.level];

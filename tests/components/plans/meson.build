@@ -6,6 +6,7 @@ test(
     'checker_test.cpp',
     'simulator_test.cpp',
     dependencies: [collective_planner_dep, test_deps],
+    override_options: quick_build,
   ),
   protocol: 'gtest',
   timeout: 1200,
