@@ -3,9 +3,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "tests/support/process.hpp"
+#include "tests/system/harness.hpp"
 
 namespace plait {
 namespace {
@@ -38,6 +40,19 @@ TEST(JobOverRdma, AWrongSettingFailsTheJobAndIsNamed) {
       Process(bench("all_reduce", "2"), {.variables = {"PLAIT_IB_DEVICE=absent"}}).finish();
   EXPECT_NE(result.exit_code, 0);
   EXPECT_THAT(result.errors, HasSubstr("PLAIT_IB_DEVICE is \"absent\""));
+}
+
+TEST(JobOverRdma, AKilledRankIsNamedToTheOthers) {
+  constexpr int victim = 1;
+  TestJob job{.ranks = 3, .hosting = Hosting::processes, .killed_rank = victim};
+  job.options.transport = "verbs";
+  run_job(job, [](Rank& self) {
+    std::vector<float> values(1 << 18);
+    self.world.all_reduce(values, values);
+    self.meet();
+    if (self.rank == victim) std::raise(SIGKILL);
+    EXPECT_FAILS(peer_lost, "rank 1", self.world.all_reduce(values, values));
+  });
 }
 
 }  // namespace

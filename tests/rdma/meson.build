@@ -2,8 +2,9 @@
 executable(
   'rdma_test',
   '../components/link_conformance_test.cpp',
+  '../system/harness.cpp',
   'jobs_test.cpp',
   'verbs_link_test.cpp',
-  dependencies: [transport_manager_dep, json_dep, process_dep, verbs_dep, test_deps],
+  dependencies: [runtime_dep, json_dep, process_dep, verbs_dep, test_deps],
   override_options: quick_build,
 )
