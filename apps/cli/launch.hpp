@@ -5,6 +5,6 @@
 namespace plait {
 
 /// `plait launch`: runs the job and says which rank failed first. Returns the exit code.
-int run_launch(const Job& job);
+int run_launch(const JobOrder& job);
 
 }  // namespace plait

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <exception>
 #include <limits>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,13 +19,13 @@
 #include "apps/cli/info.hpp"
 #include "apps/cli/launch.hpp"
 #include "apps/cli/measure/workload.hpp"
+#include "apps/cli/plan.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
 
 namespace plait {
 namespace {
 
-constexpr int most_local_ranks = 4096;
 constexpr const char* json_help = "Print one JSON object and nothing else";
 
 /// Accepts decimal numbers only: CLI11 alone would read "010" as 8.
@@ -42,11 +43,17 @@ CLI::Validator whole_number(int least, int most = std::numeric_limits<int>::max(
   return {check, ""};
 }
 
-/// The command as it was given, but for one option.
-std::vector<std::string> arguments_without(const CLI::App& command, const CLI::Option* left_out) {
+/// An unset shell variable must not pass for an option that was left out.
+std::string refuse_empty(const std::string& text) {
+  return text.empty() ? "the value is empty" : "";
+}
+
+/// The command as it was given, but for some options.
+std::vector<std::string> arguments_without(const CLI::App& command,
+                                           const std::set<std::string>& left_out) {
   std::vector<std::string> arguments{command.get_name()};
   for (const CLI::Option* option : command.get_options()) {
-    if (option == left_out) continue;
+    if (left_out.contains(option->get_name())) continue;
     for (const std::string& value : option->results()) {
       if (option->get_expected_min() == 0) {
         arguments.push_back(option->get_name() + "=" + value);
@@ -59,7 +66,7 @@ std::vector<std::string> arguments_without(const CLI::App& command, const CLI::O
   return arguments;
 }
 
-CLI::App* add_launch(CLI::App& app, Job& job) {
+CLI::App* add_launch(CLI::App& app, JobOrder& job) {
   CLI::App* command = app.add_subcommand("launch", "Run a program as the ranks of one job");
   command->add_option("--ranks", job.ranks, "How many ranks to start on this machine")
       ->required()
@@ -81,10 +88,21 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->add_option("collective", options.collective,
                    fmt::format("{}, {}", fmt::join(collective_names, ", "), ring_exchange_name))
       ->required();
+  CLI::Option* ranks =
+      command
+          ->add_option("--ranks", options.ranks,
+                       "Start this many ranks here (default: join the launcher's job, or else 2)")
+          ->transform(whole_number(1, most_local_ranks));
+  CLI::Option* topology =
+      command->add_option("--topology", options.topology,
+                          "Start ranks here, as PxSxD: super pods, servers in each, ranks in each");
+  topology->check(refuse_empty)->excludes(ranks);
   command
-      ->add_option("--ranks", options.ranks,
-                   "Start this many ranks here (default: join the launcher's job, or else 2)")
-      ->transform(whole_number(1, most_local_ranks));
+      ->add_option("--rank-table", options.rank_table,
+                   "Start this file's ranks here; its addresses are not used")
+      ->check(refuse_empty)
+      ->excludes(ranks)
+      ->excludes(topology);
   command->add_option("-b,--minbytes", options.min_bytes, "The first size, as in 4K (default: 16)");
   command->add_option("-e,--maxbytes", options.max_bytes, "The last size (default: 64M)");
   command->add_option("-f,--stepfactor", options.step_factor, "The ratio of one size to the last")
@@ -116,6 +134,60 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   return command;
 }
 
+void add_level_costs(CLI::App& command, PlanOptions& options) {
+  for (std::size_t level = 0; level < level_count; ++level) {
+    const auto add = [&](const char* name, std::optional<double>& value, double least,
+                         const char* help) {
+      constexpr double most = 1e9;
+      const auto check = [least](const std::string& text) -> std::string {
+        double number = 0;
+        if (CLI::detail::lexical_cast(text, number) && number >= least && number <= most) return {};
+        return fmt::format("\"{}\" is not a number from {} to {}", text, least, double{most});
+      };
+      command.add_option(fmt::format("--level{}-{}", level, name), value, help)
+          ->check(check)
+          ->group("Costs (default: shared memory on level 0, TCP above)");
+    };
+    PlanOptions::Level& costs = options.levels[level];
+    add("latency-us", costs.latency_us, 0, "From a send to its receive");
+    add("message-us", costs.message_us, 0, "A rank's own time for a message");
+    add("bandwidth-gbs", costs.bandwidth_gbs, 1e-6, "Of one rank, in each direction");
+  }
+}
+
+CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
+  CLI::App* command = app.add_subcommand("plan", "Show and verify how a collective would be done");
+  const auto add = [&](const char* name, auto& value, const std::string& help) {
+    return command->add_option(name, value, help)->capture_default_str();
+  };
+  add("collective", options.collective, fmt::to_string(fmt::join(collective_names, ", ")))
+      ->required();
+  CLI::Option* topology = add("--topology", options.topology,
+                              "PxSxD: super pods, servers in each, ranks in each (default: 2)");
+  topology->check(refuse_empty);
+  add("--rank-table", options.rank_table, "A JSON rank table")
+      ->check(refuse_empty)
+      ->excludes(topology);
+  add("--bytes", options.bytes, "The size of the whole buffer");
+  add("--algo", options.algorithm, "Override the choice of algorithm, as in level1:NHR");
+  add("-d,--dtype", options.type, fmt::to_string(fmt::join(type_names, ", ")));
+  add("-o,--op", options.op, fmt::to_string(fmt::join(op_names, ", ")));
+  add("-r,--root", options.root, "The root rank")->transform(whole_number(0));
+  add("--deterministic", options.deterministic, "false, true or strict");
+  add("--buffsize", options.buffer_mib, "A communicator's memory, in MiB")
+      ->transform(whole_number(1));
+  add("--rank", options.rank, "The rank whose steps are shown")->transform(whole_number(0));
+  add("--export", options.export_path, "Write that rank's plan to this file, as JSON")
+      ->check(refuse_empty);
+  command->add_flag("--in-place", options.in_place, "The input lies in the output");
+  command->add_flag("--verify", options.verify, "Prove the plans of all ranks right");
+  command->add_flag("--simulate", options.simulate, "Time the plans of all ranks, frame by frame");
+  command->add_flag("--all", options.all, "List every step and every candidate");
+  command->add_flag("--json", options.json, json_help);
+  add_level_costs(*command, options);
+  return command;
+}
+
 std::vector<std::string> program_of(const CLI::App& launch, std::span<char*> after_mark) {
   std::vector<std::string> words = launch.remaining();
   if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError({words.front()});
@@ -133,10 +205,12 @@ int run(std::span<char*> words) {
   app.set_version_flag("--version", fmt::format("plait {}", version()));
   app.require_subcommand(0, 1);
 
-  Job job;
+  JobOrder job;
   const CLI::App* launch = add_launch(app, job);
   BenchOptions bench_options;
   const CLI::App* bench = add_bench(app, bench_options);
+  PlanOptions plan_options;
+  const CLI::App* plan = add_plan(app, plan_options);
   bool info_json = false;
   CLI::App* info = app.add_subcommand("info", "Describe this build and this machine");
   info->add_flag("--json", info_json, json_help);
@@ -157,9 +231,11 @@ int run(std::span<char*> words) {
     return run_launch(job);
   }
   if (*bench) {
-    bench_options.rank_arguments = arguments_without(*bench, bench->get_option("--ranks"));
+    bench_options.rank_arguments =
+        arguments_without(*bench, {"--ranks", "--topology", "--rank-table"});
     return run_bench(bench_options);
   }
+  if (*plan) return run_plan(plan_options);
   if (*info) return run_info(info_json);
   throw CLI::RequiredError("A command");
 }

@@ -23,7 +23,10 @@ plait_cli = executable(
   'launcher/job.cpp',
   'launcher/rank_starter.cpp',
   'launcher/supervisor.cpp',
+  'layout_flags.cpp',
   'main.cpp',
+  'plan.cpp',
+  'plan_report.cpp',
   dependencies: [runtime_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
   install: true,
 )

@@ -28,7 +28,7 @@ struct Region {
 
 /// The blocks of a `_v` call, checked against their buffer.
 struct CheckedBlocks {
-  Layout layout;
+  BlockLayout layout;
   std::size_t total_count;
   Region hull;
 };
@@ -105,7 +105,7 @@ class Arguments {
   CheckedBlocks blocks(ConstBuffer buffer, const Blocks& blocks, std::string_view role,
                        std::span<std::size_t> offsets) const;
   /// `room` is as long as the layout's arrays.
-  void apart(const Layout& layout, std::string_view role, std::span<std::size_t> room) const;
+  void apart(const BlockLayout& layout, std::string_view role, std::span<std::size_t> room) const;
 
  private:
   [[noreturn, gnu::cold]] void refuse(fmt::string_view format, fmt::format_args values) const;

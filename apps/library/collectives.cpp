@@ -12,8 +12,8 @@ using detail::Access;
 using detail::CommunicatorState;
 
 /// A buffer that is one block: the whole data, or the rank's own block.
-Layout single(ConstBuffer buffer) { return {.base = base_of(buffer), .count = buffer.count}; }
-Layout packed(ConstBuffer buffer, std::size_t count) {
+BlockLayout single(ConstBuffer buffer) { return {.base = base_of(buffer), .count = buffer.count}; }
+BlockLayout packed(ConstBuffer buffer, std::size_t count) {
   return {.base = base_of(buffer), .count = count, .stride = count};
 }
 
@@ -32,7 +32,7 @@ std::uint32_t digest(std::span<const std::size_t> counts) {
 }
 
 [[gnu::always_inline]] inline Event submit(CommunicatorState& state, const CallKind& kind,
-                                           const Layout& input, const Layout& output,
+                                           const BlockLayout& input, const BlockLayout& output,
                                            std::size_t count, const CallOptions& how,
                                            std::uint32_t digest_of_counts = 0) {
   Call call{input,
@@ -168,7 +168,7 @@ Event Communicator::reduce_scatter_strided(ConstBuffer input, std::size_t stride
   const Arguments check(state, "reduce_scatter");
   check.buffers(input, output);
   check.op(op, input.type);
-  const Layout blocks{
+  const BlockLayout blocks{
       .base = base_of(input), .count = output.count, .stride = stride == 0 ? output.count : stride};
   const bool in_place = check_strided(check, state, output, input, blocks.stride);
   return submit(
@@ -204,7 +204,7 @@ Event Communicator::all_gather_strided(ConstBuffer input, Buffer output, std::si
   CommunicatorState& state = Access::state(*this);
   const Arguments check(state, "all_gather");
   check.buffers(input, output);
-  const Layout blocks{
+  const BlockLayout blocks{
       .base = base_of(output), .count = input.count, .stride = stride == 0 ? input.count : stride};
   const bool in_place = check_strided(check, state, input, output, blocks.stride);
   return submit(

@@ -20,3 +20,4 @@ foreach name, parts : component_tests
     timeout: 120,
   )
 endforeach
+subdir('layout')

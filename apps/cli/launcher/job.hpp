@@ -8,8 +8,10 @@
 
 namespace plait {
 
+inline constexpr int most_local_ranks = 4096;
+
 /// Copies of one program, run on this machine as the ranks of one group.
-struct Job {
+struct JobOrder {
   int ranks = 1;
   /// Gives each rank its own share of the allowed CPUs.
   bool pin = false;
@@ -36,12 +38,12 @@ struct JobEnd {
 /// Runs the job, passes this process's signals on to its ranks, and returns once every process of
 /// the job is gone. This process must have one thread, and should exit afterwards: the signals stay
 /// blocked, so that a late one cannot replace the job's exit code.
-JobEnd run_job(const Job& job);
+JobEnd run_job(const JobOrder& job);
 
 /// This process's rank, if a launcher started it.
 std::optional<std::string_view> launched_rank();
 
 /// A failure in words.
-std::string describe(const JobEnd& end, const Job& job);
+std::string describe(const JobEnd& end, const JobOrder& job);
 
 }  // namespace plait

@@ -30,7 +30,7 @@ bool read_nothing_from_stdin() {
 
 }  // namespace
 
-RankStarter::RankStarter(Job job) : job_(std::move(job)), root_(new_root()) {
+RankStarter::RankStarter(JobOrder job) : job_(std::move(job)), root_(new_root()) {
   if (job_.pin) cpu_shares_ = share_cpus(job_.ranks);
   sigprocmask(SIG_BLOCK, nullptr, &signal_mask_);
 }
