@@ -29,7 +29,7 @@ void check_machine() {
 }
 
 ibv_port_attr query_port(ibv_context* context, int port) {
-  ibv_port_attr attributes{};
+  auto attributes = zeroed<ibv_port_attr>();
   check(ibv_query_port(context, port, &attributes), "query an RDMA port");
   return attributes;
 }

@@ -21,6 +21,12 @@ struct Destroy {
 template <class Object>
 using Owned = std::unique_ptr<Object, Destroy>;
 
+/// Verbs want unused fields to be zero, even those of an enum that has no such value.
+template <class Attributes>
+Attributes zeroed() {
+  return Attributes{};  // NOLINT(bugprone-invalid-enum-default-initialization)
+}
+
 /// Throws "cannot `action`: the cause", and names the limit on pinned memory if that may be it.
 [[noreturn]] void throw_verbs_error(std::string_view action, int code);
 

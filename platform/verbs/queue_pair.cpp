@@ -35,7 +35,7 @@ std::string_view name_of(Fabric fabric) {
 QueuePair::QueuePair(const Adapter& adapter, const CompletionQueue& completions,
                      std::uint32_t depth)
     : adapter_(adapter), port_(adapter.port_attributes()) {
-  ibv_qp_init_attr wanted{};
+  auto wanted = zeroed<ibv_qp_init_attr>();
   wanted.send_cq = wanted.recv_cq = completions.get();
   wanted.cap = {.max_send_wr = depth,
                 .max_recv_wr = depth,
@@ -52,7 +52,7 @@ QueuePair::QueuePair(const Adapter& adapter, const CompletionQueue& completions,
   }
   inline_bytes_ = std::min(wanted.cap.max_inline_data, wanted_inline_bytes);
 
-  ibv_qp_attr initial{};
+  auto initial = zeroed<ibv_qp_attr>();
   initial.qp_state = IBV_QPS_INIT;
   initial.port_num = adapter.address().port;
   initial.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
@@ -80,7 +80,7 @@ void QueuePair::connect(const QueuePairAddress& peer) {
                             "PLAIT_IB_GID_INDEX",
                             name_of(address_.fabric), name_of(peer.fabric)));
   }
-  ibv_qp_attr receiving{};
+  auto receiving = zeroed<ibv_qp_attr>();
   receiving.qp_state = IBV_QPS_RTR;
   receiving.ah_attr = path_to(peer);
   receiving.path_mtu = static_cast<ibv_mtu>(std::min(address_.mtu, peer.mtu));
@@ -94,7 +94,7 @@ void QueuePair::connect(const QueuePairAddress& peer) {
                             IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
         fmt::format("reach it from {}, port {}, GID {}", own.device, own.port, own.gid_index));
 
-  ibv_qp_attr sending{};
+  auto sending = zeroed<ibv_qp_attr>();
   sending.qp_state = IBV_QPS_RTS;
   sending.sq_psn = address_.first_packet;
   sending.max_rd_atomic = 1;
