@@ -19,7 +19,7 @@ struct LinkShape {
 };
 
 /// One end of a link that is being opened. Each end makes an offer and takes the other's; once both
-/// have, the link is finished.
+/// have, the link is finished. An end that is dropped between the two counts as closed.
 class LinkEnd {
  public:
   struct Offer {

@@ -40,6 +40,7 @@ REPORTED_OPTIONS = (
     "rounds",
 )
 HEAT_TIMEOUT_S = 600
+WIDTH = 17
 
 
 @dataclass
@@ -121,6 +122,7 @@ def parse_arguments() -> argparse.Namespace:
         help="MPI has no 16-bit floats, so against those it runs fp32 of the same bytes",
     )
     add("--transport", choices=("shm", "tcp"), default="shm", help="tcp runs over loopback")
+    add("--algorithms", nargs="+", metavar="ALGO", help="race the automatic choice against these")
     add("--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="may be repeated")
     add("--install-mpis", action="store_true", help="put conda-forge's three MPIs in build/mpi")
     add("--json", action="store_true", help="print one JSON object and nothing else")
@@ -156,6 +158,11 @@ def line_up(options: argparse.Namespace, cpus: list[int]) -> list[Contestant]:
         {"PLAIT_TRANSPORT": "tcp", "PLAIT_SOCKET_IFNAME": "lo"} if tcp else {},
     )
     contestants = [Contestant(PLAIT, setup, program(ours, options.dtype))]
+    for name in options.algorithms or ():
+        forced = Setup(setup.launch, setup.variables | {"PLAIT_ALGO": name})
+        contestants.append(Contestant(name, forced, program(ours, options.dtype)))
+    if options.algorithms:
+        return contestants
 
     installed = mpis.SOURCE_ROOT / "build/mpi"
     if options.install_mpis:
@@ -201,16 +208,19 @@ def report(options: argparse.Namespace, contestants: list[Contestant], results: 
     lines = [
         f"{options.collective}, {dtype}, {options.ranks} ranks, {options.buffers} buffers, "
         f"{'in place' if options.in_place else 'out of place'}, {options.transport}; time in us",
-        "; ".join(libraries.values()),
+        "; ".join(dict.fromkeys(libraries.values())),
     ]
     for table in results:
         distance = f"cores {table.hop_ns:.0f} ns apart; " if table.hop_ns else ""
         lines += ["", f"{distance}median of {table.fewest_samples} or more samples"]
-        lines.append("".join(f"{title:>12}" for title in ("size", *libraries, "ratio")))
+        lines.append("".join(f"{title:>{WIDTH}}" for title in ("size", *libraries, "ratio")))
         for cell in table.results:
-            numbers = "".join(f"{number:12.2f}" for number in (*cell.time_us.values(), cell.ratio))
-            lines.append(f"{size_text(cell.bytes):>12}{numbers}")
-        lines.append(f"{'geometric mean':>{12 * (len(libraries) + 1)}}{table.geometric_mean:12.2f}")
+            numbers = "".join(
+                f"{number:{WIDTH}.2f}" for number in (*cell.time_us.values(), cell.ratio)
+            )
+            lines.append(f"{size_text(cell.bytes):>{WIDTH}}{numbers}")
+        label = "geometric mean".rjust(WIDTH * (len(libraries) + 1))
+        lines.append(f"{label}{table.geometric_mean:{WIDTH}.2f}")
     return "\n".join(lines)
 
 

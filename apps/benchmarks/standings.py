@@ -22,7 +22,7 @@ class Sample:
 class Cell:
     bytes: int
     time_us: dict[str, float]
-    fastest_mpi: str
+    fastest_rival: str
     ratio: float
 
 

@@ -6,10 +6,12 @@ namespace plait {
 namespace {
 
 /// In memory: large enough to hide a frame's fixed cost, and small enough that a segment is still
-/// in the core's own cache when it is read for the second time. On a network, that cost is a system
+/// in the core's own cache when it is read for the second time. Over TCP, that cost is a system
 /// call.
 constexpr std::size_t best_memory_frame_bytes = std::size_t{32} << 10U;
-constexpr std::size_t best_network_frame_bytes = std::size_t{256} << 10U;
+constexpr std::size_t best_tcp_frame_bytes = std::size_t{256} << 10U;
+/// Each link pins all its slots, which counts against `ulimit -l`.
+constexpr std::size_t best_rdma_frame_bytes = std::size_t{64} << 10U;
 constexpr std::size_t least_frame_bytes = 256;
 /// Few ranks exchange messages with more peers over the network.
 constexpr std::size_t most_message_peers = 64;
@@ -34,9 +36,10 @@ Budget divide_budget(const Topology& topology, std::size_t bytes) {
   // messages, 3 for scratch, and 2 for headers, page ends and executables.
   const std::size_t sixteenth = bytes / 16;
   const std::size_t local = is_network(topology.links[0]) ? 1 : topology.largest_server();
-  const bool has_network = is_network(topology.links[0]) ||
-                           (is_network(topology.links[1]) && topology.server_count() > 1);
-  const std::size_t best = has_network ? best_network_frame_bytes : best_memory_frame_bytes;
+  const LinkKind slowest = topology.links[topology.server_count() > 1 ? 1 : 0];
+  const std::size_t best = !is_network(slowest)       ? best_memory_frame_bytes
+                           : slowest == LinkKind::tcp ? best_tcp_frame_bytes
+                                                      : best_rdma_frame_bytes;
   const std::size_t message_peers =
       std::max(local, std::min<std::size_t>(topology.size(), most_message_peers));
   return {

@@ -78,7 +78,9 @@ class LinkTest : public testing::TestWithParam<Driver> {
     std::unique_ptr<LinkDriver> driver = GetParam().make(device, *network);
   };
 
-  LinkTest() {
+  LinkTest() { std::tie(near, far) = connect(true); }
+
+  std::pair<std::unique_ptr<Link>, std::unique_ptr<Link>> connect(bool finish_far_end) {
     const auto listener = far_host.network->listen(
         GetParam().over_tcp ? "tcp:127.0.0.1:0" : "unix:plait-test-" + random_hex(8));
     PacketSocket caller(near_host.network->connect(listener->address()), 65536);
@@ -90,8 +92,8 @@ class LinkTest : public testing::TestWithParam<Driver> {
     const LinkEnd::Offer hello = near_end->offer();
     pass(far_end->offer(), called, caller, *near_end);
     pass(hello, caller, called, *far_end);
-    near = near_end->finish(caller.release());
-    far = far_end->finish(called.release());
+    return {near_end->finish(caller.release()),
+            finish_far_end ? far_end->finish(called.release()) : nullptr};
   }
 
   static void pass(const LinkEnd::Offer& offer, PacketSocket& from, PacketSocket& to,
@@ -155,6 +157,11 @@ INSTANTIATE_TEST_SUITE_P(Drivers, LinkTest, testing::ValuesIn(drivers),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Rdma, LinkTest, testing::ValuesIn(rdma_drivers()),
                          testing::PrintToStringParamName());
+
+TEST_P(LinkTest, AnEndThatIsDroppedHalfOpenCountsAsClosed) {
+  const auto [link, none] = connect(false);
+  EXPECT_TRUE(eventually([&link = link] { return link->closed(); }));
+}
 
 TEST_P(LinkTest, FramesOfEverySizeArriveWithTheirSignature) {
   for (const std::size_t size : {0, 1, 31, 32, 33, 64, 65, 2048, 4095, 4096}) {

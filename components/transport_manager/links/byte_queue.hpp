@@ -38,11 +38,11 @@ class ByteQueue {
  private:
   void make_room(std::size_t count) {
     const std::size_t kept = size();
-    // Moving up frees at least as much as it copies, or else it could be most of the work.
-    if (capacity_ - kept >= count && begin_ >= kept) {
+    // With room for as much again as is kept, moving up never becomes most of the work.
+    if (capacity_ >= (2 * kept) + count) {
       std::memmove(memory_.get(), memory_.get() + begin_, kept);
     } else {
-      const std::size_t capacity = std::max({capacity_, (2 * kept) + count, std::size_t{4096}});
+      const std::size_t capacity = ((2 * kept) + count) / 4096 * 4096 + 8192;
       auto memory = std::make_unique_for_overwrite<std::byte[]>(capacity);
       std::ranges::copy(bytes(), memory.get());
       memory_ = std::move(memory);

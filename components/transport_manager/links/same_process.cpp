@@ -37,11 +37,11 @@ class SameProcessEnd final : public LinkEnd {
   void take(std::string_view offer, std::vector<Descriptor> /*descriptors*/) override {
     const auto found = offered_.find(offer);
     if (found == offered_.end()) throw Error(ErrorKind::peer_lost, "it has withdrawn its offer");
-    peer_ = found->second;
+    link_ = make_ring_link(shape_, own_, peer_at(found->second, device_), device_);
   }
 
   std::unique_ptr<Link> finish(std::unique_ptr<Socket> /*socket*/) override {
-    return make_ring_link(shape_, own_, peer_at(peer_, device_), device_);
+    return std::move(link_);
   }
 
  private:
@@ -50,7 +50,7 @@ class SameProcessEnd final : public LinkEnd {
   OfferedRings& offered_;
   std::string name_;
   Ring own_ = allocate_ring(shape_, device_);
-  Ring peer_;
+  std::unique_ptr<Link> link_;
 };
 
 class SameProcessDriver final : public LinkDriver {

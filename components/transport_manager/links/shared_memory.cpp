@@ -53,13 +53,14 @@ class SharedMemoryEnd final : public LinkEnd {
       throw Error(ErrorKind::internal, "a peer offered shared memory of another shape");
     }
     const auto files = runtimes_.share({std::move(descriptors[1]), std::move(descriptors[2])});
-    peer_ = {.ring = map_file(descriptors[0].get(), ring_bytes(shape_), Access::write),
-             .ring_doorbell = [files] { signal_event(files->doorbell.get()); },
-             .heap_file = files->heap.get()};
+    RingPeer peer{.ring = map_file(descriptors[0].get(), ring_bytes(shape_), Access::write),
+                  .ring_doorbell = [files] { signal_event(files->doorbell.get()); },
+                  .heap_file = files->heap.get()};
+    link_ = make_ring_link(shape_, ring_, std::move(peer), device_);
   }
 
   std::unique_ptr<Link> finish(std::unique_ptr<Socket> /*socket*/) override {
-    return make_ring_link(shape_, ring_, std::move(peer_), device_);
+    return std::move(link_);
   }
 
  private:
@@ -68,7 +69,7 @@ class SharedMemoryEnd final : public LinkEnd {
   PeerRuntimes& runtimes_;
   Descriptor file_ = create_memory_file("plait-link", ring_bytes(shape_));
   std::shared_ptr<std::byte> ring_ = map_file(file_.get(), ring_bytes(shape_), Access::write);
-  RingPeer peer_;
+  std::unique_ptr<Link> link_;
 };
 
 class SharedMemoryDriver final : public LinkDriver {
