@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "interfaces/signature.hpp"
 
@@ -26,6 +27,13 @@ class CallLog {
   /// The number of the latest call; 0 before the first.
   [[nodiscard]] std::uint32_t latest() const { return latest_.load(std::memory_order_acquire); }
 
+  /// Whether that call is still to come.
+  [[nodiscard]] bool is_ahead(std::uint32_t number) const {
+    return static_cast<std::int32_t>(number - latest()) > 0;
+  }
+
+  [[nodiscard]] std::optional<Signature> last() const { return find(latest()); }
+
   /// Nothing if that call has not been made yet, or is too long ago.
   [[nodiscard]] std::optional<Signature> find(std::uint32_t number) const {
     if (latest() - number >= length) return std::nullopt;
@@ -35,6 +43,15 @@ class CallLog {
                               .form = entry.form.load(std::memory_order_acquire)};
     if (entry.number.load(std::memory_order_relaxed) != number) return std::nullopt;
     return signature;
+  }
+
+  /// Up to `count` of them, the oldest first.
+  [[nodiscard]] std::vector<Signature> recent(std::uint32_t count = length) const {
+    std::vector<Signature> calls;
+    for (const std::uint32_t end = latest() + 1; count > 0; --count) {
+      if (const auto call = find(end - count)) calls.push_back(*call);
+    }
+    return calls;
   }
 
  private:

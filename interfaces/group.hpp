@@ -49,7 +49,9 @@ class Group {
   /// Only once `failed`.
   [[nodiscard]] Error cause() const;
 
-  CallLog& calls() { return calls_; }
+  [[nodiscard]] CallLog& calls() const { return *calls_; }
+  /// Before the first call. It lets the log be where other processes can read it.
+  void log_calls_in(std::shared_ptr<CallLog> calls) { calls_ = std::move(calls); }
 
  private:
   struct Peer {
@@ -59,7 +61,7 @@ class Group {
 
   std::atomic<bool> failed_ = false;
   int rank_;
-  CallLog calls_;
+  std::shared_ptr<CallLog> calls_ = std::make_shared<CallLog>();
   std::vector<Peer> peers_;
   std::array<std::atomic<int>, lane_count> link_counts_{};
   std::string name_;

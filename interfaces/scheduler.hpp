@@ -63,6 +63,9 @@ class Scheduler : public Clock {
   /// An eventfd that rings the doorbell when written, for other processes.
   [[nodiscard]] virtual int doorbell() const = 0;
 
+  /// The file of a `VitalSign` that is held while this runs, for other processes.
+  [[nodiscard]] virtual int vital_sign() const = 0;
+
   [[nodiscard]] virtual int thread_count() const = 0;
 };
 

@@ -11,6 +11,7 @@
 #include <sodium.h>
 
 #include <array>
+#include <system_error>
 #include <utility>
 
 #include "plait/error.hpp"
@@ -21,6 +22,7 @@ namespace plait {
 namespace {
 
 constexpr std::string_view magic = "plait/1\n";
+constexpr std::string_view someone_else = "another program or job listens there";
 constexpr std::size_t label_bytes = 8;
 constexpr std::size_t challenge_bytes = 32;
 constexpr std::size_t proof_bytes = crypto_generichash_BYTES;
@@ -101,8 +103,7 @@ class AuthenticatedSocket final : public Socket {
 
   bool answer_greeting() {
     const bool complete = receive(preamble_.size() + challenge_bytes);
-    if (!preamble_.starts_with(received_.substr(0, preamble_.size())))
-      refusal_ = "another program or job listens there";
+    if (!preamble_.starts_with(received_.substr(0, preamble_.size()))) refusal_ = someone_else;
     if (!complete || !refusal_.empty()) return false;
     challenges_ = std::exchange(received_, {}).substr(preamble_.size()) + challenge_;
     unsent_ = challenge_ + hash("caller" + challenges_, key_);
@@ -157,6 +158,10 @@ class AuthenticatedSocket final : public Socket {
 };
 
 }  // namespace
+
+bool means_nobody_listens(std::string_view cause) {
+  return cause == someone_else || cause == std::generic_category().message(ECONNREFUSED);
+}
 
 std::string digest_of(std::string_view text) { return hash(text, {}); }
 

@@ -19,6 +19,10 @@ struct Credentials {
 inline constexpr std::string_view wrong_secret =
     "it has another secret; PLAIT_SECRET must be the same on all ranks";
 
+/// Whether a socket's `ended` shows that whoever should be at its address is not, unlike a mere
+/// break.
+bool means_nobody_listens(std::string_view cause);
+
 /// Sockets that carry nothing until both ends have proved, by challenge and response, that they
 /// know the secret. If the other end cannot, they end. What follows is neither encrypted nor
 /// signed.

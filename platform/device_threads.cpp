@@ -51,12 +51,15 @@ DeviceThreads::DeviceThreads(int count)
   try {
     for (auto& id : ids_) {
       threads_.emplace_back([this, &id] {
+        if (&id == ids_.data()) vital_sign_.hold();
         id = std::this_thread::get_id();
         ::pthread_setname_np(::pthread_self(), "plait-device");
         serve();
         id = std::thread::id();
+        if (&id == ids_.data()) vital_sign_.let_go();
       });
     }
+    while (ids_[0] == std::thread::id()) std::this_thread::yield();
   } catch (const std::system_error& error) {
     stop();
     throw_system_error("start a device thread", error.code().value());

@@ -9,6 +9,7 @@
 #include "platform/reactor.hpp"
 #include "platform/resting_jobs.hpp"
 #include "platform/run_queue.hpp"
+#include "platform/vital_sign.hpp"
 
 namespace plait {
 
@@ -34,6 +35,7 @@ class DeviceThreads final : public Scheduler {
   void ring() override;
   [[nodiscard]] std::uint32_t rings() const override { return resting_.rings().load(); }
   [[nodiscard]] int doorbell() const override { return reactor_->doorbell(); }
+  [[nodiscard]] int vital_sign() const override { return vital_sign_.file(); }
   [[nodiscard]] int thread_count() const override { return count_; }
 
  private:
@@ -46,6 +48,7 @@ class DeviceThreads final : public Scheduler {
   int count_;
   RunQueue queue_;
   RestingJobs resting_;
+  VitalSign vital_sign_;
   std::shared_ptr<Reactor> reactor_;
   std::atomic<int> looking_ = 0;
   std::atomic<int> in_reactor_ = 0;

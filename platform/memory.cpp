@@ -52,6 +52,21 @@ std::size_t size_of_memory_file(int file) {
   return static_cast<std::size_t>(status.st_size);
 }
 
+void take_pages(int file, std::size_t offset, std::size_t bytes) {
+  while (::fallocate(file, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+                     static_cast<off_t>(bytes)) != 0) {
+    if (errno != EINTR)
+      throw_system_error(fmt::format("allocate {} bytes of shared memory", bytes));
+  }
+}
+
+std::shared_ptr<std::byte> map_whole_file(int file, std::size_t bytes, Access access) {
+  if (size_of_memory_file(file) != bytes)
+    throw Error(ErrorKind::internal, "a peer offered shared memory of another shape");
+  take_pages(file, 0, bytes);
+  return map_file(file, bytes, access);
+}
+
 std::shared_ptr<std::byte> map_file(int file, std::size_t bytes, Access access) {
   auto memory = map(bytes, access == Access::write ? PROT_READ | PROT_WRITE : PROT_READ,
                     MAP_SHARED | MAP_NORESERVE, file);

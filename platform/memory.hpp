@@ -24,4 +24,17 @@ enum class Access : bool { read, write };
 /// The first `bytes` of a file, shared with all who map it.
 std::shared_ptr<std::byte> map_file(int file, std::size_t bytes, Access access);
 
+/// Takes a file's pages now, so that a lack of them is an error, and not a signal at the first
+/// touch.
+void take_pages(int file, std::size_t offset, std::size_t bytes);
+
+/// The same as `map_file`, for a memory file of exactly that size, with its pages taken. Throws for
+/// any other file.
+std::shared_ptr<std::byte> map_whole_file(int file, std::size_t bytes, Access access);
+
+template <class T>
+std::shared_ptr<T> map_object(int file, Access access) {
+  return std::reinterpret_pointer_cast<T>(map_whole_file(file, sizeof(T), access));
+}
+
 }  // namespace plait

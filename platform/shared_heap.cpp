@@ -24,9 +24,7 @@ std::size_t heap_capacity() {
 }  // namespace
 
 SharedHeap::SharedHeap()
-    : capacity_(heap_capacity()),
-      file_(create_memory_file("plait-heap", capacity_)),
-      owner_(::getpid()) {}
+    : capacity_(heap_capacity()), file_(create_memory_file("plait-heap", capacity_)) {}
 
 std::shared_ptr<void> SharedHeap::allocate(std::size_t bytes) {
   if (bytes > capacity_) {
@@ -36,11 +34,7 @@ std::shared_ptr<void> SharedHeap::allocate(std::size_t bytes) {
   const std::size_t offset = take_gap(length);
   std::shared_ptr<void> memory(base_.load() + offset, [heap = shared_from_this(), offset, length](
                                                           void*) { heap->free(offset, length); });
-  // Taking the pages now makes a lack of them an error here, and not a signal at the first touch.
-  while (::fallocate(file(), 0, static_cast<off_t>(offset), static_cast<off_t>(length)) != 0) {
-    if (errno != EINTR)
-      throw_system_error(fmt::format("allocate {} bytes of shared memory", bytes));
-  }
+  take_pages(file(), offset, length);
   return memory;
 }
 
@@ -64,7 +58,7 @@ std::size_t SharedHeap::take_gap(std::size_t bytes) {
 
 void SharedHeap::free(std::size_t offset, std::size_t bytes) {
   // A forked child shares these pages with its parent, which still uses them.
-  if (::getpid() != owner_) return;
+  if (!birthplace_.is_here()) return;
   ::fallocate(file(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
               static_cast<off_t>(bytes));
   const std::scoped_lock lock(mutex_);

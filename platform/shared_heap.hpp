@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 
-#include "interfaces/descriptor.hpp"
+#include "platform/fork.hpp"
 
 namespace plait {
 
@@ -38,7 +38,7 @@ class SharedHeap : public std::enable_shared_from_this<SharedHeap> {
 
   std::size_t capacity_;
   Descriptor file_;
-  int owner_;
+  Birthplace birthplace_;
   std::atomic<std::byte*> base_ = nullptr;
   std::mutex mutex_;
   std::shared_ptr<std::byte> mapping_;         // Made by the first allocation.

@@ -15,11 +15,11 @@
 namespace plait {
 namespace {
 
-void set_option(const Descriptor& socket, int level, int option, int value) {
+void set_option(const UninheritedSocket& socket, int level, int option, int value) {
   ::setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
-bool is_same_user(const Descriptor& socket) {
+bool is_same_user(const UninheritedSocket& socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
   return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
@@ -27,9 +27,10 @@ bool is_same_user(const Descriptor& socket) {
 }
 
 /// A connection that a listener accepts inherits these options.
-Descriptor open_socket(const SocketAddress& address) {
+UninheritedSocket open_socket(const SocketAddress& address) {
   const int family = address.get()->sa_family;
-  Descriptor socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  UninheritedSocket socket(
+      [&] { return ::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
   if (!socket) throw_system_error("create a socket");
   if (family != AF_UNIX) set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   return socket;
@@ -44,7 +45,7 @@ std::string file_of(const SocketAddress& address) {
 
 class SystemListener final : public Listener {
  public:
-  SystemListener(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string address,
+  SystemListener(std::shared_ptr<Reactor> reactor, UninheritedSocket socket, std::string address,
                  std::string file)
       : reactor_(std::move(reactor)),
         socket_(std::move(socket)),
@@ -59,7 +60,8 @@ class SystemListener final : public Listener {
   [[nodiscard]] const std::string& address() const override { return address_; }
 
   std::unique_ptr<Socket> accept() override {
-    Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    UninheritedSocket socket(
+        [&] { return ::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); });
     // Any other error is that of one connection, which is gone.
     if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS ||
                     errno == EPERM)) {
@@ -73,7 +75,7 @@ class SystemListener final : public Listener {
 
  private:
   std::shared_ptr<Reactor> reactor_;
-  Descriptor socket_;
+  UninheritedSocket socket_;
   Watch watch_;
   std::string address_;
   std::string file_;
@@ -86,7 +88,7 @@ class SystemNetwork final : public Network {
 
   std::unique_ptr<Listener> listen(const std::string& text) override {
     SocketAddress address = parse(text);
-    Descriptor socket = open_socket(address);
+    UninheritedSocket socket = open_socket(address);
     const std::string file = file_of(address);
     if (is_tcp(text)) {
       set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
@@ -106,7 +108,7 @@ class SystemNetwork final : public Network {
 
   std::unique_ptr<Socket> connect(const std::string& text) override {
     const SocketAddress address = parse(text);
-    Descriptor socket = open_socket(address);
+    UninheritedSocket socket = open_socket(address);
     std::string ended;
     if (::connect(socket.get(), address.get(), address.length) != 0 && errno != EINPROGRESS) {
       ended = std::generic_category().message(errno);
@@ -147,7 +149,7 @@ class SystemNetwork final : public Network {
 
   /// A process that was killed leaves its socket's file behind.
   static bool is_abandoned(const SocketAddress& address) {
-    const Descriptor probe = open_socket(address);
+    const UninheritedSocket probe = open_socket(address);
     return ::connect(probe.get(), address.get(), address.length) != 0 && errno == ECONNREFUSED;
   }
 

@@ -25,7 +25,7 @@ bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 class SystemSocket final : public Socket {
  public:
-  SystemSocket(std::shared_ptr<Reactor> reactor, Descriptor socket, std::string ended = {})
+  SystemSocket(std::shared_ptr<Reactor> reactor, UninheritedSocket socket, std::string ended = {})
       : socket_(std::move(socket)),
         watch_(std::move(reactor), socket_.get()),
         ended_(std::move(ended)) {
@@ -108,7 +108,7 @@ class SystemSocket final : public Socket {
     if ((message.msg_flags & MSG_CTRUNC) != 0) throw_system_error("receive shared memory", EMFILE);
   }
 
-  Descriptor socket_;
+  UninheritedSocket socket_;
   Watch watch_;
   std::string ended_;
   int write_error_ = 0;
@@ -116,8 +116,8 @@ class SystemSocket final : public Socket {
 
 }  // namespace
 
-std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor, Descriptor socket,
-                                           std::string ended) {
+std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor,
+                                           UninheritedSocket socket, std::string ended) {
   return std::make_unique<SystemSocket>(std::move(reactor), std::move(socket), std::move(ended));
 }
 

@@ -4,12 +4,13 @@
 #include <string>
 
 #include "interfaces/network.hpp"
+#include "platform/fork.hpp"
 #include "platform/reactor.hpp"
 
 namespace plait {
 
 /// A non-blocking stream socket of the kernel's. `ended` is why it never connected, if so.
-std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor, Descriptor socket,
-                                           std::string ended = {});
+std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor,
+                                           UninheritedSocket socket, std::string ended = {});
 
 }  // namespace plait

@@ -22,13 +22,11 @@ struct detail::Access {
   static Operation* operation(const Event& event) { return event.operation_; }
 
   static StreamState& state(const Stream& stream);
-  static CommunicatorState& state(const Communicator& communicator) {
-    if (!communicator.state_) refuse_moved_from("communicator");
-    return *communicator.state_;
-  }
+  static CommunicatorState& state(const Communicator& communicator);
   static Communicator communicator(std::unique_ptr<CommunicatorState> state);
 
   [[noreturn]] static void refuse_moved_from(const char* what);
+  [[noreturn]] static void refuse_inherited(const char* what);
 };
 
 }  // namespace plait

@@ -8,6 +8,7 @@
 #include <array>
 #include <numeric>
 
+#include "apps/library/call_record.hpp"
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/startup/joining.hpp"
@@ -17,6 +18,7 @@
 #include "interfaces/actor_names.hpp"
 #include "interfaces/limits.hpp"
 #include "interfaces/schemas/collective_planner.capnp.h"
+#include "interfaces/schemas/transport_manager.capnp.h"
 #include "platform/variables.hpp"
 
 namespace plait {
@@ -50,6 +52,11 @@ Settings resolve_settings(RuntimeCore& core, const CommunicatorOptions& options)
   return settings;
 }
 
+Seat seat_among(const std::vector<int>& members, int rank) {
+  return {static_cast<int>(std::ranges::find(members, rank) - members.begin()),
+          static_cast<int>(members.size())};
+}
+
 void check_seat(Seat seat) {
   if (seat.size >= 1 && seat.size <= most_ranks && seat.rank >= 0 && seat.rank < seat.size) return;
   throw Error(
@@ -69,7 +76,7 @@ Introduction introduction_through(Store& store, const std::string& name, Seat se
 }
 
 Communicator create_at(const Runtime& runtime, Settings settings, Seat seat,
-                       const MeetingPoint& point) {
+                       const MeetingPoint& point, Milliseconds most_time = forever) {
   check_seat(seat);
   if (seat.size == 1 && point.opened_by_rank_0) {
     return Access::communicator(
@@ -77,7 +84,8 @@ Communicator create_at(const Runtime& runtime, Settings settings, Seat seat,
              {.seat = seat, .swap = [](const std::string& card) { return std::vector{card}; }}));
   }
   RuntimeCore& core = *Access::core(runtime);
-  const TimePoint deadline = later(core.threads().now(), settings.connect_timeout);
+  const TimePoint deadline =
+      later(core.threads().now(), std::min(settings.connect_timeout, most_time));
   settings.secret = point.credentials.secret;
   StoreClient store(core, point, seat, deadline);
   Introduction introduction = introduction_through(store, "job", seat, core.threads(), deadline);
@@ -114,8 +122,16 @@ Communicator Access::communicator(std::unique_ptr<CommunicatorState> state) {
 
 Communicator::Communicator(std::unique_ptr<CommunicatorState> state) : state_(std::move(state)) {}
 Communicator::Communicator(Communicator&& other) noexcept = default;
-Communicator& Communicator::operator=(Communicator&& other) noexcept = default;
-Communicator::~Communicator() = default;
+
+Communicator& Communicator::operator=(Communicator&& other) noexcept {
+  Communicator replaced(std::move(other));
+  std::swap(state_, replaced.state_);
+  return *this;
+}
+
+Communicator::~Communicator() {
+  if (state_ && !state_->birthplace.is_here()) leave_to_parent(std::move(state_));
+}
 
 Communicator Communicator::from_environment(const Runtime& runtime,
                                             const CommunicatorOptions& options) {
@@ -174,8 +190,7 @@ std::optional<Communicator> Communicator::split(int color, int key) {
     if (choices[2 * other] == color) members.push_back(other);
   }
   std::ranges::stable_sort(members, {}, [&](int other) { return choices[(2 * other) + 1]; });
-  const Seat seat{static_cast<int>(std::ranges::find(members, rank()) - members.begin()),
-                  static_cast<int>(members.size())};
+  const Seat seat = seat_among(members, rank());
   Settings settings = parent.settings();
   settings.name += fmt::format("/{}", color);
   settings.layout = restrict_layout(settings.layout, members);
@@ -185,6 +200,38 @@ std::optional<Communicator> Communicator::split(int color, int key) {
            {.seat = seat,
             .swap = [&](const std::string& card) { return gather_cards(*this, card, members); },
             .deadline = later(parent.member().scheduler.now(), settings.connect_timeout)}));
+}
+
+Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patience) {
+  const CommunicatorState& old = Access::state(*this);
+  Settings settings = old.settings();
+  if (patience && patience->count() <= 0)
+    throw Error(ErrorKind::invalid_argument, "shrink's patience must be positive");
+  old.member().fail({ErrorKind::aborted,
+                     fmt::format("rank {} is shrinking group \"{}\"", old.rank(), settings.name)});
+  RuntimeCore& core = *Access::core(old.runtime());
+  const auto name_group = [&](auto request) { request.setGroup(old.member().group_handle); };
+  const auto fill = [&](auto request) {
+    name_group(request);
+    request.setPatienceMs(patience.value_or(settings.connect_timeout).count());
+  };
+  const Payload answer = core.ask<schema::Regroup>(actors::transport_manager, fill, forever);
+  const auto decision = answer.as<schema::Regroup::Reply>();
+  std::vector<int> members;
+  for (const int member : decision.getMembers()) members.push_back(member);
+  MeetingPoint point = MeetingPoint::at(decision.getStoreAddress(), "", "the leader's address");
+  point.credentials = {decision.getLabel(), decision.getSecret()};
+  point.opened_by_rank_0 = false;
+  settings.layout = restrict_layout(settings.layout, members);
+  // All of them were there a moment ago.
+  Communicator survivors = create_at(old.runtime(), settings, seat_among(members, old.rank()),
+                                     point, Milliseconds(10'000));
+  core.tell<schema::ReportRegrouped>(actors::transport_manager, name_group);
+  return survivors;
+}
+
+std::string Communicator::recent_calls_json() const {
+  return to_json(*Access::state(*this).member().group);
 }
 
 int Communicator::rank() const { return Access::state(*this).rank(); }

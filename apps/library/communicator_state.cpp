@@ -12,15 +12,19 @@ namespace plait::detail {
 
 CommunicatorState::CommunicatorState(const Runtime& runtime, const Settings& settings, int rank,
                                      int size)
-    : runtime_(runtime), settings_(settings), rank_(rank), size_(size) {
+    : runtime_(runtime),
+      core_(Access::core(runtime)),
+      settings_(settings),
+      rank_(rank),
+      size_(size) {
   for (auto& array : block_arrays) array.resize(size);
-  const std::shared_ptr<RuntimeCore>& core = Access::core(runtime);
-  const auto group = std::make_shared<Group>(settings.name, rank, size, core->threads());
-  member_ = std::make_shared<Member>(core, core->threads(), group, core->handles().put(group));
+  const auto group = std::make_shared<Group>(settings.name, rank, size, core_->threads());
+  member_ = std::make_shared<Member>(std::shared_ptr<Bus>(core_, &core_->bus()), core_->threads(),
+                                     group, core_->handles().put(group));
 }
 
 CommunicatorState::~CommunicatorState() {
-  RuntimeCore& core = *member_->core;
+  RuntimeCore& core = *core_;
   const auto name_group = [this](auto request) { request.setGroup(member_->group_handle); };
   try {
     if (member_->queued.load() > 0) {
@@ -44,26 +48,24 @@ void CommunicatorState::refuse_timeout() {
 }
 
 const ExecutableCache::Entry& CommunicatorState::prepare(const CallKind& kind, std::uint64_t key) {
-  if (member_->group->failed()) throw member_->group->cause();
+  if (member_->group->failed()) throw member_->failure();
   try {
-    const Payload answer =
-        member_->core->ask<schema::Prepare>(actors::dispatcher, [&](auto request) {
-          request.setGroup(member_->group_handle);
-          auto call = request.initCall();
-          call.setCollective(static_cast<std::uint8_t>(kind.collective));
-          call.setType(static_cast<std::uint8_t>(kind.type));
-          call.setOp(static_cast<std::uint8_t>(kind.op));
-          call.setRoot(kind.root);
-          call.setInPlace(kind.in_place);
-          call.setBytes(kind.bytes);
-        });
+    const Payload answer = core_->ask<schema::Prepare>(actors::dispatcher, [&](auto request) {
+      request.setGroup(member_->group_handle);
+      auto call = request.initCall();
+      call.setCollective(static_cast<std::uint8_t>(kind.collective));
+      call.setType(static_cast<std::uint8_t>(kind.type));
+      call.setOp(static_cast<std::uint8_t>(kind.op));
+      call.setRoot(kind.root);
+      call.setInPlace(kind.in_place);
+      call.setBytes(kind.bytes);
+    });
     const auto prepared = answer.as<schema::Prepare::Reply>();
-    return cache_.add(
-        {.kind = key,
-         .least_bytes = prepared.getLeastBytes(),
-         .most_bytes = prepared.getMostBytes(),
-         .executable = member_->core->handles().take<Executable>(prepared.getExecutable()),
-         .algorithm = prepared.getAlgorithm()});
+    return cache_.add({.kind = key,
+                       .least_bytes = prepared.getLeastBytes(),
+                       .most_bytes = prepared.getMostBytes(),
+                       .executable = core_->handles().take<Executable>(prepared.getExecutable()),
+                       .algorithm = prepared.getAlgorithm()});
   } catch (...) {
     const Error cause = current_error();
     const Error error(cause.kind(),
@@ -78,7 +80,7 @@ const ExecutableCache::Entry& CommunicatorState::prepare(const CallKind& kind, s
 Event CommunicatorState::enqueue(const std::shared_ptr<Executable>& executable, const Call& call,
                                  Stream& stream, Milliseconds timeout) {
   StreamState& queue = Access::state(stream);
-  queue.check_usable_by(member_->core.get());
+  queue.check_usable_by(core_.get());
   return queue.push([&](Operation& operation) {
     operation.run(member_, executable, call, timeout);
     member_->group->calls().record(call.signature);
@@ -97,7 +99,7 @@ Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& ho
   const Milliseconds timeout = timeout_of(how);
   if (how.stream != nullptr) {
     StreamState& queue = Access::state(*how.stream);
-    queue.check_usable_by(member_->core.get());
+    queue.check_usable_by(core_.get());
     return queue.push([&](Operation& operation) {
       if (!batch.empty()) operation.run(member_, batch, timeout);
     });

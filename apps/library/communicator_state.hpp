@@ -10,6 +10,7 @@
 #include "apps/library/executable_cache.hpp"
 #include "apps/library/runs.hpp"
 #include "apps/library/startup/settings.hpp"
+#include "platform/fork.hpp"
 #include "platform/waiting.hpp"
 
 namespace plait {
@@ -66,6 +67,8 @@ class detail::CommunicatorState {
 
   Event submit(std::span<Transfer> batch, const CallOptions& how);
 
+  Birthplace birthplace;
+
   /// Room for the counts and offsets that a `_v` call derives, `size()` of each.
   std::array<std::vector<std::size_t>, 4> block_arrays;
 
@@ -83,6 +86,7 @@ class detail::CommunicatorState {
   void wait_for_queued_calls();
 
   Runtime runtime_;
+  std::shared_ptr<RuntimeCore> core_;
   Settings settings_;
   int rank_;
   int size_;
@@ -92,5 +96,11 @@ class detail::CommunicatorState {
   ExecutableCache cache_;
   Event last_queued_;
 };
+
+inline detail::CommunicatorState& detail::Access::state(const Communicator& communicator) {
+  if (!communicator.state_) refuse_moved_from("communicator");
+  if (!communicator.state_->birthplace.is_here()) refuse_inherited("communicator");
+  return *communicator.state_;
+}
 
 }  // namespace plait

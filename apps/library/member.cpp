@@ -1,26 +1,54 @@
 #include "apps/library/member.hpp"
 
-#include "apps/library/runtime_core.hpp"
+#include <fmt/format.h>
+
+#include "bus/bus.hpp"
 #include "interfaces/actor_names.hpp"
+#include "interfaces/current_error.hpp"
 #include "interfaces/encoding.hpp"
 
 namespace plait {
+namespace {
+
+template <class Report, class Fill>
+void report(const Member& member, Fill fill) {
+  member.bus->ask(actors::transport_manager, Payload::make<Report>([&](auto message) {
+                    message.setGroup(member.group_handle);
+                    fill(message);
+                  }));
+}
+
+}  // namespace
 
 void Member::fail(const Error& cause) noexcept {
   try {
-    if (!group->fail(cause)) return;
-    core->tell<schema::ReportFailure>(actors::transport_manager,
-                                      [&](auto report) { report.setGroup(group_handle); });
+    if (group->fail(cause)) report<schema::ReportFailure>(*this, [](auto /*message*/) {});
   } catch (const std::bad_alloc&) {
     // The others hear of it when this rank leaves.
   }
 }
 
 void Member::report_stall(const Signature& signature) const {
-  core->tell<schema::ReportStall>(actors::transport_manager, [&](auto report) {
-    report.setGroup(group_handle);
-    encode(signature, report.initSignature());
+  report<schema::ReportStall>(*this,
+                              [&](auto message) { encode(signature, message.initSignature()); });
+}
+
+void Member::report_timeout(const Signature& signature, const std::string& complaint,
+                            const std::string& suspicion) const {
+  report<schema::ReportTimeout>(*this, [&](auto message) {
+    message.setNumber(signature.number);
+    message.setComplaint(complaint);
+    message.setSuspicion(suspicion);
   });
+}
+
+Error Member::failure() const {
+  const Error cause = group->cause();
+  std::vector<std::string> calls;
+  for (const Signature& call : group->calls().recent(3)) calls.push_back(describe(call));
+  if (calls.empty()) return copy_of(cause);
+  return {cause.kind(),
+          fmt::format("{} [last calls here: {}]", cause.what(), fmt::join(calls, ", "))};
 }
 
 }  // namespace plait

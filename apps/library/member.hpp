@@ -3,17 +3,18 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "interfaces/executable.hpp"
 #include "interfaces/group.hpp"
 
 namespace plait {
 
-class RuntimeCore;
+class Bus;
 
 /// What the calls of one communicator share. Calls that are still queued keep it alive.
 struct Member {
-  std::shared_ptr<RuntimeCore> core;
+  std::shared_ptr<Bus> bus;
   Scheduler& scheduler;
   std::shared_ptr<Group> group;
   std::uint64_t group_handle = 0;
@@ -29,6 +30,12 @@ struct Member {
   /// Fails the group on every rank, unless it has failed already.
   void fail(const Error& cause) noexcept;
   void report_stall(const Signature& signature) const;
+  /// Has the group fail soon, with `complaint` and who is late, or else with `suspicion`.
+  void report_timeout(const Signature& signature, const std::string& complaint,
+                      const std::string& suspicion) const;
+
+  /// What a call throws once the group has failed: the cause, and this rank's last calls.
+  [[nodiscard]] Error failure() const;
 };
 
 }  // namespace plait

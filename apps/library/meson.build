@@ -9,6 +9,7 @@ component_deps = [
 runtime_lib = static_library(
   'plait_runtime',
   'arguments.cpp',
+  'call_record.cpp',
   'collectives.cpp',
   'communicator.cpp',
   'communicator_state.cpp',
@@ -29,7 +30,7 @@ runtime_lib = static_library(
   'stream.cpp',
   'watchdog.cpp',
   cpp_args: '-DPLAIT_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: component_deps,
+  dependencies: [component_deps, json_dep],
 )
 
 # The whole runtime with its insides showing, for the command line and the tests.

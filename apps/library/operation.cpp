@@ -132,7 +132,9 @@ void Operation::retire() noexcept {
 }
 
 void Operation::wait() {
-  if (!is_finished()) stream_->queue->serve_until(finished_);
+  if (is_finished()) return;
+  if (!stream_->runtime->birthplace.is_here()) Access::refuse_inherited("event");
+  stream_->queue->serve_until(finished_);
 }
 
 void Operation::throw_error() const {

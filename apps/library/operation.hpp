@@ -11,6 +11,10 @@
 #include "interfaces/work_queue.hpp"
 #include "platform/intrusive_queue.hpp"
 
+namespace plait {
+class RuntimeCore;
+}
+
 namespace plait::detail {
 
 struct StreamCore;

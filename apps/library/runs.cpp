@@ -38,7 +38,7 @@ TimePoint CollectiveRun::prepare_to_sleep(TimePoint now) {
 void CollectiveRun::fail() {
   member_.fail(current_error());
   if (started_) executable_.cancel();
-  throw member_.group->cause();
+  throw member_.failure();
 }
 
 Progress TransferRun::step() {
@@ -71,7 +71,7 @@ TimePoint TransferRun::prepare_to_sleep(TimePoint now) {
 void TransferRun::fail() {
   member_.fail(current_error());
   member_.messenger->cancel();
-  throw member_.group->cause();
+  throw member_.failure();
 }
 
 }  // namespace plait

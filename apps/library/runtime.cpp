@@ -12,11 +12,20 @@ using detail::Access;
 
 const std::shared_ptr<RuntimeCore>& Access::core(const Runtime& runtime) {
   if (!runtime.lease_) refuse_moved_from("runtime");
+  if (!runtime.lease_->core()->birthplace.is_here()) refuse_inherited("runtime");
   return runtime.lease_->core();
 }
 
 void Access::refuse_moved_from(const char* what) {
   throw Error(ErrorKind::invalid_argument, fmt::format("this {} has been moved from", what));
+}
+
+void Access::refuse_inherited(const char* what) {
+  throw Error(
+      ErrorKind::invalid_argument,
+      fmt::format(
+          "this {} belongs to the process that forked this one; a child needs a runtime of its own",
+          what));
 }
 
 Runtime::Runtime(const RuntimeOptions& options)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <thread>
 
 #include "apps/library/access.hpp"
@@ -12,6 +13,7 @@
 #include "components/topology_matcher/topology_matcher.hpp"
 #include "components/transport_manager/transport_manager.hpp"
 #include "interfaces/actor_names.hpp"
+#include "interfaces/text.hpp"
 #include "platform/hardware.hpp"
 #include "platform/sockets.hpp"
 #include "platform/variables.hpp"
@@ -32,6 +34,16 @@ int count_threads(const RuntimeOptions& options, const DeviceProfile& profile) {
                                     : std::min(profile.cores, most_by_default);
 }
 
+std::string read_socket_directory() {
+  std::string directory = variable("PLAIT_SOCKET_DIR").value_or("");
+  if (std::error_code error;
+      !directory.empty() && !std::filesystem::is_directory(directory, error)) {
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("PLAIT_SOCKET_DIR is \"{}\", which is no directory", directory));
+  }
+  return directory;
+}
+
 }  // namespace
 
 Registry builtin_components() {
@@ -50,8 +62,8 @@ Runtime make_runtime(const RuntimeOptions& options, const Registry& components) 
 }
 
 RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& components)
-    : log_(variable("PLAIT_LOG").value_or("off")),
-      socket_directory_(variable("PLAIT_SOCKET_DIR").value_or("")),
+    : log_(lower_case(variable("PLAIT_LOG").value_or("off"))),
+      socket_directory_(read_socket_directory()),
       profile_(probe_hardware()),
       threads_(count_threads(options, profile_)),
       device_(profile_, threads_),
@@ -66,7 +78,9 @@ void RuntimeCore::stop() {
 }
 
 detail::RuntimeLease::~RuntimeLease() {
-  if (core_->threads().is_current_thread()) {
+  if (!core_->birthplace.is_here()) {
+    leave_to_parent(std::move(core_));
+  } else if (core_->threads().is_current_thread()) {
     // A callback has dropped the last handle, and a thread cannot wait for itself.
     std::thread([core = core_] { core->stop(); }).detach();
   } else {

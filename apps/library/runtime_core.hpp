@@ -43,6 +43,8 @@ class RuntimeCore {
   Handles& handles() { return handles_; }
   Bus& bus() { return bus_; }
 
+  Birthplace birthplace;
+
  private:
   /// For requests that wait for no peer. Only a faulty actor takes this long.
   static constexpr Milliseconds answer_time{120'000};

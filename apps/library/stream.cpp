@@ -55,7 +55,7 @@ StreamState::StreamState(const Runtime& runtime)
 
 StreamState::~StreamState() {
   Operation* last = Access::operation(last_);
-  if (last == nullptr || last->is_finished()) return;
+  if (last == nullptr || last->is_finished() || !birthplace.is_here()) return;
   core_->destroyed.store(true);
   core_->runtime->threads().ring();
   last->wait();
@@ -80,6 +80,7 @@ void StreamState::synchronize() {
 
 StreamState& Access::state(const Stream& stream) {
   if (!stream.state_) refuse_moved_from("stream");
+  if (!stream.state_->birthplace.is_here()) refuse_inherited("stream");
   return *stream.state_;
 }
 

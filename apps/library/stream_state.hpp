@@ -4,6 +4,7 @@
 
 #include "apps/library/access.hpp"
 #include "apps/library/operation.hpp"
+#include "platform/fork.hpp"
 
 namespace plait::detail {
 
@@ -30,6 +31,8 @@ class StreamState {
   }
 
   void synchronize();
+
+  Birthplace birthplace;
 
  private:
   Runtime runtime_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "interfaces/text.hpp"
@@ -14,6 +15,10 @@ namespace {
 constexpr Milliseconds stall_time{100};
 /// A peer's links end when it fails, and the cause, which is the better error, may be on its way.
 constexpr Milliseconds time_for_a_cause{250};
+/// A local peer's death rings no doorbell before its sockets close, so a sleeper looks for itself.
+constexpr Milliseconds pulse_time{200};
+/// The transport manager fails the group much sooner, and names the late rank.
+constexpr Milliseconds time_for_a_verdict{5000};
 
 std::string describe_awaited(const Obstacles& obstacles) {
   std::vector<int> ranks(obstacles.awaited().begin(), obstacles.awaited().end());
@@ -32,24 +37,29 @@ TimePoint Watchdog::check(const Member& member, const Signature* signature,
   const TimePoint give_up_on_peer = later(peer_gone_since_, time_for_a_cause);
   const TimePoint deadline = later(blocked_since_, timeout_);
   if (now >= give_up_on_peer) {
-    throw Error(
-        ErrorKind::peer_lost,
-        fmt::format("{} on group \"{}\": rank {} waits for rank {}, which has left the group",
-                    describe(), group.name(), group.rank(), obstacles.gone));
+    throw Error(ErrorKind::peer_lost,
+                fmt::format("{} on group \"{}\" lost rank {}: it has died or left, or its "
+                            "connection to rank {} broke",
+                            describe(), group.name(), obstacles.gone, group.rank()));
   }
   if (now >= deadline) {
-    throw Error(
-        ErrorKind::timeout,
-        fmt::format("{} on group \"{}\": rank {} has waited {} s{}, which is the call's timeout",
-                    describe(), group.name(), group.rank(),
-                    std::chrono::duration<double>(timeout_).count(), describe_awaited(obstacles)));
+    const std::string complaint =
+        fmt::format("{} on group \"{}\" timed out after {} s", describe(), group.name(),
+                    std::chrono::duration<double>(timeout_).count());
+    const std::string suspicion =
+        fmt::format("; rank {} waited{}", group.rank(), describe_awaited(obstacles));
+    if (signature == nullptr || now >= deadline + time_for_a_verdict)
+      throw Error(ErrorKind::timeout, complaint + suspicion);
+    if (!std::exchange(timeout_reported_, true))
+      member.report_timeout(*signature, complaint, suspicion);
+    return now + pulse_time;
   }
   if (signature != nullptr && !stall_reported_) {
     if (now < blocked_since_ + stall_time) return std::min(deadline, blocked_since_ + stall_time);
     member.report_stall(*signature);
     stall_reported_ = true;
   }
-  return std::min(deadline, give_up_on_peer);
+  return std::min({deadline, give_up_on_peer, now + pulse_time});
 }
 
 }  // namespace plait

@@ -25,6 +25,7 @@ class Watchdog {
   TimePoint blocked_since_ = never;
   TimePoint peer_gone_since_ = never;
   bool stall_reported_ = false;
+  bool timeout_reported_ = false;
 };
 
 }  // namespace plait

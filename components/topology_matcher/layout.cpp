@@ -51,7 +51,7 @@ RankLayout parse_shape(std::string_view text) {
 LevelCost default_cost(LinkKind kind) {
   switch (kind) {
     case LinkKind::tcp:
-      return {.latency_us = 10, .message_us = 3, .bandwidth_gbs = 2.5};
+      return {.latency_us = 10, .message_us = 5, .bandwidth_gbs = 2.5};
     case LinkKind::verbs:
       return {.latency_us = 2, .message_us = 0.3, .bandwidth_gbs = 12};
     case LinkKind::same_process:

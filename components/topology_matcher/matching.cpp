@@ -17,6 +17,8 @@ using Ranks = capnp::List<schema::Whereabouts>::Reader;
 
 /// Where ranks take turns on the cores, a message waits for its receiver's next turn.
 constexpr double crowded_latency_us = 5;
+/// Over loopback there is no wire, and nearly all the time is in the system calls.
+constexpr double loopback_latency_us = 1;
 
 [[noreturn]] void refuse(const std::string& message) {
   throw Error(ErrorKind::invalid_argument, message);
@@ -153,10 +155,18 @@ Topology match(schema::Match::Reader request) {
     check_layout(topology, static_cast<int>(ranks.size()));
   }
   topology.links = choose_links(topology, request);
+  bool on_one_machine = true;
+  for (const auto rank : ranks)
+    on_one_machine = on_one_machine && rank.getMachine() == ranks[0].getMachine();
   for (std::size_t level = 0; level < level_count; ++level) {
     LevelCost& cost = topology.costs[level];
     cost = default_cost(topology.links[level]);
-    if (topology.crowded) cost.latency_us = std::max(cost.latency_us, crowded_latency_us);
+    if (topology.links[level] == LinkKind::tcp && on_one_machine)
+      cost.latency_us = loopback_latency_us;
+    if (topology.crowded) {
+      cost.latency_us = std::max(cost.latency_us, crowded_latency_us);
+      cost.message_us *= 2;  // It also waits while the core sends another rank's.
+    }
   }
   return topology;
 }

@@ -49,6 +49,8 @@ void Acceptor::pump() {
       }
       std::unique_ptr<Socket> socket = listener_->accept();
       if (!socket) break;
+      if (is_tcp(options_.address))
+        socket = authenticate_as_called(std::move(socket), options_.credentials);
       admit(std::move(socket));
     }
     listener_->when_readable(context_.errand(pump_action()));
@@ -70,8 +72,6 @@ bool Acceptor::make_room() {
 }
 
 void Acceptor::admit(std::unique_ptr<Socket> socket) {
-  if (is_tcp(options_.address))
-    socket = authenticate_as_called(std::move(socket), options_.credentials);
   const auto stranger = strangers_.insert(
       strangers_.end(),
       {std::make_shared<Connection>(context_, std::move(socket), options_.most_packet_bytes),

@@ -35,6 +35,9 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
 
   [[nodiscard]] const std::string& address() const { return listener_->address(); }
 
+  /// Takes a caller that came another way, and needs no authentication.
+  void admit(std::unique_ptr<Socket> socket);
+
  private:
   struct Stranger {
     std::shared_ptr<Connection> connection;
@@ -46,7 +49,6 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
   std::function<void()> pump_action();
   void pump();
   bool make_room();
-  void admit(std::unique_ptr<Socket> socket);
   std::shared_ptr<Connection> dismiss(Strangers::iterator stranger);
 
   Context& context_;

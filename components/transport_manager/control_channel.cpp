@@ -9,14 +9,8 @@
 #include "interfaces/encoding.hpp"
 
 namespace plait {
-namespace {
 
 using schema::Notice;
-
-constexpr std::size_t most_stalls = CallLog::length;
-constexpr Milliseconds compare_interval{200};
-
-}  // namespace
 
 std::vector<int> control_neighbours(int rank, int size) {
   std::set<int> neighbours;
@@ -26,55 +20,91 @@ std::vector<int> control_neighbours(int rank, int size) {
   return {neighbours.begin(), neighbours.end()};
 }
 
-ControlChannel::ControlChannel(Context& context, Group& group, std::function<void()> on_failure)
+ControlChannel::ControlChannel(Context& context, Group& group, Handlers handlers)
     : context_(context),
       group_(group),
-      on_failure_(std::move(on_failure)),
+      handlers_(std::move(handlers)),
       missing_(control_neighbours(group.rank(), group.size())) {}
-
-ControlChannel::~ControlChannel() { context_.cancel(compare_again_); }
 
 bool ControlChannel::expects(int peer) const { return std::ranges::binary_search(missing_, peer); }
 
-void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection) {
+void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection,
+                         std::shared_ptr<const CallLog> calls) {
   std::erase(missing_, peer);
-  neighbours_[peer] = connection;
-  connection->listen(
-      [this, peer](const Packet& packet, auto& /*descriptors*/) {
-        hear(peer, packet.as<Notice>());
-      },
-      [this, peer](const Error& cause) {
-        if (!leaving_) {
-          fail(
-              {ErrorKind::peer_lost,
-               fmt::format("group \"{}\" lost rank {}: it was killed, or exited without destroying "
-                           "its communicator ({})",
-                           group_.name(), peer, cause.what())});
-        }
-        neighbours_.erase(peer);
-      });
+  neighbours_[peer] = {connection, std::move(calls)};
+  connection->listen([this, peer](const Packet& packet,
+                                  auto& /*descriptors*/) { hear(peer, packet.as<Notice>()); },
+                     [this, peer](const Error& cause) {
+                       lose(peer, fmt::format("it was killed, exited without destroying its "
+                                              "communicator, or its connection broke ({})",
+                                              cause.what()));
+                     });
   if (failure_told_) connection->send(failure_notice());
 }
 
+std::vector<int> ControlChannel::neighbours() const {
+  std::vector<int> ranks;
+  ranks.reserve(neighbours_.size());
+  for (const auto& entry : neighbours_) ranks.push_back(entry.first);
+  return ranks;
+}
+
+std::optional<Signature> ControlChannel::last_call_of(int neighbour) const {
+  const Neighbour& known = neighbours_.at(neighbour);
+  return known.calls ? known.calls->last() : known.last_call;
+}
+
 void ControlChannel::hear(int peer, Notice::Reader notice) {
-  switch (notice.which()) {
-    case Notice::LEFT:
-      neighbours_.erase(peer);
-      break;
-    case Notice::FAILED:
-      fail(decode(notice.getFailed()));
-      break;
-    case Notice::STALLED:
-      report_stall(notice.getRank(), decode(notice.getStalled()));
-      break;
+  Neighbour& neighbour = neighbours_.at(peer);
+  neighbour.silent_beats = 0;
+  if (notice.isLeft()) {
+    neighbours_.erase(peer);
+  } else if (notice.isFailed()) {
+    fail(decode(notice.getFailed()));
+  } else if (!notice.isHeartbeat()) {
+    handlers_.on_notice(peer, notice);
+  } else if (notice.hasLastCall()) {
+    neighbour.last_call = decode(notice.getLastCall());
   }
+}
+
+void ControlChannel::start_heartbeats(Milliseconds limit) {
+  if (limit != Milliseconds::max()) beat(limit);
+}
+
+// Silence is counted in our own beats, so that a job which is suspended as a whole loses nobody.
+void ControlChannel::beat(Milliseconds limit) {
+  const Milliseconds interval = std::clamp(limit / 4, Milliseconds(1), Milliseconds(1000));
+  next_beat_ = context_.after(interval, [this, limit] { beat(limit); });
+  const std::string notice = serialize<Notice>([&](Notice::Builder heartbeat) {
+    heartbeat.setHeartbeat();
+    if (const auto call = group_.calls().last()) encode(*call, heartbeat.initLastCall());
+  });
+  for (const int peer : neighbours()) {
+    Neighbour& neighbour = neighbours_.at(peer);
+    if (neighbour.calls) continue;
+    neighbour.connection->send(notice);
+    if (neighbour.silent_beats++ * interval >= limit) {
+      lose(peer, fmt::format("it has been silent for {} s, so its host is cut off or it is stopped",
+                             std::chrono::duration<double>(limit).count()));
+    }
+  }
+}
+
+void ControlChannel::lose(int peer, const std::string& how) {
+  const std::optional<Signature> call = last_call_of(peer);
+  neighbours_.erase(peer);
+  if (leaving_) return;
+  fail({ErrorKind::peer_lost,
+        fmt::format("group \"{}\" lost rank {}: {}{}", group_.name(), peer, how,
+                    call ? "; its last known call was " + describe(*call) : "")});
 }
 
 void ControlChannel::fail(const Error& cause) {
   group_.fail(cause);
   if (std::exchange(failure_told_, true)) return;
   tell_all(failure_notice());
-  on_failure_();
+  handlers_.on_failure();
 }
 
 std::string ControlChannel::failure_notice() const {
@@ -82,48 +112,16 @@ std::string ControlChannel::failure_notice() const {
       [&](Notice::Builder notice) { encode(group_.cause(), notice.initFailed()); });
 }
 
-void ControlChannel::report_stall(int rank, const Signature& signature) {
-  // When one rank is late, all others stall alike, and one notice of that is enough.
-  if (std::ranges::find(stalls_, signature, &Stall::signature) != stalls_.end()) return;
-  if (stalls_.size() == most_stalls) stalls_.pop_front();
-  stalls_.push_back({rank, signature});
-  tell_all(serialize<Notice>([&](Notice::Builder notice) {
-    notice.setRank(rank);
-    encode(signature, notice.initStalled());
-  }));
-  compare_stalls();
-}
-
-// A call that this rank has yet to make may never block, so nothing but a timer would get it
-// compared.
-void ControlChannel::compare_stalls() {
-  context_.cancel(compare_again_);
-  bool any_ahead = false;
-  for (Stall& stall : stalls_) {
-    const bool ahead =
-        static_cast<std::int32_t>(stall.signature.number - group_.calls().latest()) > 0;
-    any_ahead = any_ahead || ahead;
-    if (ahead || std::exchange(stall.compared, true)) continue;
-    const auto own = group_.calls().find(stall.signature.number);
-    if (own && *own != stall.signature) {
-      fail({ErrorKind::mismatch,
-            fmt::format("on group \"{}\", {}", group_.name(),
-                        describe_mismatch(group_.rank(), *own, stall.rank, stall.signature))});
-    }
-  }
-  if (any_ahead && !failure_told_)
-    compare_again_ = context_.after(compare_interval, [this] { compare_stalls(); });
-}
-
 void ControlChannel::leave() {
   if (group_.failed()) fail(group_.cause());
-  tell_all(serialize<Notice>([](Notice::Builder notice) { notice.setLeft(); }));
+  tell_neighbours([](Notice::Builder notice) { notice.setLeft(); });
+  context_.cancel(next_beat_);
   leaving_ = true;
 }
 
 void ControlChannel::tell_all(const std::string& notice) {
   if (leaving_) return;
-  for (const auto& [peer, connection] : neighbours_) connection->send(notice);
+  for (const auto& [peer, neighbour] : neighbours_) neighbour.connection->send(notice);
 }
 
 }  // namespace plait

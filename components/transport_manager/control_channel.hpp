@@ -1,9 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "components/transport_manager/connection.hpp"
@@ -15,51 +15,70 @@ namespace plait {
 /// The ranks at distances 1, 2, 4 and so on, in both directions, ascending.
 std::vector<int> control_neighbours(int rank, int size);
 
-/// Carries failures and the signatures of stalled calls to every rank of a group.
+/// Carries news to every rank of a group, and notices when a rank is lost.
 ///
 /// Each rank has a connection to its few neighbours, and passes on what it has not heard before. So
 /// news arrives in log n hops, no rank is special, and it takes many deaths to cut anyone off. A
-/// connection that ends without a farewell is a death.
+/// connection that ends without a farewell is a death; so is silence from another host.
 class ControlChannel {
  public:
-  /// `on_failure` runs once, when the group's failure has been sent on.
-  ControlChannel(Context& context, Group& group, std::function<void()> on_failure);
+  struct Handlers {
+    /// Once, when the group's failure has been sent on.
+    std::function<void()> on_failure;
+    /// For the notices that are not the channel's own business.
+    std::function<void(int neighbour, schema::Notice::Reader)> on_notice;
+  };
+
+  ControlChannel(Context& context, Group& group, Handlers handlers);
   ControlChannel(const ControlChannel&) = delete;
   ControlChannel& operator=(const ControlChannel&) = delete;
-  ~ControlChannel();
+  ~ControlChannel() { context_.cancel(next_beat_); }
 
   /// Whether `peer` is a neighbour that has not been added yet.
   [[nodiscard]] bool expects(int peer) const;
-  void add(int peer, const std::shared_ptr<Connection>& connection);
   [[nodiscard]] const std::vector<int>& missing() const { return missing_; }
+  /// `calls` is the neighbour's own log, or null if it is on another host.
+  void add(int peer, const std::shared_ptr<Connection>& connection,
+           std::shared_ptr<const CallLog> calls);
+  /// How long a neighbour on another host may be silent.
+  void start_heartbeats(Milliseconds limit);
+
+  [[nodiscard]] std::vector<int> neighbours() const;
+  /// For one on another host, as of its last heartbeat.
+  [[nodiscard]] std::optional<Signature> last_call_of(int neighbour) const;
+
+  template <class Fill>
+  void tell_neighbours(Fill fill) {
+    tell_all(serialize<schema::Notice>(fill));
+  }
 
   /// Fails the group, unless it has failed already, and makes sure that all ranks hear the cause.
   void fail(const Error& cause);
-  void report_stall(int rank, const Signature& signature);
 
   /// Says farewell. A neighbour that has heard it hangs up.
   void leave();
   [[nodiscard]] bool all_hung_up() const { return neighbours_.empty(); }
 
  private:
-  struct Stall {
-    int rank;
-    Signature signature;
-    bool compared = false;
+  struct Neighbour {
+    std::shared_ptr<Connection> connection;
+    std::shared_ptr<const CallLog> calls;
+    std::optional<Signature> last_call = {};
+    int silent_beats = 0;
   };
 
   void hear(int peer, schema::Notice::Reader notice);
-  void compare_stalls();
+  void beat(Milliseconds limit);
+  void lose(int peer, const std::string& how);
   void tell_all(const std::string& notice);
   [[nodiscard]] std::string failure_notice() const;
 
   Context& context_;
   Group& group_;
-  std::function<void()> on_failure_;
+  Handlers handlers_;
   std::vector<int> missing_;
-  std::map<int, std::shared_ptr<Connection>> neighbours_;
-  std::deque<Stall> stalls_;
-  Context::Timer compare_again_ = 0;
+  std::map<int, Neighbour> neighbours_;
+  Context::Timer next_beat_ = 0;
   bool failure_told_ = false;
   bool leaving_ = false;
 };

@@ -12,8 +12,11 @@ Credentials endpoint_credentials(const std::string& key, const std::string& job_
   return {.label = "endpoint " + key, .secret = key + job_secret};
 }
 
-Directory::Directory(Context& context, int rank, std::string job_secret, schema::Join::Reader join)
+Directory::Directory(Context& context, Sessions& sessions, int rank, std::string job_secret,
+                     schema::Join::Reader join)
     : context_(context),
+      sessions_(sessions),
+      retry_levels_(join.getRetryLevels()),
       rank_(rank),
       job_secret_(std::move(job_secret)),
       transport_(join.getTransport()),
@@ -63,10 +66,14 @@ std::string Directory::why_no_shared_memory(int peer) const {
 }
 
 std::shared_ptr<Connection> Directory::dial(int peer, bool local) const {
+  if (local || (retry_levels_ >> route_to(peer).level & 1U) == 0) return dial_plainly(peer, local);
+  return std::make_shared<Connection>(context_, sessions_.open(peer), most_handshake_bytes);
+}
+
+std::shared_ptr<Connection> Directory::dial_plainly(int peer, bool local) const {
   return std::make_shared<Connection>(
       context_,
-      plait::dial(context_.services().network, address_of(peer, local),
-                  endpoint_credentials(entries_[peer].key, job_secret_)),
+      plait::dial(context_.services().network, address_of(peer, local), credentials_of(peer)),
       most_handshake_bytes);
 }
 

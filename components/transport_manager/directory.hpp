@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "components/transport_manager/connection.hpp"
+#include "components/transport_manager/retry/sessions.hpp"
 #include "interfaces/schemas/transport_manager.capnp.h"
 #include "interfaces/topology.hpp"
 #include "platform/authentication.hpp"
 
 namespace plait {
 
-inline constexpr std::size_t most_handshake_bytes = std::size_t{64} << 10U;
+inline constexpr std::size_t most_handshake_bytes = std::size_t{256} << 10U;
 
 /// What a caller of the endpoint with this key must prove. The key went through the store, so this
 /// is a secret if either the store is private or the job has one.
@@ -27,7 +27,8 @@ class Directory {
     std::string reason = {};
   };
 
-  Directory(Context& context, int rank, std::string job_secret, schema::Join::Reader join);
+  Directory(Context& context, Sessions& sessions, int rank, std::string job_secret,
+            schema::Join::Reader join);
 
   [[nodiscard]] const Topology& topology() const { return topology_; }
   /// Both ranks of a pair get the same kind.
@@ -36,11 +37,17 @@ class Directory {
     return entries_[peer].host == entries_[rank_].host;
   }
 
-  /// Over a Unix socket if `local`, and else over TCP.
   [[nodiscard]] const std::string& address_of(int peer, bool local) const {
     return local ? entries_[peer].local_address : entries_[peer].network_address;
   }
+  [[nodiscard]] Credentials credentials_of(int peer) const {
+    return endpoint_credentials(entries_[peer].key, job_secret_);
+  }
+
+  /// Over a Unix socket if `local`, and else over TCP: in a session, if the peer's level has
+  /// retries.
   [[nodiscard]] std::shared_ptr<Connection> dial(int peer, bool local) const;
+  [[nodiscard]] std::shared_ptr<Connection> dial_plainly(int peer, bool local) const;
 
  private:
   struct Entry {
@@ -57,6 +64,8 @@ class Directory {
   [[nodiscard]] std::string why_no_shared_memory(int peer) const;
 
   Context& context_;
+  Sessions& sessions_;
+  unsigned retry_levels_;
   int rank_;
   std::string job_secret_;
   std::string transport_;

@@ -8,6 +8,7 @@
 #include "interfaces/encoding.hpp"
 #include "interfaces/text.hpp"
 #include "platform/addresses.hpp"
+#include "platform/memory.hpp"
 #include "platform/random.hpp"
 
 namespace plait {
@@ -28,14 +29,27 @@ Endpoint::Endpoint(Context& context, LinkDrivers& drivers, schema::OpenEndpoint:
       drivers_(drivers),
       handle_(request.getGroup()),
       group_(context.services().handles.get<Group>(handle_)),
-      control_(context, *group_, [this] { announce_failure(); }),
+      calls_file_(create_memory_file("plait-calls", sizeof(CallLog))),
+      sessions_(context, group_->rank(),
+                [this](int peer) {
+                  return directory_ ? directory_->dial_plainly(peer, false) : nullptr;
+                }),
+      control_(context, *group_,
+               {.on_failure = [this] { announce_failure(); },
+                .on_notice = [this](int neighbour, auto notice) { hear(neighbour, notice); }}),
+      stalls_(context, *group_, control_),
+      roll_call_(context, *group_, control_),
       key_(random_hex(16)),
       job_secret_(request.getSecret()),
       why_no_rdma_(request.getWantsRdma() ? drivers.why_no_rdma() : "it is not wanted"),
       local_acceptor_(listen("unix:plait-" + random_hex(12))),
       network_acceptor_(request.getNetworkHost().size() == 0
                             ? nullptr
-                            : listen(tcp_address({request.getNetworkHost()}))) {}
+                            : listen(tcp_address({request.getNetworkHost()}))) {
+  const auto calls = map_object<CallLog>(calls_file_.get(), Access::write);
+  std::construct_at(calls.get());
+  group_->log_calls_in(calls);
+}
 
 std::shared_ptr<Acceptor> Endpoint::listen(const std::string& address) {
   const auto on_caller = [this](const std::shared_ptr<Connection>& connection, const Packet& first,
@@ -73,12 +87,17 @@ void Endpoint::join(schema::Join::Reader request, const Responder& responder) {
     throw Error(ErrorKind::internal, "an endpoint joins once, with a contact for each rank");
   }
   if (group_->failed()) throw group_->cause();
-  directory_.emplace(context_, group_->rank(), job_secret_, request);
+  directory_.emplace(context_, sessions_, group_->rank(), job_secret_, request);
   budget_ = divide_budget(directory_->topology(), request.getBufferBytes());
   links_.emplace(
       drivers_, context_.services().device, *group_, *directory_, budget_,
       LinkOpener::Handlers{.on_open = [this](Lane lane, int peer) { announce_link(lane, peer); },
                            .on_error = [this](const Error& error) { control_.fail(error); }});
+  regrouping_.emplace(context_, *directory_, group_->rank(), group_->size());
+  if (!std::ranges::all_of(control_.missing(),
+                           [this](int peer) { return directory_->shares_host_with(peer); })) {
+    control_.start_heartbeats(Milliseconds(request.getHeartbeatLimitMs()));
+  }
   for (const int peer : control_.missing()) {
     if (peer > group_->rank()) dial_neighbour(peer, Purpose::CONTROL);
   }
@@ -110,17 +129,13 @@ void Endpoint::probe_missing_neighbours() {
 void Endpoint::dial_neighbour(int peer, Purpose purpose) {
   const auto connection = dialled_neighbours_[peer] =
       directory_->dial(peer, directory_->shares_host_with(peer));
-  connection->send<Handshake>([&](Handshake::Builder packet) {
-    packet.initHello().setRank(group_->rank());
-    packet.getHello().setPurpose(purpose);
-  });
+  say_hello(*connection, group_->rank(), purpose, calls_file_for(peer));
   connection->listen(
-      [this, peer, purpose](const Packet& packet, auto& /*descriptors*/) {
+      [this, peer, purpose](const Packet& packet, const std::vector<Descriptor>& descriptors) {
         if (!packet.as<Handshake>().isWelcome())
           throw Error(ErrorKind::internal, "it did not welcome us");
         const auto welcomed = dialled_neighbours_.extract(peer);
-        if (purpose == Purpose::CONTROL) control_.add(peer, welcomed.mapped());
-        finish_join();
+        if (purpose == Purpose::CONTROL) add_neighbour(peer, welcomed.mapped(), descriptors);
       },
       [this, peer](const Error& cause) {
         dialled_neighbours_.erase(peer);
@@ -133,21 +148,86 @@ void Endpoint::dial_neighbour(int peer, Purpose purpose) {
       });
 }
 
+std::vector<int> Endpoint::calls_file_for(int peer) const {
+  return directory_->shares_host_with(peer) ? std::vector{calls_file_.get()} : std::vector<int>();
+}
+
+void Endpoint::add_neighbour(int peer, const std::shared_ptr<Connection>& connection,
+                             const std::vector<Descriptor>& descriptors) {
+  control_.add(
+      peer, connection,
+      descriptors.empty() ? nullptr : map_object<CallLog>(descriptors[0].get(), Access::read));
+  finish_join();
+}
+
 void Endpoint::answer(Caller caller) {
-  const auto welcome = [&] {
-    caller.connection->send<Handshake>([](Handshake::Builder packet) { packet.initWelcome(0); });
-  };
-  if (caller.purpose == Purpose::PROBE) {
-    welcome();
+  if (Sessions::concerns(caller)) {
+    std::unique_ptr<Socket> opened = network_acceptor_ ? sessions_.answer(caller) : nullptr;
+    if (opened) network_acceptor_->admit(std::move(opened));
+  } else if (directory_ && !links_) {
+    return;  // Leaving.
+  } else if (caller.purpose == Purpose::PROBE) {
+    caller.welcome();
   } else if (!links_) {
     early_callers_.push_back(std::move(caller));
   } else if (caller.purpose == Purpose::LINK) {
     links_->answer(std::move(caller));
+  } else if (caller.purpose == Purpose::REPORT) {
+    regrouping_->take_report(caller);
   } else if (control_.expects(caller.rank)) {
-    welcome();
-    control_.add(caller.rank, caller.connection);
-    finish_join();
+    caller.welcome(calls_file_for(caller.rank));
+    add_neighbour(caller.rank, caller.connection, caller.descriptors);
   }
+}
+
+void Endpoint::hear(int neighbour, schema::Notice::Reader notice) {
+  if (notice.isStalled()) {
+    stalls_.report(notice.getRank(), decode(notice.getStalled()));
+  } else if (notice.isRegrouped()) {
+    note_regrouped();
+  } else {
+    roll_call_.hear(neighbour, notice);
+  }
+}
+
+void Endpoint::regroup(
+    Milliseconds patience,
+    const std::function<std::string(const std::string&, const Credentials&)>& host_store,
+    const Responder& responder) {
+  if (!regrouping_) throw Error(ErrorKind::internal, "only a group that has joined can regroup");
+  regrouping_responder_ = responder;
+  if (std::exchange(regrouped_, false)) {
+    note_regrouped();
+    return;
+  }
+  const auto open_store = [=, this] {
+    const std::string& own =
+        network_acceptor_ ? network_acceptor_->address() : local_acceptor_->address();
+    return host_store(
+        network_acceptor_ ? own.substr(0, own.rfind(':')) + ":0" : "unix:plait-" + random_hex(12),
+        directory_->credentials_of(group_->rank()));
+  };
+  const auto on_decision = [this](const Regrouping::Decision& decision) {
+    const Credentials credentials = directory_->credentials_of(decision.members[0]);
+    regrouping_responder_.reply<schema::Regroup::Reply>([&](auto reply) {
+      reply.setMembers(kj::arrayPtr(decision.members.data(), decision.members.size()));
+      reply.setStoreAddress(decision.store_address);
+      reply.setLabel(credentials.label);
+      reply.setSecret(credentials.secret);
+    });
+  };
+  regrouping_->begin(patience, {open_store, on_decision});
+}
+
+void Endpoint::note_regrouped() {
+  if (std::exchange(regrouped_, true)) return;
+  control_.tell_neighbours([](schema::Notice::Builder notice) { notice.setRegrouped(); });
+  if (regrouping_) regrouping_->stop();
+  regrouping_responder_.fail(
+      {ErrorKind::aborted,
+       fmt::format(
+           "the survivors of group \"{}\" have already gone on, and rank {} cannot shrink it",
+           group_->name(), group_->rank())});
 }
 
 void Endpoint::finish_join() {
@@ -180,7 +260,8 @@ std::vector<Link*> Endpoint::open_links() const {
 void Endpoint::leave(const std::function<void()>& on_gone) {
   context_.cancel(timer_);
   local_acceptor_.reset();
-  network_acceptor_.reset();
+  if (!directory_) network_acceptor_.reset();  // Else a session may yet need mending.
+  regrouping_.reset();
   links_.reset();
   dialled_neighbours_.clear();
   control_.leave();

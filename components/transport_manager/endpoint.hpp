@@ -8,6 +8,9 @@
 #include "components/transport_manager/acceptor.hpp"
 #include "components/transport_manager/control_channel.hpp"
 #include "components/transport_manager/link_opener.hpp"
+#include "components/transport_manager/regrouping.hpp"
+#include "components/transport_manager/roll_call.hpp"
+#include "components/transport_manager/stalls.hpp"
 
 namespace plait {
 
@@ -22,9 +25,16 @@ class Endpoint {
   void describe(schema::OpenEndpoint::Reader request, schema::Contact::Builder contact) const;
   [[nodiscard]] const Group& group() const { return *group_; }
   ControlChannel& control() { return control_; }
+  Stalls& stalls() { return stalls_; }
+  RollCall& roll_call() { return roll_call_; }
 
   void join(schema::Join::Reader request, const Responder& responder);
   void open_link(Lane lane, int peer);
+  /// `host_store` opens a store at an address, and returns where it is.
+  void regroup(Milliseconds patience,
+               const std::function<std::string(const std::string&, const Credentials&)>& host_store,
+               const Responder& responder);
+  void note_regrouped();
   /// No call may be running. After `on_gone`, destroying the endpoint loses nothing.
   void leave(const std::function<void()>& on_gone);
 
@@ -33,6 +43,10 @@ class Endpoint {
 
   std::shared_ptr<Acceptor> listen(const std::string& address);
   void answer(Caller caller);
+  void hear(int neighbour, schema::Notice::Reader notice);
+  void add_neighbour(int peer, const std::shared_ptr<Connection>& connection,
+                     const std::vector<Descriptor>& descriptors);
+  [[nodiscard]] std::vector<int> calls_file_for(int peer) const;
   void dial_neighbour(int peer, Purpose purpose);
   void probe_missing_neighbours();
   void finish_join();
@@ -45,7 +59,12 @@ class Endpoint {
   LinkDrivers& drivers_;
   Handle handle_;
   std::shared_ptr<Group> group_;
+  Descriptor
+      calls_file_;  // For neighbours on this host, who can then tell what a stopped rank did last.
+  Sessions sessions_;
   ControlChannel control_;
+  Stalls stalls_;
+  RollCall roll_call_;
   std::string key_;
   std::string job_secret_;
   std::string why_no_rdma_;
@@ -53,7 +72,10 @@ class Endpoint {
   std::shared_ptr<Acceptor> network_acceptor_;
   std::optional<Directory> directory_;  // From joining on.
   Budget budget_;
-  std::optional<LinkOpener> links_;  // Between joining and leaving.
+  std::optional<LinkOpener> links_;       // Between joining and leaving.
+  std::optional<Regrouping> regrouping_;  // Likewise.
+  Responder regrouping_responder_;
+  bool regrouped_ = false;
   std::vector<Caller> early_callers_;
   std::map<int, std::shared_ptr<Connection>> dialled_neighbours_;
   Responder joining_;

@@ -9,22 +9,12 @@
 #include <vector>
 
 #include "components/transport_manager/budget.hpp"
+#include "components/transport_manager/caller.hpp"
 #include "components/transport_manager/directory.hpp"
 #include "components/transport_manager/link_drivers.hpp"
 #include "interfaces/group.hpp"
-#include "interfaces/schemas/peers.capnp.h"
 
 namespace plait {
-
-/// A peer's connection, and the `hello` with which it began.
-struct Caller {
-  std::shared_ptr<Connection> connection;
-  int rank;
-  schema::Handshake::Purpose purpose;
-  Lane lane;
-  std::string offer;
-  std::vector<Descriptor> descriptors;
-};
 
 /// Opens one group's links, whichever side wants one first.
 ///

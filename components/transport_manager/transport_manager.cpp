@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <map>
 
 #include "components/transport_manager/endpoint.hpp"
@@ -14,8 +15,11 @@ namespace {
 class TransportManager final : public Actor {
  public:
   explicit TransportManager(Context& context) : context_(context), drivers_(context.services()) {
-    context.answer<schema::HostStore>(
-        [this](auto request, const Responder& responder) { host_store(request, responder); });
+    context.answer<schema::HostStore>([this](auto request, const Responder& responder) {
+      const std::string address =
+          host_store(request.getAddress(), {request.getLabel(), request.getSecret()});
+      responder.reply<schema::HostStore::Reply>([&](auto reply) { reply.setAddress(address); });
+    });
     context.answer<schema::CloseStore>([this](auto request, const Responder& responder) {
       std::erase_if(stores_, [&](const auto& store) {
         return store.second->address() == request.getAddress().cStr();
@@ -35,7 +39,22 @@ class TransportManager final : public Actor {
     });
     context.answer<schema::ReportStall>([this](auto request, const Responder& responder) {
       Endpoint& stalled = endpoint(request.getGroup());
-      stalled.control().report_stall(stalled.group().rank(), decode(request.getSignature()));
+      stalled.stalls().report(stalled.group().rank(), decode(request.getSignature()));
+      responder.done();
+    });
+    context.answer<schema::ReportTimeout>([this](auto request, const Responder& responder) {
+      endpoint(request.getGroup())
+          .roll_call()
+          .begin(request.getNumber(), request.getComplaint(), request.getSuspicion());
+      responder.done();
+    });
+    context.answer<schema::Regroup>([this](auto request, const Responder& responder) {
+      endpoint(request.getGroup())
+          .regroup(Milliseconds(request.getPatienceMs()),
+                   std::bind_front(&TransportManager::host_store, this), responder);
+    });
+    context.answer<schema::ReportRegrouped>([this](auto request, const Responder& responder) {
+      endpoint(request.getGroup()).note_regrouped();
       responder.done();
     });
     context.answer<schema::ReportFailure>([this](auto request, const Responder& responder) {
@@ -49,14 +68,11 @@ class TransportManager final : public Actor {
   }
 
  private:
-  void host_store(schema::HostStore::Reader request, const Responder& responder) {
+  std::string host_store(const std::string& address, const Credentials& credentials) {
     const std::uint64_t id = ++latest_store_;
-    auto store = std::make_unique<StoreServer>(context_, request.getAddress(),
-                                               Credentials{request.getLabel(), request.getSecret()},
+    auto store = std::make_unique<StoreServer>(context_, address, credentials,
                                                [this, id] { stores_.erase(id); });
-    responder.reply<schema::HostStore::Reply>(
-        [&](auto reply) { reply.setAddress(store->address()); });
-    stores_.emplace(id, std::move(store));
+    return stores_.emplace(id, std::move(store)).first->second->address();
   }
 
   void open_endpoint(schema::OpenEndpoint::Reader request, const Responder& responder) {

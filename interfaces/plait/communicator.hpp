@@ -26,7 +26,7 @@ inline constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::
 inline constexpr int any_rank = -1;
 
 /// What is left unset comes from the variable `PLAIT_X`, then from `HCCL_X`, then from the default.
-/// Ranks must agree on all but the name and the timeouts.
+/// Ranks must agree on all but `name`, `timeout` and `connect_timeout`.
 ///
 /// Thread safety: a plain value.
 struct CommunicatorOptions {
@@ -47,6 +47,11 @@ struct CommunicatorOptions {
   /// Who is where: a shape such as `2x4`, or the path of a rank table (`TOPOLOGY`; ranks that share
   /// a host form a server).
   std::optional<std::string> topology = {};
+  /// How long another host may be silent before it counts as lost (`HEARTBEAT_TIMEOUT`; 60 s).
+  std::optional<std::chrono::milliseconds> heartbeat_timeout = {};
+  /// The levels on which a broken TCP connection is mended, as in `L1:1, L2:1` (`OP_RETRY_ENABLE`;
+  /// none).
+  std::optional<std::string> retry = {};
 };
 
 /// How one call runs. A stream or a duration converts to it.
@@ -57,7 +62,9 @@ struct CallOptions {
   CallOptions(Stream& on) : stream(&on) {}
   template <class Rep, class Period>
   CallOptions(std::chrono::duration<Rep, Period> limit)
-      : timeout(std::chrono::ceil<std::chrono::milliseconds>(limit)) {}
+      : timeout(std::chrono::duration<double>(limit) >= std::chrono::years(1000)
+                    ? forever
+                    : std::chrono::ceil<std::chrono::milliseconds>(limit)) {}
   CallOptions(Stream& on, std::chrono::milliseconds limit) : stream(&on), timeout(limit) {}
 
   /// With a stream the call is queued and returns at once, and its buffers must stay valid and
@@ -109,8 +116,8 @@ struct Receive {
 ///
 /// Destroying a communicator aborts the calls that are still pending on it.
 ///
-/// Thread safety: collectives, `split` and `last_algorithm` from one thread at a time. Sends,
-/// receives, `abort`, `rank` and `size` from any thread, at any time.
+/// Thread safety: collectives, `split`, `shrink` and `last_algorithm` from one thread at a time.
+/// Sends, receives, `abort`, `recent_calls_json`, `rank` and `size` from any thread, at any time.
 class PLAIT_API Communicator {
  public:
   /// Joins the job that the launcher started. With no launcher, the job is this one rank.
@@ -193,6 +200,15 @@ class PLAIT_API Communicator {
 
   /// Fails every pending and later call on this group, on every rank.
   void abort();
+
+  /// Aborts this group if it has not failed yet, and returns a new one of the ranks that also call
+  /// this, in their old order. Ranks that are dead, stopped or cut off are not waited for; one that
+  /// lives but does not call is, for `patience`, by default the connect timeout. If a rank dies
+  /// meanwhile this may throw, and may be called again.
+  [[nodiscard]] Communicator shrink(std::optional<std::chrono::milliseconds> patience = {});
+
+  /// This rank's last 64 collective calls and the group's failure, as one JSON object.
+  [[nodiscard]] std::string recent_calls_json() const;
 
   /// The algorithm of the latest collective call, for reports.
   [[nodiscard]] std::string last_algorithm() const;

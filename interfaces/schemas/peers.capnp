@@ -54,6 +54,10 @@ struct Handshake {
     link @0;
     control @1;
     probe @2;  # Only to see whether the rank lives.
+    report @3;  # A survivor, to the one that it takes for the leader. `decision` follows `welcome`.
+    session @4;  # These three name a session in their offer; see plait::Sessions.
+    resume @5;
+    nudge @6;
   }
 
   union {
@@ -66,6 +70,11 @@ struct Handshake {
     welcome @4 :Data;  # The other side's offer.
     crossed @5 :Void;  # Both sides dialled, and the lower rank's call counts.
     ready @6 :Void;
+    refused @7 :Void;
+    decision :group {
+      members @8 :List(Bool);
+      storeAddress @9 :Text;
+    }
   }
 }
 
@@ -78,5 +87,12 @@ struct Notice {
     left @1 :Void;
     failed @2 :Failure;
     stalled @3 :Signature;
+    heartbeat @4 :Void;
+    rollCall @5 :UInt32;  # A call's number.
+    late @6 :Void;
+    silent @7 :Void;
+    regrouped @8 :Void;  # The survivors have a new communicator.
   }
+
+  lastCall @9 :Signature;  # With `heartbeat`, `late` and `silent`, if there was one.
 }

@@ -59,6 +59,8 @@ struct Join {
   transport @3 :Text;
   bufferBytes @4 :UInt64;  # For link slots and scratch together.
   timeoutMs @5 :Int64 = 120000;
+  heartbeatLimitMs @6 :Int64 = 60000;
+  retryLevels @7 :UInt8;  # Bit n: broken TCP connections of level n are mended.
 
   struct Reply {
     frameBytes @0 :UInt64;
@@ -89,6 +91,35 @@ struct ReportStall {
 
   group @0 :UInt64;
   signature @1 :Signature;
+}
+
+struct ReportTimeout {
+  # Find out who is late for this call, and then fail the group.
+
+  group @0 :UInt64;
+  number @1 :UInt32;
+  complaint @2 :Text;
+  suspicion @3 :Text;  # Is added if nobody is found.
+}
+
+struct Regroup {
+  # Agree with the other survivors of a failed group on who they are, and where they meet.
+
+  group @0 :UInt64;
+  patienceMs @1 :Int64;
+
+  struct Reply {
+    members @0 :List(Int32);
+    storeAddress @1 :Text;
+    label @2 :Text;
+    secret @3 :Text;
+  }
+}
+
+struct ReportRegrouped {
+  # They have met. A rank that was left out must not take the others for dead.
+
+  group @0 :UInt64;
 }
 
 struct ReportFailure {

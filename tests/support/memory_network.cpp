@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <system_error>
 #include <utility>
 
 #include "plait/error.hpp"
@@ -36,6 +37,7 @@ struct MemoryNetwork::Wire {
   }
 
   std::string address;
+  std::string cause = "the connection was closed";
   std::array<Inbox, 2> inboxes;
   bool closed = false;
 };
@@ -53,7 +55,7 @@ class MemoryNetwork::End final : public Socket {
   }
 
   std::size_t read(std::span<std::byte> into, std::vector<Descriptor>* descriptors) override {
-    if (own_.writes.empty() && (wire_->closed || own_.shut)) ended_ = "the connection was closed";
+    if (own_.writes.empty() && (wire_->closed || own_.shut)) ended_ = wire_->cause;
     if (own_.writes.empty() || std::exchange(between_pieces_, false)) return 0;
     Wire::Write& write = own_.writes.front();
     for (Descriptor& descriptor : std::exchange(write.descriptors, {})) {
@@ -156,6 +158,8 @@ std::unique_ptr<Socket> MemoryNetwork::connect(const std::string& address) {
   auto called = std::make_unique<End>(*this, wire, 1);
   if (const auto port = ports_.find(address); port != ports_.end()) {
     port->second->call(std::move(called));
+  } else {
+    wire->cause = std::generic_category().message(ECONNREFUSED);
   }
   return std::make_unique<End>(*this, wire, 0);
 }

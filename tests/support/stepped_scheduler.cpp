@@ -7,7 +7,9 @@
 
 namespace plait::kit {
 
-SteppedScheduler::SteppedScheduler() : doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+SteppedScheduler::SteppedScheduler() : doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  vital_sign_.hold();
+}
 
 std::optional<Progress> SteppedScheduler::step_one_job() {
   eventfd_t writes = 0;

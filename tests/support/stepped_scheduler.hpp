@@ -4,6 +4,7 @@
 #include "interfaces/scheduler.hpp"
 #include "platform/resting_jobs.hpp"
 #include "platform/run_queue.hpp"
+#include "platform/vital_sign.hpp"
 
 namespace plait::kit {
 
@@ -12,7 +13,10 @@ namespace plait::kit {
 class SteppedScheduler final : public Scheduler {
  public:
   SteppedScheduler();
-  ~SteppedScheduler() override { clear(); }
+  ~SteppedScheduler() override {
+    clear();
+    vital_sign_.let_go();
+  }
 
   /// Gives one job one step. False if no job wanted one.
   bool step() { return step_one_job().has_value(); }
@@ -33,6 +37,7 @@ class SteppedScheduler final : public Scheduler {
   void ring() override { resting_.ring(); }
   [[nodiscard]] std::uint32_t rings() const override { return resting_.rings().load(); }
   [[nodiscard]] int doorbell() const override { return doorbell_.get(); }
+  [[nodiscard]] int vital_sign() const override { return vital_sign_.file(); }
   [[nodiscard]] int thread_count() const override { return 1; }
 
  private:
@@ -41,6 +46,7 @@ class SteppedScheduler final : public Scheduler {
   TimePoint now_;
   Descriptor doorbell_;
   RestingJobs resting_;
+  VitalSign vital_sign_;
   RunQueue queue_;
 };
 

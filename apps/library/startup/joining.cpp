@@ -47,7 +47,7 @@ class Joining {
  public:
   Joining(detail::CommunicatorState& state, const Introduction& introduction)
       : member_(state.member()),
-        core_(*member_.core),
+        core_(*detail::Access::core(state.runtime())),
         settings_(state.settings()),
         introduction_(introduction) {}
 
@@ -66,6 +66,12 @@ class Joining {
       card.setAddress(address.host);
     });
     check_agreement(cards);
+    if (const int ranks = Topology{.super_pods = settings_.layout}.size();
+        ranks != 0 && ranks != introduction_.seat.size) {
+      throw Error(ErrorKind::invalid_argument,
+                  fmt::format("{} has {} ranks, but the job has {}", settings_.topology_origin,
+                              ranks, introduction_.seat.size));
+    }
 
     const Payload opened = open_endpoint(whereabouts, network_host(cards, address));
     const auto contact = opened.as<schema::OpenEndpoint::Reply>().getContact();
@@ -104,7 +110,12 @@ class Joining {
     const bool has_servers = Topology{.super_pods = settings_.layout}.server_count() > 1;
     if (settings_.transport == "shm" || (settings_.transport == "auto" && !has_servers)) return "";
     // Containers that share a socket directory each have a loopback of their own.
-    return core_.socket_directory().empty() ? "127.0.0.1" : own.host;
+    const auto container_of = [](const Packet& card) {
+      return card.as<Card>().getWhereabouts().getContainer();
+    };
+    const bool one_container = std::ranges::all_of(
+        cards, [&](const Packet& card) { return container_of(card) == container_of(cards[0]); });
+    return one_container ? "127.0.0.1" : own.host;
   }
 
   Payload open_endpoint(schema::Whereabouts::Reader whereabouts, const std::string& network_host) {
@@ -145,6 +156,8 @@ class Joining {
       request.setTopology(topology);
       request.setTransport(settings_.transport);
       request.setBufferBytes(settings_.buffer_bytes);
+      request.setHeartbeatLimitMs(settings_.heartbeat_timeout.count());
+      request.setRetryLevels(settings_.retry_levels);
       request.setTimeoutMs(
           time_until(introduction_.deadline, member_.scheduler.now(), Milliseconds(5000)).count());
     };

@@ -64,6 +64,26 @@ std::size_t resolve_buffer_mib(const std::optional<std::size_t>& option) {
 
 }  // namespace
 
+unsigned parse_retry_levels(const std::string& text, const std::string& origin) {
+  const std::string bare = lower_case(without_spaces(text));
+  unsigned seen = 0;
+  unsigned levels = 0;
+  for (const std::string_view item : split(bare, ',')) {
+    const bool is_valid = item.size() == 4 && item[0] == 'l' && item[1] >= '0' && item[1] <= '2' &&
+                          (item.ends_with(":0") || item.ends_with(":1"));
+    const unsigned level = is_valid ? 1U << static_cast<unsigned>(item[1] - '0') : 0;
+    if (!is_valid || (seen & level) != 0) {
+      throw Error(ErrorKind::invalid_argument,
+                  fmt::format("{} is \"{}\"; give each of L0, L1 and L2 at most once, with 0 or 1, "
+                              "as in \"L1:1, L2:1\"",
+                              origin, text));
+    }
+    seen |= level;
+    levels |= item.ends_with('1') ? level : 0;
+  }
+  return levels;
+}
+
 Settings::Settings(const CommunicatorOptions& options)
     : name(options.name),
       timeout(resolve_time(options.timeout, "timeout", "EXEC_TIMEOUT", 1836s)),
@@ -76,6 +96,11 @@ Settings::Settings(const CommunicatorOptions& options)
       buffer_bytes(resolve_buffer_mib(options.buffer_mib) << 20U),
       strict(resolve_choice(options.deterministic, "deterministic", "DETERMINISTIC",
                             {"false", "true", "strict"}) == "strict"),
+      heartbeat_timeout(
+          resolve_time(options.heartbeat_timeout, "heartbeat_timeout", "HEARTBEAT_TIMEOUT", 60s)),
+      retry_levels(parse_retry_levels(
+          options.retry.value_or(variable(variable_for("OP_RETRY_ENABLE")).value_or("")),
+          options.retry ? "the option retry" : variable_for("OP_RETRY_ENABLE"))),
       secret(variable("PLAIT_SECRET").value_or("")),
       topology(options.topology.value_or(variable("PLAIT_TOPOLOGY").value_or(""))),
       topology_origin(options.topology ? "the option topology" : "PLAIT_TOPOLOGY") {}
@@ -85,10 +110,16 @@ std::string Settings::agreed_layout() const {
 }
 
 std::string Settings::agreed_part() const {
-  return fmt::format("ALGO=\"{}\" TRANSPORT={} BUFFSIZE={}{}{}",
-                     lower_case(without_spaces(algorithm)), transport, buffer_bytes >> 20U,
-                     strict ? " DETERMINISTIC=strict" : "",
-                     layout.empty() ? "" : " TOPOLOGY=#" + agreed_layout());
+  std::string text = fmt::format(
+      "ALGO=\"{}\" TRANSPORT={} BUFFSIZE={} HEARTBEAT_TIMEOUT={}",
+      lower_case(without_spaces(algorithm)), transport, buffer_bytes >> 20U,
+      heartbeat_timeout == forever ? 0 : std::chrono::duration<double>(heartbeat_timeout).count());
+  if (strict) text += " DETERMINISTIC=strict";
+  if (retry_levels != 0)
+    text += fmt::format(" OP_RETRY_ENABLE=L0:{},L1:{},L2:{}", retry_levels & 1U,
+                        retry_levels >> 1U & 1U, retry_levels >> 2U);
+  if (!layout.empty()) text += " TOPOLOGY=#" + agreed_layout();
+  return text;
 }
 
 }  // namespace plait

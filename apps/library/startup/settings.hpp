@@ -10,6 +10,9 @@
 
 namespace plait {
 
+/// `OP_RETRY_ENABLE`, as in `L0:0, L1:1, L2:1`. Throws an error that names `origin`.
+unsigned parse_retry_levels(const std::string& text, const std::string& origin);
+
 /// `CommunicatorOptions`, filled in from the environment and the defaults.
 struct Settings {
   /// Throws an error that names the option or variable with the bad value.
@@ -28,6 +31,9 @@ struct Settings {
   std::string transport;
   std::size_t buffer_bytes;
   bool strict;
+  Milliseconds heartbeat_timeout;
+  /// Bit n is for level n.
+  unsigned retry_levels;
   std::string secret;
   /// A shape or a path, and where it was set.
   std::string topology;

@@ -78,7 +78,7 @@ void StoreClient::send(Fill fill) {
 
 StoreClient::StoreClient(RuntimeCore& runtime, const MeetingPoint& point, Seat seat,
                          TimePoint deadline)
-    : runtime_(runtime), scheduler_(runtime.threads()), hosting_{runtime, ""} {
+    : runtime_(runtime), scheduler_(runtime.threads()), rank_(seat.rank), hosting_{runtime, ""} {
   if (point.opened_by_rank_0 && seat.rank == 0)
     hosting_.address = host_store(runtime, point.addresses_to_open(), point.credentials);
   find(point, seat, deadline);
@@ -158,7 +158,10 @@ void StoreClient::say_goodbye() {
 
 void StoreClient::report(const Error& cause) {
   if (heard_failure_ || said_goodbye_) return;
-  send([&](StorePacket::Builder packet) { encode(cause, packet.initFailure()); });
+  send([&](StorePacket::Builder packet) {
+    encode(Error(cause.kind(), fmt::format("rank {} failed to start: {}", rank_, cause.what())),
+           packet.initFailure());
+  });
   try {
     receive(scheduler_.now() + 1s);
   } catch (const Error&) {

@@ -50,6 +50,7 @@ class StoreClient final : public Store {
 
   RuntimeCore& runtime_;
   Scheduler& scheduler_;
+  int rank_;
   Hosting hosting_;
   std::optional<PacketSocket> socket_;
   std::string reached_host_;

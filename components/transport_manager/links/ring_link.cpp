@@ -180,7 +180,10 @@ class RingLink final : public Link {
     if (own_.closed.exchange(1) == 0) announce();
   }
 
-  bool closed() override { return other_.closed.load(std::memory_order_acquire) != 0; }
+  bool closed() override {
+    return other_.closed.load(std::memory_order_acquire) != 0 ||
+           (peer_.vital_sign && !peer_.vital_sign->is_held());
+  }
 
  private:
   Header& next_header() { return own_.headers[sent_ % header_count]; }

@@ -6,6 +6,7 @@
 
 #include "interfaces/device.hpp"
 #include "interfaces/link_driver.hpp"
+#include "platform/vital_sign.hpp"
 
 namespace plait {
 
@@ -15,6 +16,8 @@ struct RingPeer {
   std::function<void()> ring_doorbell;
   /// Its shared heap, open for as long as `ring_doorbell` lives.
   int heap_file = -1;
+  /// Null if it cannot die on its own.
+  std::shared_ptr<const VitalSign> vital_sign = {};
 };
 
 /// The bytes of one end's ring, which must start out zeroed.

@@ -1,5 +1,5 @@
-// Rings in memory files. An offer is three descriptors: the ring, and the runtime's doorbell and
-// heap.
+// Rings in memory files. An offer is four descriptors: the ring, and the runtime's doorbell, heap
+// and vital sign.
 
 #include <sys/stat.h>
 
@@ -21,6 +21,7 @@ class PeerRuntimes {
   struct Files {
     Descriptor doorbell;
     Descriptor heap;
+    VitalSign vital_sign;
   };
 
   std::shared_ptr<const Files> share(Files files) {
@@ -44,18 +45,19 @@ class SharedMemoryEnd final : public LinkEnd {
 
   Offer offer() override {
     return {.bytes = {},
-            .descriptors = {file_.get(), device_.scheduler().doorbell(), device_.shared_file()}};
+            .descriptors = {file_.get(), device_.scheduler().doorbell(), device_.shared_file(),
+                            device_.scheduler().vital_sign()}};
   }
 
   void take(std::string_view /*offer*/, std::vector<Descriptor> descriptors) override {
-    if (descriptors.size() != 3 ||
-        size_of_memory_file(descriptors[0].get()) != ring_bytes(shape_)) {
-      throw Error(ErrorKind::internal, "a peer offered shared memory of another shape");
-    }
-    const auto files = runtimes_.share({std::move(descriptors[1]), std::move(descriptors[2])});
-    RingPeer peer{.ring = map_file(descriptors[0].get(), ring_bytes(shape_), Access::write),
+    if (descriptors.size() != 4)
+      throw Error(ErrorKind::internal, "a peer offered no shared memory");
+    const auto files = runtimes_.share(
+        {std::move(descriptors[1]), std::move(descriptors[2]), VitalSign(descriptors[3].get())});
+    RingPeer peer{.ring = map_whole_file(descriptors[0].get(), ring_bytes(shape_), Access::write),
                   .ring_doorbell = [files] { signal_event(files->doorbell.get()); },
-                  .heap_file = files->heap.get()};
+                  .heap_file = files->heap.get(),
+                  .vital_sign = {files, &files->vital_sign}};
     link_ = make_ring_link(shape_, ring_, std::move(peer), device_);
   }
 
@@ -68,7 +70,7 @@ class SharedMemoryEnd final : public LinkEnd {
   Device& device_;
   PeerRuntimes& runtimes_;
   Descriptor file_ = create_memory_file("plait-link", ring_bytes(shape_));
-  std::shared_ptr<std::byte> ring_ = map_file(file_.get(), ring_bytes(shape_), Access::write);
+  std::shared_ptr<std::byte> ring_ = map_whole_file(file_.get(), ring_bytes(shape_), Access::write);
   std::unique_ptr<Link> link_;
 };
 

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <utility>
 
-#include "components/transport_manager/links/byte_queue.hpp"
 #include "components/transport_manager/links/drivers.hpp"
 #include "plait/error.hpp"
+#include "platform/byte_queue.hpp"
 
 namespace plait {
 namespace {

@@ -69,7 +69,7 @@ TEST_F(MatchingTest, AutoSharesMemoryOnlyWhereServersAreHosts) {
   EXPECT_EQ(match({"aba"}).links, (Links{shared_memory, tcp, tcp}));
   EXPECT_EQ(match({"aba", {}, "auto", true}).links, (Links{shared_memory, verbs, verbs}));
   EXPECT_EQ(match({"aba", Pods{{{0, 1}, {2}}}}).links, (Links{tcp, tcp, tcp}));
-  EXPECT_EQ(match({"aba"}).costs[1].latency_us, default_cost(tcp).latency_us);
+  EXPECT_EQ(match({"aba"}).costs[1].bandwidth_gbs, default_cost(tcp).bandwidth_gbs);
 }
 
 TEST_F(MatchingTest, ANamedTransportServesEveryLevel) {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "interfaces/group.hpp"
+
+namespace plait {
+
+/// The group, its failure if any, and this rank's last collective calls, the oldest first.
+std::string to_json(const Group& group);
+
+}  // namespace plait

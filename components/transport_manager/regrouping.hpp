@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "components/transport_manager/caller.hpp"
+#include "components/transport_manager/directory.hpp"
+
+namespace plait {
+
+/// How the survivors of a failed group agree on who they are.
+///
+/// Each *reports* to the lowest rank that answers, and the one that finds nobody below itself
+/// leads. The leader waits until every higher rank has reported, or is found dead or silent, or the
+/// time is up. Then it opens a store and tells them all. They start a communicator there, which
+/// succeeds only if everyone on the list takes part. This uses connections of its own, so any
+/// number of ranks may be dead.
+class Regrouping {
+ public:
+  struct Decision {
+    std::vector<int> members;
+    std::string store_address;
+  };
+  struct Handlers {
+    /// Returns the store's address.
+    std::function<std::string()> open_store;
+    std::function<void(const Decision&)> on_decision;
+  };
+
+  Regrouping(Context& context, const Directory& directory, int rank, int size)
+      : context_(context), directory_(directory), rank_(rank), size_(size) {}
+  Regrouping(const Regrouping&) = delete;
+  Regrouping& operator=(const Regrouping&) = delete;
+  ~Regrouping() { stop(); }
+
+  /// `patience` is how long a rank that lives is waited for.
+  void begin(Milliseconds patience, Handlers handlers);
+  void stop();
+  /// Reports may come before this rank has begun.
+  void take_report(const Caller& caller);
+
+ private:
+  struct Probe {
+    std::shared_ptr<Connection> connection;
+    TimePoint since;
+  };
+
+  void report_to(int candidate);
+  void wait_for_leader(int candidate, Milliseconds time);
+  void lead();
+  void probe(int peer);
+  void decide();
+
+  Context& context_;
+  const Directory& directory_;
+  int rank_;
+  int size_;
+  Milliseconds patience_{};
+  Handlers handlers_;
+  Context::Timer timer_ = 0;
+  std::shared_ptr<Connection> to_leader_;
+  TimePoint deadline_ = never;
+  std::map<int, std::shared_ptr<Connection>> reports_;
+  std::map<int, Probe> probes_;
+  std::set<int> out_;
+  int last_probed_ = 0;
+};
+
+}  // namespace plait

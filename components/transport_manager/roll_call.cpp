@@ -1,0 +1,86 @@
+#include "components/transport_manager/roll_call.hpp"
+
+#include <fmt/format.h>
+
+#include "interfaces/encoding.hpp"
+#include "interfaces/text.hpp"
+
+namespace plait {
+namespace {
+
+constexpr Milliseconds time_to_answer{250};
+constexpr Milliseconds time_to_conclude{400};
+
+}  // namespace
+
+RollCall::~RollCall() {
+  context_.cancel(silence_);
+  context_.cancel(conclusion_);
+}
+
+void RollCall::begin(std::uint32_t number, const std::string& complaint,
+                     const std::string& suspicion) {
+  ask(number);
+  if (conclusion_ != 0) return;
+  conclusion_ = context_.after(time_to_conclude, [=, this] {
+    const std::string found = verdict(true) + verdict(false);
+    channel_.fail({ErrorKind::timeout, complaint + (found.empty() ? suspicion : found)});
+  });
+}
+
+void RollCall::ask(std::uint32_t number) {
+  if (silence_ != 0) return;
+  silence_ = context_.after(time_to_answer, [this] {
+    for (const int neighbour : channel_.neighbours()) {
+      if (!answered_.contains(neighbour))
+        note(neighbour, {.silent = true, .last_call = channel_.last_call_of(neighbour)});
+    }
+  });
+  channel_.tell_neighbours([&](schema::Notice::Builder notice) { notice.setRollCall(number); });
+  if (group_.calls().is_ahead(number))
+    note(group_.rank(), {.silent = false, .last_call = group_.calls().last()});
+}
+
+void RollCall::hear(int neighbour, schema::Notice::Reader notice) {
+  if (notice.isRollCall()) {
+    answered_.insert(neighbour);
+    ask(notice.getRollCall());
+  } else if (notice.getRank() >= 0 && notice.getRank() < group_.size()) {
+    note(notice.getRank(),
+         {notice.isSilent(),
+          notice.hasLastCall() ? std::optional(decode(notice.getLastCall())) : std::nullopt});
+  }
+}
+
+void RollCall::note(int rank, const Finding& finding) {
+  // Neighbours on other hosts know only an older call; and a rank that was slow may yet speak
+  // itself.
+  const auto worth = [](const Finding& one) {
+    return std::pair(!one.silent, one.last_call ? one.last_call->number : 0);
+  };
+  const auto [known, is_new] = findings_.emplace(rank, finding);
+  if (!is_new && worth(finding) <= worth(known->second)) return;
+  known->second = finding;
+  channel_.tell_neighbours([&](schema::Notice::Builder notice) {
+    notice.setRank(rank);
+    finding.silent ? notice.setSilent() : notice.setLate();
+    if (finding.last_call) encode(*finding.last_call, notice.initLastCall());
+  });
+}
+
+std::string RollCall::verdict(bool silent) const {
+  std::vector<int> ranks;
+  for (const auto& [rank, finding] : findings_) {
+    if (finding.silent == silent) ranks.push_back(rank);
+  }
+  if (ranks.empty()) return "";
+  const bool one = ranks.size() == 1;
+  const std::string fault = silent ? fmt::format("{} stopped or cut off", one ? "is" : "are")
+                                   : fmt::format("{} not made this call", one ? "has" : "have");
+  const std::optional<Signature>& call = findings_.at(ranks[0]).last_call;
+  const std::string whose = one ? "its" : fmt::format("rank {}'s", ranks[0]);
+  return fmt::format("; {} {}, and {} last{} call was {}", describe_ranks(ranks), fault, whose,
+                     silent ? " known" : "", call ? describe(*call) : "none");
+}
+
+}  // namespace plait
