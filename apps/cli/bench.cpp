@@ -16,6 +16,8 @@
 #include "apps/cli/layout_flags.hpp"
 #include "apps/cli/measure/measure.hpp"
 #include "apps/cli/measure/plait_group.hpp"
+#include "apps/library/startup/launcher.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {
@@ -63,6 +65,11 @@ void check_memory(std::size_t bytes, int local_ranks) {
     refuse(fmt::format("{} buffers of {} MiB do not fit in this machine's {} MiB; lower -e",
                        2 * local_ranks, bytes >> 20U, memory >> 20U));
   }
+}
+
+/// Whether `Communicator::from_environment` would find a job to join.
+bool is_rank_of_a_job() {
+  return !read_launch().launcher.empty() || (variable("RANK_TABLE_FILE") && variable("RANK_ID"));
 }
 
 int start_ranks(const BenchOptions& options, int ranks) {
@@ -131,7 +138,7 @@ int run_bench(const BenchOptions& options) {
   const Workload workload = workload_of(options);
   const std::vector<std::size_t> sizes = sizes_of(options, workload);
   const bool has_layout = !options.topology.empty() || !options.rank_table.empty();
-  if (!options.ranks && !has_layout && launched_rank()) {
+  if (!options.ranks && !has_layout && is_rank_of_a_job()) {
     check_memory(sizes.back(), 1);
     return run_rank(options, workload, sizes);
   }

@@ -111,6 +111,18 @@ TEST(Bench, JoinsTheJobOfALauncher) {
   EXPECT_EQ(json::parse(result.output).at("ranks"), 3);
 }
 
+TEST(Bench, JoinsTheJobOfEveryOtherLauncher) {
+  using Words = std::vector<std::string>;
+  for (const Words& variables :
+       {Words{"RANK=0", "WORLD_SIZE=1"}, Words{"OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_SIZE=1"},
+        Words{"PMI_RANK=0", "PMI_SIZE=1"},
+        Words{"SLURM_PROCID=0", "SLURM_STEP_NUM_TASKS=1", "SLURM_STEP_ID=0"}}) {
+    const auto command = plait_command({"bench", "barrier", "-n", "1", "--json"});
+    const ProcessResult result = Process(command, {.variables = variables}).finish();
+    EXPECT_EQ(json::parse(result.output).at("ranks"), 1) << variables[0];
+  }
+}
+
 TEST(Bench, RefusesABadArgumentInOneLineThatQuotesIt) {
   for (const auto& [arguments, quote] : std::vector<std::pair<std::string, std::string>>{
            {"allreduce", "allreduce"},
