@@ -240,9 +240,10 @@ int run(std::span<char*> words) {
   throw CLI::RequiredError("A command");
 }
 
-/// All ranks of a job have the same arguments, so rank 0 speaks for them.
+/// The ranks of `plait launch` have the same arguments and settings, so rank 0 speaks for them.
+/// Ranks that were started one by one may each have a fault of their own.
 int fail_for_argument(std::string_view message) {
-  if (launched_rank().value_or("0") == "0") print_failure(message);
+  if (launched_rank().value_or("0") == "0" || !is_rank_of_own_launcher()) print_failure(message);
   return exit_bad_argument;
 }
 

@@ -145,6 +145,14 @@ TEST(Bench, RefusesABadArgumentInOneLineThatQuotesIt) {
   }
 }
 
+TEST(Bench, SaysWhyItRefusesOnAnyRankThatWasStartedByHand) {
+  const ProcessResult result =
+      Process(plait_command({"bench", "barrier"}), {.variables = {"PLAIT_RANK=3", "PLAIT_SIZE=2"}})
+          .finish();
+  EXPECT_EQ(result.exit_code, 2);
+  EXPECT_THAT(result.errors, HasSubstr("PLAIT_RANK"));
+}
+
 TEST(CommandLine, HasHelpAndAVersion) {
   for (const std::string command : {"", "launch", "bench", "info"}) {
     const ProcessResult result = run_plait(command + " --help");

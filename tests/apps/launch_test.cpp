@@ -49,7 +49,7 @@ TEST(Launch, TellsEachRankItsPlace) {
 
 TEST(Launch, GivesEachJobItsOwnRoot) {
   const auto roots = lines_of(run_script(2, "echo $PLAIT_ROOT").output);
-  ASSERT_THAT(roots, ElementsAre(MatchesRegex("unix:plait-[0-9a-f]+"), roots.at(0)));
+  ASSERT_THAT(roots, ElementsAre(MatchesRegex("unix:plait-launch-[0-9a-f]+"), roots.at(0)));
   EXPECT_NE(run_script(1, "echo $PLAIT_ROOT").output, roots[0] + "\n");
 }
 

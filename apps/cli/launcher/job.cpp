@@ -90,6 +90,11 @@ std::optional<std::string_view> launched_rank() {
   return rank;
 }
 
+bool is_rank_of_own_launcher() {
+  const char* root = std::getenv("PLAIT_ROOT");
+  return root != nullptr && std::string_view(root).starts_with(RankStarter::root_prefix);
+}
+
 std::string describe(const JobEnd& end, const JobOrder& job) {
   switch (end.cause) {
     case JobEnd::Cause::exited:

@@ -40,8 +40,11 @@ struct JobEnd {
 /// blocked, so that a late one cannot replace the job's exit code.
 JobEnd run_job(const JobOrder& job);
 
-/// This process's rank, if a launcher started it.
+/// This process's rank, if `PLAIT_RANK` gives one.
 std::optional<std::string_view> launched_rank();
+
+/// Whether `run_job` started this process, and not somebody's script that sets the same variables.
+bool is_rank_of_own_launcher();
 
 /// A failure in words.
 std::string describe(const JobEnd& end, const JobOrder& job);

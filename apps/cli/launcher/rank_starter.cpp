@@ -20,7 +20,8 @@ namespace {
 /// The abstract socket at which rank 0 hosts start-up. It is random so that jobs do not collide.
 std::string new_root() {
   std::random_device random;
-  return fmt::format("unix:plait-{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+  return fmt::format("{}{:08x}{:08x}{:08x}{:08x}", RankStarter::root_prefix, random(), random(),
+                     random(), random());
 }
 
 bool read_nothing_from_stdin() {

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "apps/cli/launcher/job.hpp"
@@ -15,6 +16,9 @@ namespace plait {
 /// the signal mask that this process had when it created the starter.
 class RankStarter {
  public:
+  /// How the `PLAIT_ROOT` of every such job begins.
+  static constexpr std::string_view root_prefix = "unix:plait-launch-";
+
   explicit RankStarter(JobOrder job);
 
   [[nodiscard]] int ranks() const { return job_.ranks; }
