@@ -231,7 +231,7 @@ void expect_to_hear(Rank& self, ErrorKind kind, std::string_view words) {
 TEST_P(Failures, ATimeoutNamesTheAbsentRankAndReachesIt) {
   run(2, [](Rank& self) {
     if (self.rank == 0) {
-      EXPECT_FAILS(timeout, "for rank 1", self.world.barrier(150ms));
+      EXPECT_FAILS(timeout, "rank 1 has not made this call", self.world.barrier(150ms));
     }
     expect_to_hear(self, ErrorKind::timeout, "barrier");
     self.meet();
