@@ -18,6 +18,7 @@ void Registry::replace(std::string_view name, Factory factory) {
   const auto found = factories_.find(name);
   if (found == factories_.end()) {
     std::vector<std::string_view> names;
+    names.reserve(factories_.size());
     for (const auto& entry : factories_) names.push_back(entry.first);
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("there is no actor \"{}\" to replace; choose from {}", name,

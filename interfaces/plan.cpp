@@ -43,7 +43,7 @@ std::vector<int> peers_of(const Plan& plan) {
     }
   }
   std::ranges::sort(peers);
-  peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
+  peers.erase(std::ranges::unique(peers).begin(), peers.end());
   return peers;
 }
 
@@ -64,7 +64,7 @@ std::vector<std::vector<std::uint32_t>> predecessors_of(const Plan& plan) {
     queue_up(task.sources, last_receiver);
     queue_up(task.destinations, last_sender);
     std::ranges::sort(before);
-    before.erase(std::unique(before.begin(), before.end()), before.end());
+    before.erase(std::ranges::unique(before).begin(), before.end());
   }
   return predecessors;
 }

@@ -26,8 +26,8 @@ struct Program {
 
     [[nodiscard]] std::byte* at(std::size_t offset) const {
       // An integer, because a buffer that this rank lacks still has an extent, but no address.
-      return reinterpret_cast<std::byte*>(
-          address + (offset & advances));  // NOLINT(performance-no-int-to-ptr)
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      return reinterpret_cast<std::byte*>(address + (offset & advances));
     }
   };
 

@@ -34,6 +34,7 @@ class TableFile {
       std::vector<std::string> names;
       for (const auto& ranks : pod) {
         std::vector<std::string> devices;
+        devices.reserve(ranks.size());
         for (const int rank : ranks)
           devices.push_back(
               fmt::format(R"({{"device_id": "{}", "rank_id": "{}"}})", devices.size(), rank));
