@@ -85,14 +85,7 @@ Event CommunicatorState::enqueue(const std::shared_ptr<Executable>& executable, 
     operation.run(member_, executable, call, timeout);
     member_->group->calls().record(call.signature);
     ++calls_;
-    operation.retain();
-    last_queued_ = Access::event(operation);
   });
-}
-
-void CommunicatorState::wait_for_queued_calls() {
-  Operation* last = Access::operation(last_queued_);
-  if (last != nullptr && !member_->group->failed()) last->wait();
 }
 
 Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& how) {

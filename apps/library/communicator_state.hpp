@@ -58,7 +58,7 @@ class detail::CommunicatorState {
     if (how.stream != nullptr) return enqueue(entry->executable, call, *how.stream, timeout);
     Executable& executable = *entry->executable;
     member_->group->calls().record(call.signature);
-    if (member_->turn.load() != ++calls_) wait_for_queued_calls();
+    ++calls_;
     CollectiveRun run(*member_, executable, call, timeout);
     drive(run, member_->scheduler, spins_);
     member_->turn.store(call.signature.number + 1, std::memory_order_release);
@@ -83,7 +83,6 @@ class detail::CommunicatorState {
   const ExecutableCache::Entry& prepare(const CallKind& kind, std::uint64_t key);
   Event enqueue(const std::shared_ptr<Executable>& executable, const Call& call, Stream& stream,
                 Milliseconds timeout);
-  void wait_for_queued_calls();
 
   Runtime runtime_;
   std::shared_ptr<RuntimeCore> core_;
@@ -94,7 +93,6 @@ class detail::CommunicatorState {
   std::uint32_t calls_ = 0;
   std::shared_ptr<Member> member_;
   ExecutableCache cache_;
-  Event last_queued_;
 };
 
 inline detail::CommunicatorState& detail::Access::state(const Communicator& communicator) {

@@ -21,13 +21,12 @@ std::string describe(const Transfer& transfer) {
 
 TimePoint CollectiveRun::prepare_to_sleep(TimePoint now) {
   try {
-    if (!started_) {
-      // An earlier call of the group is on another stream, and has its own timeout.
-      member_.turn_wanted.store(true);
-      return never;
-    }
     Obstacles obstacles;
-    executable_.request_wake(obstacles);
+    if (started_) {
+      executable_.request_wake(obstacles);
+    } else {
+      member_.turn_wanted.store(true);  // An earlier call of the group is still on some stream.
+    }
     return watchdog_.check(
         member_, &call_.signature, obstacles, [this] { return describe(call_.signature); }, now);
   } catch (...) {

@@ -228,6 +228,25 @@ void expect_to_hear(Rank& self, ErrorKind kind, std::string_view words) {
   EXPECT_TRUE(fails(kind, words, [&] { self.world.receive(nothing, any_rank, 99); }));
 }
 
+TEST_P(Failures, ACallBehindOneWithNoTimeoutKeepsItsOwn) {
+  run(2, [](Rank& self) {
+    if (self.rank == 0) {
+      Stream stream(self.runtime);
+      const Event endless = self.world.barrier({stream, forever});
+      EXPECT_FAILS(timeout, "barrier #2", self.world.barrier(50ms));
+      EXPECT_FAILS(timeout, "barrier #2", endless.wait());
+    }
+    self.meet();
+  });
+}
+
+TEST_P(Failures, TheLongestDurationsMeanForever) {
+  run(2, [](Rank& self) {
+    EXPECT_NO_THROW(self.world.barrier(std::chrono::hours::max()));
+    EXPECT_NO_THROW(self.world.barrier(std::chrono::duration<double>(1e300)));
+  });
+}
+
 TEST_P(Failures, ATimeoutNamesTheAbsentRankAndReachesIt) {
   run(2, [](Rank& self) {
     if (self.rank == 0) {
