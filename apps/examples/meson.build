@@ -1,2 +1,3 @@
 first_program = executable('first_program', 'first_program.cpp', dependencies: plait_dep)
 average_npy = executable('average_npy', 'average_npy.cpp', dependencies: [plait_dep, npy_dep])
+keep_averaging = executable('keep_averaging', 'keep_averaging.cpp', dependencies: plait_dep)

@@ -1,7 +1,11 @@
 #include "tests/system/hosts.hpp"
 
+#include <fcntl.h>
+#include <sched.h>
+
 #include <stdexcept>
 
+#include "interfaces/descriptor.hpp"
 #include "platform/random.hpp"
 #include "tests/support/process.hpp"
 
@@ -46,6 +50,11 @@ std::vector<std::string> TwoHosts::on(int host, const std::vector<std::string>& 
 
 std::string TwoHosts::run(int host, const std::vector<std::string>& command) const {
   return must(on(host, command));
+}
+
+void TwoHosts::enter(int host) const {
+  const Descriptor space(::open(("/run/netns/" + name(host)).c_str(), O_RDONLY | O_CLOEXEC));
+  if (::setns(space.get(), CLONE_NEWNET) != 0) throw std::runtime_error("cannot enter a host");
 }
 
 std::uint64_t TwoHosts::bytes_carried() const {

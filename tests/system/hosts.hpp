@@ -26,6 +26,9 @@ class TwoHosts {
   /// Runs it there, and returns what it printed. Throws if it fails.
   std::string run(int host, const std::vector<std::string>& command) const;
 
+  /// Moves this process, which must have no other thread, to that host.
+  void enter(int host) const;
+
   /// Over the cable, in both directions together.
   [[nodiscard]] std::uint64_t bytes_carried() const;
 

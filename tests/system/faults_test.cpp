@@ -1,0 +1,416 @@
+// What the other ranks get when a process dies, stops or disagrees, and how they carry on.
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+#include <thread>
+
+#include "platform/variables.hpp"
+#include "tests/support/process.hpp"
+#include "tests/system/collective_check.hpp"
+#include "tests/system/hosts.hpp"
+#include "tests/system/own_sockets.hpp"
+#include "tests/system/process_suite.hpp"
+
+namespace plait {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string named(int rank) { return "rank " + std::to_string(rank); }
+
+std::vector<int> gather(Communicator& group, int own) {
+  std::vector<int> all(group.size());
+  group.all_gather(std::span(&own, 1), all, patience);
+  return all;
+}
+
+void wait_for_failure(Communicator& group) {
+  std::array<int, 1> nothing{};
+  group.receive(nothing, any_rank, 99);
+}
+
+void stop(pid_t process) {
+  ::kill(process, SIGSTOP);
+  eventually([&] {
+    std::string status;
+    std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), status);
+    return status.find(") T ") != std::string::npos;
+  });
+}
+
+PROCESS_SUITE(Deaths);
+
+TEST_P(Deaths, DuringStartUpAreNamed) {
+  for (const int victim : {0, 1}) {
+    run({.ranks = 3, .killed_rank = victim}, [&](Rank& self) {
+      std::string token = self.runtime.create_root_token();
+      self.world.broadcast(token, 0);
+      self.meet();
+      const std::jthread killer([&] {
+        // Until all are likely to be waiting for the fourth rank, which never comes.
+        std::this_thread::sleep_for(PLAIT_SANITIZED ? 2s : 500ms);
+        if (self.rank == victim) std::raise(SIGKILL);
+      });
+      EXPECT_TRUE(fails(ErrorKind::peer_lost, named(victim), [&] {
+        Communicator::from_token(self.runtime, token, self.rank, 4, {.transport = GetParam()});
+      }));
+    });
+  }
+}
+
+// Of six ranks, rank 0 has neither a ring link nor a control connection to rank 3.
+TEST_P(Deaths, InMidCallAreNamedOnRanksWithNoLinkAndNoTimeout) {
+  run({.ranks = 6, .options = {.timeout = forever, .algorithm = "ring"}, .killed_rank = 3},
+      [](Rank& self) {
+        std::vector<int> values(100'000);
+        self.world.all_reduce(values, values);
+        self.meet();
+        const std::jthread killer([&] {
+          std::this_thread::sleep_for(10ms);
+          if (self.rank == 3) std::raise(SIGKILL);
+        });
+        EXPECT_FAILS(peer_lost, "lost rank 3", [&] {
+          while (true) self.world.all_reduce(values, values);
+        }());
+      });
+}
+
+TEST_P(Deaths, BeforeANewGroupsFirstCallAreNamed) {
+  run({.ranks = 3, .killed_rank = 2}, [](Rank& self) {
+    Communicator group = *self.world.split(0);
+    self.meet();
+    if (self.rank == 2) std::raise(SIGKILL);
+    EXPECT_FAILS(peer_lost, "rank 2", group.barrier());
+  });
+}
+
+TEST_P(Deaths, IncludeAnExitWithWorkPending) {
+  run({.ranks = 3}, [](Rank& self) {
+    Stream stream(self.runtime);
+    std::vector<int> values(100'000);
+    self.world.barrier();
+    self.meet();
+    if (self.rank == 1) {
+      self.world.all_reduce(values, values, Op::sum, stream);
+      std::exit(0);
+    }
+    EXPECT_FAILS(peer_lost, "rank 1", wait_for_failure(self.world));
+  });
+}
+
+TEST_P(Deaths, AreNoticedWhileAForkedChildLivesOn) {
+  std::array<int, 2> lifeline{};
+  ASSERT_EQ(::pipe(lifeline.data()), 0);
+  run({.ranks = 3, .killed_rank = 1}, [&](Rank& self) {
+    ::close(lifeline[1]);
+    self.world.barrier();
+    self.meet();
+    if (self.rank == 1) {
+      if (char byte = 0; ::fork() == 0) ::_exit(static_cast<int>(::read(lifeline[0], &byte, 1)));
+      std::raise(SIGKILL);
+    }
+    EXPECT_FAILS(peer_lost, "rank 1", self.world.barrier());
+  });
+  for (const int end : lifeline) ::close(end);
+}
+
+PROCESS_SUITE(LateRanks);
+
+/// On a busy machine, a rank that is well may be too slow to answer, and be named too.
+void expect_timeout_naming(Rank& self, std::string_view words) {
+  std::vector<int> values(60'000);
+  EXPECT_TRUE(fails(ErrorKind::timeout, words, [&] {
+    self.world.all_reduce(values, values, Op::sum, self.rank == 0 ? 500ms : patience);
+  }));
+}
+
+TEST_P(LateRanks, ThatNeverCallAreNamedWithTheirLastCall) {
+  run({.ranks = 6, .options = {.algorithm = "ring"}}, [](Rank& self) {
+    check(self, {.count = 7});
+    self.meet();
+    if (self.rank != 3)
+      expect_timeout_naming(self,
+                            "rank 3 has not made this call, and its last call was all_reduce");
+    self.meet();
+  });
+}
+
+TEST_P(LateRanks, ThatAreStoppedAreNamedWithTheirLastCall) {
+  run({.ranks = 6, .options = {.algorithm = "ring"}}, [](Rank& self) {
+    const std::vector<int> processes = gather(self.world, ::getpid());
+    self.meet();
+    if (self.rank == 0) stop(processes[3]);
+    if (self.rank != 3) {
+      expect_timeout_naming(self,
+                            "rank 3 is stopped or cut off, and its last known call was all_gather");
+    }
+    if (self.rank == 0) ::kill(processes[3], SIGCONT);
+    self.meet();
+  });
+}
+
+PROCESS_SUITE(Mismatches);
+
+TEST_P(Mismatches, ShowBothSidesOnEveryRank) {
+  struct Pair {
+    Case usual;
+    Case odd;
+    std::array<const char*, 2> words;
+  };
+  const Case sum{.count = 8};
+  for (const Pair& pair : {
+           Pair{sum, {Collective::all_gather, 8}, {"all_reduce", "all_gather"}},
+           Pair{sum, {.count = 0}, {"8 int32", "0 int32"}},
+           Pair{{.count = 300'000}, sum, {"300000 int32", "8 int32"}},
+           Pair{sum, {.count = 8, .type = DataType::fp32}, {"int32", "fp32"}},
+           Pair{sum, {.count = 8, .op = Op::max}, {"sum", "max"}},
+           Pair{{Collective::reduce, 8},
+                {.collective = Collective::reduce, .count = 8, .root = 3},
+                {"root 0", "root 3"}},
+           Pair{{Collective::all_to_all_v, 8}, {Collective::all_to_all_v, 9}, {"rank 3", "counts"}},
+       }) {
+    run({.ranks = 4}, [&](Rank& self) {
+      try {
+        check(self, self.rank == 3 ? pair.odd : pair.usual);
+        wait_for_failure(self.world);
+      } catch (const Error& error) {
+        EXPECT_EQ(error.kind(), ErrorKind::mismatch) << error.what();
+        const std::string text = error.what();
+        for (const char* words : pair.words)
+          EXPECT_THAT(text.substr(0, text.find("[last calls")), HasSubstr(words));
+      }
+      self.meet();
+    });
+  }
+}
+
+TEST_P(Mismatches, ReachARankThatHadFinishedOnItsNextCall) {
+  run({}, [](Rank& self) {
+    std::vector values(4 + self.rank, self.rank);
+    self.world.barrier();
+    if (self.rank == 0) self.world.broadcast(values, 0);
+    self.meet();
+    if (self.rank == 1) {
+      EXPECT_FAILS(mismatch, "5 int32", self.world.broadcast(values, 0));
+    }
+    EXPECT_THAT(values, testing::Each(self.rank));
+    EXPECT_FAILS(mismatch, "5 int32", self.world.barrier());
+    self.meet();
+  });
+}
+
+PROCESS_SUITE(Aborts);
+
+TEST_P(Aborts, UnblockEveryWaiterAndLeaveTheBuffersAlone) {
+  run({.ranks = 3, .options = {.timeout = forever}}, [](Rank& self) {
+    const SharedMemory memory = self.runtime.allocate(1 << 20);
+    const std::span values = memory.as<int>();
+    self.meet();
+    run_threads(3, [&](int thread) {
+      if (thread == 0) {
+        EXPECT_FAILS(aborted, "rank 2 aborted", [&] {
+          while (true) self.world.all_reduce(values, values);
+        }());
+        std::ranges::fill(values, 7);
+      } else if (thread == 1) {
+        EXPECT_FAILS(aborted, "rank 2 aborted", wait_for_failure(self.world));
+      } else if (self.rank == 2) {
+        std::this_thread::sleep_for(30ms);
+        self.world.abort();
+      }
+    });
+    self.meet();
+    EXPECT_EQ(std::ranges::count(values, 7), values.size());
+  });
+}
+
+TEST(CallRecord, GoesIntoTheErrorAndKeepsTheLast64AsJson) {
+  run_job({.hosting = Hosting::processes}, [](Rank& self) {
+    for (std::size_t count = 100; count < 170; ++count) check(self, {.count = count});
+    EXPECT_THAT(self.world.recent_calls_json(), HasSubstr(R"("size":2,"error":null)"));
+    self.meet();
+    if (self.rank == 0) self.world.abort();
+    EXPECT_FAILS(aborted, "169 int32", wait_for_failure(self.world));
+    const std::string json = self.world.recent_calls_json();
+    EXPECT_THAT(json, HasSubstr(R"("error":"rank 0 aborted)"));
+    EXPECT_THAT(json, HasSubstr(R"("all_reduce","count":106,"type":"int32","op":"sum"})"));
+    EXPECT_THAT(json, testing::Not(HasSubstr(R"("count":105)")));
+  });
+}
+
+/// Checks calls of several sizes, while ranks take turns to reset their connections.
+void check_through_resets(Rank& self) {
+  int resets = 0;
+  for (int round = 0; round < 2 * self.size; ++round) {
+    const std::jthread breaker([&] {
+      std::this_thread::sleep_for(round * 500us);
+      if (round % self.size == self.rank) resets += reset_own_connections();
+    });
+    for (const std::size_t count : {3, 50'000, 1000})
+      check(self, {.count = count, .in_place = round % 2 == 0});
+  }
+  EXPECT_GT(resets, 0);
+  self.world.barrier();
+}
+
+TEST(BrokenConnections, AreMendedWithRetry) {
+  run_job(
+      {.ranks = 3, .hosting = Hosting::processes, .options = {.transport = "tcp", .retry = "L0:1"}},
+      check_through_resets);
+}
+
+TEST(BrokenConnections, AreAnErrorOnALevelWithoutRetry) {
+  for (const char* retry : {"", "L1:1"}) {
+    run_job({.hosting = Hosting::processes, .options = {.transport = "tcp", .retry = retry}},
+            [](Rank& self) {
+              self.world.barrier();
+              self.meet();
+              if (self.rank == 0) reset_own_connections();
+              self.meet();
+              EXPECT_FAILS(peer_lost, "broke", self.world.barrier());
+              self.meet();
+            });
+  }
+}
+
+TEST(BrokenConnections, WithRetryDoNotHideADeath) {
+  run_job({.ranks = 3,
+           .hosting = Hosting::processes,
+           .options = {.transport = "tcp", .retry = "L0:1"},
+           .killed_rank = 0},
+          [](Rank& self) {
+            self.world.barrier();
+            self.meet();
+            if (self.rank == 0) std::raise(SIGKILL);
+            EXPECT_FAILS(peer_lost, "rank 0", self.world.barrier());
+          });
+}
+
+/// Ranks 0 and 1 are on one host, and the others on a second.
+class AcrossHosts : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string why = TwoHosts::why_impossible(); !why.empty()) GTEST_SKIP() << why;
+    hosts_.emplace();
+  }
+
+  void run(TestJob job, const RankBody& body) {
+    job.hosting = Hosting::processes;
+    job.make_runtime = [this] {
+      hosts_->enter(std::stoi(variable("PLAIT_RANK").value()) / 2);
+      ::setenv("PLAIT_ROOT", TwoHosts::address(0).c_str(), 1);
+      return Runtime();
+    };
+    run_job(job, body);
+  }
+
+  void pull_cable() { hosts_->run(1, {"ip", "link", "set", "cable", "down"}); }
+
+ private:
+  std::optional<TwoHosts> hosts_;
+};
+
+TEST_F(AcrossHosts, HeartbeatsNameAHostThatIsCutOffAndEachSideCanShrink) {
+  run({.ranks = 3, .options = {.timeout = forever, .heartbeat_timeout = 2s}}, [&](Rank& self) {
+    self.world.barrier();
+    self.meet();
+    if (self.rank == 2) pull_cable();
+    self.meet();
+    EXPECT_FAILS(peer_lost, self.rank == 2 ? "silent" : "lost rank 2: it has been silent for 2 s",
+                 self.world.barrier());
+    Communicator side = self.world.shrink();
+    EXPECT_EQ(gather(side, self.rank), (self.rank == 2 ? std::vector{2} : std::vector{0, 1}));
+  });
+}
+
+TEST_F(AcrossHosts, RetryMendsLinksAndControlConnections) {
+  run({.ranks = 4, .options = {.retry = "L1:1"}}, check_through_resets);
+}
+
+TEST_F(AcrossHosts, TheSurvivorsOfRank0Shrink) {
+  for (const char* retry : {"", "L1:1"}) {
+    run({.ranks = 4, .options = {.retry = retry}, .killed_rank = 0}, [](Rank& self) {
+      self.world.barrier();
+      self.meet();
+      if (self.rank == 0) std::raise(SIGKILL);
+      EXPECT_FAILS(peer_lost, "rank 0", self.world.barrier());
+      Communicator survivors = self.world.shrink();
+      EXPECT_THAT(gather(survivors, self.rank), ElementsAre(1, 2, 3));
+    });
+  }
+}
+
+PROCESS_SUITE(Shrink);
+
+TEST_P(Shrink, OutlivesRank0AndThenSeveralMore) {
+  run({.ranks = 6, .killed_rank = 0}, [](Rank& self) {
+    self.meet();
+    if (self.rank == 0) std::raise(SIGKILL);
+    EXPECT_FAILS(peer_lost, "rank 0", self.world.barrier());
+    Communicator five = self.world.shrink();
+    try {
+      EXPECT_THAT(gather(five, self.rank), ElementsAre(1, 2, 3, 4, 5));
+      five.barrier();
+    } catch (const Error& error) {
+      // Those that are done may have exited already.
+      EXPECT_EQ(error.kind(), ErrorKind::peer_lost) << error.what();
+    }
+    if (self.rank == 1 || self.rank == 4) ::_exit(HasFailure() ? 1 : 0);
+    Communicator three = five.shrink();
+    EXPECT_THAT(gather(three, self.rank), ElementsAre(2, 3, 5));
+  });
+}
+
+TEST_P(Shrink, LeavesOutAStoppedRankWhichLearnsSoWhenItResumes) {
+  const int victim = GetParam() == "shm" ? 0 : 2;
+  run({.ranks = 3}, [&](Rank& self) {
+    const std::vector<int> processes = gather(self.world, ::getpid());
+    self.meet();
+    if (self.rank == 1) stop(processes[victim]);
+    if (self.rank != victim) {
+      EXPECT_FAILS(timeout, named(victim), self.world.barrier(self.rank == 1 ? 50ms : patience));
+      Communicator survivors = self.world.shrink();
+      EXPECT_THAT(gather(survivors, self.rank), testing::Not(testing::Contains(victim)));
+      EXPECT_EQ(survivors.size(), 2);
+    }
+    if (self.rank == 1) ::kill(processes[victim], SIGCONT);
+    self.meet();
+    if (self.rank == victim) {
+      EXPECT_FAILS(aborted, "already gone on", self.world.shrink());
+    }
+    self.meet();
+  });
+}
+
+TEST_P(Shrink, LeavesOutARankThatNeverCallsIt) {
+  const int absent = GetParam() == "shm" ? 2 : 1;
+  run({.ranks = 3}, [&](Rank& self) {
+    self.meet();
+    if (self.rank != absent) {
+      Communicator others = self.world.shrink(1s);
+      EXPECT_THAT(gather(others, self.rank), ElementsAre(0, 3 - absent));
+    }
+    self.meet();
+  });
+}
+
+PROCESS_SUITE(KeepAveraging);
+
+TEST_P(KeepAveraging, GoesOnWithoutARankAndTakesItBack) {
+  for (const auto& [victim, mean] : {std::pair{"0", "2.5"}, std::pair{"2", "1.5"}}) {
+    const ProcessResult result =
+        Process(plait_command({"launch", "--ranks", "3", "--",
+                               variable("PLAIT_KEEP_AVERAGING").value(), victim}),
+                {.variables = {"PLAIT_TRANSPORT=" + GetParam()}})
+            .finish();
+    EXPECT_EQ(result.exit_code, 0) << result.errors;
+    EXPECT_THAT(result.output, HasSubstr(std::string("2 ranks average ") + mean));
+    EXPECT_THAT(result.output, HasSubstr("done: 3 ranks average 2\n"));
+  }
+}
+
+}  // namespace
+}  // namespace plait
