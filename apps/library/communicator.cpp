@@ -16,6 +16,7 @@
 #include "apps/library/startup/layout_source.hpp"
 #include "apps/library/startup/store_client.hpp"
 #include "interfaces/actor_names.hpp"
+#include "interfaces/current_error.hpp"
 #include "interfaces/limits.hpp"
 #include "interfaces/schemas/collective_planner.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
@@ -114,6 +115,32 @@ std::vector<std::string> gather_cards(Communicator& parent, const std::string& c
   return cards;
 }
 
+std::optional<Communicator> split_off(Communicator& whole, int color, int key) {
+  const CommunicatorState& parent = Access::state(whole);
+  const std::array choice{color, key};
+  std::vector<int> choices(2 * static_cast<std::size_t>(whole.size()));
+  whole.all_gather(choice, choices);
+  if (color < 0) {
+    for (int swap = 0; swap < Introduction::swaps; ++swap) gather_cards(whole, "", {});
+    return std::nullopt;
+  }
+  std::vector<int> members;
+  for (int other = 0; other < whole.size(); ++other) {
+    if (choices[2 * other] == color) members.push_back(other);
+  }
+  std::ranges::stable_sort(members, {}, [&](int other) { return choices[(2 * other) + 1]; });
+  const Seat seat = seat_among(members, whole.rank());
+  Settings settings = parent.settings();
+  settings.name += fmt::format("/{}", color);
+  settings.layout = restrict_layout(settings.layout, members);
+  settings.crowded = parent.is_crowded();
+  return Access::communicator(
+      join(parent.runtime(), settings,
+           {.seat = seat,
+            .swap = [&](const std::string& card) { return gather_cards(whole, card, members); },
+            .deadline = later(parent.member().scheduler.now(), settings.connect_timeout)}));
+}
+
 }  // namespace
 
 Communicator Access::communicator(std::unique_ptr<CommunicatorState> state) {
@@ -178,28 +205,15 @@ Communicator Communicator::from_store(const Runtime& runtime, Store& store, int 
 
 std::optional<Communicator> Communicator::split(int color, int key) {
   const CommunicatorState& parent = Access::state(*this);
-  const std::array choice{color, key};
-  std::vector<int> choices(2 * static_cast<std::size_t>(size()));
-  all_gather(choice, choices);
-  if (color < 0) {
-    for (int swap = 0; swap < Introduction::swaps; ++swap) gather_cards(*this, "", {});
-    return std::nullopt;
+  try {
+    return split_off(*this, color, key);
+  } catch (...) {
+    // The other ranks would wait for a card that is not coming.
+    const Error cause = current_error();
+    parent.member().fail({cause.kind(), fmt::format("rank {} cannot split group \"{}\": {}", rank(),
+                                                    parent.settings().name, cause.what())});
+    throw parent.member().failure();
   }
-  std::vector<int> members;
-  for (int other = 0; other < size(); ++other) {
-    if (choices[2 * other] == color) members.push_back(other);
-  }
-  std::ranges::stable_sort(members, {}, [&](int other) { return choices[(2 * other) + 1]; });
-  const Seat seat = seat_among(members, rank());
-  Settings settings = parent.settings();
-  settings.name += fmt::format("/{}", color);
-  settings.layout = restrict_layout(settings.layout, members);
-  settings.crowded = parent.is_crowded();
-  return Access::communicator(
-      join(parent.runtime(), settings,
-           {.seat = seat,
-            .swap = [&](const std::string& card) { return gather_cards(*this, card, members); },
-            .deadline = later(parent.member().scheduler.now(), settings.connect_timeout)}));
 }
 
 Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patience) {
