@@ -111,6 +111,8 @@ class SystemNetwork final : public Network {
     UninheritedSocket socket = open_socket(address);
     std::string ended;
     if (::connect(socket.get(), address.get(), address.length) != 0 && errno != EINPROGRESS) {
+      // That is this machine's doing, and must not look like the peer's death.
+      if (errno == EPERM) throw_system_error("connect to " + text);
       ended = std::generic_category().message(errno);
     } else if (!is_tcp(text) && !is_same_user(socket)) {
       ended = "another user listens there";
