@@ -17,6 +17,14 @@ std::string describe(const Transfer& transfer) {
                      transfer.tag);
 }
 
+/// What the machine refused says nothing of where, and the other ranks will show the same text.
+Error current_error_of(const Group& group) {
+  const Error error = current_error();
+  if (error.kind() != ErrorKind::system) return copy_of(error);
+  return {error.kind(),
+          fmt::format("on group \"{}\", rank {}: {}", group.name(), group.rank(), error.what())};
+}
+
 }  // namespace
 
 TimePoint CollectiveRun::prepare_to_sleep(TimePoint now) {
@@ -36,7 +44,7 @@ TimePoint CollectiveRun::prepare_to_sleep(TimePoint now) {
 }
 
 void CollectiveRun::fail() {
-  member_.fail(current_error());
+  member_.fail(current_error_of(*member_.group));
   if (started_) executable_.cancel();
   throw member_.failure();
 }
@@ -69,7 +77,7 @@ TimePoint TransferRun::prepare_to_sleep(TimePoint now) {
 }
 
 void TransferRun::fail() {
-  member_.fail(current_error());
+  member_.fail(current_error_of(*member_.group));
   member_.messenger->cancel();
   throw member_.failure();
 }
