@@ -119,7 +119,7 @@ TEST_P(Deaths, AreNoticedWhileAForkedChildLivesOn) {
 
 PROCESS_SUITE(LateRanks);
 
-/// On a busy machine, a rank that is well may be too slow to answer, and be named too.
+/// Only rank 0's timeout runs out, and the others hear its verdict.
 void expect_timeout_naming(Rank& self, std::string_view words) {
   std::vector<int> values(60'000);
   EXPECT_TRUE(fails(ErrorKind::timeout, words, [&] {
@@ -390,7 +390,7 @@ TEST_P(Shrink, LeavesOutARankThatNeverCallsIt) {
   run({.ranks = 3}, [&](Rank& self) {
     self.meet();
     if (self.rank != absent) {
-      Communicator others = self.world.shrink(1s);
+      Communicator others = self.world.shrink(PLAIT_SANITIZED ? 3s : 1s);
       EXPECT_THAT(gather(others, self.rank), ElementsAre(0, 3 - absent));
     }
     self.meet();
