@@ -1,6 +1,7 @@
 // What the other ranks get when a process dies, stops or disagrees, and how they carry on.
 
 #include <gmock/gmock.h>
+#include <sys/syscall.h>
 
 #include <fstream>
 #include <thread>
@@ -101,20 +102,36 @@ TEST_P(Deaths, IncludeAnExitWithWorkPending) {
   });
 }
 
-TEST_P(Deaths, AreNoticedWhileAForkedChildLivesOn) {
+/// Rank 1 dies, and the child that it has made with `fork` lives until the job is over.
+void expect_death_despite_child(const std::string& transport, const std::function<long()>& fork) {
   std::array<int, 2> lifeline{};
   ASSERT_EQ(::pipe(lifeline.data()), 0);
-  run({.ranks = 3, .killed_rank = 1}, [&](Rank& self) {
-    ::close(lifeline[1]);
-    self.world.barrier();
-    self.meet();
-    if (self.rank == 1) {
-      if (char byte = 0; ::fork() == 0) ::_exit(static_cast<int>(::read(lifeline[0], &byte, 1)));
-      std::raise(SIGKILL);
-    }
-    EXPECT_FAILS(peer_lost, "rank 1", self.world.barrier());
-  });
+  run_job({.ranks = 3,
+           .hosting = Hosting::processes,
+           .options = {.transport = transport},
+           .killed_rank = 1},
+          [&](Rank& self) {
+            ::close(lifeline[1]);
+            self.world.barrier();
+            self.meet();
+            if (self.rank == 1) {
+              if (char byte = 0; fork() == 0)
+                ::syscall(SYS_exit_group, ::syscall(SYS_read, lifeline[0], &byte, 1));
+              std::raise(SIGKILL);
+            }
+            EXPECT_FAILS(peer_lost, "rank 1", self.world.barrier());
+          });
   for (const int end : lifeline) ::close(end);
+}
+
+TEST_P(Deaths, AreNoticedWhileAForkedChildLivesOn) {
+  expect_death_despite_child(GetParam(), ::fork);
+}
+
+// A bare clone runs no fork handlers. So the sockets stay open, like those of a large process that
+// is slow to die.
+TEST(VitalSigns, ShowADeathWhileTheSocketsAreStillOpen) {
+  expect_death_despite_child("shm", [] { return ::syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); });
 }
 
 PROCESS_SUITE(LateRanks);

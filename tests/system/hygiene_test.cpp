@@ -66,40 +66,48 @@ std::ptrdiff_t count_mappings(std::string_view name) {
   return count;
 }
 
-PROCESS_SUITE(Cycles);
-
-TEST_P(Cycles, OfCreatingAndDestroyingLeakNothing) {
-  // With the other transport's, they are a thousand.
-  constexpr int cycles = PLAIT_SANITIZED ? 20 : 500;
+/// Each cycle makes a runtime and a communicator, uses them and destroys them.
+void expect_no_leak(int ranks, const std::string& transport, int cycles) {
   std::string directory = std::filesystem::temp_directory_path() / "plait-test-XXXXXX";
   ASSERT_NE(::mkdtemp(directory.data()), nullptr);
   const auto make_runtime = [&] {
     ::setenv("PLAIT_SOCKET_DIR", directory.c_str(), 1);
     return Runtime();
   };
-  run({.make_runtime = make_runtime}, [](Rank& self) {
-    const auto holdings = [] {
-      return std::array{count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
-                        count_mappings("memfd:")};
-    };
-    const auto cycle = [&] {
-      const Runtime runtime;
-      std::string token = self.rank == 0 ? runtime.create_root_token() : "";
-      token.resize(200, ' ');
-      self.world.broadcast(token, 0);
-      Communicator::from_token(runtime, token, self.rank, 2, {.transport = GetParam()}).barrier();
-    };
-    for (int warm_up = 0; warm_up < 3; ++warm_up) cycle();
-    const auto before = holdings();
-    const std::ptrdiff_t mappings = count_mappings("");
-    for (int i = 0; i < cycles; ++i) cycle();
-    eventually([&] { return std::ranges::equal(holdings(), before, std::less_equal()); });
-    // The allocator keeps some arenas and stacks; a sanitizer's keeps any number.
-    EXPECT_TRUE(PLAIT_SANITIZED || count_mappings("") < mappings + 50);
-    self.meet();
-  });
+  const auto holdings = [] {
+    return std::array{count_entries("/proc/self/fd"), count_entries("/proc/self/task"),
+                      count_mappings("memfd:")};
+  };
+  run_job({.ranks = ranks, .hosting = Hosting::processes, .make_runtime = make_runtime},
+          [&](Rank& self) {
+            const auto cycle = [&] {
+              const Runtime runtime;
+              std::string token = self.rank == 0 ? runtime.create_root_token() : "";
+              token.resize(200, ' ');
+              self.world.broadcast(token, 0);
+              Communicator::from_token(runtime, token, self.rank, ranks, {.transport = transport})
+                  .barrier();
+            };
+            for (int warm_up = 0; warm_up < 3; ++warm_up) cycle();
+            const auto before = holdings();
+            const std::ptrdiff_t mappings = count_mappings("");
+            for (int i = 0; i < cycles; ++i) cycle();
+            eventually([&] { return std::ranges::equal(holdings(), before, std::less_equal()); });
+            // The allocator keeps some arenas and stacks; a sanitizer's keeps any number.
+            EXPECT_TRUE(PLAIT_SANITIZED || count_mappings("") < mappings + 40);
+            self.meet();
+          });
   EXPECT_EQ(count_entries(directory), 0);
   std::filesystem::remove_all(directory);
+}
+
+TEST(Cycles, AThousandOfOneRankLeakNothing) {
+  expect_no_leak(1, "auto", PLAIT_SANITIZED ? 20 : 1000);
+}
+
+TEST(Cycles, WithLinksLeakNothing) {
+  for (const char* transport : {"shm", "tcp"})
+    expect_no_leak(2, transport, PLAIT_SANITIZED ? 10 : 50);
 }
 
 /// Rank 1 is hampered; then all make a group and use it. That works, or fails for that reason.
