@@ -5,24 +5,16 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
-#include <filesystem>
 
 #include "apps/cli/bench_report.hpp"
 #include "apps/cli/bench_sizes.hpp"
 #include "apps/cli/failure.hpp"
-#include "apps/cli/launcher/cpu_shares.hpp"
-#include "apps/cli/launcher/job.hpp"
-#include "apps/cli/layout_flags.hpp"
 #include "apps/cli/measure/measure.hpp"
 #include "apps/cli/measure/plait_group.hpp"
-#include "apps/library/startup/launcher.hpp"
-#include "platform/variables.hpp"
+#include "apps/cli/own_ranks.hpp"
 
 namespace plait {
 namespace {
-
-constexpr int default_ranks = 2;
 
 [[noreturn]] void refuse(const std::string& message) {
   throw Error(ErrorKind::invalid_argument, message);
@@ -65,20 +57,6 @@ void check_memory(std::size_t bytes, int local_ranks) {
     refuse(fmt::format("{} buffers of {} MiB do not fit in this machine's {} MiB; lower -e",
                        2 * local_ranks, bytes >> 20U, memory >> 20U));
   }
-}
-
-/// Whether `Communicator::from_environment` would find a job to join.
-bool is_rank_of_a_job() {
-  return !read_launch().launcher.empty() || (variable("RANK_TABLE_FILE") && variable("RANK_ID"));
-}
-
-int start_ranks(const BenchOptions& options, int ranks) {
-  JobOrder job{ranks, ranks <= allowed_cores(), options.rank_arguments};
-  job.command.insert(job.command.begin(), std::filesystem::read_symlink("/proc/self/exe"));
-  const JobEnd end = run_job(job);
-  // A rank that exits has given its own reason.
-  if (end.cause != JobEnd::Cause::exited) print_failure(describe(end, job));
-  return end.exit_code();
 }
 
 /// Measures each size, out of place and in place, and returns the number of wrong elements.
@@ -142,20 +120,10 @@ int run_bench(const BenchOptions& options) {
     check_memory(sizes.back(), 1);
     return run_rank(options, workload, sizes);
   }
-  std::optional<InheritedRankTable> table;
-  int ranks = options.ranks.value_or(default_ranks);
-  if (has_layout) {
-    const RankLayout layout = read_layout(options.topology, options.rank_table);
-    ranks = layout.size();
-    if (ranks > most_local_ranks) {
-      refuse(fmt::format("{} ranks are too many to start on one machine; the limit is {}", ranks,
-                         most_local_ranks));
-    }
-    setenv("PLAIT_TOPOLOGY", table.emplace(layout).path().c_str(), 1);
-  }
-  check_root(workload.root, ranks);
-  check_memory(sizes.back(), ranks);
-  return start_ranks(options, ranks);
+  const OwnRanks ranks(options.ranks, options.topology, options.rank_table);
+  check_root(workload.root, ranks.count());
+  check_memory(sizes.back(), ranks.count());
+  return ranks.run(options.rank_arguments);
 }
 
 }  // namespace plait

@@ -12,6 +12,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "apps/cli/bench.hpp"
@@ -20,6 +21,7 @@
 #include "apps/cli/launch.hpp"
 #include "apps/cli/measure/workload.hpp"
 #include "apps/cli/plan.hpp"
+#include "apps/cli/soak.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
 
@@ -82,21 +84,26 @@ CLI::App* add_launch(CLI::App& app, JobOrder& job) {
   return command;
 }
 
+std::pair<CLI::Option*, CLI::Option*> add_own_ranks(CLI::App& command, auto& options) {
+  CLI::Option* ranks =
+      command
+          .add_option("--ranks", options.ranks,
+                      "Start this many ranks here (default: join the launcher's job, or else 2)")
+          ->transform(whole_number(1, most_local_ranks));
+  CLI::Option* topology =
+      command.add_option("--topology", options.topology,
+                         "Start ranks here, as PxSxD: super pods, servers in each, ranks in each");
+  topology->check(refuse_empty)->excludes(ranks);
+  return {ranks, topology};
+}
+
 CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* command = app.add_subcommand("bench", "Check and time a collective at many sizes");
   command
       ->add_option("collective", options.collective,
                    fmt::format("{}, {}", fmt::join(collective_names, ", "), ring_exchange_name))
       ->required();
-  CLI::Option* ranks =
-      command
-          ->add_option("--ranks", options.ranks,
-                       "Start this many ranks here (default: join the launcher's job, or else 2)")
-          ->transform(whole_number(1, most_local_ranks));
-  CLI::Option* topology =
-      command->add_option("--topology", options.topology,
-                          "Start ranks here, as PxSxD: super pods, servers in each, ranks in each");
-  topology->check(refuse_empty)->excludes(ranks);
+  const auto [ranks, topology] = add_own_ranks(*command, options);
   command
       ->add_option("--rank-table", options.rank_table,
                    "Start this file's ranks here; its addresses are not used")
@@ -131,6 +138,21 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   command->footer(
       "A size is that of the whole buffer, and the bandwidths are those of nccl-tests. A time is\n"
       "the median over batches of the slowest rank's mean. Any wrong value fails the command.");
+  return command;
+}
+
+CLI::App* add_soak(CLI::App& app, SoakOptions& options) {
+  CLI::App* command = app.add_subcommand("soak", "Make random calls and check every value");
+  add_own_ranks(*command, options);
+  command->add_option("--transport", options.communicator.transport,
+                      "The kind of link, such as shm (default: auto)");
+  command->add_option("--calls", options.calls, "How many calls each rank makes")
+      ->capture_default_str()
+      ->transform(whole_number(1));
+  command->add_option("--seed", options.seed, "The same seed and ranks give the same calls")
+      ->capture_default_str()
+      ->transform(whole_number(0));
+  command->add_flag("--json", options.json, json_help);
   return command;
 }
 
@@ -209,6 +231,8 @@ int run(std::span<char*> words) {
   const CLI::App* launch = add_launch(app, job);
   BenchOptions bench_options;
   const CLI::App* bench = add_bench(app, bench_options);
+  SoakOptions soak_options;
+  const CLI::App* soak = add_soak(app, soak_options);
   PlanOptions plan_options;
   const CLI::App* plan = add_plan(app, plan_options);
   bool info_json = false;
@@ -234,6 +258,10 @@ int run(std::span<char*> words) {
     bench_options.rank_arguments =
         arguments_without(*bench, {"--ranks", "--topology", "--rank-table"});
     return run_bench(bench_options);
+  }
+  if (*soak) {
+    soak_options.rank_arguments = arguments_without(*soak, {"--ranks", "--topology"});
+    return run_soak(soak_options);
   }
   if (*plan) return run_plan(plan_options);
   if (*info) return run_info(info_json);

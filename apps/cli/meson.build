@@ -25,8 +25,11 @@ plait_cli = executable(
   'launcher/supervisor.cpp',
   'layout_flags.cpp',
   'main.cpp',
+  'own_ranks.cpp',
   'plan.cpp',
   'plan_report.cpp',
+  'random_calls.cpp',
+  'soak.cpp',
   dependencies: [runtime_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
   install: true,
 )

@@ -7,6 +7,7 @@ test(
     'measure_test.cpp',
     'npy_test.cpp',
     'plan_test.cpp',
+    'soak_test.cpp',
     dependencies: [interfaces_dep, measure_dep, npy_dep, json_dep, process_dep, test_deps],
   ),
   env: {'PLAIT_CLI': plait_cli.full_path()},

@@ -25,7 +25,9 @@ class PlaitGroup {
  public:
   static constexpr Placement in_place = Placement::in_place;
 
-  explicit PlaitGroup(Communicator& world) : world_(&world) {}
+  /// `how` is for the calls of trials.
+  explicit PlaitGroup(Communicator& world, const CallOptions& how = {})
+      : world_(&world), how_(how) {}
 
   void barrier() { world_->barrier(); }
   double maximum(double value) { return reduce(value, Op::max); }
@@ -48,40 +50,41 @@ class PlaitGroup {
     if (!work.collective) {
       const std::array sends{Send{in, work.next_rank()}};
       const std::array receives{Receive{out, work.previous_rank()}};
-      return use([&] { world.batch_send_receive(sends, receives); });
+      return use([&] { world.batch_send_receive(sends, receives, how_); });
     }
     switch (*work.collective) {
       case Collective::all_reduce:
-        return use([&] { world.all_reduce(in, out, work.op); });
+        return use([&] { world.all_reduce(in, out, work.op, how_); });
       case Collective::reduce:
-        return use([&] { world.reduce(in, out, work.op, work.root); });
+        return use([&] { world.reduce(in, out, work.op, work.root, how_); });
       case Collective::broadcast:
-        return use([&, buffer = trial.broadcast_buffer()] { world.broadcast(buffer, work.root); });
+        return use(
+            [&, buffer = trial.broadcast_buffer()] { world.broadcast(buffer, work.root, how_); });
       case Collective::reduce_scatter:
-        return use([&] { world.reduce_scatter(in, out, work.op); });
+        return use([&] { world.reduce_scatter(in, out, work.op, how_); });
       case Collective::reduce_scatter_v:
-        return use([&] { world.reduce_scatter_v(in, blocks, out, work.op); });
+        return use([&] { world.reduce_scatter_v(in, blocks, out, work.op, how_); });
       case Collective::all_gather:
-        return use([&] { world.all_gather(in, out); });
+        return use([&] { world.all_gather(in, out, how_); });
       case Collective::all_gather_v:
-        return use([&] { world.all_gather_v(in, out, blocks); });
+        return use([&] { world.all_gather_v(in, out, blocks, how_); });
       case Collective::gather:
-        return use([&] { world.gather(in, out, work.root); });
+        return use([&] { world.gather(in, out, work.root, how_); });
       case Collective::scatter:
-        return use([&] { world.scatter(in, out, work.root); });
+        return use([&] { world.scatter(in, out, work.root, how_); });
       case Collective::all_to_all:
-        return use([&] { world.all_to_all(in, out); });
+        return use([&] { world.all_to_all(in, out, how_); });
       case Collective::all_to_all_v: {
         const std::size_t ranks = work.ranks;
         const Blocks sent{blocks.counts.subspan(work.rank * ranks, ranks)};
         std::vector<std::size_t> received;
         for (const Layout::Piece& piece : trial.layout().output) received.push_back(piece.count);
-        return use([&] { world.all_to_all_v(in, sent, out, Blocks{received}); });
+        return use([&] { world.all_to_all_v(in, sent, out, Blocks{received}, how_); });
       }
       case Collective::all_to_all_vc:
-        return use([&] { world.all_to_all_vc(in, out, blocks.counts); });
+        return use([&] { world.all_to_all_vc(in, out, blocks.counts, how_); });
       case Collective::barrier:
-        return use([&] { world.barrier(); });
+        return use([&] { world.barrier(how_); });
     }
   }
 
@@ -93,6 +96,7 @@ class PlaitGroup {
   }
 
   Communicator* world_;
+  CallOptions how_;
 };
 
 }  // namespace plait
