@@ -40,6 +40,7 @@ void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection
                                               cause.what()));
                      });
   if (failure_told_) connection->send(failure_notice());
+  if (leaving_) connection->send<Notice>([](Notice::Builder notice) { notice.setLeft(); });
 }
 
 std::vector<int> ControlChannel::neighbours() const {

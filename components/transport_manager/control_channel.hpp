@@ -36,6 +36,7 @@ class ControlChannel {
 
   /// Whether `peer` is a neighbour that has not been added yet.
   [[nodiscard]] bool expects(int peer) const;
+  void give_up_on(int peer) { std::erase(missing_, peer); }
   [[nodiscard]] const std::vector<int>& missing() const { return missing_; }
   /// `calls` is the neighbour's own log, or null if it is on another host.
   void add(int peer, const std::shared_ptr<Connection>& connection,

@@ -139,6 +139,7 @@ void Endpoint::dial_neighbour(int peer, Purpose purpose) {
       },
       [this, peer](const Error& cause) {
         dialled_neighbours_.erase(peer);
+        if (!links_) control_.give_up_on(peer);  // Leaving.
         if (!control_.expects(peer)) return;
         control_.fail({ErrorKind::peer_lost,
                        fmt::format("on group \"{}\", rank {} cannot reach rank {} at {}: {}",
@@ -161,14 +162,16 @@ void Endpoint::add_neighbour(int peer, const std::shared_ptr<Connection>& connec
 }
 
 void Endpoint::answer(Caller caller) {
+  const bool is_awaited = control_.expects(caller.rank) &&
+                          (caller.purpose == Purpose::CONTROL || caller.purpose == Purpose::PROBE);
   if (Sessions::concerns(caller)) {
     std::unique_ptr<Socket> opened = network_acceptor_ ? sessions_.answer(caller) : nullptr;
     if (opened) network_acceptor_->admit(std::move(opened));
-  } else if (directory_ && !links_) {
+  } else if (directory_ && !links_ && !is_awaited) {
     return;  // Leaving.
   } else if (caller.purpose == Purpose::PROBE) {
     caller.welcome();
-  } else if (!links_) {
+  } else if (!directory_) {
     early_callers_.push_back(std::move(caller));
   } else if (caller.purpose == Purpose::LINK) {
     links_->answer(std::move(caller));
@@ -259,19 +262,28 @@ std::vector<Link*> Endpoint::open_links() const {
 
 void Endpoint::leave(const std::function<void()>& on_gone) {
   context_.cancel(timer_);
-  local_acceptor_.reset();
+  // A neighbour that is still connecting must hear why we leave, or it would blame us.
+  const std::vector<int> untold = directory_ ? control_.missing() : std::vector<int>();
+  if (untold.empty()) local_acceptor_.reset();
   if (!directory_) network_acceptor_.reset();  // Else a session may yet need mending.
   regrouping_.reset();
   links_.reset();
-  dialled_neighbours_.clear();
   control_.leave();
+  for (const int peer : untold) {
+    try {
+      if (!dialled_neighbours_.contains(peer)) dial_neighbour(peer, Purpose::PROBE);
+    } catch (const Error&) {
+      control_.give_up_on(peer);
+    }
+  }
   for (Link* link : open_links()) link->close();
   linger(context_.now(), on_gone);
 }
 
 void Endpoint::linger(TimePoint since, const std::function<void()>& on_gone) {
   const auto waited = std::chrono::floor<Milliseconds>(context_.now() - since);
-  const bool heard = control_.all_hung_up() || waited >= farewell_time;
+  const bool all_told = !directory_ || control_.missing().empty();
+  const bool heard = (all_told && control_.all_hung_up()) || waited >= farewell_time;
   if (heard && (group_->failed() || waited >= delivery_time ||
                 std::ranges::all_of(open_links(), &Link::has_delivered))) {
     on_gone();
