@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "interfaces/encoding.hpp"
 #include "interfaces/text.hpp"
 
@@ -74,6 +76,14 @@ std::string RollCall::verdict(bool silent) const {
     if (finding.silent == silent) ranks.push_back(rank);
   }
   if (ranks.empty()) return "";
+  if (!silent) {
+    // A rank that is less far behind may be in an earlier call, waiting for those that are further.
+    const auto last_number = [this](int rank) {
+      return findings_.at(rank).last_call.value_or(Signature()).number;
+    };
+    const std::uint32_t least = last_number(std::ranges::min(ranks, {}, last_number));
+    std::erase_if(ranks, [&](int rank) { return last_number(rank) != least; });
+  }
   const bool one = ranks.size() == 1;
   const std::string fault = silent ? fmt::format("{} stopped or cut off", one ? "is" : "are")
                                    : fmt::format("{} not made this call", one ? "has" : "have");
