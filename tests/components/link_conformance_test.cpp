@@ -6,6 +6,7 @@
 
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/verbs.hpp"
+#include "components/transport_manager/retry/session.hpp"
 #include "platform/cpu_device.hpp"
 #include "platform/device_threads.hpp"
 #include "platform/packet_socket.hpp"
@@ -22,6 +23,7 @@ struct Driver {
   std::unique_ptr<LinkDriver> (*make)(Device&, Network&);
   bool within_one_runtime;
   bool over_tcp = false;
+  bool over_session = false;
 };
 
 template <auto make>
@@ -33,6 +35,7 @@ constexpr std::array drivers{
     Driver{"same_process", without_network<same_process_driver>, true},
     Driver{"shared_memory", without_network<shared_memory_driver>, false},
     Driver{"tcp", without_network<tcp_driver>, false, true},
+    Driver{"tcp_with_retry", without_network<tcp_driver>, false, true, true},
 };
 
 /// These need a device, which the guest of tests/rdma has.
@@ -76,6 +79,18 @@ class LinkTest : public testing::TestWithParam<Driver> {
     CpuDevice device{{}, threads};
     std::unique_ptr<Network> network = system_network(threads.reactor());
     std::unique_ptr<LinkDriver> driver = GetParam().make(device, *network);
+    std::vector<std::shared_ptr<Session>> sessions;
+
+    ~Host() {
+      for (const auto& session : sessions) session->end("the test is over");
+    }
+
+    std::unique_ptr<Socket> carry(std::unique_ptr<Socket> socket) {
+      if (!GetParam().over_session) return socket;
+      const auto session = sessions.emplace_back(std::make_shared<Session>(threads, [] {}));
+      session->carry_on(std::move(socket));
+      return session->make_socket();
+    }
   };
 
   LinkTest() { std::tie(near, far) = connect(true); }
@@ -83,10 +98,10 @@ class LinkTest : public testing::TestWithParam<Driver> {
   std::pair<std::unique_ptr<Link>, std::unique_ptr<Link>> connect(bool finish_far_end) {
     const auto listener = far_host.network->listen(
         GetParam().over_tcp ? "tcp:127.0.0.1:0" : "unix:plait-test-" + random_hex(8));
-    PacketSocket caller(near_host.network->connect(listener->address()), 65536);
+    PacketSocket caller(near_host.carry(near_host.network->connect(listener->address())), 65536);
     std::unique_ptr<Socket> accepted;
     eventually([&] { return (accepted = listener->accept()) != nullptr; });
-    PacketSocket called(std::move(accepted), 65536);
+    PacketSocket called(far_host.carry(std::move(accepted)), 65536);
     const auto near_end = near_host.driver->begin(shape);
     const auto far_end = far_host.driver->begin(shape);
     const LinkEnd::Offer hello = near_end->offer();
