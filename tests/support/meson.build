@@ -8,6 +8,7 @@ quick_build = ['optimization=0']
 
 kit_lib = static_library(
   'plait_kit',
+  'faulty_network.cpp',
   'memory_network.cpp',
   'stepped_scheduler.cpp',
   dependencies: bus_dep,
