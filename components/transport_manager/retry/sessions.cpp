@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "platform/authentication.hpp"
@@ -16,8 +17,10 @@ using Purpose = Handshake::Purpose;
 
 constexpr Milliseconds pause = 20ms;
 constexpr Milliseconds time_before_a_nudge = 100ms;
-/// The kernel would go on for minutes with a call that vanishes.
-constexpr Milliseconds time_for_a_call = 3s;
+/// The kernel would go on for minutes with a call that vanishes. This is well short of the time in
+/// which survivors must answer each other, and doubles for a peer that is merely slow.
+constexpr Milliseconds time_for_a_call = 500ms;
+constexpr int most_doublings = 4;
 
 }  // namespace
 
@@ -58,7 +61,8 @@ void Sessions::review_after(const std::string& name, Milliseconds delay) {
 
 void Sessions::review(const std::string& name) {
   Entry& entry = entries_.at(name);
-  entry.call.reset();
+  if (std::exchange(entry.call, nullptr) && context_.now() >= entry.call_deadline)
+    entry.doublings = std::min(entry.doublings + 1, most_doublings);
   if (entry.session->is_over()) {
     entry.session->end("the connection was closed");
     entries_.erase(name);
@@ -68,7 +72,9 @@ void Sessions::review(const std::string& name) {
 }
 
 void Sessions::call(const std::string& name, Entry& entry) {
-  review_after(name, time_for_a_call);
+  const Milliseconds patience = time_for_a_call * (1 << entry.doublings);
+  entry.call_deadline = context_.now() + patience;
+  review_after(name, patience);
   entry.call = dial_(entry.peer);
   if (!entry.call) return;
   entry.call->send<Handshake>([&](Handshake::Builder packet) {
@@ -81,6 +87,7 @@ void Sessions::call(const std::string& name, Entry& entry) {
   entry.call->listen(
       [this, name, &entry](const Packet& packet, auto& /*descriptors*/) {
         const auto answered = std::move(entry.call);
+        entry.doublings = 0;
         if (!packet.as<Handshake>().isWelcome()) {
           entry.session->end("the connection was closed");
         } else if (entry.ours) {

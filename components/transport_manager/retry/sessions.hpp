@@ -34,6 +34,8 @@ class Sessions {
     bool ours;
     bool established = false;
     std::shared_ptr<Connection> call = {};
+    TimePoint call_deadline = never;
+    int doublings = 0;
     Context::Timer timer = 0;
   };
 
