@@ -73,6 +73,7 @@ fuzzers = {
       platform_lib.extract_objects(
         'log.cpp',
         'packet_socket.cpp',
+        'reactor.cpp',
         'verbs/adapter.cpp',
         'verbs/completion_queue.cpp',
         'verbs/owned.cpp',
