@@ -33,10 +33,10 @@ void Member::report_stall(const Signature& signature) const {
                               [&](auto message) { encode(signature, message.initSignature()); });
 }
 
-void Member::report_timeout(const Signature& signature, const std::string& complaint,
+void Member::report_timeout(std::uint32_t call_number, const std::string& complaint,
                             const std::string& suspicion) const {
   report<schema::ReportTimeout>(*this, [&](auto message) {
-    message.setNumber(signature.number);
+    message.setNumber(call_number);
     message.setComplaint(complaint);
     message.setSuspicion(suspicion);
   });

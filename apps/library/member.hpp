@@ -31,7 +31,7 @@ struct Member {
   void fail(const Error& cause) noexcept;
   void report_stall(const Signature& signature) const;
   /// Has the group fail soon, with `complaint` and who is late, or else with `suspicion`.
-  void report_timeout(const Signature& signature, const std::string& complaint,
+  void report_timeout(std::uint32_t call_number, const std::string& complaint,
                       const std::string& suspicion) const;
 
   /// What a call throws once the group has failed: the cause, and this rank's last calls.

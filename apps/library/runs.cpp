@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "interfaces/current_error.hpp"
@@ -65,9 +64,8 @@ TimePoint TransferRun::prepare_to_sleep(TimePoint now) {
     Obstacles obstacles;
     member_.messenger->request_wake(batch_, obstacles);
     const auto name = [this] {
-      member_.messenger->cancel();  // From now on nobody else writes the batch.
-      const auto open = std::ranges::find(batch_, false, &Transfer::done);
-      return describe(open == batch_.end() ? batch_.front() : *open);
+      return batch_.size() == 1 ? describe(first_)
+                                : fmt::format("a batch of {} sends and receives", batch_.size());
     };
     return watchdog_.check(member_, nullptr, obstacles, name, now);
   } catch (...) {

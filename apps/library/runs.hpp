@@ -51,7 +51,10 @@ class CollectiveRun {
 class TransferRun {
  public:
   TransferRun(Member& member, std::span<Transfer> batch, Milliseconds timeout)
-      : member_(member), batch_(batch), watchdog_(timeout) {}
+      : member_(member),
+        batch_(batch),
+        first_(batch.empty() ? Transfer() : batch.front()),
+        watchdog_(timeout) {}
 
   Progress step();
   TimePoint prepare_to_sleep(TimePoint now);
@@ -60,6 +63,7 @@ class TransferRun {
  private:
   Member& member_;
   std::span<Transfer> batch_;
+  Transfer first_;  // A copy, since other threads write the batch.
   Watchdog watchdog_;
   bool started_ = false;
 };

@@ -48,10 +48,10 @@ TimePoint Watchdog::check(const Member& member, const Signature* signature,
                     std::chrono::duration<double>(timeout_).count());
     const std::string suspicion =
         fmt::format("; rank {} waited{}", group.rank(), describe_awaited(obstacles));
-    if (signature == nullptr || now >= deadline + time_for_a_verdict)
+    if (now >= deadline + time_for_a_verdict)
       throw Error(ErrorKind::timeout, complaint + suspicion);
     if (!std::exchange(timeout_reported_, true))
-      member.report_timeout(*signature, complaint, suspicion);
+      member.report_timeout(signature != nullptr ? signature->number : 0, complaint, suspicion);
     return now + pulse_time;
   }
   if (signature != nullptr && !stall_reported_) {

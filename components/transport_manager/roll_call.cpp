@@ -39,7 +39,7 @@ void RollCall::ask(std::uint32_t number) {
     }
   });
   channel_.tell_neighbours([&](schema::Notice::Builder notice) { notice.setRollCall(number); });
-  if (group_.calls().is_ahead(number))
+  if (number != 0 && group_.calls().is_ahead(number))
     note(group_.rank(), {.silent = false, .last_call = group_.calls().last()});
 }
 

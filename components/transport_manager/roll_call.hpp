@@ -22,7 +22,8 @@ class RollCall {
   RollCall& operator=(const RollCall&) = delete;
   ~RollCall();
 
-  /// Soon fails the group with `complaint` and who is at fault, or else with `suspicion`.
+  /// Soon fails the group with `complaint` and who is at fault, or else with `suspicion`. The
+  /// `number` is 0 for a send or receive, for which only silence shows a fault.
   void begin(std::uint32_t number, const std::string& complaint, const std::string& suspicion);
   void hear(int neighbour, schema::Notice::Reader notice);
 

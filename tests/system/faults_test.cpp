@@ -169,6 +169,22 @@ TEST_P(LateRanks, ThatAreStoppedAreNamedWithTheirLastCall) {
   });
 }
 
+TEST_P(LateRanks, ThatAreStoppedAreNamedAlongAChainOfReceives) {
+  run({.ranks = 3}, [](Rank& self) {
+    const std::vector<int> processes = gather(self.world, ::getpid());
+    self.meet();
+    if (self.rank == 0) stop(processes[2]);
+    std::vector<int> value(1);
+    if (self.rank != 2) {
+      EXPECT_FAILS(
+          timeout, "rank 2 is stopped",
+          self.world.receive(value, self.rank + 1, 0, nullptr, self.rank == 0 ? 50ms : patience));
+    }
+    if (self.rank == 0) ::kill(processes[2], SIGCONT);
+    self.meet();
+  });
+}
+
 PROCESS_SUITE(Mismatches);
 
 TEST_P(Mismatches, ShowBothSidesOnEveryRank) {
