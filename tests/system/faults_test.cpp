@@ -388,8 +388,9 @@ TEST_P(Shrink, OutlivesRank0AndThenSeveralMore) {
       EXPECT_THAT(gather(five, self.rank), ElementsAre(1, 2, 3, 4, 5));
       five.barrier();
     } catch (const Error& error) {
-      // Those that are done may have exited already.
-      EXPECT_EQ(error.kind(), ErrorKind::peer_lost) << error.what();
+      // Those that are done may have exited already, or begun to shrink.
+      EXPECT_THAT(error.kind(), testing::AnyOf(ErrorKind::peer_lost, ErrorKind::aborted))
+          << error.what();
     }
     if (self.rank == 1 || self.rank == 4) ::_exit(HasFailure() ? 1 : 0);
     Communicator three = five.shrink();
