@@ -28,7 +28,8 @@ void Bus::ask(std::string_view actor, Payload request, ReplyHandler on_reply) {
       {.kind = Message::Kind::request, .payload = std::move(request), .responder = responder});
 }
 
-Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds timeout) {
+Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds timeout,
+                          const std::function<void()>& check) {
   struct Answer {
     Payload payload;
     std::atomic<bool> given = false;
@@ -41,8 +42,9 @@ Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds 
     answer->given = true;
     scheduler.ring();
   });
-  if (!wait_until(scheduler, later(scheduler.now(), timeout),
-                  [&] { return answer->given.load(); })) {
+  if (!wait_until(
+          scheduler, later(scheduler.now(), timeout), [&] { return answer->given.load(); },
+          check)) {
     throw Error(ErrorKind::timeout, fmt::format("the actor {} did not answer {} within {} ms",
                                                 actor, name, timeout.count()));
   }

@@ -30,7 +30,9 @@ class Bus {
   void ask(std::string_view actor, Payload request, ReplyHandler on_reply = nullptr);
 
   /// For a host's thread: blocks for the answer, and throws if that is a failure or comes too late.
-  Payload ask_and_wait(std::string_view actor, Payload request, Milliseconds timeout);
+  /// `check`, if given, runs several times a second meanwhile, and throws to end the wait.
+  Payload ask_and_wait(std::string_view actor, Payload request, Milliseconds timeout,
+                       const std::function<void()>& check = {});
 
   void publish(const Payload& event);
 

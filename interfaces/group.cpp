@@ -27,6 +27,15 @@ void Group::mark_left(int peer) {
   scheduler_.ring();
 }
 
+void Group::note_awaited(int peer, TimePoint now) {
+  awaited_.store(peer);
+  awaited_until_.store(now + Milliseconds(400));
+}
+
+std::optional<int> Group::awaited(TimePoint now) const {
+  return now < awaited_until_.load() ? std::optional(awaited_.load()) : std::nullopt;
+}
+
 bool Group::fail(const Error& cause) {
   {
     const std::scoped_lock lock(cause_mutex_);

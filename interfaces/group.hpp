@@ -49,6 +49,16 @@ class Group {
   /// Only once `failed`.
   [[nodiscard]] Error cause() const;
 
+  /// The number of the latest collective that has begun to run. The log also has those still
+  /// queued.
+  [[nodiscard]] std::uint32_t begun() const { return begun_.load(std::memory_order_relaxed); }
+  void note_begun(std::uint32_t number) { begun_.store(number, std::memory_order_relaxed); }
+
+  /// A call that sleeps says, several times a second, whom it waits for.
+  void note_awaited(int peer, TimePoint now);
+  /// That rank, or nothing if no call is asleep.
+  [[nodiscard]] std::optional<int> awaited(TimePoint now) const;
+
   [[nodiscard]] CallLog& calls() const { return *calls_; }
   /// Before the first call. It lets the log be where other processes can read it.
   void log_calls_in(std::shared_ptr<CallLog> calls) { calls_ = std::move(calls); }
@@ -60,10 +70,13 @@ class Group {
   };
 
   std::atomic<bool> failed_ = false;
+  std::atomic<std::uint32_t> begun_ = 0;
   int rank_;
   std::shared_ptr<CallLog> calls_ = std::make_shared<CallLog>();
   std::vector<Peer> peers_;
   std::array<std::atomic<int>, lane_count> link_counts_{};
+  std::atomic<int> awaited_ = 0;
+  std::atomic<TimePoint> awaited_until_ = TimePoint::min();
   std::string name_;
   Scheduler& scheduler_;
   mutable std::mutex cause_mutex_;

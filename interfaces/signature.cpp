@@ -7,7 +7,7 @@ namespace plait {
 std::string describe(const Signature& signature) {
   const Collective collective = signature.collective();
   std::string text = fmt::format("{} #{}", name_of(collective), signature.number);
-  if (collective == Collective::barrier) return text;
+  if (collective >= Collective::barrier) return text;
   text += fmt::format(" ({} {}", signature.count, name_of(signature.type()));
   if (reduces(collective)) text += fmt::format(", {}", name_of(signature.op()));
   if (has_root(collective)) text += fmt::format(", root {}", signature.detail());

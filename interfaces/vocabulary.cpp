@@ -30,7 +30,9 @@ Enum parse(Names names, std::string_view what, std::string_view name) {
 
 }  // namespace
 
-std::string_view name_of(Collective collective) { return name_in(collective_names, collective); }
+std::string_view name_of(Collective collective) {
+  return collective == Collective::split ? "split" : name_in(collective_names, collective);
+}
 std::string_view name_of(DataType type) { return name_in(type_names, type); }
 std::string_view name_of(Op op) { return name_in(op_names, op); }
 

@@ -24,6 +24,8 @@ enum class Collective : std::uint8_t {
   all_to_all_v,
   all_to_all_vc,
   barrier,
+  /// Only in signatures, so that a user's call never matches the exchanges inside `split`.
+  split,
 };
 
 inline constexpr std::array<std::string_view, 13> collective_names{

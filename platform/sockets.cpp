@@ -22,8 +22,9 @@ void set_option(const UninheritedSocket& socket, int level, int option, int valu
 bool is_same_user(const UninheritedSocket& socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
-  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-         peer.uid == ::geteuid();
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
+    throw_system_error("ask who is at the other end of a socket");
+  return peer.uid == ::geteuid();
 }
 
 /// A connection that a listener accepts inherits these options.

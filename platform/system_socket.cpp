@@ -23,6 +23,9 @@ struct alignas(cmsghdr) ControlRoom {
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
+/// That is this machine's doing, and must not look like the peer's death.
+bool is_refused() { return errno == EPERM || errno == ENOSYS; }
+
 class SystemSocket final : public Socket {
  public:
   SystemSocket(std::shared_ptr<Reactor> reactor, UninheritedSocket socket, std::string ended = {})
@@ -44,6 +47,7 @@ class SystemSocket final : public Socket {
       message.msg_controllen = sizeof control;
     }
     const ssize_t bytes = ::recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC);
+    if (bytes < 0 && is_refused()) throw_system_error("read from a socket");
     if (bytes <= 0) {
       if (bytes == 0 || !would_block()) ended_ = describe_end(bytes == 0 ? 0 : errno);
       return 0;
@@ -73,6 +77,7 @@ class SystemSocket final : public Socket {
     }
     const ssize_t bytes = ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
     if (bytes < 0 && errno == ETOOMANYREFS) throw_system_error("pass shared memory", EMFILE);
+    if (bytes < 0 && is_refused()) throw_system_error("write to a socket");
     if (bytes < 0 && !would_block()) write_error_ = errno;
     return static_cast<std::size_t>(std::max<ssize_t>(bytes, 0));
   }

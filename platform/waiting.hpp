@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <thread>
 
 #include "interfaces/resumable.hpp"
@@ -72,6 +73,18 @@ bool wait_until(Scheduler& scheduler, TimePoint deadline, Condition holds) {
     if (scheduler.now() >= deadline) return false;
     scheduler.sleep(deadline, rings);
   }
+}
+
+/// The same, but it runs `check` now and then, which may throw.
+template <class Condition>
+bool wait_until(Scheduler& scheduler, TimePoint deadline, Condition holds,
+                const std::function<void()>& check) {
+  constexpr Milliseconds pulse_time{100};
+  while (check && scheduler.now() + pulse_time < deadline) {
+    if (wait_until(scheduler, scheduler.now() + pulse_time, holds)) return true;
+    check();
+  }
+  return wait_until(scheduler, deadline, holds);
 }
 
 }  // namespace plait

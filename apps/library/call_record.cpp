@@ -15,7 +15,7 @@ std::string to_json(const Group& group) {
     const Collective collective = call.collective();
     Json& entry = record["calls"].emplace_back(
         Json{{"number", call.number}, {"collective", name_of(collective)}});
-    if (collective != Collective::barrier)
+    if (collective < Collective::barrier)
       entry.update({{"count", call.count}, {"type", name_of(call.type())}});
     if (reduces(collective)) entry["op"] = name_of(call.op());
     if (has_root(collective)) entry["root"] = call.detail();

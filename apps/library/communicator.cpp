@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
+#include "apps/library/arguments.hpp"
 #include "apps/library/call_record.hpp"
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/runtime_core.hpp"
@@ -67,11 +67,11 @@ void check_seat(Seat seat) {
 }
 
 Introduction introduction_through(Store& store, const std::string& name, Seat seat,
-                                  const Clock& clock, TimePoint deadline) {
+                                  const Clock& clock, TimePoint deadline, Vigil* vigil = nullptr) {
   return {.seat = seat,
           .swap =
               [=, &store, &clock](const std::string& card) {
-                return swap_cards(store, name, seat, card, clock, deadline);
+                return swap_cards(store, name, seat, card, clock, deadline, vigil);
               },
           .deadline = deadline};
 }
@@ -100,26 +100,38 @@ Communicator create_at(const Runtime& runtime, Settings settings, Seat seat,
   }
 }
 
-std::vector<std::string> gather_cards(Communicator& parent, const std::string& card,
+/// An all-gather that only another rank's `split` matches.
+template <class T>
+std::vector<T> gather_for_split(Communicator& whole, std::span<const T> own) {
+  std::vector<T> all(own.size() * whole.size());
+  const std::size_t bytes = own.size_bytes();
+  Call call{
+      .input = {.base = base_of(ConstBuffer(own)), .count = bytes},
+      .output = {.base = base_of(ConstBuffer(all)), .count = bytes, .stride = bytes},
+      .signature = {.count = bytes,
+                    .form = Signature::form_of(Collective::split, DataType::uint8, Op::sum, 0)}};
+  Access::state(whole).submit({.collective = Collective::all_gather,
+                               .type = DataType::uint8,
+                               .bytes = bytes * whole.size()},
+                              call, {});
+  return all;
+}
+
+std::vector<std::string> gather_cards(Communicator& whole, std::string card,
                                       const std::vector<int>& of_ranks) {
-  std::vector<std::size_t> lengths(parent.size());
-  const std::array length{card.size()};
-  parent.all_gather(length, lengths);
-  std::vector<std::size_t> offsets(lengths.size());
-  std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), std::size_t{0});
-  std::string all(offsets.back() + lengths.back(), '\0');
-  parent.all_gather_v(card, all, {.counts = lengths});
+  const std::vector lengths = gather_for_split<std::size_t>(whole, std::array{card.size()});
+  card.resize(std::ranges::max(lengths));
+  const std::vector all = gather_for_split<char>(whole, card);
   std::vector<std::string> cards;
   cards.reserve(of_ranks.size());
-  for (const int rank : of_ranks) cards.push_back(all.substr(offsets[rank], lengths[rank]));
+  for (const int rank : of_ranks)
+    cards.emplace_back(all.data() + (rank * card.size()), lengths[rank]);
   return cards;
 }
 
 std::optional<Communicator> split_off(Communicator& whole, int color, int key) {
   const CommunicatorState& parent = Access::state(whole);
-  const std::array choice{color, key};
-  std::vector<int> choices(2 * static_cast<std::size_t>(whole.size()));
-  whole.all_gather(choice, choices);
+  const std::vector choices = gather_for_split<int>(whole, std::array{color, key});
   if (color < 0) {
     for (int swap = 0; swap < Introduction::swaps; ++swap) gather_cards(whole, "", {});
     return std::nullopt;
@@ -138,7 +150,12 @@ std::optional<Communicator> split_off(Communicator& whole, int color, int key) {
       join(parent.runtime(), settings,
            {.seat = seat,
             .swap = [&](const std::string& card) { return gather_cards(whole, card, members); },
-            .deadline = later(parent.member().scheduler.now(), settings.connect_timeout)}));
+            .deadline = later(parent.member().scheduler.now(),
+                              std::min(settings.connect_timeout, settings.timeout)),
+            .check =
+                [&] {
+                  if (parent.member().group->failed()) throw parent.member().group->cause();
+                }}));
 }
 
 }  // namespace
@@ -198,9 +215,10 @@ Communicator Communicator::from_store(const Runtime& runtime, Store& store, int 
   RuntimeCore& core = *Access::core(runtime);
   const Settings settings = resolve_settings(core, options);
   const TimePoint deadline = later(core.threads().now(), settings.connect_timeout);
-  return Access::communicator(
-      join(runtime, settings,
-           introduction_through(store, options.name, {rank, size}, core.threads(), deadline)));
+  Vigil vigil(core.network(), locate(core).as<schema::Locate::Reply>().getWhereabouts().getHost());
+  return Access::communicator(join(
+      runtime, settings,
+      introduction_through(store, options.name, {rank, size}, core.threads(), deadline, &vigil)));
 }
 
 std::optional<Communicator> Communicator::split(int color, int key) {
@@ -229,7 +247,11 @@ Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patie
     name_group(request);
     request.setPatienceMs(patience.value_or(settings.connect_timeout).count());
   };
-  const Payload answer = core.ask<schema::Regroup>(actors::transport_manager, fill, forever);
+  const Payload answer = core.ask_patiently<schema::Regroup>(
+      actors::transport_manager, fill, [&, aborts = old.member().aborts.load()] {
+        if (old.member().aborts.load() != aborts)
+          throw Error(ErrorKind::aborted, fmt::format("rank {} aborted its shrink", old.rank()));
+      });
   const auto decision = answer.as<schema::Regroup::Reply>();
   std::vector<int> members;
   for (const int member : decision.getMembers()) members.push_back(member);
@@ -254,6 +276,7 @@ std::string Communicator::last_algorithm() const { return Access::state(*this).l
 
 void Communicator::abort() {
   const CommunicatorState& state = Access::state(*this);
+  ++state.member().aborts;
   state.member().fail({ErrorKind::aborted, fmt::format("rank {} aborted group \"{}\"", state.rank(),
                                                        state.settings().name)});
 }

@@ -21,6 +21,7 @@ CommunicatorState::CommunicatorState(const Runtime& runtime, const Settings& set
   const auto group = std::make_shared<Group>(settings.name, rank, size, core_->threads());
   member_ = std::make_shared<Member>(std::shared_ptr<Bus>(core_, &core_->bus()), core_->threads(),
                                      group, core_->handles().put(group));
+  member_->is_interrupted = [core = core_.get()] { return core->is_interrupted(); };
 }
 
 CommunicatorState::~CommunicatorState() {
@@ -94,7 +95,7 @@ Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& ho
     StreamState& queue = Access::state(*how.stream);
     queue.check_usable_by(core_.get());
     return queue.push([&](Operation& operation) {
-      if (!batch.empty()) operation.run(member_, batch, timeout);
+      if (!batch.empty()) operation.run(member_, batch, timeout, queue.is_idle());
     });
   }
   TransferRun run(*member_, batch, timeout);

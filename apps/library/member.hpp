@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -19,6 +20,8 @@ struct Member {
   std::shared_ptr<Group> group;
   std::uint64_t group_handle = 0;
   std::shared_ptr<Messenger> messenger = {};
+  /// Whether the host wants the calling thread's wait to end.
+  std::function<bool()> is_interrupted = [] { return false; };
 
   /// The number of the collective that may run now.
   std::atomic<std::uint32_t> turn = 1;
@@ -26,6 +29,8 @@ struct Member {
   /// Calls on streams that have not ended, and the collectives among them that are using the links.
   std::atomic<int> queued = 0;
   std::atomic<int> running = 0;
+
+  std::atomic<int> aborts = 0;
 
   /// Fails the group on every rank, unless it has failed already.
   void fail(const Error& cause) noexcept;

@@ -27,6 +27,7 @@ runtime_lib = static_library(
   'startup/rendezvous.cpp',
   'startup/settings.cpp',
   'startup/store_client.cpp',
+  'startup/vigil.cpp',
   'stream.cpp',
   'watchdog.cpp',
   cpp_args: '-DPLAIT_VERSION="@0@"'.format(meson.project_version()),

@@ -56,11 +56,16 @@ void Operation::run(std::shared_ptr<Member> member, std::shared_ptr<Executable> 
 }
 
 void Operation::run(std::shared_ptr<Member> member, std::span<const Transfer> batch,
-                    Milliseconds timeout) {
+                    Milliseconds timeout, bool is_next) {
   batch_.assign(batch.begin(), batch.end());
   member_ = std::move(member);
   member_->queued.fetch_add(1);
-  task_.emplace<TransferRun>(*member_, batch_, timeout);
+  TransferRun& transfers = task_.emplace<TransferRun>(*member_, batch_, timeout);
+  try {
+    if (is_next && transfers.step() == Progress::done) task_ = std::monostate();
+  } catch (const Error&) {
+    // The group has failed, so the first step on the stream throws the same.
+  }
 }
 
 Progress Operation::step() {

@@ -35,7 +35,10 @@ class Operation final : public Work {
   void await(Event event);
   void run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable, const Call& call,
            Milliseconds timeout);
-  void run(std::shared_ptr<Member> member, std::span<const Transfer> batch, Milliseconds timeout);
+  /// With `is_next`, the batch begins here and now, so that it keeps its place among other
+  /// streams'.
+  void run(std::shared_ptr<Member> member, std::span<const Transfer> batch, Milliseconds timeout,
+           bool is_next);
 
   [[nodiscard]] bool is_finished() const { return finished_.load(); }
   /// Serves its stream until it is finished.

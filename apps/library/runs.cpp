@@ -52,8 +52,9 @@ Progress TransferRun::step() {
     if (member_.group->failed() && !started_) throw member_.group->cause();
     const Progress progress = std::exchange(started_, true) ? member_.messenger->step(batch_)
                                                             : member_.messenger->start(batch_);
-    if (progress != Progress::done && member_.group->failed()) throw member_.group->cause();
-    return progress;
+    if (progress == Progress::done && !watchdog_.has_timed_out()) return progress;
+    if (member_.group->failed()) throw member_.group->cause();
+    return progress == Progress::done ? Progress::blocked : progress;
   } catch (...) {
     fail();
   }

@@ -18,7 +18,8 @@ class CollectiveRun {
 
   Progress step() {
     try {
-      const Progress progress = started_ ? executable_.step() : start();
+      Progress progress = Progress::blocked;
+      if (!watchdog_.has_timed_out()) progress = started_ ? executable_.step() : start();
       if (progress != Progress::done && member_.group->failed()) throw member_.group->cause();
       return progress;
     } catch (...) {
@@ -38,6 +39,7 @@ class CollectiveRun {
     if (member_.turn.load() != call_.signature.number || member_.group->failed())
       return Progress::blocked;
     started_ = true;
+    member_.group->note_begun(call_.signature.number);
     return executable_.start(call_);
   }
 

@@ -62,7 +62,8 @@ Runtime make_runtime(const RuntimeOptions& options, const Registry& components) 
 }
 
 RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& components)
-    : log_(lower_case(variable("PLAIT_LOG").value_or("off"))),
+    : is_interrupted_(options.is_interrupted),
+      log_(lower_case(variable("PLAIT_LOG").value_or("off"))),
       socket_directory_(read_socket_directory()),
       profile_(probe_hardware()),
       threads_(count_threads(options, profile_)),
@@ -70,6 +71,14 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& componen
       network_(system_network(threads_.reactor(), socket_directory_)),
       bus_(components,
            {.device = device_, .network = *network_, .handles = handles_, .log = log_}) {}
+
+bool RuntimeCore::is_interrupted() const {
+  return is_interrupted_ && !threads_.is_current_thread() && is_interrupted_();
+}
+
+void RuntimeCore::check_interrupt() const {
+  if (is_interrupted()) throw Error(ErrorKind::aborted, "the wait for other ranks was interrupted");
+}
 
 void RuntimeCore::stop() {
   threads_.stop();

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "bus/bus.hpp"
+#include "plait/communicator.hpp"
 #include "plait/runtime.hpp"
 #include "platform/cpu_device.hpp"
 #include "platform/device_threads.hpp"
@@ -30,6 +31,20 @@ class RuntimeCore {
     return bus_.ask_and_wait(actor, Payload::make<Request>(fill), timeout);
   }
 
+  /// For an answer that depends on other ranks. `check` runs now and then, and throws to give up.
+  template <class Request, class Fill>
+  Payload ask_patiently(std::string_view actor, Fill fill, const std::function<void()>& check) {
+    return bus_.ask_and_wait(actor, Payload::make<Request>(fill), forever, [&] {
+      check();
+      check_interrupt();
+    });
+  }
+
+  /// Asks the host, unless this is a device thread.
+  [[nodiscard]] bool is_interrupted() const;
+  /// Throws if it says yes.
+  void check_interrupt() const;
+
   /// Wants no answer.
   template <class Request, class Fill>
   void tell(std::string_view actor, Fill fill) {
@@ -49,6 +64,7 @@ class RuntimeCore {
   /// For requests that wait for no peer. Only a faulty actor takes this long.
   static constexpr Milliseconds answer_time{120'000};
 
+  std::function<bool()> is_interrupted_;
   Log log_;
   std::string socket_directory_;
   DeviceProfile profile_;

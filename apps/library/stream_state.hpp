@@ -18,6 +18,11 @@ class StreamState {
   /// Throws unless work of that runtime may be queued now.
   void check_usable_by(const RuntimeCore* runtime) const;
 
+  [[nodiscard]] bool is_idle() const {
+    const Operation* last = Access::operation(last_);
+    return last == nullptr || (last->is_finished() && !core_->queue->error());
+  }
+
   /// Queues an operation, after `prepare(operation)`.
   template <class Prepare>
   Event push(Prepare prepare) {

@@ -31,11 +31,19 @@ std::string describe_awaited(const Obstacles& obstacles) {
 TimePoint Watchdog::check(const Member& member, const Signature* signature,
                           const Obstacles& obstacles, const std::function<std::string()>& describe,
                           TimePoint now) {
-  const Group& group = *member.group;
+  Group& group = *member.group;
+  if (!obstacles.awaited().empty()) group.note_awaited(obstacles.awaited()[0], now);
   blocked_since_ = std::min(blocked_since_, now);
   peer_gone_since_ = obstacles.gone < 0 ? never : std::min(peer_gone_since_, now);
   const TimePoint give_up_on_peer = later(peer_gone_since_, time_for_a_cause);
   const TimePoint deadline = later(blocked_since_, timeout_);
+  if (now >= blocked_since_ + stall_time && now >= host_asked_ + stall_time) {
+    host_asked_ = now;
+    if (member.is_interrupted()) {
+      throw Error(ErrorKind::aborted, fmt::format("{} on group \"{}\" was interrupted on rank {}",
+                                                  describe(), group.name(), group.rank()));
+    }
+  }
   if (now >= give_up_on_peer) {
     throw Error(ErrorKind::peer_lost,
                 fmt::format("{} on group \"{}\" lost rank {}: it has died or left, or its "

@@ -20,10 +20,14 @@ class Watchdog {
   TimePoint check(const Member& member, const Signature* signature, const Obstacles& obstacles,
                   const std::function<std::string()>& describe, TimePoint now);
 
+  /// From then on the call must not succeed, since its group is about to fail.
+  [[nodiscard]] bool has_timed_out() const { return timeout_reported_; }
+
  private:
   Milliseconds timeout_;
   TimePoint blocked_since_ = never;
   TimePoint peer_gone_since_ = never;
+  TimePoint host_asked_ = TimePoint::min();
   bool stall_reported_ = false;
   bool timeout_reported_ = false;
 };

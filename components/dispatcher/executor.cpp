@@ -225,9 +225,15 @@ class Executor final : public Executable {
                   fmt::format("on group \"{}\", ranks {} and {} have different plans for {}",
                               group.name(), group.rank(), port.peer, describe(signature)));
     }
-    throw Error(ErrorKind::mismatch, fmt::format("on group \"{}\", {}", group.name(),
-                                                 describe_mismatch(group.rank(), signature,
-                                                                   port.peer, frame.signature)));
+    // The frame may be left over from an earlier call, which this rank made differently.
+    const Signature own = frame.signature.number == signature.number
+                              ? signature
+                              : group.calls().find(frame.signature.number).value_or(signature);
+    throw Error(
+        ErrorKind::mismatch,
+        fmt::format("on group \"{}\", {}", group.name(),
+                    describe_mismatch(group.rank(), own == frame.signature ? signature : own,
+                                      port.peer, frame.signature)));
   }
 
   Program program_;

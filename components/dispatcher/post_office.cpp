@@ -119,13 +119,25 @@ void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {
     if (lane.link != nullptr) lane.link->request_wake();
   }
   for (const Transfer& transfer : batch) {
-    if (transfer.done || transfer.peer == any_rank) continue;
-    if (Link* link = lane_to(transfer.peer).link) {
+    if (transfer.done) continue;
+    if (transfer.peer == any_rank) {
+      if (all_peers_are_gone() && !pump()) obstacles.gone = (group_->rank() + 1) % group_->size();
+    } else if (Link* link = lane_to(transfer.peer).link) {
       obstacles.await(*link, transfer.peer, [&] { return pump() || transfer.done; });
     } else {
       obstacles.await_opening(*group_, Lane::point_to_point, transfer.peer);
     }
   }
+}
+
+bool PostOffice::all_peers_are_gone() {
+  for (int peer = 0; peer < group_->size(); ++peer) {
+    if (peer == group_->rank()) continue;
+    const bool left = group_->has_left(peer);
+    Link* link = group_->link(Lane::point_to_point, peer);
+    if (link != nullptr ? !link->closed() : !left) return false;
+  }
+  return group_->size() > 1;
 }
 
 void PostOffice::cancel() noexcept {

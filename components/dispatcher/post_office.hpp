@@ -42,6 +42,7 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
   /// Moves every lane on, and says whether anything happened.
   bool pump();
   void find_links();
+  bool all_peers_are_gone();
   MessageLane& lane_to(int peer);
   void post(Transfer& receive);
   void arrived(const Envelope& envelope, const std::byte* data) override;

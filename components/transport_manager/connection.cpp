@@ -29,6 +29,8 @@ void Connection::send(const std::string& bytes, std::vector<int> descriptors) {
 }
 
 std::unique_ptr<Socket> Connection::release() {
+  if (!socket_.flush())
+    throw Error(ErrorKind::system, "a new socket has no room for the few bytes of a handshake");
   pause();
   return socket_.release();
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "interfaces/encoding.hpp"
+#include "platform/memory.hpp"
 
 namespace plait {
 
@@ -29,9 +30,14 @@ ControlChannel::ControlChannel(Context& context, Group& group, Handlers handlers
 bool ControlChannel::expects(int peer) const { return std::ranges::binary_search(missing_, peer); }
 
 void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection,
-                         std::shared_ptr<const CallLog> calls) {
+                         const std::vector<Descriptor>& files) {
+  Neighbour neighbour{connection};
+  if (files.size() == 2) {
+    neighbour.calls = map_object<CallLog>(files[0].get(), Access::read);
+    neighbour.vital_sign.emplace(files[1].get());
+  }
   std::erase(missing_, peer);
-  neighbours_[peer] = {connection, std::move(calls)};
+  neighbours_[peer] = std::move(neighbour);
   connection->listen([this, peer](const Packet& packet,
                                   auto& /*descriptors*/) { hear(peer, packet.as<Notice>()); },
                      [this, peer](const Error& cause) {
@@ -40,7 +46,13 @@ void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection
                                               cause.what()));
                      });
   if (failure_told_) connection->send(failure_notice());
-  if (leaving_) connection->send<Notice>([](Notice::Builder notice) { notice.setLeft(); });
+  if (leaving_) {
+    connection->send<Notice>([](Notice::Builder notice) { notice.setLeft(); });
+  } else if (!files.empty()) {
+    if (has_network_links_ && next_look_ == 0) watch_vital_signs();
+  } else if (silence_limit_ != Milliseconds::max() && next_beat_ == 0) {
+    beat();
+  }
 }
 
 std::vector<int> ControlChannel::neighbours() const {
@@ -60,6 +72,7 @@ void ControlChannel::hear(int peer, Notice::Reader notice) {
   neighbour.silent_beats = 0;
   if (notice.isLeft()) {
     neighbours_.erase(peer);
+    handlers_.on_farewell();
   } else if (notice.isFailed()) {
     fail(decode(notice.getFailed()));
   } else if (!notice.isHeartbeat()) {
@@ -69,14 +82,15 @@ void ControlChannel::hear(int peer, Notice::Reader notice) {
   }
 }
 
-void ControlChannel::start_heartbeats(Milliseconds limit) {
-  if (limit != Milliseconds::max()) beat(limit);
+void ControlChannel::set_up(Milliseconds silence_limit, bool has_network_links) {
+  silence_limit_ = silence_limit;
+  has_network_links_ = has_network_links;
 }
 
 // Silence is counted in our own beats, so that a job which is suspended as a whole loses nobody.
-void ControlChannel::beat(Milliseconds limit) {
-  const Milliseconds interval = std::clamp(limit / 4, Milliseconds(1), Milliseconds(1000));
-  next_beat_ = context_.after(interval, [this, limit] { beat(limit); });
+void ControlChannel::beat() {
+  const Milliseconds interval = std::clamp(silence_limit_ / 4, Milliseconds(1), Milliseconds(1000));
+  next_beat_ = context_.after(interval, [this] { beat(); });
   const std::string notice = serialize<Notice>([&](Notice::Builder heartbeat) {
     heartbeat.setHeartbeat();
     if (const auto call = group_.calls().last()) encode(*call, heartbeat.initLastCall());
@@ -85,11 +99,29 @@ void ControlChannel::beat(Milliseconds limit) {
     Neighbour& neighbour = neighbours_.at(peer);
     if (neighbour.calls) continue;
     neighbour.connection->send(notice);
-    if (neighbour.silent_beats++ * interval >= limit) {
+    if (neighbour.silent_beats++ * interval >= silence_limit_) {
       lose(peer, fmt::format("it has been silent for {} s, so its host is cut off or it is stopped",
-                             std::chrono::duration<double>(limit).count()));
+                             std::chrono::duration<double>(silence_limit_).count()));
     }
   }
+}
+
+// The second look gives a farewell that is on its way the time to arrive.
+void ControlChannel::watch_vital_signs() {
+  next_look_ = context_.after(Milliseconds(200), [this] { watch_vital_signs(); });
+  for (const int peer : neighbours()) {
+    Neighbour& neighbour = neighbours_.at(peer);
+    if (neighbour.seems_dead) {
+      lose(peer, "it was killed, or exited without destroying its communicator");
+    } else {
+      neighbour.seems_dead = neighbour.vital_sign && !neighbour.vital_sign->is_held();
+    }
+  }
+}
+
+void ControlChannel::stop_timers() {
+  context_.cancel(next_beat_);
+  context_.cancel(next_look_);
 }
 
 void ControlChannel::lose(int peer, const std::string& how) {
@@ -116,7 +148,7 @@ std::string ControlChannel::failure_notice() const {
 void ControlChannel::leave() {
   if (group_.failed()) fail(group_.cause());
   tell_neighbours([](Notice::Builder notice) { notice.setLeft(); });
-  context_.cancel(next_beat_);
+  stop_timers();
   leaving_ = true;
 }
 

@@ -9,6 +9,7 @@
 #include "components/transport_manager/connection.hpp"
 #include "interfaces/group.hpp"
 #include "interfaces/schemas/peers.capnp.h"
+#include "platform/vital_sign.hpp"
 
 namespace plait {
 
@@ -25,6 +26,8 @@ class ControlChannel {
   struct Handlers {
     /// Once, when the group's failure has been sent on.
     std::function<void()> on_failure;
+    /// A neighbour has said farewell.
+    std::function<void()> on_farewell;
     /// For the notices that are not the channel's own business.
     std::function<void(int neighbour, schema::Notice::Reader)> on_notice;
   };
@@ -32,17 +35,19 @@ class ControlChannel {
   ControlChannel(Context& context, Group& group, Handlers handlers);
   ControlChannel(const ControlChannel&) = delete;
   ControlChannel& operator=(const ControlChannel&) = delete;
-  ~ControlChannel() { context_.cancel(next_beat_); }
+  ~ControlChannel() { stop_timers(); }
 
   /// Whether `peer` is a neighbour that has not been added yet.
   [[nodiscard]] bool expects(int peer) const;
+  [[nodiscard]] bool has(int peer) const { return neighbours_.contains(peer); }
   void give_up_on(int peer) { std::erase(missing_, peer); }
   [[nodiscard]] const std::vector<int>& missing() const { return missing_; }
-  /// `calls` is the neighbour's own log, or null if it is on another host.
+  /// `files` are a local neighbour's call log and vital sign; one on another host has none.
   void add(int peer, const std::shared_ptr<Connection>& connection,
-           std::shared_ptr<const CallLog> calls);
-  /// How long a neighbour on another host may be silent.
-  void start_heartbeats(Milliseconds limit);
+           const std::vector<Descriptor>& files);
+  /// Before the first `add`. `silence_limit` is for neighbours on other hosts. Network links show a
+  /// local peer's death only once its memory is freed, so with those its vital sign is watched.
+  void set_up(Milliseconds silence_limit, bool has_network_links);
 
   [[nodiscard]] std::vector<int> neighbours() const;
   /// For one on another host, as of its last heartbeat.
@@ -63,13 +68,17 @@ class ControlChannel {
  private:
   struct Neighbour {
     std::shared_ptr<Connection> connection;
-    std::shared_ptr<const CallLog> calls;
+    std::shared_ptr<const CallLog> calls = {};
+    std::optional<VitalSign> vital_sign = {};
+    bool seems_dead = false;
     std::optional<Signature> last_call = {};
     int silent_beats = 0;
   };
 
   void hear(int peer, schema::Notice::Reader notice);
-  void beat(Milliseconds limit);
+  void beat();
+  void watch_vital_signs();
+  void stop_timers();
   void lose(int peer, const std::string& how);
   void tell_all(const std::string& notice);
   [[nodiscard]] std::string failure_notice() const;
@@ -79,7 +88,10 @@ class ControlChannel {
   Handlers handlers_;
   std::vector<int> missing_;
   std::map<int, Neighbour> neighbours_;
+  Milliseconds silence_limit_ = Milliseconds::max();
+  bool has_network_links_ = false;
   Context::Timer next_beat_ = 0;
+  Context::Timer next_look_ = 0;
   bool failure_told_ = false;
   bool leaving_ = false;
 };

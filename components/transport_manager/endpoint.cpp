@@ -36,6 +36,10 @@ Endpoint::Endpoint(Context& context, LinkDrivers& drivers, schema::OpenEndpoint:
                 }),
       control_(context, *group_,
                {.on_failure = [this] { announce_failure(); },
+                .on_farewell =
+                    [this] {
+                      if (ring_closer_) ring_closer_->close_soon();
+                    },
                 .on_notice = [this](int neighbour, auto notice) { hear(neighbour, notice); }}),
       stalls_(context, *group_, control_),
       roll_call_(context, *group_, control_),
@@ -94,10 +98,12 @@ void Endpoint::join(schema::Join::Reader request, const Responder& responder) {
       LinkOpener::Handlers{.on_open = [this](Lane lane, int peer) { announce_link(lane, peer); },
                            .on_error = [this](const Error& error) { control_.fail(error); }});
   regrouping_.emplace(context_, *directory_, group_->rank(), group_->size());
-  if (!std::ranges::all_of(control_.missing(),
-                           [this](int peer) { return directory_->shares_host_with(peer); })) {
-    control_.start_heartbeats(Milliseconds(request.getHeartbeatLimitMs()));
-  }
+  const Topology& topology = directory_->topology();
+  const Milliseconds silence_limit(request.getHeartbeatLimitMs());
+  control_.set_up(silence_limit, is_network(topology.links[0]) || topology.server_count() > 1);
+  ring_closer_.emplace(
+      context_, *group_, control_, *directory_, [this](int peer) { return files_for(peer); },
+      silence_limit);
   for (const int peer : control_.missing()) {
     if (peer > group_->rank()) dial_neighbour(peer, Purpose::CONTROL);
   }
@@ -129,7 +135,7 @@ void Endpoint::probe_missing_neighbours() {
 void Endpoint::dial_neighbour(int peer, Purpose purpose) {
   const auto connection = dialled_neighbours_[peer] =
       directory_->dial(peer, directory_->shares_host_with(peer));
-  say_hello(*connection, group_->rank(), purpose, calls_file_for(peer));
+  say_hello(*connection, group_->rank(), purpose, files_for(peer));
   connection->listen(
       [this, peer, purpose](const Packet& packet, const std::vector<Descriptor>& descriptors) {
         if (!packet.as<Handshake>().isWelcome())
@@ -149,15 +155,14 @@ void Endpoint::dial_neighbour(int peer, Purpose purpose) {
       });
 }
 
-std::vector<int> Endpoint::calls_file_for(int peer) const {
-  return directory_->shares_host_with(peer) ? std::vector{calls_file_.get()} : std::vector<int>();
+std::vector<int> Endpoint::files_for(int peer) const {
+  if (!directory_->shares_host_with(peer)) return {};
+  return {calls_file_.get(), context_.services().device.scheduler().vital_sign()};
 }
 
 void Endpoint::add_neighbour(int peer, const std::shared_ptr<Connection>& connection,
                              const std::vector<Descriptor>& descriptors) {
-  control_.add(
-      peer, connection,
-      descriptors.empty() ? nullptr : map_object<CallLog>(descriptors[0].get(), Access::read));
+  control_.add(peer, connection, descriptors);
   finish_join();
 }
 
@@ -178,8 +183,10 @@ void Endpoint::answer(Caller caller) {
   } else if (caller.purpose == Purpose::REPORT) {
     regrouping_->take_report(caller);
   } else if (control_.expects(caller.rank)) {
-    caller.welcome(calls_file_for(caller.rank));
+    caller.welcome(files_for(caller.rank));
     add_neighbour(caller.rank, caller.connection, caller.descriptors);
+  } else if (caller.purpose == Purpose::CONTROL) {
+    ring_closer_->answer(caller);
   }
 }
 
@@ -267,6 +274,7 @@ void Endpoint::leave(const std::function<void()>& on_gone) {
   if (untold.empty()) local_acceptor_.reset();
   if (!directory_) network_acceptor_.reset();  // Else a session may yet need mending.
   regrouping_.reset();
+  ring_closer_.reset();
   links_.reset();
   control_.leave();
   for (const int peer : untold) {

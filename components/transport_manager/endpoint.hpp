@@ -9,6 +9,7 @@
 #include "components/transport_manager/control_channel.hpp"
 #include "components/transport_manager/link_opener.hpp"
 #include "components/transport_manager/regrouping.hpp"
+#include "components/transport_manager/ring_closer.hpp"
 #include "components/transport_manager/roll_call.hpp"
 #include "components/transport_manager/stalls.hpp"
 
@@ -46,7 +47,7 @@ class Endpoint {
   void hear(int neighbour, schema::Notice::Reader notice);
   void add_neighbour(int peer, const std::shared_ptr<Connection>& connection,
                      const std::vector<Descriptor>& descriptors);
-  [[nodiscard]] std::vector<int> calls_file_for(int peer) const;
+  [[nodiscard]] std::vector<int> files_for(int peer) const;
   void dial_neighbour(int peer, Purpose purpose);
   void probe_missing_neighbours();
   void finish_join();
@@ -72,8 +73,9 @@ class Endpoint {
   std::shared_ptr<Acceptor> network_acceptor_;
   std::optional<Directory> directory_;  // From joining on.
   Budget budget_;
-  std::optional<LinkOpener> links_;       // Between joining and leaving.
-  std::optional<Regrouping> regrouping_;  // Likewise.
+  std::optional<LinkOpener> links_;        // Between joining and leaving.
+  std::optional<Regrouping> regrouping_;   // Likewise.
+  std::optional<RingCloser> ring_closer_;  // Likewise.
   Responder regrouping_responder_;
   bool regrouped_ = false;
   std::vector<Caller> early_callers_;

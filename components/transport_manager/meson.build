@@ -17,6 +17,7 @@ transport_manager_lib = static_library(
   'regrouping.cpp',
   'retry/session.cpp',
   'retry/sessions.cpp',
+  'ring_closer.cpp',
   'roll_call.cpp',
   'stalls.cpp',
   'store_server.cpp',

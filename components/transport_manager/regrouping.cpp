@@ -11,100 +11,145 @@ using schema::Handshake;
 
 /// A rank whose actors do not answer in this time is stopped or cut off.
 constexpr Milliseconds time_to_answer = 3s;
+/// A healthy one needs much less than this.
+constexpr Milliseconds slow_answer = 250ms;
 constexpr Milliseconds tick = 50ms;
 constexpr std::size_t most_probes = 64;
+
+void say_ready(Connection& connection) {
+  connection.send<Handshake>([](Handshake::Builder packet) { packet.setReady(); });
+}
 
 }  // namespace
 
 void Regrouping::begin(Milliseconds patience, Handlers handlers) {
   stop();
-  patience_ = patience;
+  patience_ = std::min<Milliseconds>(patience, std::chrono::days(365));
   handlers_ = std::move(handlers);
-  report_to(0);
+  deadline_ = context_.now() + patience_;
+  begun_ = true;
+  for (const auto& report : reports_) say_ready(*report.second);
+  go_on();
 }
 
 void Regrouping::stop() {
   context_.cancel(timer_);
-  to_leader_.reset();
+  begun_ = false;
+  candidate_ = {};
   probes_.clear();
+  answered_.clear();
   out_.clear();
 }
 
 void Regrouping::take_report(const Caller& caller) {
   caller.welcome();
+  if (begun_) say_ready(*caller.connection);
   reports_[caller.rank] = caller.connection;
   caller.connection->listen(
       [](const Packet& /*packet*/, auto& /*descriptors*/) {},
       [this, rank = caller.rank](const Error& /*cause*/) { reports_.erase(rank); });
 }
 
-void Regrouping::wait_for_leader(int candidate, Milliseconds time) {
+void Regrouping::go_on() {
   context_.cancel(timer_);
-  timer_ = context_.after(time, [this, candidate] { report_to(candidate + 1); });
+  timer_ = context_.after(tick, [this] { go_on(); });
+  std::erase_if(probes_, [&](const auto& entry) {
+    if (context_.now() - entry.second.since < time_to_answer) return false;
+    out_.insert(entry.first);
+    return true;
+  });
+  if (candidate_.rank != rank_ && context_.now() >= candidate_.give_up)
+    out_.insert(candidate_.rank);
+  int lowest = 0;
+  while (lowest < rank_ && out_.contains(lowest)) ++lowest;
+  if (lowest != candidate_.rank) choose(lowest);
+  lowest == rank_ ? lead() : follow();
 }
 
-void Regrouping::report_to(int candidate) {
-  stop();
-  if (candidate == rank_) {
-    deadline_ = later(context_.now(), patience_);
-    lead();
+void Regrouping::choose(int rank) {
+  candidate_ = {.rank = rank};
+  if (rank == rank_) {
+    deadline_ = context_.now() + patience_;
     return;
   }
-  to_leader_ = directory_.dial(candidate, directory_.shares_host_with(candidate));
-  say_hello(*to_leader_, rank_, Handshake::Purpose::REPORT);
-  wait_for_leader(candidate, time_to_answer);
-  to_leader_->listen(
-      [this, candidate](const Packet& packet, auto& /*descriptors*/) {
-        const auto answer = packet.as<Handshake>();
-        if (!answer.isDecision()) {
-          // It may take its time to begin, and as long again to wait for the others.
-          wait_for_leader(
-              candidate,
-              (2 * std::min<Milliseconds>(patience_, std::chrono::days(365))) + time_to_answer);
-          return;
-        }
-        Decision decision{.members = {}, .store_address = answer.getDecision().getStoreAddress()};
-        const auto members = answer.getDecision().getMembers();
-        for (int rank = 0; rank < size_ && std::cmp_less(rank, members.size()); ++rank) {
-          if (members[rank]) decision.members.push_back(rank);
-        }
-        if (std::ranges::count(decision.members, rank_) == 0 || decision.members[0] != candidate)
-          throw Error(ErrorKind::internal, "a decision without us");
-        stop();
-        handlers_.on_decision(decision);
-      },
-      [this, candidate](const Error& /*cause*/) { report_to(candidate + 1); });
+  candidate_.connection = directory_.dial(rank, directory_.shares_host_with(rank));
+  say_hello(*candidate_.connection, rank_, Handshake::Purpose::REPORT);
+  candidate_.connection->listen(
+      [this](const Packet& packet, auto& /*descriptors*/) { hear(packet.as<Handshake>()); },
+      [this, rank](const Error& /*cause*/) {
+        out_.insert(rank);
+        go_on();
+      });
+}
+
+void Regrouping::hear(Handshake::Reader answer) {
+  if (answer.isWelcome()) {
+    candidate_.give_up = std::max(deadline_, context_.now() + slow_answer);
+    return;
+  }
+  if (answer.isReady()) {
+    // It may wait for a lower rank, and then as long again for the higher ones.
+    candidate_.give_up = context_.now() + 2 * (patience_ + time_to_answer);
+    return;
+  }
+  Decision decision{.members = {}, .store_address = answer.getDecision().getStoreAddress()};
+  const auto members = answer.getDecision().getMembers();
+  for (int rank = 0; rank < size_ && std::cmp_less(rank, members.size()); ++rank) {
+    if (members[rank]) decision.members.push_back(rank);
+  }
+  if (std::ranges::count(decision.members, rank_) == 0 || decision.members[0] != candidate_.rank)
+    throw Error(ErrorKind::internal, "a decision without us");
+  stop();
+  handlers_.on_decision(decision);
+}
+
+// A candidate that is slow may have been cut off with its whole host, so the clocks of the ranks
+// behind it start now, and not one after another.
+void Regrouping::follow() {
+  const auto asked = probes_.find(candidate_.rank);
+  const bool slow = asked != probes_.end() && context_.now() - asked->second.since >= slow_answer;
+  std::size_t wanted = slow ? most_probes : 1;
+  for (int peer = candidate_.rank; peer < size_ && wanted > 0; ++peer) {
+    if (peer == rank_ || out_.contains(peer)) continue;
+    probe(peer);
+    --wanted;
+  }
 }
 
 void Regrouping::lead() {
-  std::erase_if(probes_, [&](const auto& entry) {
-    return context_.now() - entry.second.since >= time_to_answer && out_.insert(entry.first).second;
-  });
   std::vector<int> unknown;
   for (int peer = rank_ + 1; peer < size_; ++peer) {
     if (!reports_.contains(peer) && !out_.contains(peer)) unknown.push_back(peer);
   }
   if (unknown.empty() || context_.now() >= deadline_) {
     // One more tick lets a rank that was stopped itself hear whether the others have gone on.
+    context_.cancel(timer_);
     timer_ = context_.after(tick, [this] { decide(); });
     return;
   }
-  timer_ = context_.after(tick, [this] { lead(); });
   std::ranges::rotate(unknown, std::ranges::upper_bound(unknown, last_probed_));
   for (const int peer : unknown) {
-    if (probes_.size() < most_probes && !probes_.contains(peer)) probe(last_probed_ = peer);
+    if (probes_.size() < most_probes) probe(last_probed_ = peer);
   }
 }
 
 void Regrouping::probe(int peer) {
+  const auto answered = answered_.find(peer);
+  if (probes_.contains(peer) ||
+      (answered != answered_.end() && context_.now() - answered->second < slow_answer))
+    return;
   const auto connection = directory_.dial(peer, directory_.shares_host_with(peer));
   probes_[peer] = {connection, context_.now()};
   say_hello(*connection, rank_, Handshake::Purpose::PROBE);
   connection->listen(
-      [this, peer](const Packet& /*welcome*/, auto& /*descriptors*/) { probes_.erase(peer); },
+      [this, peer](const Packet& /*welcome*/, auto& /*descriptors*/) {
+        probes_.erase(peer);
+        answered_[peer] = context_.now();
+      },
       [this, peer](const Error& /*cause*/) {
         probes_.erase(peer);
-        out_.insert(peer);
+        // The candidate's own connection says whether it has gone before or after its decision.
+        if (peer != candidate_.rank) out_.insert(peer);
       });
 }
 

@@ -49,8 +49,17 @@ class Regrouping {
     TimePoint since;
   };
 
-  void report_to(int candidate);
-  void wait_for_leader(int candidate, Milliseconds time);
+  /// The lowest rank that is not out.
+  struct Candidate {
+    int rank = -1;
+    std::shared_ptr<Connection> connection = {};
+    TimePoint give_up = never;
+  };
+
+  void go_on();
+  void choose(int rank);
+  void hear(schema::Handshake::Reader answer);
+  void follow();
   void lead();
   void probe(int peer);
   void decide();
@@ -62,10 +71,12 @@ class Regrouping {
   Milliseconds patience_{};
   Handlers handlers_;
   Context::Timer timer_ = 0;
-  std::shared_ptr<Connection> to_leader_;
+  bool begun_ = false;
+  Candidate candidate_;
   TimePoint deadline_ = never;
   std::map<int, std::shared_ptr<Connection>> reports_;
   std::map<int, Probe> probes_;
+  std::map<int, TimePoint> answered_;
   std::set<int> out_;
   int last_probed_ = 0;
 };

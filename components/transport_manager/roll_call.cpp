@@ -26,7 +26,8 @@ void RollCall::begin(std::uint32_t number, const std::string& complaint,
   if (conclusion_ != 0) return;
   conclusion_ = context_.after(time_to_conclude, [=, this] {
     const std::string found = verdict(true) + verdict(false);
-    channel_.fail({ErrorKind::timeout, complaint + (found.empty() ? suspicion : found)});
+    channel_.fail(
+        {ErrorKind::timeout, complaint + (found.empty() ? suspicion + chain_of_waits() : found)});
   });
 }
 
@@ -39,15 +40,21 @@ void RollCall::ask(std::uint32_t number) {
     }
   });
   channel_.tell_neighbours([&](schema::Notice::Builder notice) { notice.setRollCall(number); });
-  if (number != 0 && group_.calls().is_ahead(number))
-    note(group_.rank(), {.silent = false, .last_call = group_.calls().last()});
+  if (number != 0 && static_cast<std::int32_t>(number - group_.begun()) > 0)
+    note(group_.rank(), {.silent = false, .last_call = group_.calls().find(group_.begun())});
+  if (const auto awaited = group_.awaited(context_.now()); awaited && number == 0)
+    note_wait(group_.rank(), *awaited);
 }
 
 void RollCall::hear(int neighbour, schema::Notice::Reader notice) {
   if (notice.isRollCall()) {
     answered_.insert(neighbour);
     ask(notice.getRollCall());
-  } else if (notice.getRank() >= 0 && notice.getRank() < group_.size()) {
+  } else if (notice.getRank() < 0 || notice.getRank() >= group_.size()) {
+    return;
+  } else if (notice.isWaitsFor()) {
+    note_wait(notice.getRank(), notice.getWaitsFor());
+  } else {
     note(notice.getRank(),
          {notice.isSilent(),
           notice.hasLastCall() ? std::optional(decode(notice.getLastCall())) : std::nullopt});
@@ -70,6 +77,32 @@ void RollCall::note(int rank, const Finding& finding) {
   });
 }
 
+void RollCall::note_wait(int rank, int awaited) {
+  if (!waits_.emplace(rank, awaited).second) return;
+  channel_.tell_neighbours([&](schema::Notice::Builder notice) {
+    notice.setRank(rank);
+    notice.setWaitsFor(awaited);
+  });
+}
+
+std::string RollCall::chain_of_waits() const {
+  std::vector<int> chain{group_.rank()};
+  for (auto wait = waits_.find(chain.back()); wait != waits_.end();
+       wait = waits_.find(chain.back())) {
+    const auto again = std::ranges::find(chain, wait->second);
+    if (again != chain.end()) {
+      chain.erase(chain.begin(), again);
+      chain.push_back(chain.front());
+      return fmt::format("; this is a deadlock, since rank {} waits for rank {}", chain.front(),
+                         fmt::join(chain.begin() + 1, chain.end(), ", which waits for rank "));
+    }
+    chain.push_back(wait->second);
+  }
+  if (chain.size() == 1) return "";
+  return fmt::format("; the wait ends at rank {}, which waits for no rank of this group",
+                     chain.back());
+}
+
 std::string RollCall::verdict(bool silent) const {
   std::vector<int> ranks;
   for (const auto& [rank, finding] : findings_) {
@@ -88,6 +121,7 @@ std::string RollCall::verdict(bool silent) const {
   const std::string fault = silent ? fmt::format("{} stopped or cut off", one ? "is" : "are")
                                    : fmt::format("{} not made this call", one ? "has" : "have");
   const std::optional<Signature>& call = findings_.at(ranks[0]).last_call;
+  if (silent && !call) return fmt::format("; {} {}", describe_ranks(ranks), fault);
   const std::string whose = one ? "its" : fmt::format("rank {}'s", ranks[0]);
   return fmt::format("; {} {}, and {} last{} call was {}", describe_ranks(ranks), fault, whose,
                      silent ? " known" : "", call ? describe(*call) : "none");

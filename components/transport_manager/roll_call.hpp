@@ -14,6 +14,9 @@ namespace plait {
 /// The question "who has not made call n?" floods the control channel. A rank that is late says so.
 /// Since every rank passes the question to all its neighbours, one that does not is stopped or cut
 /// off, and its neighbours say so. A group has one roll call at most, as it then fails.
+///
+/// Sends and receives have no numbers. For those, each rank says whom it waits for, and the chain
+/// ends at a rank that waits for nobody, or in a circle.
 class RollCall {
  public:
   RollCall(Context& context, Group& group, ControlChannel& channel)
@@ -23,7 +26,7 @@ class RollCall {
   ~RollCall();
 
   /// Soon fails the group with `complaint` and who is at fault, or else with `suspicion`. The
-  /// `number` is 0 for a send or receive, for which only silence shows a fault.
+  /// `number` is 0 for a send or receive.
   void begin(std::uint32_t number, const std::string& complaint, const std::string& suspicion);
   void hear(int neighbour, schema::Notice::Reader notice);
 
@@ -35,7 +38,9 @@ class RollCall {
 
   void ask(std::uint32_t number);
   void note(int rank, const Finding& finding);
+  void note_wait(int rank, int awaited);
   [[nodiscard]] std::string verdict(bool silent) const;
+  [[nodiscard]] std::string chain_of_waits() const;
 
   Context& context_;
   Group& group_;
@@ -44,6 +49,7 @@ class RollCall {
   Context::Timer conclusion_ = 0;
   std::set<int> answered_;
   std::map<int, Finding> findings_;
+  std::map<int, int> waits_;
 };
 
 }  // namespace plait

@@ -22,6 +22,14 @@ void Stalls::report(int rank, const Signature& signature) {
   compare();
 }
 
+// The log loses a call that has many others queued behind it.
+std::optional<Signature> Stalls::own_stall(std::uint32_t number) const {
+  const auto own = std::ranges::find_if(stalls_, [&](const Stall& stall) {
+    return stall.rank == group_.rank() && stall.signature.number == number;
+  });
+  return own == stalls_.end() ? std::nullopt : std::optional(own->signature);
+}
+
 // A call that this rank has yet to make may never block, so nothing but a timer would get it
 // compared.
 void Stalls::compare() {
@@ -30,8 +38,10 @@ void Stalls::compare() {
   for (Stall& stall : stalls_) {
     const bool ahead = group_.calls().is_ahead(stall.signature.number);
     any_ahead = any_ahead || ahead;
-    if (ahead || std::exchange(stall.compared, true)) continue;
-    const auto own = group_.calls().find(stall.signature.number);
+    if (ahead || stall.compared) continue;
+    auto own = group_.calls().find(stall.signature.number);
+    if (!own) own = own_stall(stall.signature.number);
+    stall.compared = own.has_value();
     if (own && *own != stall.signature) {
       channel_.fail(
           {ErrorKind::mismatch,

@@ -26,6 +26,7 @@ class Stalls {
   };
 
   void compare();
+  [[nodiscard]] std::optional<Signature> own_stall(std::uint32_t number) const;
 
   Context& context_;
   Group& group_;

@@ -188,7 +188,9 @@ class PLAIT_API Communicator {
 
   /// Ends when the buffer may be reused, which for a large message is after its receive has begun.
   /// A small one waits like that only once the receiver's room for unmatched messages is full.
-  /// Messages of one sender, receiver and tag arrive in order. Tags are not negative.
+  /// Messages of one sender, receiver and tag arrive in the order in which they begin; a send or
+  /// receive on a stream with nothing pending has begun when the call returns. Tags are not
+  /// negative.
   Event send(ConstBuffer buffer, int destination, int tag = 0, const CallOptions& how = {});
   /// Takes a message of the buffer's type and at most its count. `received`, if given, is filled in
   /// before the call's event completes.
@@ -198,7 +200,8 @@ class PLAIT_API Communicator {
   Event batch_send_receive(std::span<const Send> sends, std::span<const Receive> receives,
                            const CallOptions& how = {});
 
-  /// Fails every pending and later call on this group, on every rank.
+  /// Fails every pending and later call on this group, on every rank; a queued one when its stream
+  /// comes to it. It also ends this rank's `split` or `shrink`.
   void abort();
 
   /// Aborts this group if it has not failed yet, and returns a new one of the ranks that also call

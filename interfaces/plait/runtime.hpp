@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,6 +20,9 @@ class RuntimeLease;
 struct RuntimeOptions {
   /// The threads that serve actors and streams. 0 chooses from the affinity mask and CPU quota.
   int device_threads = 0;
+  /// Asked several times a second, on a thread of the host that waits for other ranks. If it says
+  /// yes, the group is aborted and the wait throws. This is how a host lets Ctrl-C in.
+  std::function<bool()> is_interrupted = {};
 };
 
 /// Where the ranks that use a root token may be.

@@ -10,7 +10,8 @@ namespace plait {
 
 /// A key-value store that all ranks of a job reach. Implement it to start a communicator through a
 /// service that the host already has. Keys are short text that starts with `plait/`; values are
-/// bytes. Plait sets each key once.
+/// bytes. Plait sets each key once, except that ranks which see a death may all report it under
+/// one.
 ///
 /// Thread safety: Plait calls it only from the thread that creates a communicator, and only until
 /// that returns. Ranks that are threads and share one object call it at the same time.

@@ -54,7 +54,8 @@ struct Handshake {
     link @0;
     control @1;
     probe @2;  # Only to see whether the rank lives.
-    report @3;  # A survivor, to the one that it takes for the leader. `decision` follows `welcome`.
+    report @3;  # A survivor, to the one that it takes for the leader. That says `ready` once it is
+    # regrouping too, and then gives its `decision`.
     session @4;  # These three name a session in their offer; see plait::Sessions.
     resume @5;
     nudge @6;
@@ -92,6 +93,7 @@ struct Notice {
     late @6 :Void;
     silent @7 :Void;
     regrouped @8 :Void;  # The survivors have a new communicator.
+    waitsFor @10 :Int32;
   }
 
   lastCall @9 :Signature;  # With `heartbeat`, `late` and `silent`, if there was one.

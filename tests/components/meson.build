@@ -1,7 +1,7 @@
 # Each of these links its own component and no other, which proves that they are independent.
 component_tests = {
   'collective_planner': [collective_planner_dep, []],
-  'dispatcher': [dispatcher_dep, []],
+  'dispatcher': [dispatcher_dep, ['post_office_test.cpp']],
   'stream_manager': [stream_manager_dep, []],
   'topology_matcher': [topology_matcher_dep, []],
   'transport_manager': [transport_manager_dep, ['link_conformance_test.cpp']],

@@ -9,6 +9,7 @@
 
 #include "plait/error.hpp"
 #include "platform/byte_queue.hpp"
+#include "tests/support/fake_port.hpp"
 
 namespace plait::kit {
 namespace {
@@ -122,40 +123,19 @@ class FaultyNetwork::End final : public Socket {
   bool broken_ = false;
 };
 
-class FaultyNetwork::Port final : public Listener {
+class FaultyNetwork::Port final : public FakePort {
  public:
-  Port(FaultyNetwork& network, int host, std::string address)
-      : network_(network), host_(host), address_(std::move(address)) {
-    network_.ports_.emplace(address_, this);
+  Port(FaultyNetwork& network, int host, const std::string& at)
+      : FakePort(at), network_(network), host_(host) {
+    network_.ports_.emplace(at, this);
   }
-  ~Port() override { network_.ports_.erase(address_); }
+  ~Port() override { network_.ports_.erase(FakePort::address()); }
 
   [[nodiscard]] int host() const { return host_; }
-  void call(std::unique_ptr<Socket> socket) {
-    backlog_.push_back(std::move(socket));
-    fire(on_readable_);
-  }
-
-  [[nodiscard]] const std::string& address() const override { return address_; }
-
-  std::unique_ptr<Socket> accept() override {
-    if (backlog_.empty()) return nullptr;
-    std::unique_ptr<Socket> socket = std::move(backlog_.front());
-    backlog_.pop_front();
-    return socket;
-  }
-
-  void when_readable(ReadyHandler handler) override {
-    on_readable_ = std::move(handler);
-    if (!backlog_.empty()) fire(on_readable_);
-  }
 
  private:
   FaultyNetwork& network_;
   int host_;
-  std::string address_;
-  std::deque<std::unique_ptr<Socket>> backlog_;
-  ReadyHandler on_readable_;
 };
 
 class FaultyNetwork::Host final : public Network {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "plait/error.hpp"
+#include "tests/support/fake_port.hpp"
 
 namespace plait::kit {
 namespace {
@@ -109,40 +110,16 @@ class MemoryNetwork::End final : public Socket {
   bool between_pieces_ = false;
 };
 
-class MemoryNetwork::Port final : public Listener {
+class MemoryNetwork::Port final : public FakePort {
  public:
-  Port(MemoryNetwork& network, std::string address)
-      : network_(network), address_(std::move(address)) {
-    if (!network_.ports_.emplace(address_, this).second) {
-      throw Error(ErrorKind::system, "cannot listen at " + address_ + ": the address is in use");
-    }
+  Port(MemoryNetwork& network, const std::string& at) : FakePort(at), network_(network) {
+    if (!network_.ports_.emplace(at, this).second)
+      throw Error(ErrorKind::system, "cannot listen at " + at + ": the address is in use");
   }
-  ~Port() override { network_.ports_.erase(address_); }
-
-  void call(std::unique_ptr<Socket> socket) {
-    backlog_.push_back(std::move(socket));
-    fire(on_readable_);
-  }
-
-  [[nodiscard]] const std::string& address() const override { return address_; }
-
-  std::unique_ptr<Socket> accept() override {
-    if (backlog_.empty()) return nullptr;
-    std::unique_ptr<Socket> socket = std::move(backlog_.front());
-    backlog_.pop_front();
-    return socket;
-  }
-
-  void when_readable(ReadyHandler handler) override {
-    on_readable_ = std::move(handler);
-    if (!backlog_.empty()) fire(on_readable_);
-  }
+  ~Port() override { network_.ports_.erase(FakePort::address()); }
 
  private:
   MemoryNetwork& network_;
-  std::string address_;
-  std::deque<std::unique_ptr<Socket>> backlog_;
-  ReadyHandler on_readable_;
 };
 
 std::unique_ptr<Listener> MemoryNetwork::listen(const std::string& address) {

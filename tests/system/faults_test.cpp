@@ -3,9 +3,12 @@
 #include <gmock/gmock.h>
 #include <sys/syscall.h>
 
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
+#include "platform/random.hpp"
+#include "platform/read_file.hpp"
 #include "platform/variables.hpp"
 #include "tests/support/process.hpp"
 #include "tests/system/collective_check.hpp"
@@ -59,6 +62,52 @@ TEST_P(Deaths, DuringStartUpAreNamed) {
         Communicator::from_token(self.runtime, token, self.rank, 4, {.transport = GetParam()});
       }));
     });
+  }
+}
+
+/// A file for each key, so that processes share it.
+class FolderStore final : public Store {
+ public:
+  explicit FolderStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  void set(const std::string& key, const std::string& value) override {
+    const std::filesystem::path draft = folder_ / std::to_string(::getpid());
+    std::ofstream(draft) << value;
+    std::filesystem::create_directories((folder_ / key).parent_path());
+    std::filesystem::rename(draft, folder_ / key);
+    if (key.ends_with(fatal_key)) std::raise(SIGKILL);
+  }
+
+  std::optional<std::string> get(const std::string& key,
+                                 std::chrono::milliseconds timeout) override {
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
+    while (!exists(folder_ / key)) {
+      if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;
+      std::this_thread::sleep_for(2ms);
+    }
+    return read_file(folder_ / key, 1 << 20);
+  }
+
+  std::string fatal_key = "none";
+
+ private:
+  std::filesystem::path folder_;
+};
+
+TEST(DeathsInAHostsStore, AreNamedAtEachStepOfTheMeeting) {
+  for (const auto& [victim, key] : {std::pair{0, "0/card/0"}, std::pair{2, "0/card/2"},
+                                    std::pair{2, "0/seen/2"}, std::pair{0, "1/card/0"}}) {
+    const auto folder = std::filesystem::temp_directory_path() / ("plait-test-" + random_hex(8));
+    std::filesystem::create_directory(folder);
+    run_job({.ranks = 5, .hosting = Hosting::processes, .killed_rank = victim}, [&](Rank& self) {
+      FolderStore store(folder);
+      if (self.rank == victim) store.fatal_key = key;
+      self.meet();
+      EXPECT_FAILS(peer_lost, named(victim),
+                   Communicator::from_store(self.runtime, store, self.rank, self.size,
+                                            {.connect_timeout = patience}));
+    });
+    std::filesystem::remove_all(folder);
   }
 }
 
@@ -130,8 +179,36 @@ TEST_P(Deaths, AreNoticedWhileAForkedChildLivesOn) {
 
 // A bare clone runs no fork handlers. So the sockets stay open, like those of a large process that
 // is slow to die.
-TEST(VitalSigns, ShowADeathWhileTheSocketsAreStillOpen) {
-  expect_death_despite_child("shm", [] { return ::syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); });
+TEST_P(Deaths, AreNoticedWhileTheSocketsAreStillOpen) {
+  expect_death_despite_child(GetParam(), [] { return ::syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); });
+}
+
+// Of six ranks, 0 and 3 are no neighbours on the control channel.
+void leave_0_and_3(Rank& self) {
+  self.world.barrier();
+  if (self.rank % 3 != 0) self.leave();
+  self.meet();
+}
+
+TEST_P(Deaths, AreNoticedAfterAllRanksBetweenHaveLeft) {
+  run({.ranks = 6, .options = {.timeout = forever}, .killed_rank = 3}, [](Rank& self) {
+    leave_0_and_3(self);
+    if (self.rank == 3) {
+      std::this_thread::sleep_for(PLAIT_SANITIZED ? 3s : 1s);
+      std::raise(SIGKILL);
+    }
+    if (self.rank == 0) {
+      EXPECT_FAILS(peer_lost, "lost rank 3", wait_for_failure(self.world));
+    }
+  });
+}
+
+TEST_P(Deaths, OfNobodyEndAReceiveFromAnyRankOnceAllHaveLeft) {
+  run({.ranks = 4, .options = {.timeout = forever}}, [](Rank& self) {
+    if (self.rank == 0) {
+      EXPECT_FAILS(peer_lost, "left", wait_for_failure(self.world));
+    }
+  });
 }
 
 PROCESS_SUITE(LateRanks);
@@ -185,7 +262,104 @@ TEST_P(LateRanks, ThatAreStoppedAreNamedAlongAChainOfReceives) {
   });
 }
 
+TEST_P(LateRanks, ThatNeverSendAreNamedAtTheEndOfAChainOfReceives) {
+  run({.ranks = 4}, [](Rank& self) {
+    self.meet();
+    std::vector<int> value(1);
+    if (self.rank != 3) {
+      EXPECT_FAILS(
+          timeout, "the wait ends at rank 3",
+          self.world.receive(value, self.rank + 1, 0, nullptr, self.rank == 0 ? 1s : patience));
+    }
+    self.meet();
+  });
+}
+
+TEST_P(LateRanks, ThatWaitInACircleAreShownAsADeadlock) {
+  run({.ranks = 3}, [](Rank& self) {
+    self.meet();
+    std::vector<int> value(1);
+    EXPECT_FAILS(timeout, "deadlock, since rank 1 waits for rank 2, which waits for rank 1",
+                 self.world.receive(value, self.rank == 1 ? 2 : 1, 0, nullptr,
+                                    self.rank == 0 ? 1s : patience));
+    self.meet();
+  });
+}
+
+TEST_P(LateRanks, ThatHaveOnlyQueuedTheCallAreNamed) {
+  run({.ranks = 4, .options = {.algorithm = "ring"}}, [](Rank& self) {
+    std::vector<int> values(60'000);
+    std::array<int, 1> nothing{};
+    Stream stream(self.runtime);
+    if (self.rank == 2) {
+      self.world.receive(nothing, any_rank, 99, nullptr, stream);
+      self.world.all_reduce(values, values, Op::sum, stream);
+    }
+    self.meet();
+    if (self.rank != 2) expect_timeout_naming(self, "rank 2 has not made this call");
+    self.meet();
+  });
+}
+
+TEST_P(LateRanks, ThatComeDuringTheRollCallDoNotSaveTheCall) {
+  run({}, [](Rank& self) {
+    self.world.barrier();
+    self.meet();
+    if (self.rank == 1) std::this_thread::sleep_for(350ms);
+    try {
+      self.world.barrier(self.rank == 0 ? 200ms : patience);
+      if (self.rank == 0) std::this_thread::sleep_for(500ms);
+    } catch (const Error& error) {
+      EXPECT_EQ(error.kind(), ErrorKind::timeout);
+      self.meet();
+      return;
+    }
+    // On a busy machine rank 0 may have been the later one, and then nothing has timed out.
+    if (self.rank == 0) {
+      EXPECT_THAT(self.world.recent_calls_json(), HasSubstr(R"("error":null)"));
+    }
+    self.meet();
+  });
+}
+
 PROCESS_SUITE(Mismatches);
+
+TEST_P(Mismatches, AreFoundBehindALongQueue) {
+  run({}, [](Rank& self) {
+    Stream stream(self.runtime);
+    std::array<int, 1> value{};
+    EXPECT_FAILS(mismatch, "root 1", [&] {
+      self.world.broadcast(value, 1 - self.rank, stream);
+      for (int i = 0; i < 100; ++i) self.world.barrier(stream);
+      stream.synchronize();
+    }());
+    self.meet();
+  });
+}
+
+TEST_P(Mismatches, IncludeASplitAgainstAGatherOfTheSameSize) {
+  run({}, [](Rank& self) {
+    const std::array<std::uint8_t, 8> own{};
+    std::array<std::uint8_t, 16> all{};
+    EXPECT_FAILS(
+        mismatch, "rank 0 called split #1",
+        self.rank == 0 ? void(self.world.split(1, 2)) : void(self.world.all_gather(own, all)));
+    EXPECT_THAT(all, testing::Each(0));
+    self.meet();
+  });
+}
+
+TEST_P(Mismatches, ThatSurfaceLaterShowTheCallThatDiffered) {
+  run({}, [](Rank& self) {
+    std::array<int, 1> value{};
+    EXPECT_FAILS(mismatch, "(1 int32, root 0), but rank 1 called broadcast #1 (1 int32, root 1)",
+                 [&] {
+                   self.world.broadcast(value, self.rank);
+                   self.world.barrier();
+                 }());
+    self.meet();
+  });
+}
 
 TEST_P(Mismatches, ShowBothSidesOnEveryRank) {
   struct Pair {
@@ -258,6 +432,52 @@ TEST_P(Aborts, UnblockEveryWaiterAndLeaveTheBuffersAlone) {
     self.meet();
     EXPECT_EQ(std::ranges::count(values, 7), values.size());
   });
+}
+
+TEST_P(Aborts, ArriveAfterAllRanksBetweenHaveLeft) {
+  run({.ranks = 6, .options = {.timeout = forever}}, [](Rank& self) {
+    leave_0_and_3(self);
+    if (self.rank == 3) self.world.abort();
+    if (self.rank == 0) {
+      EXPECT_FAILS(aborted, "rank 3 aborted", wait_for_failure(self.world));
+    }
+    self.meet();
+  });
+}
+
+TEST_P(Aborts, EndAShrinkThatWaitsForARank) {
+  run({}, [](Rank& self) {
+    if (self.rank == 0) {
+      const std::jthread aborter([&](const std::stop_token& done) {
+        for (; !done.stop_requested(); std::this_thread::sleep_for(20ms)) self.world.abort();
+      });
+      EXPECT_FAILS(aborted, "its shrink", self.world.shrink(forever));
+    }
+    self.meet();
+  });
+}
+
+TEST(Interrupts, EndABlockingCallAWaitForAnEventAndAStartUp) {
+  const auto interrupted = [] { return Runtime({.is_interrupted = [] { return true; }}); };
+  EXPECT_FAILS(aborted, "interrupted", [runtime = interrupted()] {
+    return Communicator::from_token(runtime, runtime.create_root_token(), 0, 2);
+  }());
+  for (const bool queued : {false, true}) {
+    static std::atomic<bool> ctrl_c;
+    ctrl_c = false;
+    run_job(
+        {.make_runtime = [] { return Runtime({.is_interrupted = [] { return ctrl_c.load(); }}); }},
+        [&](Rank& self) {
+          self.meet();
+          ctrl_c = true;
+          Stream stream(self.runtime);
+          if (self.rank == 0) {
+            EXPECT_FAILS(aborted, "barrier #1 on group \"world\" was interrupted on rank 0",
+                         self.world.barrier(queued ? CallOptions(stream) : CallOptions()).wait());
+          }
+          self.meet();
+        });
+  }
 }
 
 TEST(CallRecord, GoesIntoTheErrorAndKeepsTheLast64AsJson) {

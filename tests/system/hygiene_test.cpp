@@ -67,7 +67,8 @@ std::ptrdiff_t count_mappings(std::string_view name) {
 }
 
 /// Each cycle makes a runtime and a communicator, uses them and destroys them.
-void expect_no_leak(int ranks, const std::string& transport, int cycles) {
+void expect_no_leak(const std::string& transport, int cycles) {
+  constexpr int ranks = 2;
   std::string directory = std::filesystem::temp_directory_path() / "plait-test-XXXXXX";
   ASSERT_NE(::mkdtemp(directory.data()), nullptr);
   const auto make_runtime = [&] {
@@ -101,14 +102,9 @@ void expect_no_leak(int ranks, const std::string& transport, int cycles) {
   std::filesystem::remove_all(directory);
 }
 
-TEST(Cycles, AThousandOfOneRankLeakNothing) {
-  expect_no_leak(1, "auto", PLAIT_SANITIZED ? 20 : 1000);
-}
+TEST(Cycles, AThousandLeakNothing) { expect_no_leak("shm", PLAIT_SANITIZED ? 10 : 1000); }
 
-TEST(Cycles, WithLinksLeakNothing) {
-  for (const char* transport : {"shm", "tcp"})
-    expect_no_leak(2, transport, PLAIT_SANITIZED ? 10 : 50);
-}
+TEST(Cycles, OverTcpLeakNothing) { expect_no_leak("tcp", PLAIT_SANITIZED ? 10 : 100); }
 
 /// Rank 1 is hampered; then all make a group and use it. That works, or fails for that reason.
 void expect_result_or_refusal(Rank& self, const std::function<void()>& hamper) {
@@ -175,8 +171,9 @@ TEST_P(Refusals, OfMemoryAreAnErrorWhereverItRunsOut) {
 }
 
 TEST_P(Refusals, OfASystemCallAreAnError) {
-  for (const unsigned call : {SYS_memfd_create, SYS_ftruncate, SYS_fallocate, SYS_socket, SYS_bind,
-                              SYS_listen, SYS_accept4, SYS_connect, SYS_sched_getaffinity}) {
+  for (const unsigned call :
+       {SYS_memfd_create, SYS_ftruncate, SYS_fallocate, SYS_socket, SYS_bind, SYS_listen,
+        SYS_accept4, SYS_connect, SYS_getsockopt, SYS_sched_getaffinity}) {
     if (PLAIT_SANITIZED && call == SYS_sched_getaffinity) continue;  // They call it themselves.
     SCOPED_TRACE(call);
     run({}, [&](Rank& self) { expect_result_or_refusal(self, [&] { refuse(call); }); });
@@ -220,23 +217,43 @@ TEST_P(Strangers, FindNoOutsideAddressInAOneHostJob) {
   });
 }
 
-TEST_P(Strangers, ThatAreSilentOrSendGarbageNeitherJoinNorStopTheJob) {
-  run({}, [](Rank& self) {
-    std::vector<Descriptor> strangers;
-    for (const OwnSocket& listener : own_listeners()) {
-      for (int i = 0; i < 150; ++i) strangers.push_back(connect_to(listener));
-      for (const char byte : {'\0', '\1', 'G', '\xff'}) {
-        for (const std::size_t length : {3, 64, 5000}) {
-          const std::string garbage(length, byte);
-          strangers.push_back(connect_to(listener));
-          ::send(strangers.back().get(), garbage.data(), length, MSG_NOSIGNAL);
-        }
+/// Connects to each of this process's ports, many times in silence and some with garbage.
+std::vector<Descriptor> besiege_own_listeners() {
+  std::vector<Descriptor> strangers;
+  for (const OwnSocket& listener : own_listeners()) {
+    for (int i = 0; i < 150; ++i) strangers.push_back(connect_to(listener));
+    for (const char byte : {'\0', '\1', 'G', '\xff'}) {
+      for (const std::size_t length : {3, 64, 5000}) {
+        const std::string garbage(length, byte);
+        strangers.push_back(connect_to(listener));
+        ::send(strangers.back().get(), garbage.data(), length, MSG_NOSIGNAL);
       }
     }
+  }
+  return strangers;
+}
+
+TEST_P(Strangers, ThatAreSilentOrSendGarbageNeitherJoinNorStopTheJob) {
+  run({}, [](Rank& self) {
+    const std::vector<Descriptor> strangers = besiege_own_listeners();
     self.meet();
     check(self, {.count = 1000});
     self.meet();
   });
+}
+
+TEST(StrangersAtTheRoot, NeitherJoinNorStopTheStartUp) {
+  EXPECT_TRUE(passes_in_child([] {
+    ::setenv("PLAIT_SOCKET_IFNAME", "lo", 1);
+    const Runtime runtime;
+    const std::string token = runtime.create_root_token(Reach::network);
+    const std::vector<Descriptor> strangers = besiege_own_listeners();
+    run_threads(2, [&](int rank) {
+      std::array value{rank + 1};
+      Communicator::from_token(runtime, token, rank, 2).all_reduce(value, value);
+      EXPECT_EQ(value[0], 3);
+    });
+  }));
 }
 
 TEST(AnotherUser, IsHungUpOn) {

@@ -84,6 +84,7 @@ class PlaitGroup {
       case Collective::all_to_all_vc:
         return use([&] { world.all_to_all_vc(in, out, blocks.counts, how_); });
       case Collective::barrier:
+      case Collective::split:
         return use([&] { world.barrier(how_); });
     }
   }

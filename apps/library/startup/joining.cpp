@@ -53,9 +53,7 @@ class Joining {
 
   /// Returns whether the ranks outnumber their cores.
   bool run() {
-    const Payload located = core_.ask<schema::Locate>(actors::topology_matcher, [&](auto request) {
-      request.setSocketDirectory(core_.socket_directory());
-    });
+    const Payload located = locate(core_);
     const auto whereabouts = located.as<schema::Locate::Reply>().getWhereabouts();
     const OwnAddress address = guess_own_address(settings_.root_host);
     const Packets cards = swap<Card>([&](Card::Builder card) {
@@ -161,7 +159,7 @@ class Joining {
       request.setTimeoutMs(
           time_until(introduction_.deadline, member_.scheduler.now(), Milliseconds(5000)).count());
     };
-    return core_.ask<schema::Join>(actors::transport_manager, fill, forever);
+    return core_.ask_patiently<schema::Join>(actors::transport_manager, fill, introduction_.check);
   }
 
   void attach(schema::Topology::Reader topology, const Payload& joined) {
@@ -187,6 +185,12 @@ class Joining {
 };
 
 }  // namespace
+
+Payload locate(RuntimeCore& core) {
+  return core.ask<schema::Locate>(actors::topology_matcher, [&](auto request) {
+    request.setSocketDirectory(core.socket_directory());
+  });
+}
 
 std::unique_ptr<detail::CommunicatorState> join(const Runtime& runtime, const Settings& settings,
                                                 const Introduction& introduction) {

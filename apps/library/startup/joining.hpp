@@ -7,6 +7,7 @@
 
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/startup/rendezvous.hpp"
+#include "bus/payload.hpp"
 
 namespace plait {
 
@@ -20,7 +21,12 @@ struct Introduction {
   TimePoint deadline = never;
   /// Called when nothing more will be swapped.
   std::function<void()> on_swapped = [] {};
+  /// Called now and then while the ranks connect. It throws to give up.
+  std::function<void()> check = [] {};
 };
+
+/// The topology matcher's answer to where this process is.
+Payload locate(RuntimeCore& core);
 
 std::unique_ptr<detail::CommunicatorState> join(const Runtime& runtime, const Settings& settings,
                                                 const Introduction& introduction);

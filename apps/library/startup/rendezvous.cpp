@@ -3,12 +3,16 @@
 //
 // A rank that times out withdraws in place of acknowledging, and its next try is at the next
 // meeting. Rank 0 then adjourns this one in place of setting a roster, and all go on to that one.
+//
+// With a vigil, a waiting rank watches rank 0 and the ranks on either side. If one is gone before
+// it has done its part, the watcher says so under `lost`, which all look at.
 
 #include "apps/library/startup/rendezvous.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "interfaces/encoding.hpp"
@@ -24,13 +28,16 @@ using Cards = std::vector<std::string>;
 
 constexpr const char* withdrawn = "withdrawn";
 constexpr const char* adjourned = "adjourned";
+constexpr Milliseconds pulse_time{200};
 
 class Meeting {
  public:
-  Meeting(Store& store, const std::string& name, Seat seat, const Clock& clock, TimePoint deadline)
-      : store_(store), seat_(seat), clock_(clock), deadline_(deadline) {
+  Meeting(Store& store, const std::string& name, Seat seat, const Clock& clock, TimePoint deadline,
+          Vigil* vigil)
+      : store_(store), seat_(seat), clock_(clock), deadline_(deadline), vigil_(vigil) {
     // Skip the meetings that this rank has been to, and those that ended without it.
-    for (int number = 0; prefix_.empty() || peek(card_key(seat.rank)) || peek(roster_key());
+    for (int number = 0;
+         prefix_.empty() || peek(card_key(seat.rank)) || peek(roster_key()) || peek(lost_key());
          ++number) {
       prefix_ = fmt::format("plait/{}/{}/", name, number);
     }
@@ -38,8 +45,14 @@ class Meeting {
 
   /// Nothing if the meeting is adjourned.
   std::optional<Cards> attend(const std::string& card) {
+    if (vigil_ != nullptr && vigil_->report_key.empty()) {
+      vigil_->report_key = lost_key();
+      store_.set(sign_key(seat_.rank), vigil_->sign());
+    }
     store_.set(card_key(seat_.rank), card);
-    return seat_.rank == 0 ? collect() : read_roster();
+    std::optional<Cards> cards = seat_.rank == 0 ? collect() : read_roster();
+    if (vigil_ != nullptr) cards ? begin_watching() : vigil_->start_over();
+    return cards;
   }
 
  private:
@@ -66,8 +79,7 @@ class Meeting {
                    list.set(rank, data_of(cards[rank]));
                }));
     for (int rank = 1; rank < seat_.size; ++rank) {
-      const Milliseconds time_left = time_until(deadline_, clock_.now(), Milliseconds(1000));
-      if (store_.get(seen_key(rank), time_left).value_or(withdrawn) == withdrawn) {
+      if (await(seen_key(rank), Milliseconds(1000)).value_or(withdrawn) == withdrawn) {
         throw Error(ErrorKind::timeout,
                     fmt::format("start-up timed out: rank {} came, but then fell silent", rank));
       }
@@ -112,8 +124,43 @@ class Meeting {
   std::optional<std::string> peek(const std::string& key) {
     return store_.get(key, Milliseconds(0));
   }
-  std::optional<std::string> await(const std::string& key) {
-    return store_.get(key, time_until(deadline_, clock_.now()));
+  std::optional<std::string> await(const std::string& key, Milliseconds least = {}) {
+    const TimePoint deadline = std::max(deadline_, clock_.now() + least);
+    while (vigil_ != nullptr && clock_.now() + pulse_time < deadline) {
+      if (std::optional<std::string> value = store_.get(key, pulse_time)) return value;
+      look_for_deaths();
+    }
+    return store_.get(key, time_until(deadline, clock_.now()));
+  }
+
+  [[nodiscard]] std::set<int> watched_ranks() const {
+    std::set<int> ranks{0, (seat_.rank + 1) % seat_.size, std::max(seat_.rank - 1, 0)};
+    ranks.erase(seat_.rank);
+    return ranks;
+  }
+
+  void begin_watching() {
+    for (const int rank : watched_ranks()) {
+      if (vigil_->knows(rank)) continue;
+      if (const auto sign = peek(sign_key(rank))) vigil_->watch(rank, *sign);
+    }
+  }
+
+  void look_for_deaths() {
+    begin_watching();
+    std::set<int> gone = watched_ranks();
+    std::erase_if(gone, [&](int rank) {
+      return !vigil_->is_gone(rank) || peek(rank == 0 ? roster_key() : seen_key(rank));
+    });
+    // Only now, since a rank that has reported a death is soon gone too.
+    const std::optional<std::string> reported = peek(vigil_->report_key);
+    if (!reported && gone.empty()) return;
+    const std::string lost =
+        reported ? *reported : fmt::format("rank {} was lost during start-up", *gone.begin());
+    for (const std::string& key : {vigil_->report_key, lost_key()}) {
+      if (!peek(key)) store_.set(key, lost);
+    }
+    throw Error(ErrorKind::peer_lost, lost);
   }
 
   [[nodiscard]] std::string card_key(int rank) const {
@@ -122,12 +169,17 @@ class Meeting {
   [[nodiscard]] std::string seen_key(int rank) const {
     return fmt::format("{}seen/{}", prefix_, rank);
   }
+  [[nodiscard]] std::string sign_key(int rank) const {
+    return fmt::format("{}sign/{}", prefix_, rank);
+  }
+  [[nodiscard]] std::string lost_key() const { return prefix_ + "lost"; }
   [[nodiscard]] std::string roster_key() const { return prefix_ + "roster"; }
 
   Store& store_;
   Seat seat_;
   const Clock& clock_;
   TimePoint deadline_;
+  Vigil* vigil_;
   std::string prefix_;
 };
 
@@ -140,11 +192,11 @@ Milliseconds time_until(TimePoint deadline, TimePoint now, Milliseconds least) {
 }
 
 std::vector<std::string> swap_cards(Store& store, const std::string& name, Seat seat,
-                                    const std::string& card, const Clock& clock,
-                                    TimePoint deadline) {
+                                    const std::string& card, const Clock& clock, TimePoint deadline,
+                                    Vigil* vigil) {
   if (seat.size == 1) return {card};
   std::optional<Cards> cards;
-  while (!cards) cards = Meeting(store, name, seat, clock, deadline).attend(card);
+  while (!cards) cards = Meeting(store, name, seat, clock, deadline, vigil).attend(card);
   return std::move(*cards);
 }
 

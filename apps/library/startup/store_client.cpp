@@ -110,6 +110,7 @@ void StoreClient::find(const MeetingPoint& point, Seat seat, TimePoint deadline)
                               "PLAIT_CONNECT_TIMEOUT sets how long to wait",
                               point.describe(), cause));
     }
+    runtime_.check_interrupt();
     wait_until(scheduler_, scheduler_.now() + pause, [] { return false; });
   }
 }
@@ -172,13 +173,16 @@ void StoreClient::report(const Error& cause) {
 /// Nothing at the deadline, or if the connection has ended.
 std::optional<Packet> StoreClient::receive(TimePoint deadline) {
   std::optional<PacketSocket::Received> received;
-  wait_until(scheduler_, deadline, [&] {
-    socket_->flush();
-    received = socket_->receive();
-    if (received || !socket_->ended().empty()) return true;
-    socket_->when_ready([&scheduler = scheduler_] { scheduler.ring(); });
-    return false;
-  });
+  wait_until(
+      scheduler_, deadline,
+      [&] {
+        socket_->flush();
+        received = socket_->receive();
+        if (received || !socket_->ended().empty()) return true;
+        socket_->when_ready([&scheduler = scheduler_] { scheduler.ring(); });
+        return false;
+      },
+      [this] { runtime_.check_interrupt(); });
   if (!received) return std::nullopt;
   Packet packet(received->bytes);
   heard_failure_ = packet.as<StorePacket>().isFailure();
