@@ -1,0 +1,39 @@
+// `plait.torch._c10d`. It must use torch's own pybind11, in order to know torch's classes.
+
+#include <pybind11/chrono.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "apps/python/c10d/backend.hpp"
+
+namespace py = pybind11;
+using plait::pytorch::Backend;
+using plait::pytorch::CallbackThreads;
+
+PYBIND11_MODULE(_c10d, module) {
+  using Unlocked = py::call_guard<py::gil_scoped_release>;
+
+  py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
+      .def(py::init([](const py::capsule& runtime, const c10::intrusive_ptr<c10d::Store>& store,
+                       int rank, int size, std::chrono::milliseconds timeout,
+                       const std::string& name) {
+        const plait::Runtime& own = *runtime.get_pointer<plait::Runtime>();
+        const auto threads = CallbackThreads::of_this_process();
+        const py::gil_scoped_release unlocked;
+        return c10::make_intrusive<Backend>(own, threads, *store, rank, size, timeout, name);
+      }))
+      .def("recent_calls_json", &Backend::recent_calls_json, Unlocked());
+
+  module.def("empty_like", [](const py::capsule& runtime, const at::Tensor& model) {
+    const plait::SharedMemory memory =
+        runtime.get_pointer<plait::Runtime>()->allocate(model.nbytes());
+    return at::from_blob(
+        memory.data(), model.sizes(), [memory](void* /*data*/) {}, model.scalar_type());
+  });
+
+  module.def("close_all", [] {
+    const auto threads = CallbackThreads::of_this_process();
+    const py::gil_scoped_release unlocked;
+    plait::python::Group::close_all();
+    threads->drain();
+  });
+}

@@ -1,0 +1,114 @@
+#include "apps/python/c10d/work.hpp"
+
+#include <ATen/record_function.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "apps/python/c10d/errors.hpp"
+
+namespace plait::pytorch {
+namespace {
+
+using namespace std::chrono_literals;
+
+}  // namespace
+
+Work::Work(int rank, c10d::OpType type, const char* title, const Tensors& inputs, Tensors results)
+    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr,
+                 at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
+      results_(std::move(results)) {}
+
+void Work::end_with(Event last, const std::shared_ptr<CallbackThreads>& threads,
+                    std::exception_ptr error) {
+  event_ = std::move(last);
+  error_ = std::move(error);
+  if (try_to_settle()) return;
+  // The one reference moves from hand to hand, so that a device thread never drops the last.
+  auto self = std::make_shared<c10::intrusive_ptr<Work>>(
+      c10::intrusive_ptr<Work>::unsafe_reclaim_from_nonowning(this));
+  event_.on_completion([self, threads, urgent = CallbackThreads::is_current_thread()](
+                           const std::exception_ptr& /*error*/) {
+    threads->post([work = std::move(*self)] { work->try_to_settle(); }, urgent);
+  });
+}
+
+bool Work::try_to_settle() {
+  std::exception_ptr error;
+  try {
+    if (!event_.poll()) return false;
+  } catch (const Error& cause) {
+    error = for_torch(cause);
+  }
+  if (claimed_.exchange(true)) return true;
+  if (!error_) error_ = error;
+  try {
+    if (!error_) staging.copy_back();
+  } catch (...) {
+    error_ = std::current_exception();
+  }
+  std::unique_lock lock(mutex_);
+  settled_ = true;
+  const auto future = future_;
+  lock.unlock();
+  finish(error_);
+  if (future) complete(*future);
+  return true;
+}
+
+void Work::complete(c10::ivalue::Future& future) const {
+  error_ ? future.setError(error_) : future.markCompleted(results_);
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
+  const std::scoped_lock lock(mutex_);
+  if (future_) return future_;
+  future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+  if (settled_) complete(*future_);  // It has no callbacks yet.
+  return future_;
+}
+
+bool Work::isCompleted() {
+  return c10d::Work::isCompleted() || (try_to_settle() && c10d::Work::isCompleted());
+}
+
+bool Work::await_settled(std::chrono::milliseconds timeout) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::min<std::chrono::milliseconds>(timeout, 24h * 365);
+  while (!isCompleted()) {
+    if (Clock::now() >= deadline) return false;
+    if (signal_handler_raised()) std::rethrow_exception(raised_by_signal_handler());
+    std::unique_lock lock(mutex_);
+    cv_.wait_until(lock, std::min(deadline, Clock::now() + 100ms), [this] { return completed_; });
+  }
+  return true;
+}
+
+bool Work::wait(std::chrono::milliseconds timeout) {
+  if (timeout <= kNoTimeout && !claimed_.load()) {
+    try {
+      event_.wait();
+    } catch (const Error&) {
+      if (const std::exception_ptr interrupt = raised_by_signal_handler())
+        std::rethrow_exception(interrupt);
+    }
+  }
+  if (!isCompleted() && !await_settled(timeout <= kNoTimeout ? forever : timeout)) {
+    throw c10::DistBackendError(c10::str("Operation timed out! It has not ended after ",
+                                         timeout.count(), " ms, and goes on"),
+                                nullptr);
+  }
+  std::unique_lock lock(mutex_);
+  const auto future = future_;
+  lock.unlock();
+  if (future) future->wait();  // Another thread may be just about to complete it.
+  if (error_) std::rethrow_exception(error_);
+  return true;
+}
+
+Work::Tensors Work::result() {
+  TORCH_CHECK(isCompleted(), "wait for the work before you ask for its result");
+  return results_;
+}
+
+}  // namespace plait::pytorch

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include "apps/python/c10d/callback_threads.hpp"
+#include "apps/python/c10d/staging.hpp"
+#include "plait/plait.hpp"
+
+namespace plait::pytorch {
+
+/// One operation. It is *settled* once: its results are copied back and its future is completed, by
+/// a thread that waits for it or else by a callback thread.
+class Work final : public c10d::Work {
+ public:
+  using Tensors = Staging::Tensors;
+
+  /// `inputs` are for the profiler, and `results` for the future.
+  Work(int rank, c10d::OpType type, const char* title, const Tensors& inputs, Tensors results);
+
+  /// It is over when `last` is, which may be a default event. With an `error`, it fails then.
+  void end_with(Event last, const std::shared_ptr<CallbackThreads>& threads,
+                std::exception_ptr error = nullptr);
+
+  bool wait(std::chrono::milliseconds timeout) override;
+  bool isCompleted() override;
+  [[nodiscard]] int sourceRank() const override { return received.source; }
+  Tensors result() override;
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+  [[nodiscard]] std::uint64_t getSequencenumber() const override { return number; }
+
+  Staging staging;
+  Received received;
+  std::uint64_t number = 0;
+
+ private:
+  /// Does nothing, and says no, if the event has not ended.
+  bool try_to_settle();
+  bool await_settled(std::chrono::milliseconds timeout);
+  void complete(c10::ivalue::Future& future) const;
+
+  Event event_;
+  Tensors results_;
+  std::atomic<bool> claimed_ = false;
+  std::exception_ptr error_;
+  bool settled_ = false;
+  c10::intrusive_ptr<c10::ivalue::Future> future_;  // Only if somebody has asked for it.
+};
+
+}  // namespace plait::pytorch

@@ -1,0 +1,2 @@
+# Empty if the PyTorch backend was not built.
+TORCH_VERSION: str

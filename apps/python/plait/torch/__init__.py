@@ -1,0 +1,29 @@
+"""Plait as a backend of `torch.distributed`. Importing this registers it under the name "plait"."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from plait import _torch_entry
+from plait.torch._backend import load_native, plait_backend_of
+
+__all__ = ["empty", "recent_calls"]
+
+_torch_entry.register()
+
+
+def empty(*size: int | Sequence[int], dtype: torch.dtype | None = None) -> torch.Tensor:
+    """A zeroed tensor that ranks on the same host read in place, which saves collectives a copy."""
+    native, runtime = load_native()
+    model = torch.empty(*size, dtype=dtype, device="meta")  # type: ignore[arg-type]
+    tensor: torch.Tensor = native.empty_like(runtime, model)
+    return tensor
+
+
+def recent_calls(group: dist.ProcessGroup | None = None) -> dict[str, Any]:
+    """This rank's last 64 collective calls on a group, and the group's error if it has failed."""
+    record: dict[str, Any] = json.loads(plait_backend_of(group).recent_calls_json())
+    return record
