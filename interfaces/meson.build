@@ -8,6 +8,7 @@ interfaces_lib = static_library(
   'algorithm.cpp',
   'current_error.cpp',
   'encoding.cpp',
+  'graph/elementwise.cpp',
   'group.cpp',
   'link.cpp',
   'plan.cpp',
