@@ -1,5 +1,7 @@
 subdir('collective_planner')
 subdir('dispatcher')
+subdir('graph_optimizer')
 subdir('stream_manager')
+subdir('tiling_service')
 subdir('topology_matcher')
 subdir('transport_manager')

@@ -49,6 +49,7 @@ DataType parse_type(std::string_view name);
 Op parse_op(std::string_view name);
 
 constexpr bool is_float(DataType type) { return type >= DataType::fp16; }
+constexpr bool is_half(DataType type) { return type == DataType::fp16 || type == DataType::bf16; }
 constexpr bool is_bitwise(Op op) { return op >= Op::bit_and; }
 
 constexpr bool reduces(Collective collective) {

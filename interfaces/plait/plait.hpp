@@ -5,6 +5,7 @@
 #include "plait/buffer.hpp"
 #include "plait/communicator.hpp"
 #include "plait/error.hpp"
+#include "plait/graph.hpp"
 #include "plait/runtime.hpp"
 #include "plait/store.hpp"
 #include "plait/stream.hpp"

@@ -31,3 +31,13 @@ struct Prepare {
 struct DetachGroup {
   group @0 :UInt64;
 }
+
+struct PrepareGraph {
+  graph @0 :UInt64;  # A plait::ir::Graph after its passes.
+  threads @1 :Int32;
+  deterministic @2 :Bool;
+
+  struct Reply {
+    executable @0 :UInt64;  # A plait::GraphExecutable.
+  }
+}

@@ -4,8 +4,10 @@ schema_names = [
   'bus',
   'collective_planner',
   'dispatcher',
+  'graph_optimizer',
   'peers',
   'stream_manager',
+  'tiling_service',
   'topology_matcher',
   'transport_manager',
 ]

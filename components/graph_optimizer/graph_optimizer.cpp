@@ -1,0 +1,76 @@
+#include "components/graph_optimizer/graph_optimizer.hpp"
+
+#include <deque>
+
+#include "bus/actor.hpp"
+#include "components/graph_optimizer/fit.hpp"
+#include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/actor_names.hpp"
+#include "interfaces/graph/check.hpp"
+#include "interfaces/graph/tiling_encoding.hpp"
+#include "interfaces/schemas/graph_optimizer.capnp.h"
+
+namespace plait {
+namespace {
+
+constexpr Milliseconds answer_time{120'000};
+
+/// The pass manager. Each pass is a turn of its own, after a message to the tiling service, so other
+/// work of the runtime goes on in between.
+class GraphOptimizer final : public Actor {
+ public:
+  explicit GraphOptimizer(Context& context) : context_(context) {
+    context.answer<schema::Optimize>([this](auto request, const Responder& responder) { begin(request, responder); });
+  }
+
+ private:
+  struct Compilation {
+    std::shared_ptr<ir::Graph> graph;
+    std::string strategy;
+    bool deterministic;
+    Responder responder;
+    std::deque<const Pass*> passes = {};
+    ChipProfile profile = {};
+  };
+
+  void begin(schema::Optimize::Reader request, const Responder& responder) {
+    const auto work = std::make_shared<Compilation>(Compilation{
+        context_.services().handles.take<ir::Graph>(request.getGraph()), request.getStrategy(), request.getDeterministic(), responder});
+    for (const auto name : request.getPasses()) work->passes.push_back(&find_pass(name.cStr()));
+    ir::check(*work->graph);
+    const Payload question = Payload::make<schema::FindProfile>([&](auto find) {
+      find.setName(request.getProfile());
+      find.setHostCores(request.getThreads());
+    });
+    context_.ask(actors::tiling_service, question, answer_time, [this, work](const Payload& answer) {
+      work->profile = decode(answer.as<schema::FindProfile::Reply>().getProfile());
+      go_on(work);
+    });
+  }
+
+  void go_on(const std::shared_ptr<Compilation>& work) {
+    if (work->passes.empty()) {
+      check_fit(*work->graph, work->profile);
+      work->responder.reply<schema::Optimize::Reply>([&](auto reply) { reply.setGraph(context_.services().handles.put(work->graph)); });
+      return;
+    }
+    const std::vector<TilingQuestion> questions = begin_pass(*work->passes.front(), *work->graph);
+    const Payload request = Payload::make<schema::Tile>([&](auto tile) { encode(work->profile, work->strategy, questions, tile); });
+    context_.ask(actors::tiling_service, request, answer_time, [this, work, count = questions.size()](const Payload& answer) {
+      std::vector<Tiling> tilings;
+      for (const auto tiling : answer.as<schema::Tile::Reply>().getTilings()) tilings.push_back(decode(tiling));
+      if (tilings.size() != count) throw Error(ErrorKind::internal, "the tiling service did not answer each question");
+      *work->graph = finish_pass(*work->passes.front(), std::move(*work->graph), {work->profile, work->deterministic, tilings});
+      work->passes.pop_front();
+      go_on(work);
+    });
+  }
+
+  Context& context_;
+};
+
+}  // namespace
+
+std::unique_ptr<Actor> make_graph_optimizer(Context& context) { return std::make_unique<GraphOptimizer>(context); }
+
+}  // namespace plait

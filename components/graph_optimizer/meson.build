@@ -1,0 +1,23 @@
+graph_optimizer_lib = static_library(
+  'plait_graph_optimizer',
+  'chain.cpp',
+  'contiguity.cpp',
+  'fit.cpp',
+  'graph_optimizer.cpp',
+  'pass_list.cpp',
+  'passes/atomic_lowering.cpp',
+  'passes/buffer_reuse.cpp',
+  'passes/common_subexpressions.cpp',
+  'passes/cube_attributes.cpp',
+  'passes/dead_code.cpp',
+  'passes/discontinuous_inputs.cpp',
+  'passes/expansion.cpp',
+  'passes/fusion.cpp',
+  'passes/in_place.cpp',
+  'passes/lowering.cpp',
+  'passes/memory_spaces.cpp',
+  'passes/partition.cpp',
+  'passes/shape_inference.cpp',
+  dependencies: [bus_dep],
+)
+graph_optimizer_dep = declare_dependency(link_with: graph_optimizer_lib, dependencies: bus_dep)

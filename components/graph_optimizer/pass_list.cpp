@@ -1,0 +1,64 @@
+#include "components/graph_optimizer/pass_list.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+namespace plait {
+namespace {
+
+/// `in_place` comes twice: for views of whole tensors, and then for the copies of tiles.
+constexpr std::array default_list{
+    &passes::shape_inference, &passes::dead_code, &passes::common_subexpressions, &passes::lowering,
+    &passes::fusion, &passes::in_place, &passes::expansion, &passes::memory_spaces, &passes::atomic_lowering,
+    &passes::discontinuous_inputs, &passes::cube_attributes, &passes::partition, &passes::in_place,
+    &passes::buffer_reuse,
+};
+
+template <class Action>
+auto in_name_of(const Pass& pass, Action action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw Error(error.kind(), fmt::format("the pass {}: {}", pass.name, error.what()));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> default_pass_names() {
+  std::vector<std::string> names;
+  names.reserve(default_list.size());
+  for (const Pass* pass : default_list) names.emplace_back(pass->name);
+  return names;
+}
+
+const Pass& find_pass(std::string_view name) {
+  std::set<std::string_view> names;
+  for (const Pass* pass : default_list) {
+    if (pass->name == name) return *pass;
+    names.insert(pass->name);
+  }
+  ir::refuse(fmt::format("unknown pass \"{}\"; choose from {}", name, fmt::join(names, ", ")));
+}
+
+std::vector<TilingQuestion> begin_pass(const Pass& pass, const ir::Graph& graph) {
+  return in_name_of(pass, [&] {
+    if (&pass != &passes::shape_inference && std::ranges::any_of(graph.storages, &ir::Storage::unknown))
+      ir::refuse("some shapes are not known; run shape_inference first");
+    if (pass.pre_check != nullptr) pass.pre_check(graph);
+    return pass.questions != nullptr ? pass.questions(graph) : std::vector<TilingQuestion>();
+  });
+}
+
+ir::Graph finish_pass(const Pass& pass, ir::Graph graph, const PassContext& context) {
+  // Slots hold only for one list of operations.
+  for (ir::Storage& storage : graph.storages) storage.slot = -1;
+  in_name_of(pass, [&] {
+    pass.run(graph, context);
+    if (pass.post_check != nullptr) pass.post_check(graph);
+  });
+  return graph;
+}
+
+}  // namespace plait

@@ -1,0 +1,312 @@
+// Turns each group of tensor operations into operations on tiles: views bring a tile's inputs into the
+// core, and assembles take its results back to DDR. One tile's operations stand together.
+
+#include <fmt/format.h>
+#include <utility>
+
+#include "components/graph_optimizer/chain.hpp"
+#include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/layout.hpp"
+
+namespace plait {
+namespace {
+
+using namespace ir;
+
+using Group = std::span<const Operation>;
+using Question = TilingQuestion;
+
+bool is_expanded(const Graph& graph, const Operation& operation) {
+  return !is_tiled(graph, operation) && !operation.adds_atomically() && !operation.multiplies() && operation.kind != Kind::zero &&
+         operation.kind != Kind::reduce_acc && operation.kind != Kind::to_l0;
+}
+
+/// Calls `visit(group)` for each; an operation that is not expanded is a group by itself.
+template <class Visit>
+void for_each_group(const Graph& graph, Group operations, Visit visit) {
+  for (std::size_t first = 0, last = 1; first < operations.size(); first = last++) {
+    const auto belongs = [&](const Operation& operation) {
+      return operation.group >= 0 && operation.group == operations[first].group && is_expanded(graph, operation) &&
+             (operation.kind == Kind::map || operation.kind == Kind::reduce || operation.kind == Kind::matmul);
+    };
+    while (last < operations.size() && belongs(operations[first]) && belongs(operations[last])) ++last;
+    visit(operations.subspan(first, last - first));
+  }
+}
+
+const Operation* find(Group group, Kind kind) {
+  const auto found = std::ranges::find(group, kind, &Operation::kind);
+  return found == group.end() ? nullptr : &*found;
+}
+
+bool is_copy(const Operation& operation) {
+  return operation.views() || operation.assembles() || operation.kind == Kind::transpose || operation.kind == Kind::reshape;
+}
+
+/// Swaps the last two entries.
+template <class List>
+List swapped_if(bool swaps, List list) {
+  if (swaps) std::swap(list.back(), list.end()[-2]);
+  return list;
+}
+
+/// Axes can be merged where all operands lie evenly in memory, and are all valid.
+bool may_merge_axes(const Graph& graph, const std::vector<Usage>& usage, Group group, const Chain& chain) {
+  const auto is_even = [&](TensorId tensor) {
+    return graph.tensors[tensor].valid.empty() && reshaped_layout(graph, tensor, {volume_of(graph.tensors[tensor].shape)});
+  };
+  const auto is_simple = [&](const Operation& operation) {
+    return operation.kind == Kind::map && operation.wishes.vector.empty() && graph.tensors[operation.output()].shape == chain.shape &&
+           is_even(operation.output()) && usage[graph.root_of(operation.output())].writes == 1;
+  };
+  return volume_of(chain.shape) > 0 && std::ranges::all_of(group, is_simple) && std::ranges::all_of(chain.inputs, is_even);
+}
+
+void ask_about(const Graph& graph, const std::vector<Usage>& usage, Group group, std::vector<Question>& questions) {
+  const Operation& first = group[0];
+  const auto shape_of = [&](TensorId tensor) { return graph.tensors[tensor].shape; };
+  if (is_copy(first) || first.kind == Kind::gather) {
+    const DataType type = std::max(graph.type_of(first.inputs[0]), graph.type_of(first.output()), [](DataType a, DataType b) { return size_of(a) < size_of(b); });
+    Question question{.type = type, .shapes = {box_written(graph, first).shape}, .buffers = 2, .keeps_axes = true, .tile = first.wishes.vector};
+    questions.push_back(question);
+    question.shapes = {shape_of(first.inputs[0])};
+    if (first.kind == Kind::reshape) questions.push_back(question);
+    return;
+  }
+  const Chain chain(graph, usage, group);
+  Question question{.type = chain.widest, .shapes = {chain.shape}, .buffers = std::max(chain.buffers(), 2), .keeps_axes = true, .tile = first.wishes.vector};
+  if (const Operation* matmul = find(group, Kind::matmul)) {
+    questions.push_back({.kind = Question::Kind::matmul, .type = graph.type_of(matmul->inputs[0]),
+                         .shapes = {swapped_if(matmul->transposed[0], shape_of(matmul->inputs[0])), swapped_if(matmul->transposed[1], shape_of(matmul->inputs[1]))},
+                         .tile = matmul->wishes.cube,
+                         .split_k = graph.storage_of(matmul->output()).nz ? false : matmul->wishes.split_k});
+    ++question.buffers;
+  } else if (group.size() == 1 && first.kind == Kind::reduce) {
+    question.kind = Question::Kind::reduction;
+    question.axis = static_cast<int>(first.axes[0]);
+  } else if (may_merge_axes(graph, usage, group, chain)) {
+    question.keeps_axes = false;
+    question.shapes.clear();
+    for (const TensorId input : chain.inputs) question.shapes.push_back(shape_of(input));
+  } else {
+    question.whole_rows = find(group, Kind::reduce) != nullptr;
+  }
+  questions.push_back(std::move(question));
+}
+
+class Expansion {
+ public:
+  Expansion(Graph& graph, std::span<const Tiling> tilings) : graph_(graph), usage_(usage_of(graph)), tilings_(tilings) {}
+
+  void run() {
+    const std::vector<Operation> before = std::exchange(graph_.operations, {});
+    for_each_group(graph_, before, [this](Group group) {
+      if (is_expanded(graph_, group[0])) return expand(group);
+      graph_.operations.push_back(group[0]);
+    });
+  }
+
+ private:
+  const Tiling& next_tiling() { return tilings_[answered_++]; }
+
+  /// `emit(box)` for each tile, of about `operations` each. They all get a group of their own.
+  template <class Emit>
+  void stage(const Shape& shape, const Shape& tile, double operations, Emit emit) {
+    const std::size_t first = graph_.operations.size();
+    if (static_cast<double>(first) + (operations * static_cast<double>(count_tiles(shape, tile))) > most_operations)
+      refuse(fmt::format("tiles of {} on {} take the graph past {} operations; choose larger ones", describe(tile), describe(shape), most_operations));
+    for_each_tile(shape, tile, emit);
+    for (Operation& operation : std::span(graph_.operations).subspan(first)) operation.group = static_cast<std::int32_t>(first);
+  }
+
+  void expand(Group group) {
+    const Operation& first = group[0];
+    if (is_copy(first)) return expand_copy(first);
+    if (first.kind == Kind::gather) return expand_gather(first);
+    if (const Operation* matmul = find(group, Kind::matmul)) return expand_matmul(*matmul, group);
+    const Tiling& tiling = next_tiling();
+    if (group.size() == 1 && first.kind == Kind::reduce) return expand_reduction(first, tiling.tile);
+    Chain chain(graph_, usage_, group);
+    if (tiling.shape != chain.shape) merge_axes(chain, tiling);
+    expand_chain(chain, tiling.tile);
+  }
+
+  void expand_chain(const Chain& chain, const Shape& tile) {
+    const std::size_t operations = chain.inputs.size() + chain.operations.size() + chain.results.size();
+    stage(chain.shape, tile, static_cast<double>(operations), [&](const Box& box) { chain.emit(graph_, box); });
+  }
+
+  void merge_axes(Chain& chain, const Tiling& tiling) {
+    const auto reshape = [&](TensorId tensor, const Shape& shape) {
+      chain.replace(tensor, add_alias(graph_, {graph_.type_of(tensor), shape}, reshaped_layout(graph_, tensor, shape).value()));
+    };
+    for (std::size_t i = 0; i < chain.inputs.size(); ++i) reshape(chain.inputs[i], tiling.inputs.at(i));
+    for (const Operation& operation : chain.operations) reshape(operation.output(), tiling.shape);
+    chain.shape = tiling.shape;
+  }
+
+  void copy(TensorId from, TensorId to, const Shape& tile) {
+    const std::array cast{Operation{.inputs = {from}, .outputs = {to}}};
+    expand_chain(Chain(graph_, usage_, cast), tile);
+  }
+
+  void expand_copy(const Operation& operation) {
+    const TensorId from = operation.inputs[0];
+    const TensorId to = operation.output();
+    const Form read = graph_.form_of(from);
+    const Form written = graph_.form_of(to);
+    const Shape& tile = next_tiling().tile;
+    if (operation.kind == Kind::transpose) return copy(add_alias(graph_, written, transposed_layout(graph_, from, operation.axes)), to, tile);
+    if (operation.kind != Kind::reshape) {
+      const Box box{operation.offset.value_or(Shape(read.shape.size())), operation.views() ? written.shape : read.shape};
+      const TensorId window = graph_.add_window(operation.views() ? from : to, box);
+      graph_.tensors[window].valid = operation.views() ? written.valid : read.valid;
+      return operation.views() ? copy(window, to, tile) : copy(from, window, tile);
+    }
+    const Shape& tile_of_input = next_tiling().tile;
+    if (const auto layout = reshaped_layout(graph_, from, written.shape)) return copy(add_alias(graph_, written, *layout), to, tile);
+    if (const auto layout = reshaped_layout(graph_, to, read.shape)) return copy(from, add_alias(graph_, read, *layout), tile_of_input);
+    const TensorId packed = graph_.add_tensor(read);
+    copy(from, packed, tile_of_input);
+    copy(add_alias(graph_, written, reshaped_layout(graph_, packed, written.shape).value()), to, tile);
+  }
+
+  /// Rows go from DDR to DDR, since nothing is computed on them.
+  void expand_gather(const Operation& gather) {
+    const Shape shape = graph_.tensors[gather.output()].shape;
+    Shape tile = next_tiling().tile;
+    tile.back() = shape.back();
+    stage(shape, tile, 1, [&](const Box& box) {
+      const Box of_indices{{box.offset.begin(), box.offset.end() - 1}, {box.shape.begin(), box.shape.end() - 1}};
+      graph_.operations.push_back({.kind = Kind::gather, .inputs = {gather.inputs[0], graph_.add_window(gather.inputs[1], of_indices)},
+                                   .outputs = {graph_.add_window(gather.output(), box)}});
+    });
+  }
+
+  /// While a tile does not have all of the axis, the tiles' results are folded once more.
+  void expand_reduction(Operation reduce, Shape tile) {
+    const std::int64_t axis = reduce.axes[0];
+    const TensorId result = reduce.output();
+    tile[axis] = std::max<std::int64_t>(tile[axis], 2);
+    reduce.wishes = {};
+    for (TensorId from = reduce.inputs[0], to = 0; from != result; from = to) {
+      const Form input = graph_.form_of(from);
+      Shape covered = input.shape;
+      covered[axis] = std::max<std::int64_t>(covered[axis], 1);
+      Form partial = graph_.form_of(result);
+      partial.shape[axis] = divide_up(covered[axis], tile[axis]);
+      if (!partial.valid.empty()) partial.valid[axis] = {0, partial.shape[axis]};
+      to = partial.shape[axis] == 1 ? result : graph_.add_tensor(partial);
+      stage(covered, tile, 3, [&](Box box) {
+        box.shape[axis] = std::min(box.shape[axis], input.shape[axis]);
+        reduce.inputs = {load_tile(graph_, from, box.offset, input.part(box))};
+        box.offset[axis] /= tile[axis];
+        box.shape[axis] = 1;
+        reduce.outputs = {graph_.add_tensor(partial.part(box), Space::tile)};
+        graph_.operations.push_back(reduce);
+        store_tile(graph_, reduce.output(), to, box.offset);
+      });
+    }
+  }
+
+  /// The sums for one tile of the result, over the steps of K in [first, last).
+  TensorId multiply(const Operation& matmul, const Box& box, std::int64_t k, std::int64_t first, std::int64_t last) {
+    std::array forms{graph_.form_of(matmul.inputs[0]), graph_.form_of(matmul.inputs[1])};
+    // Where each operand has K, and its other axis of the two.
+    const std::array depth_axes{forms[0].shape.size() - (matmul.transposed[0] ? 2 : 1), forms[1].shape.size() - (matmul.transposed[1] ? 1 : 2)};
+    const std::int64_t depth = forms[0].shape[depth_axes[0]];
+    const Extent valid_depth = forms[0].extent(depth_axes[0]).is_always(depth) ? forms[1].extent(depth_axes[1]) : forms[0].extent(depth_axes[0]);
+    Form sums = graph_.form_of(matmul.output()).part(box);
+    sums.type = accumulator_for(forms[0].type);
+    const auto nz = [&](TensorId tensor, int bit) { return graph_.storage_of(tensor).nz ? bit : 0; };
+    Operation step{.kind = Kind::multiply, .inputs = matmul.inputs, .outputs = {graph_.add_tensor(sums, Space::tile)}, .transposed = matmul.transposed,
+                   .nz_mask = static_cast<std::uint8_t>(nz(matmul.inputs[0], 1) | nz(matmul.inputs[1], 2) | nz(matmul.output(), 4))};
+    for (std::int64_t start = first * k; start < last * k; start += k, step.kind = Kind::multiply_add) {
+      for (std::size_t side = 0; side < 2; ++side) {
+        Form& form = forms[side];
+        for (std::size_t axis = form.valid.size(); axis < form.shape.size(); ++axis) form.valid.push_back({0, form.shape[axis]});
+        form.valid[depth_axes[side]] = valid_depth;
+        const bool swaps = matmul.transposed[side];
+        Box part = part_for({swapped_if(swaps, box.offset), swapped_if(swaps, box.shape)}, form.shape);
+        part.offset[depth_axes[side]] = start;
+        part.shape[depth_axes[side]] = std::min(k, depth - start);
+        step.inputs[side] = load_tile(graph_, matmul.inputs[side], part.offset, form.part(part));
+      }
+      graph_.operations.push_back(step);
+    }
+    return step.output();
+  }
+
+  /// The epilogue takes the sums in bands of rows that are no larger than its own tiles.
+  void finish_tile(const Chain& epilogue, TensorId result, TensorId sums, const Box& box, std::int64_t band_elements) {
+    if (epilogue.operations.empty()) return store_tile(graph_, sums, result, box.offset);
+    Shape band = box.shape;
+    band.back() = std::min(band.back(), band_elements);
+    band.end()[-2] = band_elements / band.back();
+    for_each_tile(box.shape, band, [&](const Box& part) {
+      const Box in_result{plus(part.offset, box.offset), part.shape};
+      epilogue.emit(graph_, in_result, {{result, load_tile(graph_, sums, part.offset, graph_.form_of(result).part(in_result))}});
+    });
+  }
+
+  void expand_matmul(const Operation& matmul, Group group) {
+    const Tiling& cube = next_tiling();
+    const Shape& vector_tile = next_tiling().tile;
+    const TensorId result = matmul.output();
+    const Shape shape = graph_.tensors[result].shape;
+    const Shape tile = padded({cube.tile[1], cube.tile[3]}, shape.size());
+    const std::int64_t k = cube.tile[2];
+    const std::int64_t steps = std::max<std::int64_t>(divide_up(cube.shape[2], k), 1);
+    if (cube.splits == 0) {
+      const Chain epilogue(graph_, usage_, group);
+      const std::int64_t band = volume_of(vector_tile);
+      const auto operations = (5.0 * static_cast<double>(steps)) + static_cast<double>(3 * epilogue.operations.size() * divide_up(volume_of(tile), band));
+      return stage(shape, tile, operations, [&](const Box& box) { finish_tile(epilogue, result, multiply(matmul, box, k, 0, steps), box, band); });
+    }
+
+    Form sums = graph_.form_of(result);
+    sums.type = accumulator_for(graph_.type_of(matmul.inputs[0]));
+    Operation sum{.kind = Kind::reduce_acc, .outputs = {sums.type == graph_.type_of(result) ? result : graph_.add_tensor(sums)}};
+    for (std::int64_t split = 0; split < cube.splits; ++split) {
+      const TensorId partial = sum.inputs.emplace_back(graph_.add_tensor(sums));
+      stage(shape, tile, 5.0 * static_cast<double>(divide_up(steps, cube.splits)), [&](const Box& box) {
+        store_tile(graph_, multiply(matmul, box, k, steps * split / cube.splits, steps * (split + 1) / cube.splits), partial, box.offset);
+      });
+    }
+    graph_.operations.push_back(sum);
+    std::vector<Operation> rest;
+    if (sum.output() != result) rest.push_back({.inputs = sum.outputs, .outputs = {result}});
+    std::ranges::copy_if(group, std::back_inserter(rest), [](const Operation& operation) { return operation.kind != Kind::matmul; });
+    if (!rest.empty()) expand_chain(Chain(graph_, usage_, rest), vector_tile);
+  }
+
+  Graph& graph_;
+  std::vector<Usage> usage_;
+  std::span<const Tiling> tilings_;
+  std::size_t answered_ = 0;
+};
+
+void pre_check(const Graph& graph) {
+  for (const Operation& operation : graph.operations) {
+    const bool is_simple = operation.kind == Kind::reduce ? operation.keep_axes && operation.axes.size() == 1
+                           : operation.kind == Kind::map || operation.kind == Kind::matmul || operation.kind == Kind::gather || is_copy(operation);
+    if (!is_simple && is_expanded(graph, operation)) refuse(fmt::format("it cannot tile this {}; run lowering first", name_of(operation)));
+  }
+}
+
+std::vector<Question> questions(const Graph& graph) {
+  const std::vector<Usage> usage = usage_of(graph);
+  std::vector<Question> all;
+  for_each_group(graph, graph.operations, [&](Group group) {
+    if (is_expanded(graph, group[0])) ask_about(graph, usage, group, all);
+  });
+  return all;
+}
+
+void run(Graph& graph, const PassContext& context) { Expansion(graph, context.tilings).run(); }
+
+}  // namespace
+
+const Pass passes::expansion{.name = "expansion", .pre_check = pre_check, .questions = questions, .run = run};
+
+}  // namespace plait

@@ -1,0 +1,124 @@
+// Puts operations into groups, which the expansion tiles together: elementwise operations of one
+// shape, reductions of its rows with what follows from them, and a matmul with its epilogue.
+//
+// A group runs where its last member stood. So it is *closed* to new members as soon as anything
+// outside it reads one of its values.
+
+#include <utility>
+
+#include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/usage.hpp"
+
+namespace plait {
+namespace {
+
+using namespace ir;
+
+constexpr std::size_t most_members = 32;
+/// Of the tiles of one row. Longer rows are better cut up for several cores.
+constexpr std::int64_t most_row_bytes = std::int64_t{4} << 20U;
+
+struct Group {
+  std::vector<int> members;
+  Shape shape;
+  Shape vector_tile;
+  /// A bound on its tiles' bytes, for each element of one.
+  std::int64_t bytes = 0;
+  bool has_matmul = false;
+  bool reduces = false;
+  bool is_open = true;
+};
+
+Shape one_for_each_row(Shape shape) {
+  if (!shape.empty()) shape.back() = 1;
+  return shape;
+}
+
+class Fusion {
+ public:
+  Fusion(Graph& graph, const ChipProfile& profile)
+      : graph_(graph), usage_(usage_of(graph)), row_bytes_(std::min(profile.bytes_in(Space::ub), most_row_bytes)), producer_(graph.tensors.size(), -1) {}
+
+  void run() {
+    for (int time = 0; time < std::ssize(graph_.operations); ++time) place(time);
+    std::erase_if(groups_, [](const Group& group) { return group.members.empty(); });
+    std::vector<Operation> before = std::exchange(graph_.operations, {});
+    for (std::int32_t number = 0; Group& group : groups_) {
+      std::ranges::sort(group.members);
+      for (const int member : group.members) {
+        if (!is_tiled(graph_, before[member])) before[member].group = number;
+        graph_.operations.push_back(std::move(before[member]));
+      }
+      ++number;
+    }
+  }
+
+ private:
+  /// Each operation starts a group, which swallows those that feed it. So groups are in the order of
+  /// their last members.
+  void place(int time) {
+    const Operation& operation = graph_.operations[time];
+    Group group = alone(operation, time);
+    const bool may_fuse = group.is_open && !group.has_matmul;
+    for (const TensorId input : operation.inputs) {
+      if (producer_[input] < 0) continue;
+      Group& feeder = groups_[producer_[input]];
+      if (may_fuse && feeder.is_open) swallow(group, feeder);
+      feeder.is_open = false;
+    }
+    if (!is_value(graph_, usage_, operation.output())) group.is_open = false;
+    for (const int member : group.members) producer_[graph_.operations[member].output()] = static_cast<int>(groups_.size());
+    groups_.push_back(std::move(group));
+  }
+
+  [[nodiscard]] Group alone(const Operation& operation, int time) const {
+    Group group{.members = {time}, .shape = graph_.tensors[operation.output()].shape, .vector_tile = operation.wishes.vector,
+                .has_matmul = operation.kind == Kind::matmul, .reduces = operation.kind == Kind::reduce};
+    const auto count = [&](TensorId tensor) { group.bytes += std::max<std::int64_t>(4, size_of(graph_.type_of(tensor))); };
+    std::ranges::for_each(operation.inputs, count);
+    count(operation.output());
+    const auto is_final = [&](TensorId input) { return usage_[graph_.root_of(input)].last_write < time; };
+    group.is_open = !is_tiled(graph_, operation) && std::ranges::all_of(operation.inputs, is_final) &&
+                    (operation.kind == Kind::map || group.has_matmul || group.reduces);
+    if (group.reduces) {
+      group.shape = graph_.tensors[operation.inputs[0]].shape;
+      group.is_open = group.is_open && operation.keep_axes && operation.axes == Shape{std::ssize(group.shape) - 1};
+    }
+    return group;
+  }
+
+  void swallow(Group& group, Group& feeder) const {
+    // An operation on one value for each row can follow the reduction that made it.
+    const bool follows_rows = feeder.reduces && group.members.size() == 1 && !group.reduces && group.shape == one_for_each_row(feeder.shape);
+    const bool reduces = group.reduces || feeder.reduces;
+    const bool has_matmul = group.has_matmul || feeder.has_matmul;
+    if ((group.shape != feeder.shape && !follows_rows) || group.members.size() + feeder.members.size() > most_members ||
+        (group.has_matmul && feeder.has_matmul) || group.vector_tile != feeder.vector_tile ||
+        (has_matmul && (reduces || !group.vector_tile.empty())))
+      return;
+    if (reduces) {
+      const std::int64_t row = feeder.shape.back();
+      if (row == 0 || row * (group.bytes + feeder.bytes) > row_bytes_ || (!group.vector_tile.empty() && group.vector_tile.back() < row)) return;
+    }
+    group.shape = feeder.shape;
+    group.bytes += feeder.bytes;
+    group.reduces = reduces;
+    group.has_matmul = has_matmul;
+    group.members.insert(group.members.end(), feeder.members.begin(), feeder.members.end());
+    feeder.members.clear();
+  }
+
+  Graph& graph_;
+  std::vector<Usage> usage_;
+  std::int64_t row_bytes_;
+  std::vector<int> producer_;  // Each tensor's group.
+  std::vector<Group> groups_;
+};
+
+void run(Graph& graph, const PassContext& context) { Fusion(graph, context.profile).run(); }
+
+}  // namespace
+
+const Pass passes::fusion{.name = "fusion", .run = run};
+
+}  // namespace plait

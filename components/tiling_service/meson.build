@@ -1,0 +1,11 @@
+tiling_service_lib = static_library(
+  'plait_tiling_service',
+  'host_broadcast.cpp',
+  'matmul_tiling.cpp',
+  'profiles.cpp',
+  'reference_broadcast.cpp',
+  'tiling_service.cpp',
+  'tilings.cpp',
+  dependencies: [bus_dep],
+)
+tiling_service_dep = declare_dependency(link_with: tiling_service_lib, dependencies: bus_dep)

@@ -1,0 +1,36 @@
+#include "components/tiling_service/tiling_service.hpp"
+
+#include "bus/actor.hpp"
+#include "components/tiling_service/profiles.hpp"
+#include "components/tiling_service/tilings.hpp"
+#include "interfaces/graph/tiling_encoding.hpp"
+
+namespace plait {
+namespace {
+
+class TilingService final : public Actor {
+ public:
+  explicit TilingService(Context& context) {
+    context.answer<schema::FindProfile>([&context](auto request, const Responder& responder) {
+      DeviceProfile host = context.services().device.profile();
+      if (request.getHostCores() > 0) host.cores = request.getHostCores();
+      const ChipProfile profile = find_profile(request.getName(), host);
+      responder.reply<schema::FindProfile::Reply>([&](auto reply) { encode(profile, reply.initProfile()); });
+    });
+    context.answer<schema::Tile>([](auto request, const Responder& responder) {
+      const ChipProfile profile = decode(request.getProfile());
+      const BroadcastStrategy strategy = find_strategy(request.getStrategy(), profile);
+      const auto questions = request.getQuestions();
+      responder.reply<schema::Tile::Reply>([&](auto reply) {
+        auto tilings = reply.initTilings(questions.size());
+        for (unsigned i = 0; i < questions.size(); ++i) encode(choose_tiling(decode(questions[i]), profile, strategy), tilings[i]);
+      });
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Actor> make_tiling_service(Context& context) { return std::make_unique<TilingService>(context); }
+
+}  // namespace plait

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "interfaces/graph/graph.hpp"
+
+namespace plait {
+
+/// The cores and buffers that tiles are cut for.
+struct ChipProfile {
+  std::string name;
+  int vector_cores = 1;
+  int cube_cores = 1;
+  /// One core's bytes, by `ir::Space`. A tile that needs more is refused.
+  std::array<std::int64_t, 7> capacity{};
+  /// A CPU has caches in place of buffers, and its kernels can work on DDR directly. 0 for a chip.
+  std::int64_t l1_cache_bytes = 0;
+  std::int64_t l2_cache_bytes = 0;
+
+  [[nodiscard]] bool is_host() const { return l2_cache_bytes != 0; }
+  [[nodiscard]] std::int64_t bytes_in(ir::Space space) const { return capacity[static_cast<std::size_t>(space)]; }
+};
+
+struct TilingQuestion {
+  enum class Kind : std::uint8_t { broadcast, reduction, matmul };
+
+  Kind kind = Kind::broadcast;
+  /// The widest that is involved; for a matmul, that of its operands.
+  DataType type = DataType::fp32;
+  /// Of the inputs. A matmul's are not transposed.
+  std::vector<Shape> shapes;
+  /// The tiles that are live at once.
+  int buffers = 3;
+  /// No axis may be dropped or merged.
+  bool keeps_axes = false;
+  /// A tile must have all of the last axis.
+  bool whole_rows = false;
+  /// Of a reduction.
+  int axis = 0;
+  /// The user's choice, if any.
+  Shape tile = {};
+  std::optional<bool> split_k = {};
+};
+
+struct Tiling {
+  /// What the tiles cover, perhaps with axes dropped or merged. For a matmul: batch, M, K, N.
+  Shape shape;
+  Shape tile;
+  /// The inputs' shapes with the same axes.
+  std::vector<Shape> inputs = {};
+  /// Into how many partial sums a matmul's K is split; 0 for none.
+  std::int64_t splits = 0;
+  int cores = 0;
+  /// The tiling in the form of the strategy's own.
+  int key = 0;
+  std::int64_t workspace_bytes = 0;
+  std::vector<std::int64_t> record = {};
+};
+
+/// Tiles a `broadcast` question that has been checked, and has no tile of the user's.
+using BroadcastStrategy = Tiling (*)(const TilingQuestion&, const ChipProfile&);
+
+}  // namespace plait

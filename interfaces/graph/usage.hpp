@@ -1,0 +1,38 @@
+#pragma once
+
+#include <climits>
+#include <vector>
+
+#include "interfaces/graph/graph.hpp"
+
+namespace plait::ir {
+
+/// How the operations use one storage's memory, through its aliases too. Times are their indices.
+struct Usage {
+  int reads = 0;
+  int writes = 0;
+  int first_read = INT_MAX;
+  int first_write = INT_MAX;
+  int last_write = -1;
+  int last_use = -1;
+  /// The first of the tensors that it is used through.
+  TensorId tensor = 0;
+  bool has_one_tensor = true;
+  bool has_alias = false;
+  /// No element is written twice, unless by a `multiply_add`.
+  bool is_written_once = true;
+
+  [[nodiscard]] int first_use() const { return std::min(first_read, first_write); }
+};
+
+/// For each storage; empty for an alias.
+std::vector<Usage> usage_of(const Graph& graph);
+
+/// Whether the tensor is all of an internal storage that one operation writes, and that nothing else
+/// shares. Such a value can be moved, merged or kept out of memory.
+bool is_value(const Graph& graph, const std::vector<Usage>& usage, TensorId tensor);
+
+/// For each operation, whether nothing in a core's buffers lives from before it to it or beyond.
+std::vector<bool> possible_cuts(const Graph& graph, const std::vector<Usage>& usage);
+
+}  // namespace plait::ir

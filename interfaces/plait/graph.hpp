@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plait/buffer.hpp"
+#include "plait/export.hpp"
+#include "plait/runtime.hpp"
+#include "plait/tensor.hpp"
+
+namespace plait {
+
+namespace detail {
+class CompiledState;
+}  // namespace detail
+
+/// Thread safety: a plain value.
+struct InputOptions {
+  /// The first extent is only the largest batch, and a run may bring fewer rows.
+  bool batched = false;
+  /// The matrix is in the blocked NZ layout. Only `matmul` reads such a tensor.
+  bool nz = false;
+};
+
+/// An input or output. Its buffer holds its elements in row-major order, with no gaps.
+///
+/// Thread safety: a plain value.
+struct Port {
+  std::string name;
+  DataType type = DataType::fp32;
+  /// Of the buffer, at the batch that was asked for. For NZ: ..., column blocks, padded rows, C0.
+  Shape shape;
+  bool batched = false;
+  /// An output whose earlier contents count.
+  bool accumulates = false;
+};
+
+/// Tensor operations, from named inputs to named outputs. Copies are handles to the same graph.
+/// Whatever is refused throws `invalid_argument`, and leaves the graph as it was.
+///
+/// Thread safety: one thread at a time while it is built; then the const methods from any.
+class PLAIT_API Graph {
+ public:
+  Graph();
+
+  /// Reads a binary or JSON graph file.
+  static Graph load(const std::filesystem::path& path);
+  /// Writes JSON if the name ends in `.json`, and otherwise the binary form.
+  void save(const std::filesystem::path& path) const;
+
+  Tensor input(const std::string& name, DataType type, const Shape& shape, InputOptions options = {});
+  /// The values are copied, and saved with the graph.
+  Tensor constant(ConstBuffer values, const Shape& shape);
+  void output(const std::string& name, const Tensor& tensor);
+  /// Adds `value` at `offset` to what the output `name`, of this shape, holds before the run.
+  /// Several calls may name one output.
+  void atomic_add(const std::string& name, const Shape& shape, const Tensor& value, const Shape& offset);
+
+  Tensor concat(const std::vector<Tensor>& parts, int axis);
+  /// Zeros, with each part written at its offset, in order.
+  Tensor assemble(const Shape& shape, const std::vector<Tensor>& parts, const std::vector<Shape>& offsets);
+
+  /// For the operations added from now on; empty lets the tiling service choose. A cube tile is
+  /// {m, k, n}. A vector tile is for the last axes, and has extent 1 on the others.
+  void set_cube_tile(const Shape& tile);
+  void set_vector_tile(const Shape& tile);
+  void set_split_k(std::optional<bool> split);
+
+  /// In the order in which runs take them. With no `batch`, at the largest.
+  [[nodiscard]] std::vector<Port> inputs(std::optional<std::int64_t> batch = {}) const;
+  [[nodiscard]] std::vector<Port> outputs(std::optional<std::int64_t> batch = {}) const;
+
+  /// For people to read; the form of neither is fixed.
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string graphviz() const;
+
+  /// Computes the outputs element by element, at any stage of compiling. It is slow, and the
+  /// reference for all else. The buffers are as for `CompiledGraph::run`.
+  void interpret(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) const;
+
+ private:
+  friend struct detail::Access;
+  explicit Graph(std::shared_ptr<detail::GraphState> state) : state_(std::move(state)) {}
+  std::shared_ptr<detail::GraphState> state_;
+};
+
+/// Thread safety: a plain value.
+struct CompileOptions {
+  /// By default `default_passes()`.
+  std::optional<std::vector<std::string>> passes = {};
+  /// Whose buffers the tiles must fit: `host`, `ascend910b` or `ascend950`. All run on the CPU.
+  std::string profile = "host";
+  /// The tiling of elementwise work: `host` or `reference`; by default the one that suits the profile.
+  std::string strategy = {};
+  /// The most threads that a run uses, the caller's included. 0 takes all that the runtime may have.
+  int threads = 0;
+  /// Fixes the order of atomic adds, so that every run gives the same bits.
+  bool deterministic = false;
+};
+
+PLAIT_API std::vector<std::string> default_passes();
+
+/// The graph after the passes, to look at, interpret or save. The given one does not change.
+PLAIT_API Graph optimize(const Runtime& runtime, const Graph& graph, const CompileOptions& options = {});
+
+/// A graph's tiles, bound to kernels and scratch memory.
+///
+/// Thread safety: any method, from any thread; runs take turns.
+class PLAIT_API CompiledGraph {
+ public:
+  CompiledGraph(const Runtime& runtime, const Graph& graph, const CompileOptions& options = {});
+  CompiledGraph(CompiledGraph&& other) noexcept;
+  CompiledGraph& operator=(CompiledGraph&& other) noexcept;
+  ~CompiledGraph();
+
+  /// Takes a buffer for each port, aligned to its elements. No output may overlap another buffer. The
+  /// counts of the batched inputs give the batch. It allocates nothing.
+  void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
+
+  /// What runs: the graph after its passes.
+  [[nodiscard]] Graph graph() const;
+
+ private:
+  std::unique_ptr<detail::CompiledState> state_;
+};
+
+}  // namespace plait

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "plait/buffer.hpp"
+#include "plait/export.hpp"
+
+namespace plait {
+
+namespace detail {
+struct Access;
+struct GraphState;
+}  // namespace detail
+
+/// At most 8 extents. A scalar has none.
+using Shape = std::vector<std::int64_t>;
+
+/// Thread safety: a plain value.
+struct MatmulOptions {
+  bool transpose_left = false;
+  bool transpose_right = false;
+  /// Of the result. By default that of the operands if they are floats, and otherwise int32.
+  std::optional<DataType> type = {};
+  /// Writes the result in the NZ layout, for an output or another matmul.
+  bool nz = false;
+};
+
+/// A value in a `Graph`. Each method adds an operation to that graph, and returns its result.
+///
+/// Operands have one type, and their shapes broadcast as in NumPy. A number takes the tensor's type.
+/// A negative axis counts from the last. 16-bit floats compute in fp32, and integers wrap.
+///
+/// Thread safety: like its graph.
+class PLAIT_API Tensor {
+ public:
+  using OrNumber = std::variant<Tensor, double, std::int64_t>;
+  using Axes = std::vector<int>;
+
+  [[nodiscard]] DataType type() const;
+  [[nodiscard]] Shape shape() const;
+
+  /// Of the last two axes; those before them broadcast. For fp32, fp16, bf16, int8, int16 and int32.
+  [[nodiscard]] Tensor matmul(const Tensor& right, const MatmulOptions& options = {}) const;
+
+  /// A float becomes an integer by truncation, saturating, and NaN becomes 0.
+  [[nodiscard]] Tensor cast(DataType type) const;
+  [[nodiscard]] Tensor abs() const { return map("abs", {*this}); }
+  [[nodiscard]] Tensor relu() const { return map("relu", {*this}); }
+  [[nodiscard]] Tensor min(const OrNumber& other) const { return map("min", {*this, other}); }
+  [[nodiscard]] Tensor max(const OrNumber& other) const { return map("max", {*this, other}); }
+
+  // These, and division, take floats.
+  [[nodiscard]] Tensor exp() const { return map("exp", {*this}); }
+  [[nodiscard]] Tensor log() const { return map("log", {*this}); }
+  [[nodiscard]] Tensor sqrt() const { return map("sqrt", {*this}); }
+  [[nodiscard]] Tensor rsqrt() const { return map("rsqrt", {*this}); }
+  [[nodiscard]] Tensor tanh() const { return map("tanh", {*this}); }
+  [[nodiscard]] Tensor erf() const { return map("erf", {*this}); }
+  [[nodiscard]] Tensor sigmoid() const { return map("sigmoid", {*this}); }
+  [[nodiscard]] Tensor gelu() const { return map("gelu", {*this}); }
+  [[nodiscard]] Tensor silu() const { return map("silu", {*this}); }
+  [[nodiscard]] Tensor pow(const OrNumber& exponent) const { return map("pow", {*this, exponent}); }
+  /// +0 where this is 0, whatever `y` is; elsewhere x / y, and x * log(y).
+  [[nodiscard]] Tensor xdivy(const OrNumber& y) const { return map("xdivy", {*this, y}); }
+  [[nodiscard]] Tensor xlogy(const OrNumber& y) const { return map("xlogy", {*this, y}); }
+
+  // These give a uint8 of 0 or 1.
+  [[nodiscard]] Tensor equal(const OrNumber& other) const { return map("equal", {*this, other}); }
+  [[nodiscard]] Tensor not_equal(const OrNumber& other) const { return map("not_equal", {*this, other}); }
+  [[nodiscard]] Tensor less(const OrNumber& other) const { return map("less", {*this, other}); }
+  [[nodiscard]] Tensor less_equal(const OrNumber& other) const { return map("less_equal", {*this, other}); }
+  [[nodiscard]] Tensor greater(const OrNumber& other) const { return map("greater", {*this, other}); }
+  [[nodiscard]] Tensor greater_equal(const OrNumber& other) const { return map("greater_equal", {*this, other}); }
+  /// `yes` where this uint8 is not 0, and elsewhere `no`. Two numbers give fp32.
+  [[nodiscard]] Tensor where(const OrNumber& yes, const OrNumber& no) const { return map("where", {*this, yes, no}); }
+
+  /// No axes means all of them. `mean` takes floats.
+  [[nodiscard]] Tensor sum(const Axes& axes = {}, bool keep_axes = false) const;
+  [[nodiscard]] Tensor mean(const Axes& axes = {}, bool keep_axes = false) const;
+  [[nodiscard]] Tensor amax(const Axes& axes = {}, bool keep_axes = false) const;
+  [[nodiscard]] Tensor softmax(int axis = -1) const;
+  /// Along the last axis.
+  [[nodiscard]] Tensor layer_norm(const Tensor& weight, const Tensor& bias, double epsilon = 1e-5) const;
+  [[nodiscard]] Tensor rms_norm(const Tensor& weight, double epsilon = 1e-6) const;
+
+  /// The window of this shape at this offset.
+  [[nodiscard]] Tensor view(const Shape& shape, const Shape& offset) const;
+  /// One extent may be -1, for what is left.
+  [[nodiscard]] Tensor reshape(const Shape& shape) const;
+  /// Axis i of the result is axis `order[i]` of this. No order swaps the last two.
+  [[nodiscard]] Tensor transpose(const Axes& order = {}) const;
+  /// The rows that `indices`, of int32 or int64, name. A run with one out of range throws.
+  [[nodiscard]] Tensor gather(const Tensor& indices) const;
+
+  friend Tensor operator-(const Tensor& x) { return map("neg", {x}); }
+  friend Tensor operator+(const OrNumber& x, const OrNumber& y) { return map("add", {x, y}); }
+  friend Tensor operator-(const OrNumber& x, const OrNumber& y) { return map("sub", {x, y}); }
+  friend Tensor operator*(const OrNumber& x, const OrNumber& y) { return map("mul", {x, y}); }
+  friend Tensor operator/(const OrNumber& x, const OrNumber& y) { return map("div", {x, y}); }
+
+ private:
+  friend struct detail::Access;
+  Tensor(std::shared_ptr<detail::GraphState> graph, std::uint32_t index)
+      : graph_(std::move(graph)), index_(index) {}
+  static Tensor map(const char* function, std::initializer_list<OrNumber> operands);
+
+  std::shared_ptr<detail::GraphState> graph_;
+  std::uint32_t index_;
+};
+
+}  // namespace plait
