@@ -10,6 +10,7 @@ endif
 
 kernels_lib = static_library(
   'plait_kernels',
+  'cpu_tile_kernels.cpp',
   'integer_average.cpp',
   'move.cpp',
   cpp_args: kernels_args,
