@@ -22,3 +22,17 @@ test(
   protocol: 'gtest',
   timeout: 120,
 )
+
+test(
+  'tile_kernels',
+  executable(
+    'tile_kernels_test',
+    'tile_fold_test.cpp',
+    'tile_map_test.cpp',
+    'tile_matmul_test.cpp',
+    dependencies: [kernels_dep, test_deps],
+    override_options: ['optimization=1'],
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)

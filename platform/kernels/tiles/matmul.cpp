@@ -1,0 +1,149 @@
+#include "platform/kernels/tiles/matmul.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <numeric>
+
+#include "platform/kernels/tiles/copy.hpp"
+#include "platform/kernels/tiles/map.hpp"
+
+namespace plait {
+namespace {
+
+constexpr std::int64_t word_bytes = 4;
+
+/// The panels that every group of rows sweeps before the next ones are touched. They should stay in
+/// the smallest second-level cache in use.
+constexpr std::int64_t block_bytes = std::int64_t{128} << 10U;
+
+}  // namespace
+
+std::size_t Matmul::left_bytes(std::int64_t rows, std::int64_t columns) const {
+  return rows * multiplier_.left_stride(columns) * word_bytes;
+}
+
+std::size_t Matmul::right_bytes(std::int64_t rows, std::int64_t columns) const {
+  return divide_up(columns, multiplier_.panel_columns) * multiplier_.panel_stride(rows) *
+         word_bytes;
+}
+
+void Matmul::pack_left(const TileCall& call) const {
+  const std::int64_t depth = call.columns;
+  const Matrix packed{call.output.data, multiplier_.left_stride(depth) * multiplier_.group(), 1,
+                      multiplier_.element};
+  map_tile(loops_, Elementwise::cast, {call.rows, depth, 0, packed, call.inputs});
+
+  const std::int64_t spare_bytes =
+      multiplier_.steps(depth) * word_bytes - depth * bytes_of(packed.type);
+  if (spare_bytes == 0 && !multiplier_.biased) return;
+  for (std::int64_t row = 0; row < call.rows; ++row) {
+    std::byte* end = part_from(packed, row, depth).data;
+    std::memset(end, 0, spare_bytes);
+    if (!multiplier_.biased) continue;
+    const auto* first = reinterpret_cast<const std::int8_t*>(end - depth);
+    const std::uint32_t bias = std::accumulate(first, first + depth, 0U) * -128U;
+    std::memcpy(end + spare_bytes, &bias, sizeof bias);
+  }
+}
+
+void Matmul::pack_right(const TileCall& call) const {
+  const Matrix& input = call.inputs[0];
+  const std::int64_t steps = call.rows / multiplier_.group();
+  const std::int64_t panels =
+      input.column_stride == 1 ? call.columns / multiplier_.panel_columns : 0;
+  const std::int64_t columns = panels * multiplier_.panel_columns;
+  fill_panels(call, 0, 0, input, steps, panels);
+  pack_right_staged(call, steps * multiplier_.group(), 0, columns);
+  pack_right_staged(call, 0, columns, call.columns);
+}
+
+void Matmul::pack_right_staged(const TileCall& call, std::int64_t first_row,
+                               std::int64_t first_column, std::int64_t end_column) const {
+  alignas(64) std::array<std::byte, 8192> room;
+  const std::int64_t width = multiplier_.panel_columns;
+  const Matrix dense{room.data(), width, 1, call.inputs[0].type};
+  const std::int64_t row_bytes = width * bytes_of(dense.type);
+  const std::int64_t height = std::ssize(room) / row_bytes;
+  for (std::int64_t column = first_column; column < end_column; column += width) {
+    for (std::int64_t row = first_row; row < call.rows; row += height) {
+      const std::int64_t rows = std::min(height, call.rows - row);
+      const std::int64_t columns = std::min(width, end_column - column);
+      const std::int64_t steps = multiplier_.steps(rows);
+      const std::int64_t filled_rows = steps * multiplier_.group();
+      if (columns < width || rows < filled_rows)
+        std::memset(room.data(), 0, filled_rows * row_bytes);
+      copy_tile(rows, columns, dense, part_from(call.inputs[0], row, column));
+      fill_panels(call, multiplier_.steps(row), column / width, dense, steps, 1);
+    }
+  }
+}
+
+void Matmul::fill_panels(const TileCall& call, std::int64_t step, std::int64_t panel,
+                         const Matrix& from, std::int64_t steps, std::int64_t panels) const {
+  if (steps == 0 || panels == 0) return;
+  const std::int64_t width = multiplier_.panel_columns;
+  const Matrix packed{call.output.data, multiplier_.panel_stride(call.rows), 1, DataType::uint32};
+  loops_.panels(from.type, multiplier_.element)(
+      {steps, panels * width, 0, part_from(packed, panel, step * width), {from}}, width,
+      multiplier_.biased ? 0x80808080 : 0);
+}
+
+void Matmul::multiply(const TileCall& call, bool add) const {
+  if (call.rows == 0 || call.columns == 0) return;
+  const std::int64_t width = multiplier_.panel_columns;
+  const std::int64_t steps = multiplier_.steps(call.depth);
+  const std::int64_t left_stride = multiplier_.left_stride(call.depth);
+  const std::int64_t panel_stride = multiplier_.panel_stride(call.depth);
+  const std::int64_t panels = divide_up(call.columns, width);
+  const std::int64_t block_panels =
+      divide_up(panels, divide_up(panels * panel_stride * word_bytes, block_bytes));
+  // Groups of rows are about equal, as one with few rows could not hide the latency of its sums.
+  const std::int64_t groups = divide_up(call.rows, std::ssize(multiplier_.kernels));
+  const std::int64_t least_rows = call.rows / groups;
+  const std::int64_t taller_groups = call.rows % groups;
+
+  Prefetcher prefetcher(call.inputs[2], call.depth, call.columns,
+                        groups * panels * divide_up(steps, Prefetcher::steps_between_bursts));
+  MicroCall micro{nullptr, left_stride, nullptr, steps, nullptr, call.output.row_stride,
+                  add,     &prefetcher};
+  const auto* left = reinterpret_cast<const std::uint32_t*>(call.inputs[0].data);
+  const auto* right = reinterpret_cast<const std::uint32_t*>(call.inputs[1].data);
+  auto* sums = reinterpret_cast<std::uint32_t*>(call.output.data);
+  for (std::int64_t first = 0; first < panels; first += block_panels) {
+    const std::int64_t end = std::min(first + block_panels, panels);
+    for (std::int64_t group = 0, row = 0; group < groups; ++group) {
+      const std::int64_t rows = least_rows + (group < taller_groups ? 1 : 0);
+      micro.left = left + row * left_stride;
+      for (std::int64_t panel = first; panel < end; ++panel) {
+        micro.right = right + panel * panel_stride;
+        micro.sums = sums + row * micro.sums_stride + panel * width;
+        if (const std::int64_t columns = call.columns - panel * width; columns < width) {
+          multiply_edge(micro, rows, columns);
+        } else {
+          multiplier_.kernels[rows - 1](micro);
+        }
+      }
+      row += rows;
+    }
+  }
+}
+
+void Matmul::multiply_edge(const MicroCall& call, std::int64_t rows, std::int64_t columns) const {
+  alignas(64) std::array<std::uint32_t, most_kernel_rows * most_panel_columns> room;
+  MicroCall whole = call;
+  whole.sums = room.data();
+  whole.sums_stride = multiplier_.panel_columns;
+  const Matrix output{reinterpret_cast<std::byte*>(call.sums), call.sums_stride, 1,
+                      DataType::uint32};
+  const Matrix staged{reinterpret_cast<std::byte*>(whole.sums), whole.sums_stride, 1,
+                      DataType::uint32};
+  if (call.add) {
+    std::fill_n(whole.sums, rows * whole.sums_stride, 0);
+    copy_tile(rows, columns, staged, output);
+  }
+  multiplier_.kernels[rows - 1](whole);
+  copy_tile(rows, columns, output, staged);
+}
+
+}  // namespace plait
