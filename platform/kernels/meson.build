@@ -10,8 +10,17 @@ endif
 
 kernels_lib = static_library(
   'plait_kernels',
+  'cpu_tile_kernels.cpp',
   'integer_average.cpp',
   'move.cpp',
+  'tiles/copy.cpp',
+  'tiles/fold.cpp',
+  'tiles/map.cpp',
+  'tiles/matmul.cpp',
+  'tiles/multiplier.cpp',
+  'tiles/plain_loops.cpp',
+  'tiles/stage.cpp',
+  'tiles/vector_loops.cpp',
   cpp_args: kernels_args,
   dependencies: [interfaces_dep, highway_dep],
 )
