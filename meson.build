@@ -17,6 +17,11 @@ add_project_arguments(
   language: 'cpp',
 )
 
+if get_option('buildtype') == 'release' and meson.version().version_compare('>=1.4')
+  # Meson turns these checks on from that version.
+  add_project_arguments('-U_GLIBCXX_ASSERTIONS', language: 'cpp')
+endif
+
 threads_dep = dependency('threads')
 fmt_dep = dependency('fmt', include_type: 'system')
 if fmt_dep.version().version_compare('<10')

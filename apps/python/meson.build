@@ -1,8 +1,11 @@
-target_python = import('python').find_installation(pure: false)
+package_dir = target_python.get_install_dir() / 'plait'
 
 nanobind = run_command(
-  target_python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: true,
+  target_python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: false,
 ).stdout().strip()
+if nanobind == ''
+  error('nanobind is missing. Run:\n  @0@ -m pip install nanobind'.format(target_python.full_path()))
+endif
 nanobind_dep = declare_dependency(
   sources: nanobind / 'src/nb_combined.cpp',
   compile_args: [
@@ -11,6 +14,23 @@ nanobind_dep = declare_dependency(
     '-fno-strict-aliasing',
   ],
 )
+
+# The package has its own copies of the library and the command.
+copies = {}
+foreach name, original : {'libplait.so.0': plait_lib, 'plait-command': plait_cli}
+  copies += {
+    name: custom_target(
+      input: original,
+      output: name,
+      command: ['cp', '@INPUT@', '@OUTPUT@'],
+      install: true,
+      install_dir: package_dir,
+      install_tag: 'python-runtime',
+    ),
+  }
+endforeach
+own_library = copies['libplait.so.0']
+package_targets = [own_library, copies['plait-command']]
 
 group_lib = static_library(
   'plait_python_group',
@@ -21,21 +41,32 @@ group_lib = static_library(
 binding_dep = declare_dependency(
   link_with: group_lib,
   include_directories: project_root,
-  dependencies: [plait_dep, target_python.dependency(include_type: 'system')],
+  compile_args: '-DNDEBUG',
+  # A DT_RUNPATH would hide the search path of conda's Python. We would then load the system's
+  # libstdc++, which is too old for a torch imported later. So this is a DT_RPATH, and is set by
+  # hand, since meson-python turns those that Meson sets into the other kind.
+  link_args: [own_library.full_path(), '-Wl,--disable-new-dtags,-rpath,$ORIGIN:$ORIGIN/..'],
+  dependencies: [
+    plait_dep.partial_dependency(includes: true),
+    target_python.dependency(include_type: 'system'),
+    threads_dep,
+  ],
 )
 
-target_python.extension_module(
+package_targets += target_python.extension_module(
   '_core',
   'core/module.cpp',
   'core/runtime.cpp',
   dependencies: [binding_dep, nanobind_dep],
+  link_depends: own_library,
   subdir: 'plait',
+  install_tag: 'python-runtime',
   install: true,
 )
 
 torch = run_command(target_python, 'find_torch.py', check: true).stdout().strip().split('\n')
 if torch.length() == 2
-  target_python.extension_module(
+  package_targets += target_python.extension_module(
     '_c10d',
     'c10d/backend.cpp',
     'c10d/callback_threads.cpp',
@@ -53,20 +84,25 @@ if torch.length() == 2
     # Python has always imported torch by then, so its libraries need no search path.
     link_args: ['-L' + torch[1] / 'lib', '-lc10', '-ltorch_cpu', '-ltorch_python'],
     dependencies: binding_dep,
+    link_depends: own_library,
     subdir: 'plait/torch',
+    install_tag: 'python-runtime',
     install: true,
   )
 endif
+alias_target('python-package', package_targets)
 
 configure_file(
   input: 'plait/_build.py.in',
   output: '_build.py',
   configuration: {'torch_version': torch[0]},
-  install_dir: target_python.get_install_dir() / 'plait',
+  install_dir: package_dir,
+  install_tag: 'python-runtime',
 )
 install_subdir(
   'plait',
   install_dir: target_python.get_install_dir(),
+  install_tag: 'python-runtime',
   exclude_files: '_build.py.in',
   exclude_directories: ['__pycache__', 'torch/__pycache__'],
 )
