@@ -1,10 +1,39 @@
 project(
   'plait',
-  'cpp',
   version: '0.1.0',
   meson_version: '>=0.61',
   default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'libdir=lib'],
 )
+
+# Name all that is missing at once: pip, unlike ./dev, installs none of it.
+missing = add_languages('cpp', native: false, required: false) ? [] : ['g++']
+foreach program, package : {'pkg-config': 'pkg-config', 'capnp': 'capnproto'}
+  missing += find_program(program, required: false).found() ? [] : [package]
+endforeach
+foreach library, package : {
+  'CLI11': 'libcli11-dev',
+  'capnp': 'libcapnp-dev',
+  'fmt': 'libfmt-dev',
+  'hwloc': 'libhwloc-dev',
+  'libhwy': 'libhwy-dev',
+  'libibverbs': 'libibverbs-dev',
+  'libsodium': 'libsodium-dev',
+  'nlohmann_json': 'nlohmann-json3-dev',
+  'spdlog': 'libspdlog-dev',
+}
+  missing += dependency(library, required: false).found() ? [] : [package]
+endforeach
+if get_option('python')
+  target_python = import('python').find_installation(pure: false)
+  has_headers = import('fs').is_file(target_python.get_path('include') / 'Python.h')
+  missing += has_headers ? [] : ['python3-dev']
+endif
+if missing.length() > 0
+  error(
+    'Plait needs system packages that are missing. On Debian or Ubuntu, run:\n  sudo apt-get install',
+    ' '.join(missing),
+  )
+endif
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
@@ -32,7 +61,11 @@ capnp_dep = dependency('capnp', include_type: 'system')
 highway_dep = dependency('libhwy', include_type: 'system')
 hwloc_dep = dependency('hwloc', include_type: 'system')
 sodium_dep = dependency('libsodium', include_type: 'system')
-verbs_dep = dependency('libibverbs', include_type: 'system')
+# Only its headers: platform/verbs/library.cpp loads it.
+verbs_dep = [
+  dependency('libibverbs', include_type: 'system').partial_dependency(compile_args: true),
+  cpp.find_library('dl', required: false),
+]
 spdlog_dep = dependency('spdlog', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 cli11_dep = dependency('CLI11', include_type: 'system')

@@ -23,6 +23,7 @@ platform_lib = static_library(
   'vital_sign.cpp',
   'verbs/adapter.cpp',
   'verbs/completion_queue.cpp',
+  'verbs/library.cpp',
   'verbs/owned.cpp',
   'verbs/port_choice.cpp',
   'verbs/queue_pair.cpp',

@@ -76,6 +76,7 @@ fuzzers = {
         'reactor.cpp',
         'verbs/adapter.cpp',
         'verbs/completion_queue.cpp',
+        'verbs/library.cpp',
         'verbs/owned.cpp',
         'verbs/port_choice.cpp',
         'verbs/queue_pair.cpp',

@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "tests/support/process.hpp"
@@ -40,6 +42,18 @@ TEST(JobOverRdma, AWrongSettingFailsTheJobAndIsNamed) {
       Process(bench("all_reduce", "2"), {.variables = {"PLAIT_IB_DEVICE=absent"}}).finish();
   EXPECT_NE(result.exit_code, 0);
   EXPECT_THAT(result.errors, HasSubstr("PLAIT_IB_DEVICE is \"absent\""));
+}
+
+TEST(JobOverRdma, WithoutLibibverbsTheErrorSaysWhatToInstall) {
+  // The loader stops at the first file of that name.
+  const std::filesystem::path folder = testing::TempDir() + "no_libibverbs";
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder / "libibverbs.so.1") << "no library";
+  const ProcessResult result =
+      Process(bench("all_reduce", "2"), {.variables = {"LD_LIBRARY_PATH=" + folder.string()}})
+          .finish();
+  EXPECT_NE(result.exit_code, 0);
+  EXPECT_THAT(result.errors, HasSubstr("install libibverbs1 and ibverbs-providers"));
 }
 
 TEST(JobOverRdma, AKilledRankIsNamedToTheOthers) {
