@@ -1,33 +1,31 @@
 """Loads the native backend, if it fits the installed torch, and makes groups with it."""
 
 import importlib
-import json
-import shlex
-import sys
-from importlib import metadata
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 import torch
 import torch.distributed as dist
 
 from plait import _build, _exit
+from plait.torch._rebuilding import refusal
 
 
 def load_native() -> tuple[Any, Any]:
     """The extension module, and this process's runtime."""
     if not _build.TORCH_VERSION:
-        raise _refusal("Plait was built without its PyTorch backend, since pip hid torch from it")
+        raise refusal(
+            "Plait was built without its PyTorch backend: pip had no --no-build-isolation, "
+            "or torch was installed later"
+        )
     if _release(_build.TORCH_VERSION) != _release(torch.__version__):
-        raise _refusal(
+        raise refusal(
             f"Plait's backend was built for torch {_build.TORCH_VERSION}, "
             f"but this is torch {torch.__version__}"
         )
     try:
         native = importlib.import_module("plait.torch._c10d")
     except ImportError as error:
-        raise _refusal(f"Plait's backend does not fit this build of torch ({error})") from error
+        raise refusal(f"Plait's backend does not fit this build of torch ({error})") from error
     return native, importlib.import_module("plait._core").runtime()
 
 
@@ -53,25 +51,3 @@ def plait_backend_of(group: dist.ProcessGroup | None) -> Any:
 def _release(version: str) -> str:
     """The builds of one release for CPUs and for each CUDA have the same c10d."""
     return version.partition("+")[0]
-
-
-def _refusal(cause: str) -> ImportError:
-    pip = f"{shlex.quote(sys.executable)} -m pip install"
-    return ImportError(
-        f"{cause}. To build it for this torch, run:\n"
-        f"  {pip} meson-python nanobind ninja\n"
-        f"  {pip} --no-build-isolation --no-deps --no-cache-dir --force-reinstall {_source()}"
-    )
-
-
-def _source() -> str:
-    """Where pip got this package, if that can be built again."""
-    try:
-        origin = json.loads(metadata.distribution("plait").read_text("direct_url.json") or "{}")
-    except metadata.PackageNotFoundError:
-        origin = {}
-    if "vcs_info" in origin:
-        return shlex.quote(f"git+{origin['url']}@{origin['vcs_info']['commit_id']}")
-    if "dir_info" in origin:
-        return shlex.quote(url2pathname(urlparse(origin["url"]).path))
-    return "PATH_OF_A_CHECKOUT_OF_PLAIT"
