@@ -1,7 +1,14 @@
-"""Prints the version and the folder of this Python's torch, or nothing if it has none."""
+"""Prints the version of this Python's torch and the folder of its include/ and lib/, if it has one."""
 
 from importlib import metadata, util
+from pathlib import Path
 
-if (spec := util.find_spec("torch")) and spec.submodule_search_locations:
+if (spec := util.find_spec("torch")) and spec.origin:
+    package = Path(spec.origin).parent
     print(metadata.version("torch"))
-    print(spec.submodule_search_locations[0])
+    # conda keeps the headers and libraries in its prefix, and links to the latter.
+    print(
+        package
+        if (package / "include/c10").is_dir()
+        else (package / "lib/libc10.so").resolve().parents[1]
+    )

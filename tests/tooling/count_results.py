@@ -1,6 +1,7 @@
 """Prints the last line of `./dev test`: `N passed, N failed`, and `N skipped` if any were.
 
 Usage: count_results.py MESON_LOG_DIRECTORY MESON_EXIT_STATUS
+       count_results.py PYTEST_JUNIT_FILE PYTEST_EXIT_STATUS
 
 Meson's JSON log says how each executable ended, and its JUnit log holds the GoogleTest cases. Both
 are needed: a leak or a race fails an executable after all of its cases have passed.
@@ -50,10 +51,15 @@ def count(log: Path) -> Counter[str]:
     return total
 
 
+def count_all(logs: Path) -> Counter[str]:
+    if logs.is_file():
+        return Counter(map(outcome_of, ElementTree.parse(logs).iter("testcase")))
+    return sum(map(count, logs.glob("testlog*.json")), Counter())
+
+
 def main() -> int:
-    directory, meson_status = Path(sys.argv[1]), int(sys.argv[2])
-    total: Counter[str] = sum(map(count, directory.glob("testlog*.json")), Counter())
-    if meson_status != 0 or total.total() == 0:  # A misspelt name must not look like success.
+    total, status = count_all(Path(sys.argv[1])), int(sys.argv[2])
+    if status != 0 or total.total() == 0:  # A misspelt name must not look like success.
         total["failed"] = max(total["failed"], 1)
     skipped = f", {total['skipped']} skipped" if total["skipped"] else ""
     print(f"{total['passed']} passed, {total['failed']} failed{skipped}")
