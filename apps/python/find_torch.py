@@ -1,4 +1,4 @@
-"""Prints the version of this Python's torch and the folder of its include/ and lib/, if it has one."""
+"""Prints the version of torch and the folder of its include/ and lib/, if this Python has it."""
 
 from importlib import metadata, util
 from pathlib import Path

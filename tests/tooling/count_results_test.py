@@ -67,12 +67,15 @@ class CountResults(unittest.TestCase):
     def test_counts_the_report_of_pytest_and_a_crash_that_left_none(self):
         path = self.root / "pytest.xml"
         command = [sys.executable, COUNT, path, "1"]
-        options = {"capture_output": True, "text": True, "check": False}
-        self.assertEqual(subprocess.run(command, **options).stdout, "0 passed, 1 failed\n")
+        options = {"capture_output": True, "text": True}
+        self.assertEqual(
+            subprocess.run(command, check=False, **options).stdout, "0 passed, 1 failed\n"
+        )
         cases = PASS * 3 + FAIL * 2 + SKIP
         path.write_text(f"<testsuites><testsuite>{cases}</testsuite></testsuites>")
         self.assertEqual(
-            subprocess.run(command, **options).stdout, "3 passed, 2 failed, 2 skipped\n"
+            subprocess.run(command, check=False, **options).stdout,
+            "3 passed, 2 failed, 2 skipped\n",
         )
 
 
