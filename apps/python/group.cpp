@@ -1,12 +1,20 @@
 #include "apps/python/group.hpp"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <set>
 #include <thread>
 
+#include "apps/python/signals.hpp"
+
 namespace plait::python {
+
+struct OpenGroups {
+  std::mutex mutex;
+  std::set<Group*> groups;
+};
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -19,22 +27,21 @@ bool has_ended(const Event& event) {
   }
 }
 
-/// Never destroyed, since Python may drop a group at any point of its exit.
-struct OpenGroups {
-  std::mutex mutex;
-  std::set<Group*> groups;
-};
-
+/// Never destroyed, since Python may drop a group at any point of its exit. A forked child starts
+/// with a new one.
 OpenGroups& open_groups() {
-  static auto& all = *new OpenGroups;
-  return all;
+  static OpenGroups* all = [] {
+    ::pthread_atfork(nullptr, nullptr, [] { all = new OpenGroups; });
+    return new OpenGroups;
+  }();
+  return *all;
 }
 
 }  // namespace
 
 Group::Group(const Runtime& runtime, Communicator communicator)
     : runtime_(runtime),
-      process_(::getpid()),
+      home_(&open_groups()),
       communicator_(std::move(communicator)),
       collectives_(runtime) {
   const std::scoped_lock lock(open_groups().mutex);
@@ -53,11 +60,24 @@ void Group::close_all() noexcept {
   for (Group* group : open_groups().groups) group->close(deadline);
 }
 
-Group::Use::Use(Group& group) : lock_(group.open_mutex_) {
+bool Group::is_inherited() const { return home_ != &open_groups(); }
+
+Group::Use::Use(Group& group) {
+  if (group.is_inherited()) {
+    throw Error(ErrorKind::invalid_argument,
+                "this group belongs to the process that forked this one; a child must join a group "
+                "of its own");
+  }
+  lock_ = std::shared_lock(group.open_mutex_);
   if (!group.communicator_) throw Error(ErrorKind::invalid_argument, "this group has been closed");
 }
 
-Group::Turn::Turn(Group& group) : group_(group), lock_(group.turn_mutex_) {
+Group::Turn::Turn(Group& group) : group_(group), lock_(group.turn_mutex_, std::try_to_lock) {
+  while (!lock_ && !lock_.try_lock_for(100ms)) {
+    if (!signal_handler_raised()) continue;
+    group.communicator_->abort();
+    throw Error(ErrorKind::aborted, "the wait for another thread's collective was interrupted");
+  }
   if (std::exchange(group.turn_taken_, true)) {
     throw Error(ErrorKind::invalid_argument,
                 "a signal handler called a collective while another one was waiting on the same "
@@ -73,12 +93,13 @@ Group::Lane& Group::idle_lane() {
 }
 
 void Group::abort() {
+  if (is_inherited()) return;
   const std::shared_lock lock(open_mutex_);
   if (communicator_) communicator_->abort();
 }
 
 Event Group::record() {
-  if (::getpid() != process_) return {};
+  if (is_inherited()) return {};
   const std::shared_lock open(open_mutex_);
   const std::scoped_lock turn(turn_mutex_);
   return last_collective_ = collectives_ ? collectives_->record() : Event();
@@ -90,8 +111,7 @@ bool Group::is_idle() {
 }
 
 void Group::close(Clock::time_point deadline) noexcept {
-  // A forked child may have inherited the locks as taken, and Plait lets it drop the rest.
-  if (::getpid() != process_) return;
+  if (is_inherited()) return;
   for (bool aborted = false;; std::this_thread::sleep_for(1ms)) {
     if (const std::unique_lock lock(open_mutex_, std::try_to_lock); lock && is_idle()) {
       lanes_.clear();

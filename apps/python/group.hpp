@@ -11,6 +11,8 @@
 
 namespace plait::python {
 
+struct OpenGroups;
+
 /// A communicator as Python programs expect it: any thread may call, collectives run in the order
 /// of the calls, and each send or receive goes on by itself.
 class Group {
@@ -75,7 +77,8 @@ class Group {
     std::shared_lock<std::shared_mutex> lock_;
   };
 
-  /// Refuses a signal handler that has interrupted a collective, and would wait for itself.
+  /// Waits for other threads' collectives, or for Ctrl-C. Refuses a signal handler that has
+  /// interrupted a collective, and would wait for itself.
   class Turn {
    public:
     explicit Turn(Group& group);
@@ -85,18 +88,21 @@ class Group {
 
    private:
     Group& group_;
-    std::scoped_lock<std::recursive_mutex> lock_;
+    std::unique_lock<std::recursive_timed_mutex> lock_;
   };
 
+  /// A forked child must take none of the locks, since it may have inherited them as taken.
+  [[nodiscard]] bool is_inherited() const;
   Lane& idle_lane();
   bool is_idle();
   void close(Clock::time_point deadline) noexcept;
 
   Runtime runtime_;
-  int process_;
+  /// Tells the process that made the group from its forked children, without a system call.
+  OpenGroups* home_;
   std::shared_mutex open_mutex_;
   std::optional<Communicator> communicator_;
-  std::recursive_mutex turn_mutex_;
+  std::recursive_timed_mutex turn_mutex_;
   bool turn_taken_ = false;
   std::optional<Stream> collectives_;
   Event last_collective_;

@@ -36,7 +36,10 @@ group_lib = static_library(
   'plait_python_group',
   'group.cpp',
   include_directories: project_root,
-  dependencies: plait_dep.partial_dependency(includes: true),
+  dependencies: [
+    plait_dep.partial_dependency(includes: true),
+    target_python.dependency(include_type: 'system'),
+  ],
 )
 binding_dep = declare_dependency(
   link_with: group_lib,
@@ -55,8 +58,17 @@ binding_dep = declare_dependency(
 
 package_targets += target_python.extension_module(
   '_core',
+  'core/array.cpp',
+  'core/collectives.cpp',
+  'core/communicator.cpp',
+  'core/element.cpp',
+  'core/errors.cpp',
+  'core/event.cpp',
   'core/module.cpp',
+  'core/options.cpp',
   'core/runtime.cpp',
+  'core/store.cpp',
+  'core/transfers.cpp',
   dependencies: [binding_dep, nanobind_dep],
   link_depends: own_library,
   subdir: 'plait',

@@ -2,10 +2,19 @@
 
 #include <nanobind/nanobind.h>
 
+#include "apps/python/core/communicator.hpp"
+#include "apps/python/core/errors.hpp"
+#include "apps/python/core/event.hpp"
 #include "apps/python/core/runtime.hpp"
 
-namespace nb = nanobind;
-
 NB_MODULE(_core, module) {
-  module.def("runtime", [] { return nb::capsule(&plait::python::process_runtime()); });
+  using namespace plait::python;
+  // Pending calls and daemon threads rightly hold objects until the process ends.
+  nanobind::set_leak_warnings(false);
+  translate_errors();
+  bind_runtime(module);
+  bind_event(module);
+  bind_communicator(module);
+  bind_collectives(module);
+  bind_transfers(module);
 }

@@ -1,0 +1,181 @@
+#include "apps/python/core/array.hpp"
+
+#include <bit>
+#include <functional>
+#include <numeric>
+#include <string>
+#include <string_view>
+
+#include "apps/python/core/dlpack.hpp"
+#include "apps/python/core/errors.hpp"
+
+namespace nb = nanobind;
+
+namespace plait::python {
+namespace {
+
+constexpr const char* holds_objects = " holds references to objects, which no other rank can use";
+constexpr const char* is_swapped =
+    " is not in this machine's byte order; convert it with astype(dtype.newbyteorder('='))";
+constexpr const char* has_gaps =
+    " is not C-contiguous; pass numpy.ascontiguousarray() of it, and keep that if it gets a result";
+constexpr const char* is_read_only = " is read-only, but the call writes to it";
+
+const Element bfloat16{Element::Kind::number, DataType::bf16};
+
+std::string text_of(nb::handle value) { return nb::str(value).c_str(); }
+
+/// NumPy's `dtype.kind` for a format of the `struct` module.
+char code_of(std::string_view format) {
+  if (format == "Zf" || format == "Zd") return 'c';
+  if (format.size() != 1) return 'V';
+  const auto is_in = [&](std::string_view letters) {
+    return letters.find(format[0]) != std::string_view::npos;
+  };
+  if (is_in("efd")) return 'f';
+  if (is_in("bhilqn")) return 'i';
+  if (is_in("BHILQN")) return 'u';
+  return format == "?" ? 'b' : 'V';
+}
+
+/// Field names stand between colons, and may have any letter.
+bool mentions_objects(std::string_view format) {
+  bool in_name = false;
+  for (const char letter : format) {
+    if (letter == ':') in_name = !in_name;
+    if (letter == 'O' && !in_name) return true;
+  }
+  return false;
+}
+
+/// For the dtypes that a buffer's format cannot name, or names in several ways.
+Element element_of_dtype(nb::handle dtype, std::size_t bytes, const char* role) {
+  if (nb::cast<bool>(dtype.attr("hasobject"))) refuse_type(std::string(role) + holds_objects);
+  if (!nb::cast<bool>(dtype.attr("isnative"))) refuse_value(std::string(role) + is_swapped);
+  // The scalar type's name is much faster to get than the dtype's.
+  if (text_of(dtype.attr("type").attr("__name__")) == "bfloat16") return bfloat16;
+  return {Element::Kind::opaque, DataType::uint8, bytes, text_of(dtype)};
+}
+
+Element element_of_view(nb::handle object, const Py_buffer& view, const char* role) {
+  const auto bytes = static_cast<std::size_t>(view.itemsize);
+  std::string_view format = view.format != nullptr ? view.format : "";
+  if (format.find_first_of("@=<>!") == 0) {
+    const std::string_view foreign = std::endian::native == std::endian::little ? ">!" : "<";
+    if (bytes > 1 && format.find_first_of(foreign) == 0)
+      refuse_value(std::string(role) + is_swapped);
+    format.remove_prefix(1);
+  }
+  Element element = element_of(code_of(format), bytes);
+  if (element.kind != Element::Kind::opaque) return element;
+  const nb::object dtype = nb::getattr(object, "dtype", nb::none());
+  if (nb::hasattr(dtype, "hasobject")) return element_of_dtype(dtype, bytes, role);
+  if (format.empty()) refuse_type(std::string(role) + " does not say what its elements are");
+  if (mentions_objects(format)) refuse_type(std::string(role) + holds_objects);
+  element.label = "format \"" + std::string(format) + '"';
+  return element;
+}
+
+/// Returns false, with Python's error set, if the object gives no buffer.
+bool borrow_buffer(Array& array, nb::handle object, const char* role) {
+  array.owner.view.reset(new Py_buffer{});
+  Py_buffer& view = *array.owner.view;
+  if (PyObject_GetBuffer(object.ptr(), &view, PyBUF_RECORDS_RO) != 0) {
+    // NumPy has no format for dates or bfloat16, but lends their memory without one.
+    PyErr_Clear();
+    if (PyObject_GetBuffer(object.ptr(), &view, PyBUF_STRIDES) != 0) return false;
+  }
+  array.element = element_of_view(object, view, role);
+  if (PyBuffer_IsContiguous(&view, 'C') == 0) refuse_value(std::string(role) + has_gaps);
+  array.is_writable = view.readonly == 0;
+  array.data = view.buf;
+  array.shape.assign(view.shape, view.shape + view.ndim);
+  return true;
+}
+
+nb::object export_capsule(nb::handle object, const char* role) {
+  const nb::object method = object.attr("__dlpack__");
+  try {
+    try {
+      return method(nb::arg("max_version") = nb::make_tuple(1, 0), nb::arg("copy") = false);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_TypeError)) throw;
+    }
+    return method();  // Before DLPack 1.0 it took no such keywords.
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    refuse_value(std::string(role) + " does not lend its memory: " + text_of(error.value()));
+  }
+}
+
+Element element_of_tensor(const dlpack::Tensor& tensor, const char* role) {
+  const std::size_t bits = std::size_t{tensor.bits} * tensor.lanes;
+  if (tensor.code == dlpack::handle) refuse_type(std::string(role) + holds_objects);
+  if (bits % 8 != 0) refuse_type(std::string(role) + " has elements that are not whole bytes");
+  if (tensor.code == dlpack::bfloat && bits == 16) return bfloat16;
+  constexpr std::string_view codes = "iufVVcb";
+  const bool is_known = tensor.lanes == 1 && tensor.code < codes.size();
+  Element element = element_of(is_known ? codes[tensor.code] : 'V', bits / 8);
+  if (element.kind == Element::Kind::opaque)
+    element.label = "DLPack type " + std::to_string(tensor.code);
+  return element;
+}
+
+bool is_in_c_order(const dlpack::Tensor& tensor) {
+  if (tensor.strides == nullptr) return true;
+  bool in_order = true;
+  std::int64_t count = 1;
+  for (int axis = tensor.dimensions - 1; axis >= 0; --axis) {
+    in_order = in_order && (tensor.shape[axis] == 1 || tensor.strides[axis] == count);
+    count *= tensor.shape[axis];
+  }
+  return in_order || count == 0;
+}
+
+/// The capsule is never marked as used, so it frees the tensor itself.
+void borrow_dlpack(Array& array, nb::handle object, const char* role) {
+  array.owner.object = export_capsule(object, role);
+  const auto content = [&](const char* name) -> const void* {
+    PyObject* capsule = array.owner.object.ptr();
+    return PyCapsule_IsValid(capsule, name) != 0 ? PyCapsule_GetPointer(capsule, name) : nullptr;
+  };
+  const auto* tensor = static_cast<const dlpack::Tensor*>(content("dltensor"));
+  const auto* versioned = static_cast<const dlpack::Versioned*>(content("dltensor_versioned"));
+  if (versioned != nullptr && versioned->major == 1) {
+    array.is_writable = (versioned->flags & (dlpack::read_only | dlpack::copied)) == 0;
+    tensor = &versioned->tensor;
+  }
+  if (tensor == nullptr) refuse_type(std::string(role) + " gave no capsule of DLPack 0 or 1");
+  if (tensor->device_type != dlpack::cpu && tensor->device_type != dlpack::pinned_for_cuda)
+    refuse_value(std::string(role) + " is not in the CPU's memory");
+  array.element = element_of_tensor(*tensor, role);
+  if (!is_in_c_order(*tensor)) refuse_value(std::string(role) + has_gaps);
+  array.data = static_cast<std::byte*>(tensor->data) + tensor->byte_offset;
+  array.shape.assign(tensor->shape, tensor->shape + tensor->dimensions);
+}
+
+}  // namespace
+
+void Array::ReleaseView::operator()(Py_buffer* view) const {
+  PyBuffer_Release(view);
+  delete view;
+}
+
+Array borrow_array(nb::handle object, Use use, const char* role) {
+  Array array;
+  if (PyObject_CheckBuffer(object.ptr()) == 0 || !borrow_buffer(array, object, role)) {
+    const std::string cause =
+        PyErr_Occurred() != nullptr ? ": " + text_of(nb::python_error().value()) : "";
+    if (!nb::hasattr(object, "__dlpack__")) {
+      refuse_type(std::string(role) + " is a " + nb::inst_name(object).c_str() +
+                  ", which lends no memory by the buffer protocol or DLPack" + cause);
+    }
+    borrow_dlpack(array, object, role);
+  }
+  if (use == Use::write && !array.is_writable) refuse_value(std::string(role) + is_read_only);
+  array.count = std::reduce(array.shape.begin(), array.shape.end(), std::size_t{1},
+                            std::multiplies<std::size_t>());
+  return array;
+}
+
+}  // namespace plait::python

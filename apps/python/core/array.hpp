@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "apps/python/core/element.hpp"
+#include "plait/buffer.hpp"
+
+namespace plait::python {
+
+/// The memory of a Python array, in C order, which stays where it is while this lives. Make and
+/// destroy it with the GIL; read it on any thread.
+struct Array {
+  struct ReleaseView {
+    void operator()(Py_buffer* view) const;
+  };
+
+  /// One of these holds the memory.
+  struct Owner {
+    std::unique_ptr<Py_buffer, ReleaseView> view;
+    nanobind::object object;
+  };
+
+  void* data = nullptr;
+  Element element;
+  std::vector<std::int64_t> shape;
+  std::size_t count = 0;
+  bool is_writable = true;
+  Owner owner;
+
+  [[nodiscard]] Buffer buffer() const { return {data, count * element.width, element.type}; }
+};
+
+enum class Use : std::uint8_t { read, write };
+
+/// Borrows the memory of an object that has the buffer protocol or DLPack. It never copies: what
+/// cannot be used in place is refused, in a message that calls the object `role`.
+Array borrow_array(nanobind::handle object, Use use, const char* role);
+
+}  // namespace plait::python

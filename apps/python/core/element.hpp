@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "plait/buffer.hpp"
+
+namespace plait::python {
+
+/// The dtype of a Python array, as Plait sees it: `width` values of `type`.
+struct Element {
+  enum class Kind : std::uint8_t { number, boolean, complex, opaque };
+
+  Kind kind = Kind::number;
+  DataType type = DataType::uint8;
+  std::size_t width = 1;
+  /// Tells opaque dtypes apart. Those travel as bytes, and can only be copied.
+  std::string label = {};
+
+  /// NumPy's name for it.
+  [[nodiscard]] std::string name() const;
+  /// The operation on `type` that has the effect of the named one on these elements.
+  [[nodiscard]] Op op(const std::string& op_name) const;
+
+  bool operator==(const Element&) const = default;
+};
+
+/// `code` is NumPy's `dtype.kind`: one of "biufc", or anything else for an opaque element. A size
+/// that Plait has no type for is opaque too.
+Element element_of(char code, std::size_t bytes);
+
+}  // namespace plait::python

@@ -1,0 +1,63 @@
+#include "apps/python/core/errors.hpp"
+
+#include <string_view>
+
+#include "plait/error.hpp"
+
+namespace nb = nanobind;
+
+namespace plait::python {
+namespace {
+
+const char* name_of(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::invalid_argument:
+      return "invalid_argument";
+    case ErrorKind::mismatch:
+      return "mismatch";
+    case ErrorKind::timeout:
+      return "timeout";
+    case ErrorKind::peer_lost:
+      return "peer_lost";
+    case ErrorKind::aborted:
+      return "aborted";
+    case ErrorKind::system:
+      return "system";
+    case ErrorKind::internal:
+      break;
+  }
+  return "internal";
+}
+
+void set_error(const char* class_name, ErrorKind kind, std::string_view message) {
+  // A message may quote a path or a peer's text, which need not be UTF-8.
+  const nb::object text =
+      nb::bytes(message.data(), message.size()).attr("decode")("utf-8", "backslashreplace");
+  const nb::object type = nb::module_::import_("plait._errors").attr(class_name);
+  PyErr_SetObject(type.ptr(), type(name_of(kind), text).ptr());
+}
+
+}  // namespace
+
+void refuse_value(const std::string& message) { throw Error(ErrorKind::invalid_argument, message); }
+
+void refuse_type(const std::string& message) {
+  set_error("ArgumentTypeError", ErrorKind::invalid_argument, message);
+  throw nb::python_error();
+}
+
+std::string quoted(nb::handle value) { return nb::repr(value).c_str(); }
+
+void translate_errors() {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      if (PyErr_Occurred() != nullptr) return;
+      set_error(error.kind() == ErrorKind::invalid_argument ? "ArgumentValueError" : "Error",
+                error.kind(), error.what());
+    }
+  });
+}
+
+}  // namespace plait::python

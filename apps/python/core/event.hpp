@@ -1,0 +1,37 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include "apps/python/core/array.hpp"
+#include "plait/communicator.hpp"
+
+namespace plait::python {
+
+/// What a call uses until it ends. Destroy it with the GIL.
+struct Loan {
+  Array input;
+  Array output;
+  /// Only for a receive.
+  std::optional<Received> received = {};
+  /// What would abort the call if it were dropped.
+  nanobind::object caller = {};
+
+  /// What the call gives Python once it has succeeded.
+  [[nodiscard]] nanobind::object result() const;
+};
+
+/// A `plait.Event` for a queued call. The loan is kept until the call has ended, whatever becomes
+/// of the event.
+nanobind::object watch(Event event, std::shared_ptr<Loan> loan);
+
+/// Drops the loans of calls that have ended. The threads that end calls leave that to whoever
+/// comes here next with the GIL.
+void drop_ended_loans();
+
+void bind_event(nanobind::module_& module);
+
+}  // namespace plait::python

@@ -1,0 +1,48 @@
+// Send and receive of `plait.Communicator`.
+
+#include <nanobind/stl/optional.h>
+
+#include "apps/python/core/communicator.hpp"
+#include "apps/python/core/errors.hpp"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace plait::python {
+namespace {
+
+nb::object send(Membership& self, nb::handle array, int destination, int tag, nb::handle timeout,
+                bool blocking) {
+  const auto start = [&](Loan& loan, bool queued, const CallOptions& options) {
+    return self.group.transfer(queued, options, [&](Communicator& world, const CallOptions& how) {
+      return world.send(loan.input.buffer(), destination, tag, how);
+    });
+  };
+  return self.run({borrow_array(array, Use::read, "array"), {}}, timeout, blocking, start);
+}
+
+nb::object receive(Membership& self, nb::handle out, std::optional<int> source, int tag,
+                   nb::handle timeout, bool blocking) {
+  if (source.value_or(0) < 0)
+    refuse_value("source is " + std::to_string(*source) + "; give a rank, or None for any");
+  const auto start = [&](Loan& loan, bool queued, const CallOptions& options) {
+    return self.group.transfer(queued, options, [&](Communicator& world, const CallOptions& how) {
+      return world.receive(loan.output.buffer(), source.value_or(any_rank), tag, &*loan.received,
+                           how);
+    });
+  };
+  return self.run({{}, borrow_array(out, Use::write, "out"), Received{}}, timeout, blocking, start);
+}
+
+}  // namespace
+
+void bind_transfers(nb::module_& module) {
+  auto type = nb::borrow<nb::class_<Membership>>(module.attr("Communicator"));
+  bind_call(type, "send", send, "Sends the array to one rank. Ends when the array may be reused.",
+            "array"_a, "destination"_a, nb::kw_only(), "tag"_a = 0);
+  bind_call(type, "receive", receive,
+            "Takes a message of out's dtype and at most its size, from source or from any rank.",
+            "out"_a, "source"_a = nb::none(), nb::kw_only(), "tag"_a = 0);
+}
+
+}  // namespace plait::python
