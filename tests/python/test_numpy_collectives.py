@@ -5,15 +5,14 @@ import mmap
 import tempfile
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import plait
 from numpy.testing import assert_array_equal
 from numpy_ranks import data, on_ranks
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
-OPAQUE = ["U3", "S5", "datetime64[s]", "i2,f8", np.longdouble, ml_dtypes.float8_e4m3fn]
+FLOATS = [np.float16, np.float32, np.float64]
+OPAQUE = ["U3", "S5", "datetime64[s]", "i2,f8", np.longdouble]
 BITWISE = {"bit_and": np.bitwise_and, "bit_or": np.bitwise_or, "bit_xor": np.bitwise_xor}
 ARITHMETIC = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
@@ -52,7 +51,7 @@ def test_reductions_match_numpy(world: plait.Communicator) -> None:
 def test_copies_take_any_plain_dtype(world: plait.Communicator) -> None:
     me = world.rank
     dtype: Any
-    for dtype in [np.int16, bool, np.complex64, ml_dtypes.bfloat16, *OPAQUE]:
+    for dtype in [np.int16, bool, np.complex64, *OPAQUE]:
         inputs = np.stack([data(rank, 12, dtype).reshape(3, 4) for rank in range(3)])
         array = inputs[me].copy()
         world.broadcast(array, root=1)
@@ -96,7 +95,7 @@ def test_copies_take_any_plain_dtype(world: plait.Communicator) -> None:
 def test_arrays_may_be_shared_read_only_empty_or_scalar(world: plait.Communicator) -> None:
     count = 300_000
     shared = plait.empty((3, count // 3), np.float32)
-    shared.flat = data(world.rank, count)
+    shared.flat[:] = data(world.rank, count)
     world.all_reduce(shared)
     assert_array_equal(shared.ravel(), sum(data(rank, count) for rank in range(3)))
 
@@ -141,3 +140,15 @@ def test_receives_match_by_source_and_tag(world: plait.Communicator) -> None:
     assert (event.wait().source, event.wait().count) == (left, large.size)
     assert_array_equal(large, data(left, large.size))
     assert [send.wait() for send in sends] == [None, None]
+
+
+@on_ranks(2)
+def test_bfloat16_is_summed_and_float8_is_copied(world: plait.Communicator) -> None:
+    import ml_dtypes  # Here, since it takes each rank a second.
+
+    array = data(world.rank, 33, ml_dtypes.bfloat16)
+    world.all_reduce(array)
+    assert_array_equal(array.astype(int), data(0, 33) + data(1, 33))
+    out = np.zeros((2, 5), ml_dtypes.float8_e4m3fn)
+    world.all_gather(data(world.rank, 5, out.dtype), out)
+    assert_array_equal(out.astype(int), [data(0, 5), data(1, 5)])

@@ -88,6 +88,13 @@ def test_groups_come_from_a_token_a_split_and_a_shrink(world: plait.Communicator
     check_members(world.shrink(timedelta(seconds=30)), world.rank, [0, 2])
 
 
+def test_a_store_of_torch_is_not_waited_on() -> None:
+    store = pytest.importorskip("torch.distributed").HashStore()
+    with ThreadPoolExecutor(2) as pool:
+        groups = pool.map(lambda rank: plait.Communicator.from_store(store, rank, 2), range(2))
+        list(pool.map(lambda group: check_members(group, group.rank, [0, 1]), list(groups)))
+
+
 def test_a_rank_table_may_be_a_path(tmp_path: Path) -> None:
     with pytest.raises(plait.Error, match=r"missing\.json"):
         plait.Communicator.from_rank_table(tmp_path / "missing.json", 0)
@@ -123,7 +130,7 @@ def test_an_event_raises_the_kind_of_its_fault(kind: str) -> None:
 def test_a_pending_call_keeps_its_arrays_and_group_and_then_lets_go() -> None:
     first, second = pair_of_threads()
     array = data(0, 500_000)
-    watched = [weakref.ref(array), weakref.ref(first)]
+    watched: list[weakref.ref[Any]] = [weakref.ref(array), weakref.ref(first)]
     assert not first.all_reduce(array, blocking=False).poll()
     del array, first
     assert all(each() is not None for each in watched)
@@ -135,9 +142,8 @@ def test_a_pending_call_keeps_its_arrays_and_group_and_then_lets_go() -> None:
     assert_array_equal(array, data(0, 500_000) + data(1, 500_000))
     del array
     assert watched[2]() is None
-    second.close()
     for _ in range(3000):
-        second.close()
+        second.close()  # Like any call, it drops what ended calls have held.
         if watched[0]() is None:
             break
         time.sleep(0.01)

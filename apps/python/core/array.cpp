@@ -1,5 +1,7 @@
 #include "apps/python/core/array.hpp"
 
+#include <cxxabi.h>
+
 #include <bit>
 #include <functional>
 #include <numeric>
@@ -8,6 +10,7 @@
 
 #include "apps/python/core/dlpack.hpp"
 #include "apps/python/core/errors.hpp"
+#include "apps/python/core/gil.hpp"
 
 namespace nb = nanobind;
 
@@ -102,6 +105,8 @@ nb::object export_capsule(nb::handle object, const char* role) {
       if (!error.matches(PyExc_TypeError)) throw;
     }
     return method();  // Before DLPack 1.0 it took no such keywords.
+  } catch (const abi::__forced_unwind&) {
+    park_thread();
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     refuse_value(std::string(role) + " does not lend its memory: " + text_of(error.value()));
@@ -173,8 +178,8 @@ Array borrow_array(nb::handle object, Use use, const char* role) {
     borrow_dlpack(array, object, role);
   }
   if (use == Use::write && !array.is_writable) refuse_value(std::string(role) + is_read_only);
-  array.count = std::reduce(array.shape.begin(), array.shape.end(), std::size_t{1},
-                            std::multiplies<std::size_t>());
+  array.count =
+      std::reduce(array.shape.begin(), array.shape.end(), std::size_t{1}, std::multiplies<>());
   return array;
 }
 

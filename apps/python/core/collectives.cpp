@@ -148,8 +148,12 @@ nb::object gather(Membership& self, Value array, Value out, int root, Value time
 
 nb::object scatter(Membership& self, Value array, Value out, int root, Value timeout,
                    bool blocking) {
-  Loan loan =
-      self.rank == root ? apart(array, out) : Loan{{}, borrow_array(out, Use::write, "out")};
+  Loan loan;
+  if (self.rank == root) {
+    loan = apart(array, out);
+  } else {
+    loan.output = borrow_array(out, Use::write, "out");
+  }
   return run(self, std::move(loan), timeout, blocking,
              [&](Communicator& world, Buffer input, Buffer output, How how) {
                return world.scatter(input, output, root, how);

@@ -22,7 +22,7 @@ struct Membership {
   /// Calls `start(loan, queued, how)` without the GIL. Returns the call's result if `blocking`, and
   /// else a `plait.Event`.
   template <class Start>
-  nanobind::object run(Loan loan, nanobind::handle timeout, bool blocking, Start start) {
+  nanobind::object run(Loan&& loan, nanobind::handle timeout, bool blocking, Start start) {
     drop_ended_loans();
     CallOptions how;
     how.timeout = time_of(timeout, "timeout");

@@ -29,11 +29,16 @@ const char* name_of(ErrorKind kind) {
   return "internal";
 }
 
-void set_error(const char* class_name, ErrorKind kind, std::string_view message) {
+// Looked up once and kept, since raising must run no Python code: that could hand over the GIL, and
+// at exit a daemon thread would then be ended in the middle of a C++ handler.
+nb::handle plain_error;
+nb::handle value_error;
+nb::handle type_error;
+
+void set_error(nb::handle type, ErrorKind kind, std::string_view message) {
   // A message may quote a path or a peer's text, which need not be UTF-8.
   const nb::object text =
       nb::bytes(message.data(), message.size()).attr("decode")("utf-8", "backslashreplace");
-  const nb::object type = nb::module_::import_("plait._errors").attr(class_name);
   PyErr_SetObject(type.ptr(), type(name_of(kind), text).ptr());
 }
 
@@ -42,19 +47,23 @@ void set_error(const char* class_name, ErrorKind kind, std::string_view message)
 void refuse_value(const std::string& message) { throw Error(ErrorKind::invalid_argument, message); }
 
 void refuse_type(const std::string& message) {
-  set_error("ArgumentTypeError", ErrorKind::invalid_argument, message);
+  set_error(type_error, ErrorKind::invalid_argument, message);
   throw nb::python_error();
 }
 
 std::string quoted(nb::handle value) { return nb::repr(value).c_str(); }
 
 void translate_errors() {
+  const nb::module_ errors = nb::module_::import_("plait._errors");
+  plain_error = nb::getattr(errors, "Error").release();
+  value_error = nb::getattr(errors, "ArgumentValueError").release();
+  type_error = nb::getattr(errors, "ArgumentTypeError").release();
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
       if (PyErr_Occurred() != nullptr) return;
-      set_error(error.kind() == ErrorKind::invalid_argument ? "ArgumentValueError" : "Error",
+      set_error(error.kind() == ErrorKind::invalid_argument ? value_error : plain_error,
                 error.kind(), error.what());
     }
   });

@@ -1,10 +1,12 @@
 #include "apps/python/core/event.hpp"
 
 #include <atomic>
+#include <future>
 #include <tuple>
 #include <utility>
 
 #include "apps/python/core/gil.hpp"
+#include "apps/python/signals.hpp"
 #include "plait/error.hpp"
 
 namespace nb = nanobind;
@@ -40,7 +42,7 @@ class QueuedCall {
   nb::object wait() {
     if (!poll()) {
       try {
-        without_gil([&] { event_.wait(); });
+        without_gil([&] { await_end(); });
       } catch (const Error&) {
         if (PyErr_Occurred() == nullptr) poll();
         throw;
@@ -51,6 +53,17 @@ class QueuedCall {
   }
 
  private:
+  /// Ctrl-C reaches only the thread that runs a stream's work, so the other threads leave that work
+  /// to the main one or to a device thread. In a forked child `wait` refuses.
+  void await_end() const {
+    if (!is_main_thread() && ::getpid() == process_) {
+      const auto ended = std::make_shared<std::promise<void>>();
+      event_.on_completion([ended](const std::exception_ptr& /*error*/) { ended->set_value(); });
+      ended->get_future().wait();
+    }
+    event_.wait();
+  }
+
   /// Dropping them may run any Python code, so they leave the loan first.
   void return_arrays() {
     const std::tuple returned{std::move(loan_->input.owner), std::move(loan_->output.owner),
@@ -58,6 +71,7 @@ class QueuedCall {
     drop_ended_loans();
   }
 
+  pid_t process_ = ::getpid();
   Event event_;
   std::shared_ptr<Loan> loan_;
 };

@@ -13,25 +13,30 @@ namespace {
 
 nb::object send(Membership& self, nb::handle array, int destination, int tag, nb::handle timeout,
                 bool blocking) {
-  const auto start = [&](Loan& loan, bool queued, const CallOptions& options) {
+  const auto start = [&](Loan& kept, bool queued, const CallOptions& options) {
     return self.group.transfer(queued, options, [&](Communicator& world, const CallOptions& how) {
-      return world.send(loan.input.buffer(), destination, tag, how);
+      return world.send(kept.input.buffer(), destination, tag, how);
     });
   };
-  return self.run({borrow_array(array, Use::read, "array"), {}}, timeout, blocking, start);
+  Loan loan;
+  loan.input = borrow_array(array, Use::read, "array");
+  return self.run(std::move(loan), timeout, blocking, start);
 }
 
 nb::object receive(Membership& self, nb::handle out, std::optional<int> source, int tag,
                    nb::handle timeout, bool blocking) {
   if (source.value_or(0) < 0)
     refuse_value("source is " + std::to_string(*source) + "; give a rank, or None for any");
-  const auto start = [&](Loan& loan, bool queued, const CallOptions& options) {
+  const auto start = [&](Loan& kept, bool queued, const CallOptions& options) {
     return self.group.transfer(queued, options, [&](Communicator& world, const CallOptions& how) {
-      return world.receive(loan.output.buffer(), source.value_or(any_rank), tag, &*loan.received,
+      return world.receive(kept.output.buffer(), source.value_or(any_rank), tag, &*kept.received,
                            how);
     });
   };
-  return self.run({{}, borrow_array(out, Use::write, "out"), Received{}}, timeout, blocking, start);
+  Loan loan;
+  loan.output = borrow_array(out, Use::write, "out");
+  loan.received.emplace();
+  return self.run(std::move(loan), timeout, blocking, start);
 }
 
 }  // namespace

@@ -1,7 +1,17 @@
 import os
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, Generic, Literal, Protocol, SupportsIndex, TypeAlias, TypeVar, final, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    Protocol,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+)
 
 from numpy.typing import NDArray
 from typing_extensions import Buffer, Self, TypedDict, Unpack
@@ -75,11 +85,15 @@ class Communicator:
     @staticmethod
     def from_environment(**options: Unpack[_Options]) -> Communicator: ...
     @staticmethod
-    def from_token(token: str, rank: int, size: int, **options: Unpack[_Options]) -> Communicator: ...
+    def from_token(
+        token: str, rank: int, size: int, **options: Unpack[_Options]
+    ) -> Communicator: ...
     @staticmethod
     def from_rank_table(path: _Path, rank: int, **options: Unpack[_Options]) -> Communicator: ...
     @staticmethod
-    def from_store(store: _Store, rank: int, size: int, **options: Unpack[_Options]) -> Communicator: ...
+    def from_store(
+        store: _Store, rank: int, size: int, **options: Unpack[_Options]
+    ) -> Communicator: ...
     @property
     def rank(self) -> int: ...
     @property
@@ -95,49 +109,154 @@ class Communicator:
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
     @overload
-    def all_reduce(self, array: _Array, out: _Array | None = None, *, blocking: Literal[True] = True, **how: Unpack[_Reducing]) -> None: ...
+    def all_reduce(
+        self,
+        array: _Array,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Reducing],
+    ) -> None: ...
     @overload
-    def all_reduce(self, array: _Array, out: _Array | None = None, *, blocking: Literal[False], **how: Unpack[_Reducing]) -> Event[None]: ...
+    def all_reduce(
+        self,
+        array: _Array,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Reducing],
+    ) -> Event[None]: ...
     @overload
-    def reduce(self, array: _Array, out: _Array | None = None, *, blocking: Literal[True] = True, **how: Unpack[_RootedReducing]) -> None: ...
+    def reduce(
+        self,
+        array: _Array,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_RootedReducing],
+    ) -> None: ...
     @overload
-    def reduce(self, array: _Array, out: _Array | None = None, *, blocking: Literal[False], **how: Unpack[_RootedReducing]) -> Event[None]: ...
+    def reduce(
+        self,
+        array: _Array,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_RootedReducing],
+    ) -> Event[None]: ...
     @overload
-    def broadcast(self, array: _Array, *, blocking: Literal[True] = True, **how: Unpack[_Rooted]) -> None: ...
+    def broadcast(
+        self, array: _Array, *, blocking: Literal[True] = True, **how: Unpack[_Rooted]
+    ) -> None: ...
     @overload
-    def broadcast(self, array: _Array, *, blocking: Literal[False], **how: Unpack[_Rooted]) -> Event[None]: ...
+    def broadcast(
+        self, array: _Array, *, blocking: Literal[False], **how: Unpack[_Rooted]
+    ) -> Event[None]: ...
     @overload
-    def reduce_scatter(self, array: _Array, out: _Array, *, blocking: Literal[True] = True, **how: Unpack[_UnevenReducing]) -> None: ...
+    def reduce_scatter(
+        self,
+        array: _Array,
+        out: _Array,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_UnevenReducing],
+    ) -> None: ...
     @overload
-    def reduce_scatter(self, array: _Array, out: _Array, *, blocking: Literal[False], **how: Unpack[_UnevenReducing]) -> Event[None]: ...
+    def reduce_scatter(
+        self,
+        array: _Array,
+        out: _Array,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_UnevenReducing],
+    ) -> Event[None]: ...
     @overload
-    def all_gather(self, array: _Array, out: _Array, *, blocking: Literal[True] = True, **how: Unpack[_Uneven]) -> None: ...
+    def all_gather(
+        self, array: _Array, out: _Array, *, blocking: Literal[True] = True, **how: Unpack[_Uneven]
+    ) -> None: ...
     @overload
-    def all_gather(self, array: _Array, out: _Array, *, blocking: Literal[False], **how: Unpack[_Uneven]) -> Event[None]: ...
+    def all_gather(
+        self, array: _Array, out: _Array, *, blocking: Literal[False], **how: Unpack[_Uneven]
+    ) -> Event[None]: ...
     @overload
-    def gather(self, array: _Array, out: _Array | None, *, blocking: Literal[True] = True, **how: Unpack[_Rooted]) -> None: ...
+    def gather(
+        self,
+        array: _Array,
+        out: _Array | None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Rooted],
+    ) -> None: ...
     @overload
-    def gather(self, array: _Array, out: _Array | None, *, blocking: Literal[False], **how: Unpack[_Rooted]) -> Event[None]: ...
+    def gather(
+        self, array: _Array, out: _Array | None, *, blocking: Literal[False], **how: Unpack[_Rooted]
+    ) -> Event[None]: ...
     @overload
-    def scatter(self, array: _Array | None, out: _Array, *, blocking: Literal[True] = True, **how: Unpack[_Rooted]) -> None: ...
+    def scatter(
+        self,
+        array: _Array | None,
+        out: _Array,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Rooted],
+    ) -> None: ...
     @overload
-    def scatter(self, array: _Array | None, out: _Array, *, blocking: Literal[False], **how: Unpack[_Rooted]) -> Event[None]: ...
+    def scatter(
+        self, array: _Array | None, out: _Array, *, blocking: Literal[False], **how: Unpack[_Rooted]
+    ) -> Event[None]: ...
     @overload
-    def all_to_all(self, array: _Array, out: _Array | None = None, *, blocking: Literal[True] = True, **how: Unpack[_Exchanging]) -> None: ...
+    def all_to_all(
+        self,
+        array: _Array,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Exchanging],
+    ) -> None: ...
     @overload
-    def all_to_all(self, array: _Array, out: _Array | None = None, *, blocking: Literal[False], **how: Unpack[_Exchanging]) -> Event[None]: ...
+    def all_to_all(
+        self,
+        array: _Array,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Exchanging],
+    ) -> Event[None]: ...
     @overload
     def barrier(self, *, blocking: Literal[True] = True, **how: Unpack[_Timed]) -> None: ...
     @overload
     def barrier(self, *, blocking: Literal[False], **how: Unpack[_Timed]) -> Event[None]: ...
     @overload
-    def send(self, array: _Array, destination: int, *, blocking: Literal[True] = True, **how: Unpack[_Tagged]) -> None: ...
+    def send(
+        self,
+        array: _Array,
+        destination: int,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Tagged],
+    ) -> None: ...
     @overload
-    def send(self, array: _Array, destination: int, *, blocking: Literal[False], **how: Unpack[_Tagged]) -> Event[None]: ...
+    def send(
+        self, array: _Array, destination: int, *, blocking: Literal[False], **how: Unpack[_Tagged]
+    ) -> Event[None]: ...
     @overload
-    def receive(self, out: _Array, source: int | None = None, *, blocking: Literal[True] = True, **how: Unpack[_Tagged]) -> Received: ...
+    def receive(
+        self,
+        out: _Array,
+        source: int | None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Tagged],
+    ) -> Received: ...
     @overload
-    def receive(self, out: _Array, source: int | None = None, *, blocking: Literal[False], **how: Unpack[_Tagged]) -> Event[Received]: ...
+    def receive(
+        self,
+        out: _Array,
+        source: int | None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Tagged],
+    ) -> Event[Received]: ...
 
 def create_root_token(reach: Literal["host", "network"] = "host") -> str: ...
 def allocate(size: int) -> NDArray[Any]: ...

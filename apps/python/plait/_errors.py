@@ -1,6 +1,6 @@
 """The exceptions that the native module raises."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 Kind = Literal[
     "invalid_argument", "mismatch", "timeout", "peer_lost", "aborted", "system", "internal"
@@ -12,12 +12,17 @@ class Error(RuntimeError):
 
     __module__ = "plait"
 
-    def __init__(self, kind: Kind, message: str) -> None:
-        super().__init__(kind, message)
-        self.kind = kind
+    if TYPE_CHECKING:  # The native module must be able to make one without running Python code.
+
+        def __init__(self, kind: Kind, message: str, /) -> None: ...
+
+    @property
+    def kind(self) -> Kind:
+        kind: Kind = self.args[0]
+        return kind
 
     def __str__(self) -> str:
-        return str(self.args[1])
+        return str(self.args[-1])
 
 
 class ArgumentValueError(Error, ValueError):
