@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -95,9 +96,16 @@ def test_a_store_of_torch_is_not_waited_on() -> None:
         list(pool.map(lambda group: check_members(group, group.rank, [0, 1]), list(groups)))
 
 
-def test_a_rank_table_may_be_a_path(tmp_path: Path) -> None:
-    with pytest.raises(plait.Error, match=r"missing\.json"):
-        plait.Communicator.from_rank_table(tmp_path / "missing.json", 0)
+def test_ranks_meet_by_a_rank_table(tmp_path: Path) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    devices = [{"device_id": rank, "rank_id": rank, "host_port": port} for rank in "01"]
+    server = {"server_id": "a", "host_ip": "127.0.0.1", "device": devices}
+    table = tmp_path / "table.json"
+    table.write_text(json.dumps({"version": "1.0", "status": "completed", "server_list": [server]}))
+    with ThreadPoolExecutor(2) as pool:
+        groups = pool.map(lambda rank: plait.Communicator.from_rank_table(table, rank), range(2))
+        list(pool.map(lambda group: check_members(group, group.rank, [0, 1]), list(groups)))
 
 
 def test_what_a_store_raises_is_passed_on() -> None:
