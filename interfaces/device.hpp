@@ -10,6 +10,8 @@
 
 namespace plait {
 
+class TileKernels;
+
 /// Where plans run: memory, threads, kernels and a profile. Thread-safe.
 class Device {
  public:
@@ -20,6 +22,8 @@ class Device {
 
   /// Null where the operation does not apply to the type.
   [[nodiscard]] virtual MoveKernel move_kernel(DataType type, Op op) const = 0;
+
+  [[nodiscard]] virtual const TileKernels& tile_kernels() const = 0;
 
   /// Zeroed, page-aligned memory for this process alone.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;

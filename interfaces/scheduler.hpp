@@ -65,8 +65,6 @@ class Scheduler : public Clock {
 
   /// The file of a `VitalSign` that is held while this runs, for other processes.
   [[nodiscard]] virtual int vital_sign() const = 0;
-
-  [[nodiscard]] virtual int thread_count() const = 0;
 };
 
 }  // namespace plait

@@ -16,6 +16,7 @@ class CpuDevice final : public Device {
   [[nodiscard]] const DeviceProfile& profile() const override { return profile_; }
   Scheduler& scheduler() override { return scheduler_; }
   [[nodiscard]] MoveKernel move_kernel(DataType type, Op op) const override;
+  [[nodiscard]] const TileKernels& tile_kernels() const override;
 
   std::shared_ptr<void> allocate(std::size_t bytes) override;
   std::shared_ptr<void> allocate_shared(std::size_t bytes) override {

@@ -45,12 +45,23 @@ class SignalsBlocked {
 
 }  // namespace
 
-DeviceThreads::DeviceThreads(int count)
-    : count_(count), reactor_(std::make_shared<Reactor>([this] { ring(); })), ids_(count) {
+DeviceThreads::DeviceThreads(int count, int most)
+    : reactor_(std::make_shared<Reactor>([this] { ring(); })), ids_(std::max(count, most)) {
+  try {
+    grow(count);
+  } catch (...) {
+    stop();
+    throw;
+  }
+  while (ids_[0] == std::thread::id()) std::this_thread::yield();
+}
+
+void DeviceThreads::grow(int count) {
+  const std::scoped_lock lock(growth_mutex_);
   const SignalsBlocked blocked;
   try {
-    for (auto& id : ids_) {
-      threads_.emplace_back([this, &id] {
+    while (std::ssize(threads_) < std::min(count, most())) {
+      threads_.emplace_back([this, &id = ids_[threads_.size()]] {
         if (&id == ids_.data()) vital_sign_.hold();
         id = std::this_thread::get_id();
         ::pthread_setname_np(::pthread_self(), "plait-device");
@@ -59,9 +70,7 @@ DeviceThreads::DeviceThreads(int count)
         if (&id == ids_.data()) vital_sign_.let_go();
       });
     }
-    while (ids_[0] == std::thread::id()) std::this_thread::yield();
   } catch (const std::system_error& error) {
-    stop();
     throw_system_error("start a device thread", error.code().value());
   }
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -17,11 +18,16 @@ namespace plait {
 /// thread that creates them, take no signals, and use no CPU when there is nothing to do.
 class DeviceThreads final : public Scheduler {
  public:
-  explicit DeviceThreads(int count);
+  /// Starts `count` of them, and can `grow` to `most`.
+  explicit DeviceThreads(int count, int most = 0);
   ~DeviceThreads() override;
 
   /// Lets the current steps end, and drops all jobs. Not from a device thread.
   void stop();
+
+  /// Starts threads until there are `count`, or as many as there may be.
+  void grow(int count);
+  [[nodiscard]] int most() const { return static_cast<int>(ids_.size()); }
 
   [[nodiscard]] bool is_current_thread() const;
   [[nodiscard]] const std::shared_ptr<Reactor>& reactor() const { return reactor_; }
@@ -36,7 +42,6 @@ class DeviceThreads final : public Scheduler {
   [[nodiscard]] std::uint32_t rings() const override { return resting_.rings().load(); }
   [[nodiscard]] int doorbell() const override { return reactor_->doorbell(); }
   [[nodiscard]] int vital_sign() const override { return vital_sign_.file(); }
-  [[nodiscard]] int thread_count() const override { return count_; }
 
  private:
   void serve();
@@ -45,7 +50,6 @@ class DeviceThreads final : public Scheduler {
   void sleep_in_reactor(TimePoint deadline);
   void call_for_help();
 
-  int count_;
   RunQueue queue_;
   RestingJobs resting_;
   VitalSign vital_sign_;
@@ -55,6 +59,7 @@ class DeviceThreads final : public Scheduler {
   std::atomic<int> sleeping_callers_ = 0;
   std::atomic<bool> stopping_ = false;
   std::vector<std::atomic<std::thread::id>> ids_;
+  std::mutex growth_mutex_;
   std::vector<std::thread> threads_;
 };
 

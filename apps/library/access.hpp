@@ -25,6 +25,14 @@ struct detail::Access {
   static CommunicatorState& state(const Communicator& communicator);
   static Communicator communicator(std::unique_ptr<CommunicatorState> state);
 
+  static Graph graph(std::shared_ptr<GraphState> state) { return Graph(std::move(state)); }
+  static const GraphState& state(const Graph& graph) { return *graph.state_; }
+  static Tensor tensor(std::shared_ptr<GraphState> graph, std::uint32_t index) {
+    return {std::move(graph), index};
+  }
+  static const std::shared_ptr<GraphState>& graph_of(const Tensor& tensor) { return tensor.graph_; }
+  static std::uint32_t index_of(const Tensor& tensor) { return tensor.index_; }
+
   [[noreturn]] static void refuse_moved_from(const char* what);
   [[noreturn]] static void refuse_inherited(const char* what);
 };

@@ -1,7 +1,9 @@
 component_deps = [
   collective_planner_dep,
   dispatcher_dep,
+  graph_optimizer_dep,
   stream_manager_dep,
+  tiling_service_dep,
   topology_matcher_dep,
   transport_manager_dep,
 ]
@@ -13,6 +15,10 @@ runtime_lib = static_library(
   'collectives.cpp',
   'communicator.cpp',
   'communicator_state.cpp',
+  'graph/compiled_graph.cpp',
+  'graph/graph.cpp',
+  'graph/ports.cpp',
+  'graph/tensor.cpp',
   'member.cpp',
   'operation.cpp',
   'point_to_point.cpp',

@@ -9,7 +9,9 @@
 #include "apps/library/access.hpp"
 #include "components/collective_planner/collective_planner.hpp"
 #include "components/dispatcher/dispatcher.hpp"
+#include "components/graph_optimizer/graph_optimizer.hpp"
 #include "components/stream_manager/stream_manager.hpp"
+#include "components/tiling_service/tiling_service.hpp"
 #include "components/topology_matcher/topology_matcher.hpp"
 #include "components/transport_manager/transport_manager.hpp"
 #include "interfaces/actor_names.hpp"
@@ -23,7 +25,7 @@ namespace {
 
 int count_threads(const RuntimeOptions& options, const DeviceProfile& profile) {
   constexpr int most_threads = 4096;
-  // A collective runs on one thread, and a host often has a rank for each core.
+  // A collective runs on one thread, and a host often has a rank for each core. Graphs start more.
   constexpr int most_by_default = 4;
   if (options.device_threads < 0 || options.device_threads > most_threads) {
     throw Error(ErrorKind::invalid_argument,
@@ -53,6 +55,8 @@ Registry builtin_components() {
   registry.add(actors::transport_manager, make_transport_manager);
   registry.add(actors::stream_manager, make_stream_manager);
   registry.add(actors::dispatcher, make_dispatcher);
+  registry.add(actors::tiling_service, make_tiling_service);
+  registry.add(actors::graph_optimizer, make_graph_optimizer);
   return registry;
 }
 
@@ -66,7 +70,7 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& componen
       log_(lower_case(variable("PLAIT_LOG").value_or("off"))),
       socket_directory_(read_socket_directory()),
       profile_(probe_hardware()),
-      threads_(count_threads(options, profile_)),
+      threads_(count_threads(options, profile_), options.device_threads == 0 ? profile_.cores : 0),
       device_(profile_, threads_),
       network_(system_network(threads_.reactor(), socket_directory_)),
       bus_(components,

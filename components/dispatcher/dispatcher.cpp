@@ -7,6 +7,7 @@
 
 #include "bus/actor.hpp"
 #include "components/dispatcher/executor.hpp"
+#include "components/dispatcher/graph/graph_executor.hpp"
 #include "components/dispatcher/post_office.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
@@ -24,6 +25,13 @@ class Dispatcher final : public Actor {
         [this](auto request, const Responder& responder) { attach(request, responder); });
     context.answer<schema::Prepare>(
         [this](auto request, const Responder& responder) { prepare(request, responder); });
+    context.answer<schema::PrepareGraph>([this](auto request, const Responder& responder) {
+      const auto executable =
+          bind_graph(services_.handles.take<ir::Graph>(request.getGraph()), services_.device,
+                     request.getThreads(), request.getDeterministic());
+      responder.reply<schema::PrepareGraph::Reply>(
+          [&](auto reply) { reply.setExecutable(services_.handles.put(executable)); });
+    });
     context.answer<schema::DetachGroup>([this](auto request, const Responder& responder) {
       attached(request.getGroup()).post_office->cancel();
       groups_.erase(request.getGroup());

@@ -27,7 +27,8 @@ Chain::Chain(const Graph& graph, const std::vector<Usage>& usage, std::span<cons
   }
   for (const auto& [tensor, count] : reads) {
     const StorageId root = graph.root_of(tensor);
-    const bool stays_inside = root < usage.size() && count > 0 && usage[root].reads == count && graph.storages[root].role == Role::internal;
+    const bool stays_inside = root < usage.size() && count > 0 && usage[root].reads == count &&
+                              graph.storages[root].role == Role::internal;
     if (!stays_inside) results.push_back(tensor);
   }
 }
@@ -43,7 +44,9 @@ int Chain::buffers() const {
   }
   std::ptrdiff_t most = 1;
   for (std::size_t time = 0; time < operations.size(); ++time) {
-    most = std::max(most, std::ranges::count_if(lives, [&](const auto& life) { return life.second.first <= time && time <= life.second.second; }));
+    most = std::max(most, std::ranges::count_if(lives, [&](const auto& life) {
+                      return life.second.first <= time && time <= life.second.second;
+                    }));
   }
   return static_cast<int>(most);
 }
@@ -59,7 +62,9 @@ void Chain::replace(TensorId tensor, TensorId by) {
 
 void Chain::emit(Graph& graph, const Box& box, Tiles tiles) const {
   const auto store_if_result = [&](TensorId tensor) {
-    if (std::ranges::count(results, tensor) > 0) store_tile(graph, tiles.at(tensor), tensor, part_for(box, graph.tensors[tensor].shape).offset);
+    if (std::ranges::count(results, tensor) > 0)
+      store_tile(graph, tiles.at(tensor), tensor,
+                 part_for(box, graph.tensors[tensor].shape).offset);
   };
   for (const auto& given : tiles) store_if_result(given.first);
   for (Operation operation : operations) {
@@ -72,7 +77,8 @@ void Chain::emit(Graph& graph, const Box& box, Tiles tiles) const {
     }
     const TensorId output = operation.output();
     const Form form = graph.form_of(output).part(part_for(box, graph.tensors[output].shape));
-    if (operation.kind == Kind::map && operation.function == Elementwise::cast && form == graph.form_of(operation.inputs[0])) {
+    if (operation.kind == Kind::map && operation.function == Elementwise::cast &&
+        form == graph.form_of(operation.inputs[0])) {
       tiles[output] = operation.inputs[0];
     } else {
       operation.outputs = {tiles[output] = graph.add_tensor(form, Space::tile)};
@@ -85,7 +91,8 @@ void Chain::emit(Graph& graph, const Box& box, Tiles tiles) const {
 
 Box part_for(const Box& tile, const Shape& shape) {
   Box part{Shape(shape.size()), shape};
-  for (std::size_t axis = 0, from = tile.shape.size() - shape.size(); axis < shape.size(); ++axis, ++from) {
+  for (std::size_t axis = 0, from = tile.shape.size() - shape.size(); axis < shape.size();
+       ++axis, ++from) {
     if (shape[axis] <= 1) continue;
     part.offset[axis] = tile.offset[from];
     part.shape[axis] = tile.shape[from];
@@ -95,12 +102,14 @@ Box part_for(const Box& tile, const Shape& shape) {
 
 TensorId load_tile(Graph& graph, TensorId tensor, const Shape& offset, const Form& form) {
   const TensorId tile = graph.add_tensor(form, Space::tile);
-  graph.operations.push_back({.kind = Kind::view, .inputs = {tensor}, .outputs = {tile}, .offset = offset});
+  graph.operations.push_back(
+      {.kind = Kind::view, .inputs = {tensor}, .outputs = {tile}, .offset = offset});
   return tile;
 }
 
 void store_tile(Graph& graph, TensorId tile, TensorId tensor, const Shape& offset) {
-  graph.operations.push_back({.kind = Kind::assemble, .inputs = {tile}, .outputs = {tensor}, .offset = offset});
+  graph.operations.push_back(
+      {.kind = Kind::assemble, .inputs = {tile}, .outputs = {tensor}, .offset = offset});
 }
 
 }  // namespace plait

@@ -9,15 +9,16 @@
 
 namespace plait {
 
-/// The operations of one group, which each tile passes through from end to end: elementwise ones and
-/// reductions, perhaps after a matmul. A value that only they read never leaves the core.
+/// The operations of one group, which each tile passes through from end to end: elementwise ones
+/// and reductions, perhaps after a matmul. A value that only they read never leaves the core.
 class Chain {
  public:
   /// The tile of each tensor that is in the core.
   using Tiles = std::map<ir::TensorId, ir::TensorId>;
 
   /// The graph's own operations may be gone by now.
-  Chain(const ir::Graph& graph, const std::vector<ir::Usage>& usage, std::span<const ir::Operation> operations);
+  Chain(const ir::Graph& graph, const std::vector<ir::Usage>& usage,
+        std::span<const ir::Operation> operations);
 
   /// What the tiles cover.
   Shape shape;
@@ -43,7 +44,8 @@ class Chain {
 ir::Box part_for(const ir::Box& tile, const Shape& shape);
 
 /// These append one copy, and `load` returns its tile.
-ir::TensorId load_tile(ir::Graph& graph, ir::TensorId tensor, const Shape& offset, const ir::Form& form);
+ir::TensorId load_tile(ir::Graph& graph, ir::TensorId tensor, const Shape& offset,
+                       const ir::Form& form);
 void store_tile(ir::Graph& graph, ir::TensorId tile, ir::TensorId tensor, const Shape& offset);
 
 }  // namespace plait

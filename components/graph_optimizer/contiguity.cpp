@@ -2,7 +2,8 @@
 
 namespace plait {
 
-std::optional<Shape> common_shift(const ir::Graph& graph, std::span<const ir::Operation* const> assembles) {
+std::optional<Shape> common_shift(const ir::Graph& graph,
+                                  std::span<const ir::Operation* const> assembles) {
   std::optional<Shape> common;
   std::vector<ir::Box> parts;
   std::int64_t covered = 0;
@@ -15,7 +16,8 @@ std::optional<Shape> common_shift(const ir::Graph& graph, std::span<const ir::Op
     covered += ir::volume_of(part.shape);
   }
   const Shape& whole = graph.storage_of(assembles[0]->inputs[0]).shape;
-  const bool is_exact = covered == ir::volume_of(whole) && (covered > 0 || parts[0].shape == whole) && are_apart(std::move(parts));
+  const bool is_exact = covered == ir::volume_of(whole) &&
+                        (covered > 0 || parts[0].shape == whole) && are_apart(std::move(parts));
   return is_exact ? common : std::nullopt;
 }
 

@@ -11,7 +11,8 @@ namespace plait {
 
 void check_fit(const ir::Graph& graph, const ChipProfile& profile) {
   const std::vector<ir::Usage> usage = usage_of(graph);
-  for (const ir::Space space : {ir::Space::l0a, ir::Space::l0b, ir::Space::l0c, ir::Space::l1, ir::Space::ub}) {
+  for (const ir::Space space :
+       {ir::Space::l0a, ir::Space::l0b, ir::Space::l0c, ir::Space::l1, ir::Space::ub}) {
     std::vector<std::int64_t> change(graph.operations.size() + 1);
     for (ir::StorageId id = 0; id < graph.storages.size(); ++id) {
       if (graph.storages[id].space != space || usage[id].last_use < 0) continue;
@@ -25,8 +26,11 @@ void check_fit(const ir::Graph& graph, const ChipProfile& profile) {
       std::string buffer(name_of(space));
       for (char& letter : buffer) letter = static_cast<char>(std::toupper(letter));
       const ir::Operation& operation = graph.operations[time];
-      ir::refuse(fmt::format("a tile does not fit: at a {} of {}, {} needs {} bytes, but has {} on {}; choose smaller tiles",
-                             name_of(operation), ir::describe(box_written(graph, operation).shape), buffer, live, profile.bytes_in(space), profile.name));
+      ir::refuse(
+          fmt::format("a tile does not fit: at a {} of {}, {} needs {} bytes, but has {} on {}; "
+                      "choose smaller tiles",
+                      name_of(operation), ir::describe(box_written(graph, operation).shape), buffer,
+                      live, profile.bytes_in(space), profile.name));
     }
   }
 }

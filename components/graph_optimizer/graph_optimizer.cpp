@@ -15,12 +15,13 @@ namespace {
 
 constexpr Milliseconds answer_time{120'000};
 
-/// The pass manager. Each pass is a turn of its own, after a message to the tiling service, so other
-/// work of the runtime goes on in between.
+/// The pass manager. Each pass is a turn of its own, after a message to the tiling service, so
+/// other work of the runtime goes on in between.
 class GraphOptimizer final : public Actor {
  public:
   explicit GraphOptimizer(Context& context) : context_(context) {
-    context.answer<schema::Optimize>([this](auto request, const Responder& responder) { begin(request, responder); });
+    context.answer<schema::Optimize>(
+        [this](auto request, const Responder& responder) { begin(request, responder); });
   }
 
  private:
@@ -34,36 +35,45 @@ class GraphOptimizer final : public Actor {
   };
 
   void begin(schema::Optimize::Reader request, const Responder& responder) {
-    const auto work = std::make_shared<Compilation>(Compilation{
-        context_.services().handles.take<ir::Graph>(request.getGraph()), request.getStrategy(), request.getDeterministic(), responder});
+    const auto work = std::make_shared<Compilation>(
+        Compilation{context_.services().handles.take<ir::Graph>(request.getGraph()),
+                    request.getStrategy(), request.getDeterministic(), responder});
     for (const auto name : request.getPasses()) work->passes.push_back(&find_pass(name.cStr()));
     ir::check(*work->graph);
     const Payload question = Payload::make<schema::FindProfile>([&](auto find) {
       find.setName(request.getProfile());
       find.setHostCores(request.getThreads());
     });
-    context_.ask(actors::tiling_service, question, answer_time, [this, work](const Payload& answer) {
-      work->profile = decode(answer.as<schema::FindProfile::Reply>().getProfile());
-      go_on(work);
-    });
+    context_.ask(actors::tiling_service, question, answer_time,
+                 [this, work](const Payload& answer) {
+                   work->profile = decode(answer.as<schema::FindProfile::Reply>().getProfile());
+                   go_on(work);
+                 });
   }
 
   void go_on(const std::shared_ptr<Compilation>& work) {
     if (work->passes.empty()) {
       check_fit(*work->graph, work->profile);
-      work->responder.reply<schema::Optimize::Reply>([&](auto reply) { reply.setGraph(context_.services().handles.put(work->graph)); });
+      work->responder.reply<schema::Optimize::Reply>(
+          [&](auto reply) { reply.setGraph(context_.services().handles.put(work->graph)); });
       return;
     }
     const std::vector<TilingQuestion> questions = begin_pass(*work->passes.front(), *work->graph);
-    const Payload request = Payload::make<schema::Tile>([&](auto tile) { encode(work->profile, work->strategy, questions, tile); });
-    context_.ask(actors::tiling_service, request, answer_time, [this, work, count = questions.size()](const Payload& answer) {
-      std::vector<Tiling> tilings;
-      for (const auto tiling : answer.as<schema::Tile::Reply>().getTilings()) tilings.push_back(decode(tiling));
-      if (tilings.size() != count) throw Error(ErrorKind::internal, "the tiling service did not answer each question");
-      *work->graph = finish_pass(*work->passes.front(), std::move(*work->graph), {work->profile, work->deterministic, tilings});
-      work->passes.pop_front();
-      go_on(work);
-    });
+    const Payload request = Payload::make<schema::Tile>(
+        [&](auto tile) { encode(work->profile, work->strategy, questions, tile); });
+    context_.ask(actors::tiling_service, request, answer_time,
+                 [this, work, count = questions.size()](const Payload& answer) {
+                   std::vector<Tiling> tilings;
+                   for (const auto tiling : answer.as<schema::Tile::Reply>().getTilings())
+                     tilings.push_back(decode(tiling));
+                   if (tilings.size() != count)
+                     throw Error(ErrorKind::internal,
+                                 "the tiling service did not answer each question");
+                   *work->graph = finish_pass(*work->passes.front(), std::move(*work->graph),
+                                              {work->profile, work->deterministic, tilings});
+                   work->passes.pop_front();
+                   go_on(work);
+                 });
   }
 
   Context& context_;
@@ -71,6 +81,8 @@ class GraphOptimizer final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_graph_optimizer(Context& context) { return std::make_unique<GraphOptimizer>(context); }
+std::unique_ptr<Actor> make_graph_optimizer(Context& context) {
+  return std::make_unique<GraphOptimizer>(context);
+}
 
 }  // namespace plait

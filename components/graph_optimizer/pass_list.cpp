@@ -9,9 +9,19 @@ namespace {
 
 /// `in_place` comes twice: for views of whole tensors, and then for the copies of tiles.
 constexpr std::array default_list{
-    &passes::shape_inference, &passes::dead_code, &passes::common_subexpressions, &passes::lowering,
-    &passes::fusion, &passes::in_place, &passes::expansion, &passes::memory_spaces, &passes::atomic_lowering,
-    &passes::discontinuous_inputs, &passes::cube_attributes, &passes::partition, &passes::in_place,
+    &passes::shape_inference,
+    &passes::dead_code,
+    &passes::common_subexpressions,
+    &passes::lowering,
+    &passes::fusion,
+    &passes::in_place,
+    &passes::expansion,
+    &passes::memory_spaces,
+    &passes::atomic_lowering,
+    &passes::discontinuous_inputs,
+    &passes::cube_attributes,
+    &passes::partition,
+    &passes::in_place,
     &passes::buffer_reuse,
 };
 
@@ -44,7 +54,8 @@ const Pass& find_pass(std::string_view name) {
 
 std::vector<TilingQuestion> begin_pass(const Pass& pass, const ir::Graph& graph) {
   return in_name_of(pass, [&] {
-    if (&pass != &passes::shape_inference && std::ranges::any_of(graph.storages, &ir::Storage::unknown))
+    if (&pass != &passes::shape_inference &&
+        std::ranges::any_of(graph.storages, &ir::Storage::unknown))
       ir::refuse("some shapes are not known; run shape_inference first");
     if (pass.pre_check != nullptr) pass.pre_check(graph);
     return pass.questions != nullptr ? pass.questions(graph) : std::vector<TilingQuestion>();

@@ -33,8 +33,8 @@ const Pass& find_pass(std::string_view name);
 /// Checks that the pass can begin, and returns what it wants to know of the tiling service.
 std::vector<TilingQuestion> begin_pass(const Pass& pass, const ir::Graph& graph);
 
-/// Runs a pass that has begun, and checks its result. A refusal names the pass. The graph is taken by
-/// value, so a caller that keeps its own has it unchanged after a failure.
+/// Runs a pass that has begun, and checks its result. A refusal names the pass. The graph is taken
+/// by value, so a caller that keeps its own has it unchanged after a failure.
 ir::Graph finish_pass(const Pass& pass, ir::Graph graph, const PassContext& context);
 
 }  // namespace plait

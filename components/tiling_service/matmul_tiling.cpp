@@ -36,17 +36,23 @@ Cube largest_for_host(const Cube& whole, const ChipProfile& profile) {
 
 Cube largest_for_chip(const Cube& whole, DataType type, const ChipProfile& profile) {
   const std::int64_t m = 128;
-  const std::int64_t n = std::clamp<std::int64_t>(profile.bytes_in(Space::l0c) / sum_bytes / m, 1, 256);
+  const std::int64_t n =
+      std::clamp<std::int64_t>(profile.bytes_in(Space::l0c) / sum_bytes / m, 1, 256);
   const auto element = static_cast<std::int64_t>(size_of(type));
-  return {m, std::min(profile.bytes_in(Space::l0a) / std::clamp<std::int64_t>(whole.m, 1, m),
-                      profile.bytes_in(Space::l0b) / std::clamp<std::int64_t>(whole.n, 1, n)) / element, n};
+  return {m,
+          std::min(profile.bytes_in(Space::l0a) / std::clamp<std::int64_t>(whole.m, 1, m),
+                   profile.bytes_in(Space::l0b) / std::clamp<std::int64_t>(whole.n, 1, n)) /
+              element,
+          n};
 }
 
 /// Cuts the longer side once more, until the tiles go evenly round the cores or would be too small.
 void spread(Cube& tile, const Cube& whole, std::int64_t batch, std::int64_t cores) {
   while (true) {
     const std::int64_t tiles = batch * divide_up(whole.m, tile.m) * divide_up(whole.n, tile.n);
-    if (tiles % cores == 0 || tiles >= 4 * cores || static_cast<double>(tile.m * tile.n) * static_cast<double>(whole.k) < 2 * least_work) return;
+    if (tiles % cores == 0 || tiles >= 4 * cores ||
+        static_cast<double>(tile.m * tile.n) * static_cast<double>(whole.k) < 2 * least_work)
+      return;
     const bool cuts_n = tile.n >= tile.m;
     std::int64_t& side = cuts_n ? tile.n : tile.m;
     const std::int64_t extent = cuts_n ? whole.n : whole.m;
@@ -56,11 +62,14 @@ void spread(Cube& tile, const Cube& whole, std::int64_t batch, std::int64_t core
   }
 }
 
-std::int64_t choose_splits(const TilingQuestion& question, const Cube& tile, const Cube& whole, std::int64_t tiles, std::int64_t cores) {
+std::int64_t choose_splits(const TilingQuestion& question, const Cube& tile, const Cube& whole,
+                           std::int64_t tiles, std::int64_t cores) {
   const std::int64_t k_steps = std::max<std::int64_t>(divide_up(whole.k, tile.k), 1);
   if (question.split_k) return *question.split_k ? std::min(k_steps, most_wished_splits) : 0;
   const double work = static_cast<double>(tile.m * tile.n) * static_cast<double>(whole.k);
-  const auto splits = static_cast<std::int64_t>(std::min(work / least_work, static_cast<double>(std::min(k_steps, cores / std::max<std::int64_t>(tiles, 1)))));
+  const auto splits = static_cast<std::int64_t>(
+      std::min(work / least_work,
+               static_cast<double>(std::min(k_steps, cores / std::max<std::int64_t>(tiles, 1)))));
   return splits > 1 ? splits : 0;
 }
 
@@ -70,7 +79,8 @@ Tiling tile_matmul(const TilingQuestion& question, const ChipProfile& profile) {
   const Shape& left = question.shapes[0];
   const Shape& right = question.shapes[1];
   if (left.size() < 2 || right.size() < 2 || left.back() != right.end()[-2])
-    ir::refuse(fmt::format("a matmul of {} and {} needs matrices whose inner extents agree", ir::describe(left), ir::describe(right)));
+    ir::refuse(fmt::format("a matmul of {} and {} needs matrices whose inner extents agree",
+                           ir::describe(left), ir::describe(right)));
   const Cube whole{left.end()[-2], left.back(), right.back()};
   Shape result = ir::broadcast({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2});
   ir::check_shape(result, INT64_MAX);
@@ -79,19 +89,29 @@ Tiling tile_matmul(const TilingQuestion& question, const ChipProfile& profile) {
 
   Cube tile{};
   if (question.tile.empty()) {
-    const Cube most = profile.is_host() ? largest_for_host(whole, profile) : largest_for_chip(whole, question.type, profile);
+    const Cube most = profile.is_host() ? largest_for_host(whole, profile)
+                                        : largest_for_chip(whole, question.type, profile);
     if (most.k < 1) ir::refuse("the buffers L0A and L0B are too small for one step of a matmul");
-    tile = {even_chunk(whole.m, most.m, profile.is_host() ? steps.m : 16), even_chunk(whole.k, most.k, steps.k), even_chunk(whole.n, most.n, steps.n)};
+    tile = {even_chunk(whole.m, most.m, profile.is_host() ? steps.m : 16),
+            even_chunk(whole.k, most.k, steps.k), even_chunk(whole.n, most.n, steps.n)};
     spread(tile, whole, batch, profile.cube_cores);
   } else {
-    const auto clip = [](std::int64_t wish, std::int64_t extent) { return std::max<std::int64_t>(std::min(wish, extent), 1); };
-    tile = {clip(question.tile[0], whole.m), clip(question.tile[1], whole.k), clip(question.tile[2], whole.n)};
+    const auto clip = [](std::int64_t wish, std::int64_t extent) {
+      return std::max<std::int64_t>(std::min(wish, extent), 1);
+    };
+    tile = {clip(question.tile[0], whole.m), clip(question.tile[1], whole.k),
+            clip(question.tile[2], whole.n)};
   }
   const std::int64_t tiles = batch * divide_up(whole.m, tile.m) * divide_up(whole.n, tile.n);
   const std::int64_t splits = choose_splits(question, tile, whole, tiles, profile.cube_cores);
-  const std::int64_t cores = std::min<std::int64_t>(profile.cube_cores, std::min<std::int64_t>(tiles, INT32_MAX) * std::max<std::int64_t>(splits, 1));
-  return {.shape = {batch, whole.m, whole.k, whole.n}, .tile = {1, tile.m, tile.k, tile.n}, .inputs = question.shapes,
-          .splits = splits, .cores = static_cast<int>(cores),
+  const std::int64_t cores =
+      std::min<std::int64_t>(profile.cube_cores, std::min<std::int64_t>(tiles, INT32_MAX) *
+                                                     std::max<std::int64_t>(splits, 1));
+  return {.shape = {batch, whole.m, whole.k, whole.n},
+          .tile = {1, tile.m, tile.k, tile.n},
+          .inputs = question.shapes,
+          .splits = splits,
+          .cores = static_cast<int>(cores),
           .record = {batch, whole.m, whole.k, whole.n, tile.m, tile.k, tile.n, splits}};
 }
 

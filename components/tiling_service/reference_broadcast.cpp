@@ -1,5 +1,5 @@
-// The tiling that Ascend's broadcast operators use. A tile is a *chunk* of one axis, the *split axis*,
-// with all of the axes inside it.
+// The tiling that Ascend's broadcast operators use. A tile is a *chunk* of one axis, the *split
+// axis*, with all of the axes inside it.
 
 #include "components/tiling_service/tilings.hpp"
 
@@ -18,7 +18,9 @@ Shape strides_of(const Shape& shape, std::size_t rank) {
 }
 
 void append_layouts(Tiling& tiling, std::size_t rank) {
-  const auto append = [&](const Shape& numbers) { tiling.record.insert(tiling.record.end(), numbers.begin(), numbers.end()); };
+  const auto append = [&](const Shape& numbers) {
+    tiling.record.insert(tiling.record.end(), numbers.begin(), numbers.end());
+  };
   append(ir::padded(tiling.shape, rank));
   append({std::ssize(tiling.inputs), 1});
   for (const Shape& input : tiling.inputs) append(ir::padded(input, rank));
@@ -54,8 +56,16 @@ Tiling tile_reference_broadcast(const TilingQuestion& question, const ChipProfil
   const std::size_t rank = shape.size() <= 4 ? 4 : 8;
   tiling.key = rank == 4 ? 0 : 1;
   tiling.workspace_bytes = workspace_bytes;
-  tiling.record = {static_cast<std::int64_t>(axis + rank - shape.size()), chunk, chunks, last_chunk, cores, tiles,
-                   is_empty ? 0 : tiles / cores, is_empty ? 0 : tiles % cores, std::ssize(shape), buffer_bytes};
+  tiling.record = {static_cast<std::int64_t>(axis + rank - shape.size()),
+                   chunk,
+                   chunks,
+                   last_chunk,
+                   cores,
+                   tiles,
+                   is_empty ? 0 : tiles / cores,
+                   is_empty ? 0 : tiles % cores,
+                   std::ssize(shape),
+                   buffer_bytes};
   append_layouts(tiling, rank);
   return tiling;
 }

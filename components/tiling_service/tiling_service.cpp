@@ -15,7 +15,8 @@ class TilingService final : public Actor {
       DeviceProfile host = context.services().device.profile();
       if (request.getHostCores() > 0) host.cores = request.getHostCores();
       const ChipProfile profile = find_profile(request.getName(), host);
-      responder.reply<schema::FindProfile::Reply>([&](auto reply) { encode(profile, reply.initProfile()); });
+      responder.reply<schema::FindProfile::Reply>(
+          [&](auto reply) { encode(profile, reply.initProfile()); });
     });
     context.answer<schema::Tile>([](auto request, const Responder& responder) {
       const ChipProfile profile = decode(request.getProfile());
@@ -23,7 +24,8 @@ class TilingService final : public Actor {
       const auto questions = request.getQuestions();
       responder.reply<schema::Tile::Reply>([&](auto reply) {
         auto tilings = reply.initTilings(questions.size());
-        for (unsigned i = 0; i < questions.size(); ++i) encode(choose_tiling(decode(questions[i]), profile, strategy), tilings[i]);
+        for (unsigned i = 0; i < questions.size(); ++i)
+          encode(choose_tiling(decode(questions[i]), profile, strategy), tilings[i]);
       });
     });
   }
@@ -31,6 +33,8 @@ class TilingService final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_tiling_service(Context& context) { return std::make_unique<TilingService>(context); }
+std::unique_ptr<Actor> make_tiling_service(Context& context) {
+  return std::make_unique<TilingService>(context);
+}
 
 }  // namespace plait

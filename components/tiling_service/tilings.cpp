@@ -15,16 +15,23 @@ constexpr std::array<std::pair<std::string_view, BroadcastStrategy>, 2> strategi
 }};
 
 void check(const TilingQuestion& question, const ChipProfile& profile) {
-  if (std::min(profile.vector_cores, profile.cube_cores) < 1) ir::refuse("there are no cores to spread tiles over");
+  if (std::min(profile.vector_cores, profile.cube_cores) < 1)
+    ir::refuse("there are no cores to spread tiles over");
   for (const Shape& shape : question.shapes) ir::check_shape(shape, INT64_MAX);
   const std::size_t count = question.shapes.size();
   const bool is_well_formed =
-      question.buffers >= 1 && std::ranges::all_of(question.tile, [](std::int64_t extent) { return extent > 0; }) &&
-      (question.kind == Kind::matmul ? count == 2 && (question.tile.empty() || question.tile.size() == 3)
-       : question.kind == Kind::reduction ? count == 1 : count >= 1);
-  if (!is_well_formed) ir::refuse("a matmul has two shapes, a reduction one, and a tile positive extents");
-  if (question.kind == Kind::reduction && (question.axis < 0 || question.axis >= std::ssize(question.shapes[0])))
-    ir::refuse(fmt::format("the shape {} has no axis {}", ir::describe(question.shapes[0]), question.axis));
+      question.buffers >= 1 &&
+      std::ranges::all_of(question.tile, [](std::int64_t extent) { return extent > 0; }) &&
+      (question.kind == Kind::matmul
+           ? count == 2 && (question.tile.empty() || question.tile.size() == 3)
+       : question.kind == Kind::reduction ? count == 1
+                                          : count >= 1);
+  if (!is_well_formed)
+    ir::refuse("a matmul has two shapes, a reduction one, and a tile positive extents");
+  if (question.kind == Kind::reduction &&
+      (question.axis < 0 || question.axis >= std::ssize(question.shapes[0])))
+    ir::refuse(fmt::format("the shape {} has no axis {}", ir::describe(question.shapes[0]),
+                           question.axis));
 }
 
 Tiling as_wished(TilingQuestion question) {
@@ -38,7 +45,9 @@ Tiling as_wished(TilingQuestion question) {
 }  // namespace
 
 BroadcastStrategy find_strategy(const std::string& name, const ChipProfile& profile) {
-  const std::string wanted = !name.empty() ? lower_case(name) : profile.is_host() ? "host" : "reference";
+  const std::string wanted = !name.empty()       ? lower_case(name)
+                             : profile.is_host() ? "host"
+                                                 : "reference";
   std::vector<std::string_view> names;
   for (const auto& [known, strategy] : strategies) {
     if (known == wanted) return strategy;
@@ -47,7 +56,8 @@ BroadcastStrategy find_strategy(const std::string& name, const ChipProfile& prof
   ir::refuse(fmt::format("unknown strategy \"{}\"; choose from {}", name, fmt::join(names, ", ")));
 }
 
-Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile, BroadcastStrategy strategy) {
+Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile,
+                     BroadcastStrategy strategy) {
   check(question, profile);
   if (question.kind == Kind::matmul) return tile_matmul(question, profile);
   Tiling tiling = !question.tile.empty()             ? as_wished(question)
@@ -56,7 +66,8 @@ Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile,
   if (question.whole_rows) tiling.tile.back() = tiling.shape.back();
   for (std::size_t axis = 0; axis < tiling.shape.size(); ++axis)
     tiling.tile[axis] = std::max<std::int64_t>(std::min(tiling.tile[axis], tiling.shape[axis]), 1);
-  tiling.cores = static_cast<int>(std::min<std::int64_t>(profile.vector_cores, ir::count_tiles(tiling.shape, tiling.tile)));
+  tiling.cores = static_cast<int>(
+      std::min<std::int64_t>(profile.vector_cores, ir::count_tiles(tiling.shape, tiling.tile)));
   return tiling;
 }
 
@@ -87,13 +98,17 @@ std::int64_t vector_bytes(const ChipProfile& profile) {
 std::int64_t computed_size(DataType type) { return std::max<std::int64_t>(4, size_of(type)); }
 
 void refuse_small_buffer(const ChipProfile& profile, std::int64_t needed) {
-  ir::refuse(fmt::format("the buffer is too small: UB needs {} bytes for the least tile, but has {}", needed, vector_bytes(profile)));
+  ir::refuse(
+      fmt::format("the buffer is too small: UB needs {} bytes for the least tile, but has {}",
+                  needed, vector_bytes(profile)));
 }
 
 std::int64_t even_chunk(std::int64_t extent, std::int64_t most, std::int64_t step) {
   if (extent <= most) return std::max<std::int64_t>(extent, 1);
   if (most < step) step = 1;
-  return ir::round_up(ir::divide_up(extent, ir::divide_up(extent, std::max<std::int64_t>(most / step * step, 1))), step);
+  return ir::round_up(
+      ir::divide_up(extent, ir::divide_up(extent, std::max<std::int64_t>(most / step * step, 1))),
+      step);
 }
 
 }  // namespace plait

@@ -10,7 +10,8 @@ namespace plait {
 BroadcastStrategy find_strategy(const std::string& name, const ChipProfile& profile);
 
 /// Checks the question, and answers it.
-Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile, BroadcastStrategy strategy);
+Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile,
+                     BroadcastStrategy strategy);
 
 // The ways to tile. Each gets a question that has been checked.
 Tiling tile_reference_broadcast(const TilingQuestion& question, const ChipProfile& profile);
@@ -28,7 +29,8 @@ std::int64_t vector_bytes(const ChipProfile& profile);
 std::int64_t computed_size(DataType type);
 [[noreturn]] void refuse_small_buffer(const ChipProfile& profile, std::int64_t needed);
 
-/// The chunk of at most `most` that cuts `extent` most evenly; a multiple of `step` if `most` allows.
+/// The chunk of at most `most` that cuts `extent` most evenly; a multiple of `step` if `most`
+/// allows.
 std::int64_t even_chunk(std::int64_t extent, std::int64_t most, std::int64_t step = 1);
 
 }  // namespace plait

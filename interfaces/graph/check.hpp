@@ -9,8 +9,8 @@ namespace plait::ir {
 /// which reads what nothing writes, passes.
 void check(const Graph& graph);
 
-/// The same, and also refuses what cannot run: a cycle, a read of what nothing writes, an output that
-/// nothing writes, ports without names of their own.
+/// The same, and also refuses what cannot run: a cycle, a read of what nothing writes, an output
+/// that nothing writes, ports without names of their own.
 void check_complete(const Graph& graph);
 
 }  // namespace plait::ir

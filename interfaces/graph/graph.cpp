@@ -8,8 +8,15 @@ namespace plait::ir {
 
 Form Form::part(const Box& box) const {
   Form form{type, box.shape, valid};
-  for (std::size_t axis = 0; axis < valid.size(); ++axis) form.valid[axis].shift -= box.offset[axis];
+  for (std::size_t axis = 0; axis < valid.size(); ++axis)
+    form.valid[axis].shift -= box.offset[axis];
   return form.simplify();
+}
+
+Form& Form::spell_out() {
+  for (std::size_t axis = valid.size(); axis < shape.size(); ++axis)
+    valid.push_back({0, shape[axis]});
+  return *this;
 }
 
 Form& Form::simplify() {
@@ -35,13 +42,15 @@ Form Graph::form_of(TensorId tensor) const {
 }
 
 TensorId Graph::add_tensor(const Form& form, Space space) {
-  tensors.push_back({static_cast<StorageId>(storages.size()), form.shape, Shape(form.shape.size()), form.valid});
+  tensors.push_back(
+      {static_cast<StorageId>(storages.size()), form.shape, Shape(form.shape.size()), form.valid});
   storages.push_back({.type = form.type, .shape = form.shape, .space = space});
   return tensors.size() - 1;
 }
 
 TensorId Graph::add_window(TensorId of, const Box& box) {
-  Tensor window{tensors[of].storage, box.shape, plus(tensors[of].offset, box.offset), form_of(of).part(box).valid};
+  Tensor window{tensors[of].storage, box.shape, plus(tensors[of].offset, box.offset),
+                form_of(of).part(box).valid};
   tensors.push_back(std::move(window));
   return tensors.size() - 1;
 }
@@ -78,13 +87,16 @@ std::int64_t Graph::largest_batch() const {
 Box box_read(const Graph& graph, const Operation& operation, std::size_t input) {
   const Tensor& tensor = graph.tensors[operation.inputs[input]];
   if (!operation.views()) return {tensor.offset, tensor.shape};
-  return {plus(tensor.offset, operation.offset.value_or(Shape())), graph.tensors[operation.output()].shape};
+  return {plus(tensor.offset, operation.offset.value_or(Shape())),
+          graph.tensors[operation.output()].shape};
 }
 
 Box box_written(const Graph& graph, const Operation& operation) {
   const Tensor& tensor = graph.tensors[operation.output()];
-  if (!operation.assembles() && operation.kind != Kind::atomic_rmw) return {tensor.offset, tensor.shape};
-  return {plus(tensor.offset, operation.offset.value_or(Shape())), graph.tensors[operation.inputs[0]].shape};
+  if (!operation.assembles() && operation.kind != Kind::atomic_rmw)
+    return {tensor.offset, tensor.shape};
+  return {plus(tensor.offset, operation.offset.value_or(Shape())),
+          graph.tensors[operation.inputs[0]].shape};
 }
 
 bool is_tiled(const Graph& graph, const Operation& operation) {
@@ -100,6 +112,12 @@ std::string_view name_of(const Operation& operation) {
 
 std::string_view name_of(Space space) { return space_names[static_cast<std::size_t>(space)]; }
 
-DataType accumulator_for(DataType type) { return is_float(type) ? DataType::fp32 : DataType::int32; }
+bool has_matmul(DataType type) {
+  return type <= DataType::int32 || (is_float(type) && type != DataType::fp64);
+}
+
+DataType accumulator_for(DataType type) {
+  return is_float(type) ? DataType::fp32 : DataType::int32;
+}
 
 }  // namespace plait::ir

@@ -26,10 +26,12 @@ inline constexpr std::size_t most_operations = 4'000'000;
 
 /// All but `ddr` belong to one core. `tile` is one of those that is yet to be chosen.
 enum class Space : std::uint8_t { ddr, ub, l1, l0a, l0b, l0c, tile };
-inline constexpr std::array<std::string_view, 7> space_names{"ddr", "ub", "l1", "l0a", "l0b", "l0c", "tile"};
+inline constexpr std::array<std::string_view, 7> space_names{"ddr", "ub",  "l1",  "l0a",
+                                                             "l0b", "l0c", "tile"};
 
 enum class Role : std::uint8_t { internal, input, output, constant };
-inline constexpr std::array<std::string_view, 4> role_names{"internal", "input", "output", "constant"};
+inline constexpr std::array<std::string_view, 4> role_names{"internal", "input", "output",
+                                                            "constant"};
 
 /// Where in another storage's memory a storage lies, in elements. That one is no alias itself.
 struct Alias {
@@ -67,32 +69,32 @@ struct Tensor {
 };
 
 enum class Kind : std::uint8_t {
-  map,           ///< An elementwise `function`.
-  reduce,        ///< Folds `axes` with `function`: add, min or max.
-  mean,          ///< Along `axes`.
-  softmax,       ///< Along one of `axes`.
-  layer_norm,    ///< x, weight, bias.
-  rms_norm,      ///< x, weight.
-  matmul,        ///< Batched, of any size.
+  map,         ///< An elementwise `function`.
+  reduce,      ///< Folds `axes` with `function`: add, min or max.
+  mean,        ///< Along `axes`.
+  softmax,     ///< Along one of `axes`.
+  layer_norm,  ///< x, weight, bias.
+  rms_norm,    ///< x, weight.
+  matmul,      ///< Batched, of any size.
   reshape,
-  transpose,     ///< `axes` is the order.
-  concat,        ///< Along one of `axes`.
-  gather,        ///< A matrix, and the indices of its rows.
+  transpose,  ///< `axes` is the order.
+  concat,     ///< Along one of `axes`.
+  gather,     ///< A matrix, and the indices of its rows.
   zero,
-  view,          ///< Copies the input's window at `offset`. Like all copies it may convert the type.
-  assemble,      ///< Copies the input into the output's window at `offset`.
-  copy_in,       ///< A view from DDR into a core's buffer.
-  copy_out,      ///< An assemble from there into DDR.
-  to_l0,         ///< Copies a matmul's operand, `transposed[0]` or not, into L0A or L0B.
-  multiply,      ///< One tile's matmul.
+  view,      ///< Copies the input's window at `offset`. Like all copies it may convert the type.
+  assemble,  ///< Copies the input into the output's window at `offset`.
+  copy_in,   ///< A view from DDR into a core's buffer.
+  copy_out,  ///< An assemble from there into DDR.
+  to_l0,     ///< Copies a matmul's operand, `transposed[0]` or not, into L0A or L0B.
+  multiply,  ///< One tile's matmul.
   multiply_add,  ///< The same, added to the output.
   reduce_acc,    ///< The sum of its inputs.
-  atomic_rmw,    ///< Combines its input into the output at `offset`. Its input's writers are summed.
+  atomic_rmw,  ///< Combines its input into the output at `offset`. Its input's writers are summed.
 };
 inline constexpr std::array<std::string_view, 21> kind_names{
-    "map", "reduce", "mean", "softmax", "layer_norm", "rms_norm", "matmul", "reshape", "transpose",
-    "concat", "gather", "zero", "view", "assemble", "copy_in", "copy_out", "to_l0", "multiply",
-    "multiply_add", "reduce_acc", "atomic_rmw"};
+    "map",     "reduce",    "mean",   "softmax",  "layer_norm",   "rms_norm",   "matmul",
+    "reshape", "transpose", "concat", "gather",   "zero",         "view",       "assemble",
+    "copy_in", "copy_out",  "to_l0",  "multiply", "multiply_add", "reduce_acc", "atomic_rmw"};
 
 /// The user's wishes. Empty leaves the choice to the tiling service.
 struct TileWishes {
@@ -133,10 +135,14 @@ struct Operation {
   [[nodiscard]] TensorId output() const { return outputs[0]; }
   [[nodiscard]] bool views() const { return kind == Kind::view || kind == Kind::copy_in; }
   [[nodiscard]] bool assembles() const { return kind == Kind::assemble || kind == Kind::copy_out; }
-  [[nodiscard]] bool multiplies() const { return kind == Kind::multiply || kind == Kind::multiply_add; }
+  [[nodiscard]] bool multiplies() const {
+    return kind == Kind::multiply || kind == Kind::multiply_add;
+  }
   /// Whether its order among others of its like does not matter.
   [[nodiscard]] bool adds_atomically() const { return atomic || kind == Kind::atomic_rmw; }
-  [[nodiscard]] bool reads_output() const { return adds_atomically() || kind == Kind::multiply_add; }
+  [[nodiscard]] bool reads_output() const {
+    return adds_atomically() || kind == Kind::multiply_add;
+  }
 
   friend bool operator==(const Operation&, const Operation&) = default;
 };
@@ -147,9 +153,13 @@ struct Form {
   Shape shape = {};
   Valid valid = {};
 
-  [[nodiscard]] Extent extent(std::size_t axis) const { return valid.empty() ? Extent{0, shape[axis]} : valid[axis]; }
+  [[nodiscard]] Extent extent(std::size_t axis) const {
+    return valid.empty() ? Extent{0, shape[axis]} : valid[axis];
+  }
   /// That of a window.
   [[nodiscard]] Form part(const Box& box) const;
+  /// Gives it a valid shape in full, to be edited.
+  Form& spell_out();
   /// Drops a valid shape that says nothing.
   Form& simplify();
 
@@ -161,14 +171,18 @@ struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Operation> operations;
 
-  [[nodiscard]] const Storage& storage_of(TensorId tensor) const { return storages[tensors[tensor].storage]; }
+  [[nodiscard]] const Storage& storage_of(TensorId tensor) const {
+    return storages[tensors[tensor].storage];
+  }
   Storage& storage_of(TensorId tensor) { return storages[tensors[tensor].storage]; }
   /// The storage that owns the tensor's memory.
   [[nodiscard]] StorageId root_of(TensorId tensor) const;
   [[nodiscard]] Space space_of(TensorId tensor) const { return storage_of(tensor).space; }
   [[nodiscard]] DataType type_of(TensorId tensor) const { return storage_of(tensor).type; }
   [[nodiscard]] Form form_of(TensorId tensor) const;
-  [[nodiscard]] bool is_whole(TensorId tensor) const { return tensors[tensor].shape == storage_of(tensor).shape; }
+  [[nodiscard]] bool is_whole(TensorId tensor) const {
+    return tensors[tensor].shape == storage_of(tensor).shape;
+  }
 
   /// All of a new storage.
   TensorId add_tensor(const Form& form, Space space = Space::ddr);
@@ -195,6 +209,7 @@ bool is_tiled(const Graph& graph, const Operation& operation);
 std::string_view name_of(const Operation& operation);
 std::string_view name_of(Space space);
 
+bool has_matmul(DataType type);
 /// The type in which a matmul of this type sums.
 DataType accumulator_for(DataType type);
 

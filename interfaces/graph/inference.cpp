@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 #include "interfaces/vocabulary.hpp"
 
 namespace plait::ir {
@@ -18,7 +17,8 @@ void require(bool holds, fmt::format_string<Values...> cause, Values&&... values
 
 void require_one_type(std::span<const Form> forms) {
   for (const Form& form : forms) {
-    require(form.type == forms[0].type, "the operands are {} and {}; cast one of them", name_of(forms[0].type), name_of(form.type));
+    require(form.type == forms[0].type, "the operands are {} and {}; cast one of them",
+            name_of(forms[0].type), name_of(form.type));
   }
 }
 
@@ -26,11 +26,7 @@ void require_floats(const Form& form) {
   require(is_float(form.type), "it takes floats, not {}", name_of(form.type));
 }
 
-/// With a valid shape in full, to be edited.
-Form spelt_out(Form form) {
-  for (std::size_t axis = form.valid.size(); axis < form.shape.size(); ++axis) form.valid.push_back({0, form.shape[axis]});
-  return form;
-}
+Form spelt_out(Form form) { return form.spell_out(); }
 
 /// For two axes that are walked together.
 Extent meet(Extent first, Extent second, std::int64_t full) {
@@ -46,7 +42,8 @@ Form broadcast(std::span<const Form> forms) {
   for (const Form& form : forms) {
     for (std::size_t axis = 0; axis < form.valid.size(); ++axis) {
       const std::size_t to = axis + result.shape.size() - form.shape.size();
-      if (form.shape[axis] == result.shape[to]) result.valid[to] = meet(result.valid[to], form.valid[axis], form.shape[axis]);
+      if (form.shape[axis] == result.shape[to])
+        result.valid[to] = meet(result.valid[to], form.valid[axis], form.shape[axis]);
     }
   }
   return result;
@@ -54,7 +51,8 @@ Form broadcast(std::span<const Form> forms) {
 
 Form of_map(Elementwise function, const Forms& inputs) {
   const bool selects = function == Elementwise::where;
-  require(!selects || inputs[0].type == DataType::uint8, "the condition is {}, not uint8", name_of(inputs[0].type));
+  require(!selects || inputs[0].type == DataType::uint8, "the condition is {}, not uint8",
+          name_of(inputs[0].type));
   require_one_type(std::span(inputs).subspan(selects ? 1 : 0));
   if (traits_of(function).floats_only) require_floats(inputs[0]);
   Form result = broadcast(inputs);
@@ -64,7 +62,8 @@ Form of_map(Elementwise function, const Forms& inputs) {
 
 void check_axes(const Shape& axes, const Form& of) {
   for (const std::int64_t axis : axes) {
-    require(axis >= 0 && axis < std::ssize(of.shape), "the shape {} has no axis {}", describe(of.shape), axis);
+    require(axis >= 0 && axis < std::ssize(of.shape), "the shape {} has no axis {}",
+            describe(of.shape), axis);
     require(std::ranges::count(axes, axis) == 1, "it names axis {} twice", axis);
   }
 }
@@ -88,7 +87,8 @@ Form of_norm(const Operation& operation, const Forms& inputs) {
   require(!inputs[0].shape.empty(), "a scalar has no axis to normalize");
   for (const Form& factor : std::span(inputs).subspan(1)) {
     require(factor.shape == Shape{inputs[0].shape.back()} && factor.valid.empty(),
-            "a weight or bias has the shape {}, but the last axis has {} elements", describe(factor.shape), inputs[0].shape.back());
+            "a weight or bias has the shape {}, but the last axis has {} elements",
+            describe(factor.shape), inputs[0].shape.back());
   }
   return inputs[0];
 }
@@ -103,27 +103,35 @@ Form transposed(Form form, bool swaps) {
   return form;
 }
 
-Form of_matmul(const Operation& operation, const Forms& inputs, const std::optional<Form>& declared) {
+Form of_matmul(const Operation& operation, const Forms& inputs,
+               const std::optional<Form>& declared) {
   using enum DataType;
   require_one_type(inputs);
   const DataType type = inputs[0].type;
-  require(type <= int32 || (is_float(type) && type != fp64), "it takes fp32, fp16, bf16, int8, int16 and int32, not {}", name_of(type));
-  std::array sides{transposed(inputs[0], operation.transposed[0]), transposed(inputs[1], operation.transposed[1])};
+  require(has_matmul(type), "it takes fp32, fp16, bf16, int8, int16 and int32, not {}",
+          name_of(type));
+  std::array sides{transposed(inputs[0], operation.transposed[0]),
+                   transposed(inputs[1], operation.transposed[1])};
   auto& [left, right] = sides;
-  require(left.shape.back() == right.shape.end()[-2], "the inner extents of {} and {} differ", describe(left.shape), describe(right.shape));
+  require(left.shape.back() == right.shape.end()[-2], "the inner extents of {} and {} differ",
+          describe(left.shape), describe(right.shape));
   meet(left.valid.back(), right.valid.end()[-2], left.shape.back());
   left.shape.back() = right.shape.end()[-2] = 1;
   left.valid.back() = right.valid.end()[-2] = {0, 1};
   Form result = broadcast(sides);
   result.type = declared ? declared->type : is_float(type) ? type : int32;
-  require(operation.kind == Kind::matmul || is_float(result.type) == is_float(type), "its sums cannot be {}", name_of(result.type));
-  require(operation.kind == Kind::matmul || volume_of(std::span(result.shape).first(result.shape.size() - 2)) == 1, "a tile's matmul has no batch");
+  require(operation.kind == Kind::matmul || is_float(result.type) == is_float(type),
+          "its sums cannot be {}", name_of(result.type));
+  require(operation.kind == Kind::matmul ||
+              volume_of(std::span(result.shape).first(result.shape.size() - 2)) == 1,
+          "a tile's matmul has no batch");
   return result;
 }
 
 /// A batched axis stays where its elements still come in whole steps of one axis.
 Form of_reshape(const Form& input, const Shape& shape) {
-  require(volume_of(shape) == volume_of(input.shape), "{} does not have the elements of {}", describe(shape), describe(input.shape));
+  require(volume_of(shape) == volume_of(input.shape), "{} does not have the elements of {}",
+          describe(shape), describe(input.shape));
   Form result = spelt_out({input.type, shape});
   for (std::size_t from = 0; from < input.valid.size() && volume_of(shape) > 0; ++from) {
     if (input.valid[from].is_always(input.shape[from])) continue;
@@ -135,19 +143,23 @@ Form of_reshape(const Form& input, const Shape& shape) {
       const std::int64_t new_step = volume_of(std::span(shape).subspan(to + 1));
       std::int64_t elements = 0;
       std::int64_t shifted = 0;
-      placed = volume_of(std::span(shape).first(to)) == before && result.valid[to].is_always(shape[to]) &&
-               !__builtin_mul_overflow(per_batch, step, &elements) && !__builtin_mul_overflow(shift, step, &shifted) &&
-               elements % new_step == 0 && shifted % new_step == 0;
+      placed = volume_of(std::span(shape).first(to)) == before &&
+               result.valid[to].is_always(shape[to]) &&
+               !__builtin_mul_overflow(per_batch, step, &elements) &&
+               !__builtin_mul_overflow(shift, step, &shifted) && elements % new_step == 0 &&
+               shifted % new_step == 0;
       if (placed) result.valid[to] = {elements / new_step, shifted / new_step};
     }
-    require(placed, "{} would mix the batched axis {} of {} with others", describe(shape), from, describe(input.shape));
+    require(placed, "{} would mix the batched axis {} of {} with others", describe(shape), from,
+            describe(input.shape));
   }
   return result;
 }
 
 Form of_transpose(const Shape& order, const Form& input) {
   check_axes(order, input);
-  require(order.size() == input.shape.size(), "the order has {} axes, but the shape is {}", order.size(), describe(input.shape));
+  require(order.size() == input.shape.size(), "the order has {} axes, but the shape is {}",
+          order.size(), describe(input.shape));
   Form result{input.type};
   for (const std::int64_t axis : order) {
     result.shape.push_back(input.shape[axis]);
@@ -163,10 +175,14 @@ Form of_concat(std::size_t along, const Forms& inputs) {
   for (const Form& part : inputs) {
     Shape others = padded(part.shape, along + 1);
     others[along] = result.shape[along];
-    require(others == result.shape && part.shape.size() == others.size(), "{} and {} differ beside axis {}", describe(inputs[0].shape), describe(part.shape), along);
-    require(part.extent(along).is_always(part.shape[along]), "axis {} is batched, and would get gaps", along);
+    require(others == result.shape && part.shape.size() == others.size(),
+            "{} and {} differ beside axis {}", describe(inputs[0].shape), describe(part.shape),
+            along);
+    require(part.extent(along).is_always(part.shape[along]),
+            "axis {} is batched, and would get gaps", along);
     for (std::size_t axis = 0; axis < others.size(); ++axis) {
-      if (axis != along) result.valid[axis] = meet(result.valid[axis], part.extent(axis), others[axis]);
+      if (axis != along)
+        result.valid[axis] = meet(result.valid[axis], part.extent(axis), others[axis]);
     }
     result.shape[along] += part.shape[along];
     check_shape(result.shape);
@@ -176,8 +192,10 @@ Form of_concat(std::size_t along, const Forms& inputs) {
 }
 
 Form of_gather(const Form& table, const Form& indices) {
-  require(indices.type == DataType::int32 || indices.type == DataType::int64, "the indices are {}, not int32 or int64", name_of(indices.type));
-  require(table.shape.size() == 2 && table.valid.empty(), "it takes rows from a matrix that is not batched");
+  require(indices.type == DataType::int32 || indices.type == DataType::int64,
+          "the indices are {}, not int32 or int64", name_of(indices.type));
+  require(table.shape.size() == 2 && table.valid.empty(),
+          "it takes rows from a matrix that is not batched");
   Form result = spelt_out(indices);
   result.type = table.type;
   result.shape.push_back(table.shape[1]);
@@ -187,9 +205,11 @@ Form of_gather(const Form& table, const Form& indices) {
 Box window(const Operation& operation, const Shape& part, const Shape& whole) {
   Box box{operation.offset.value_or(Shape(part.size())), part};
   const auto is_sane = [](std::int64_t offset) { return offset <= most_elements; };
-  require(part.size() == whole.size() && box.offset.size() == whole.size() && std::ranges::all_of(box.offset, is_sane) &&
+  require(part.size() == whole.size() && box.offset.size() == whole.size() &&
+              std::ranges::all_of(box.offset, is_sane) &&
               Box{Shape(whole.size()), whole}.contains(box),
-          "a window of {} at offset ({}) does not lie within {}", describe(part), fmt::join(box.offset, ", "), describe(whole));
+          "a window of {} at offset ({}) does not lie within {}", describe(part),
+          fmt::join(box.offset, ", "), describe(whole));
   return box;
 }
 
@@ -200,16 +220,21 @@ void check_attributes(const Operation& operation) {
   if (kind == rms_norm || kind == matmul || kind == gather || operation.multiplies()) wanted = 2;
   if (kind == layer_norm) wanted = 3;
   if (kind == zero) wanted = 0;
-  if (kind == concat || kind == reduce_acc) wanted = std::max<std::size_t>(operation.inputs.size(), 1);
-  require(operation.inputs.size() == wanted, "it takes {} input{}, not {}", wanted, wanted == 1 ? "" : "s", operation.inputs.size());
+  if (kind == concat || kind == reduce_acc)
+    wanted = std::max<std::size_t>(operation.inputs.size(), 1);
+  require(operation.inputs.size() == wanted, "it takes {} input{}, not {}", wanted,
+          wanted == 1 ? "" : "s", operation.inputs.size());
   require((kind != softmax && kind != concat) || operation.axes.size() == 1, "it takes one axis");
   const Elementwise function = operation.function;
-  require((kind != reduce && kind != atomic_rmw) || function == Elementwise::add || function == Elementwise::min || function == Elementwise::max,
+  require((kind != reduce && kind != atomic_rmw) || function == Elementwise::add ||
+              function == Elementwise::min || function == Elementwise::max,
           "its function is {}, not add, min or max", traits_of(function).name);
-  require(!operation.atomic || operation.assembles(), "only an assemble or a copy_out can be atomic");
+  require(!operation.atomic || operation.assembles(),
+          "only an assemble or a copy_out can be atomic");
 }
 
-Form infer_in_full(const Operation& operation, const Forms& inputs, const std::optional<Form>& declared) {
+Form infer_in_full(const Operation& operation, const Forms& inputs,
+                   const std::optional<Form>& declared) {
   const auto given = [&]() -> const Form& {
     require(declared.has_value(), "the type and shape of its output must be given");
     check_shape(declared->shape);
@@ -221,7 +246,9 @@ Form infer_in_full(const Operation& operation, const Forms& inputs, const std::o
   };
   switch (operation.kind) {
     case Kind::map:
-      return operation.function == Elementwise::cast ? Form{given().type, inputs[0].shape, inputs[0].valid} : of_map(operation.function, inputs);
+      return operation.function == Elementwise::cast
+                 ? Form{given().type, inputs[0].shape, inputs[0].valid}
+                 : of_map(operation.function, inputs);
     case Kind::mean:
       require_floats(inputs[0]);
       [[fallthrough]];
@@ -261,7 +288,8 @@ Form infer_in_full(const Operation& operation, const Forms& inputs, const std::o
       return transposed(inputs[0], operation.transposed[0]);
     case Kind::reduce_acc:
       require_one_type(inputs);
-      for (const Form& part : inputs) require(part.shape == inputs[0].shape, "its inputs differ in shape");
+      for (const Form& part : inputs)
+        require(part.shape == inputs[0].shape, "its inputs differ in shape");
       return converted(broadcast(inputs));
   }
   refuse("its kind is unknown");
@@ -275,13 +303,16 @@ Form infer(const Graph& graph, const Operation& operation, const std::optional<F
     Forms inputs;
     inputs.reserve(operation.inputs.size());
     for (const TensorId input : operation.inputs) {
-      require(!graph.storage_of(input).unknown, "it reads tensor {}, whose shape is not known", input);
-      require(!graph.storage_of(input).nz || operation.kind == Kind::matmul || (operation.views() && is_tiled(graph, operation)),
+      require(!graph.storage_of(input).unknown, "it reads tensor {}, whose shape is not known",
+              input);
+      require(!graph.storage_of(input).nz || operation.kind == Kind::matmul ||
+                  (operation.views() && is_tiled(graph, operation)),
               "only a matmul reads the NZ layout");
       inputs.push_back(graph.form_of(input));
     }
     Form form = infer_in_full(operation, inputs, declared);
     check_shape(form.shape);
+    require(static_cast<std::size_t>(form.type) < type_names.size(), "there is no such type");
     return form.simplify();
   } catch (const Error& error) {
     refuse(fmt::format("{}: {}", name_of(operation), error.what()));
@@ -305,7 +336,9 @@ void infer_all(Graph& graph) {
     if (operation.block >= 0) continue;
     Storage& storage = graph.storage_of(operation.output());
     Tensor& tensor = graph.tensors[operation.output()];
-    const Form form = infer(graph, operation, storage.unknown ? std::nullopt : std::optional(graph.form_of(operation.output())));
+    const Form form =
+        infer(graph, operation,
+              storage.unknown ? std::nullopt : std::optional(graph.form_of(operation.output())));
     if (std::exchange(storage.unknown, false)) {
       storage.type = form.type;
       storage.shape = tensor.shape = form.shape;
@@ -313,7 +346,8 @@ void infer_all(Graph& graph) {
     }
     if (!tensor.valid.empty() || form.valid.empty() || form.shape != tensor.shape) continue;
     tensor.valid = form.valid;
-    if (storage.role == Role::output && !storage.rows && graph.is_whole(operation.output()) && form.valid[0].per_batch != 0)
+    if (storage.role == Role::output && !storage.rows && graph.is_whole(operation.output()) &&
+        form.valid[0].per_batch != 0)
       storage.rows = form.valid[0];
   }
 }

@@ -11,7 +11,8 @@ namespace plait::ir {
 Form infer(const Graph& graph, const Operation& operation, const std::optional<Form>& declared);
 
 /// Appends the operation, with a new output.
-TensorId emit(Graph& graph, Operation operation, const std::optional<Form>& declared = {}, Space space = Space::ddr);
+TensorId emit(Graph& graph, Operation operation, const std::optional<Form>& declared = {},
+              Space space = Space::ddr);
 
 /// Fills in the forms that are unknown, and the valid shapes that follow from the inputs'.
 void infer_all(Graph& graph);

@@ -44,7 +44,9 @@ Array fold(Array& input, const Shape& axes, Elementwise function) {
   for (const std::int64_t axis : axes) shape[axis] = 1;
   Array result(input.type, shape, shape);
   std::ranges::fill(result.numbers, identity_of(function, input.type));
-  for_each_index(input.valid, [&](const Shape& at) { result[at] = evaluate(function, input.type, result[at], input[at]); });
+  for_each_index(input.valid, [&](const Shape& at) {
+    result[at] = evaluate(function, input.type, result[at], input[at]);
+  });
   return result;
 }
 
@@ -57,7 +59,9 @@ Array mean_of(Array& input, const Shape& axes) {
 }
 
 void combine(Array& into, Elementwise function, Array other) {
-  for_each_index(into.valid, [&](const Shape& at) { into[at] = evaluate(function, into.type, into[at], other[at]); });
+  for_each_index(into.valid, [&](const Shape& at) {
+    into[at] = evaluate(function, into.type, into[at], other[at]);
+  });
 }
 
 Array softmax_of(Array x, const Shape& axes) {
@@ -126,7 +130,8 @@ void gather(Array& table, Array& indices, Array& result) {
   for_each_index(result.valid, [&](const Shape& at) {
     const std::int64_t row = indices[Shape(at.begin(), at.end() - 1)].whole;
     if (row < 0 || row >= table.shape[0])
-      refuse(fmt::format("gather: the index {} is outside the table's {} rows", row, table.shape[0]));
+      refuse(
+          fmt::format("gather: the index {} is outside the table's {} rows", row, table.shape[0]));
     result[at] = table[{row, at.back()}];
   });
 }
@@ -145,22 +150,42 @@ void compute(const Operation& operation, std::vector<Array>& inputs, Array& resu
     case Kind::map:
       if (operation.function == cast) result.type = inputs[0].type;
       for_each_index(result.valid, [&](const Shape& at) {
-        result[at] = evaluate(operation.function, inputs.back().type, inputs[0][at], inputs[1 % inputs.size()][at], inputs.back()[at]);
+        result[at] = evaluate(operation.function, inputs.back().type, inputs[0][at],
+                              inputs[1 % inputs.size()][at], inputs.back()[at]);
       });
       return;
-    case Kind::reduce: result.numbers = fold(inputs[0], operation.axes, operation.function).numbers; return;
-    case Kind::mean: result.numbers = mean_of(inputs[0], operation.axes).numbers; return;
-    case Kind::softmax: result = softmax_of(inputs[0], operation.axes); return;
+    case Kind::reduce:
+      result.numbers = fold(inputs[0], operation.axes, operation.function).numbers;
+      return;
+    case Kind::mean:
+      result.numbers = mean_of(inputs[0], operation.axes).numbers;
+      return;
+    case Kind::softmax:
+      result = softmax_of(inputs[0], operation.axes);
+      return;
     case Kind::layer_norm:
-    case Kind::rms_norm: result = norm_of(operation, inputs); return;
+    case Kind::rms_norm:
+      result = norm_of(operation, inputs);
+      return;
     case Kind::matmul:
     case Kind::multiply:
-    case Kind::multiply_add: multiply(operation, inputs, result); return;
-    case Kind::transpose: result = transposed(inputs[0], operation.axes); return;
-    case Kind::to_l0: result = swapped_if(operation.transposed[0], inputs[0]); return;
-    case Kind::concat: concatenate(inputs, operation.axes[0], result); return;
-    case Kind::gather: gather(inputs[0], inputs[1], result); return;
-    case Kind::zero: return;
+    case Kind::multiply_add:
+      multiply(operation, inputs, result);
+      return;
+    case Kind::transpose:
+      result = transposed(inputs[0], operation.axes);
+      return;
+    case Kind::to_l0:
+      result = swapped_if(operation.transposed[0], inputs[0]);
+      return;
+    case Kind::concat:
+      concatenate(inputs, operation.axes[0], result);
+      return;
+    case Kind::gather:
+      gather(inputs[0], inputs[1], result);
+      return;
+    case Kind::zero:
+      return;
     case Kind::reduce_acc:
       result.type = inputs[0].type;
       for (const Array& part : inputs) combine(result, add, part);
@@ -173,14 +198,19 @@ void compute(const Operation& operation, std::vector<Array>& inputs, Array& resu
       return;
     case Kind::assemble:
     case Kind::copy_out:
-    case Kind::atomic_rmw: result = inputs[0];
+    case Kind::atomic_rmw:
+      result = inputs[0];
   }
 }
 
 class Interpreter {
  public:
   Interpreter(const Graph& graph, std::int64_t batch)
-      : graph_(graph), batch_(batch), usage_(usage_of(graph)), memory_(graph.storages.size()), summed_(graph.storages.size()) {
+      : graph_(graph),
+        batch_(batch),
+        usage_(usage_of(graph)),
+        memory_(graph.storages.size()),
+        summed_(graph.storages.size()) {
     for (const Operation& operation : graph.operations) {
       if (operation.kind != Kind::atomic_rmw) continue;
       const StorageId root = graph.root_of(operation.inputs[0]);
@@ -190,7 +220,8 @@ class Interpreter {
 
   std::vector<std::byte>& memory_of(StorageId root) {
     const Storage& storage = graph_.storages[root];
-    if (memory_[root].empty()) memory_[root] = storage.data ? *storage.data : std::vector<std::byte>(bytes_of(storage));
+    if (memory_[root].empty())
+      memory_[root] = storage.data ? *storage.data : std::vector<std::byte>(bytes_of(storage));
     return memory_[root];
   }
 
@@ -198,7 +229,8 @@ class Interpreter {
     for (int time = 0; const Operation& operation : graph_.operations) {
       std::vector<Array> inputs;
       inputs.reserve(operation.inputs.size());
-      for (std::size_t i = 0; i < operation.inputs.size(); ++i) inputs.push_back(read(operation.inputs[i], box_read(graph_, operation, i)));
+      for (std::size_t i = 0; i < operation.inputs.size(); ++i)
+        inputs.push_back(read(operation.inputs[i], box_read(graph_, operation, i)));
       const Box box = box_written(graph_, operation);
       const TensorId output = operation.output();
       Array result(graph_.type_of(output), box.shape, valid_part(output, box));
@@ -206,7 +238,8 @@ class Interpreter {
       write(operation, box, result);
       for (const TensorId input : operation.inputs) {
         const StorageId root = graph_.root_of(input);
-        if (usage_[root].last_use == time && graph_.storages[root].role == Role::internal) memory_[root] = std::vector<std::byte>();
+        if (usage_[root].last_use == time && graph_.storages[root].role == Role::internal)
+          memory_[root] = std::vector<std::byte>();
       }
       ++time;
     }
@@ -217,7 +250,8 @@ class Interpreter {
     const Tensor& tensor = graph_.tensors[id];
     Shape valid = box.shape;
     for (std::size_t axis = 0; axis < tensor.valid.size(); ++axis) {
-      const std::int64_t end = tensor.offset[axis] + tensor.valid[axis].at(batch_, tensor.shape[axis]);
+      const std::int64_t end =
+          tensor.offset[axis] + tensor.valid[axis].at(batch_, tensor.shape[axis]);
       valid[axis] = std::clamp<std::int64_t>(end - box.offset[axis], 0, box.shape[axis]);
     }
     return valid;
@@ -230,15 +264,19 @@ class Interpreter {
     const Alias layout = layout_of(graph_, graph_.tensors[tensor].storage, box.offset);
     std::vector<std::byte>& memory = memory_of(layout.root);
     for_each_index(extents, [&](const Shape& at) {
-      const std::int64_t offset = storage.nz ? nz_offset(storage, plus(at, box.offset))
-                                             : std::inner_product(at.begin(), at.end(), layout.strides.begin(), layout.offset);
+      const std::int64_t offset =
+          storage.nz
+              ? nz_offset(storage, plus(at, box.offset))
+              : std::inner_product(at.begin(), at.end(), layout.strides.begin(), layout.offset);
       visit(at, &memory[offset * size_of(storage.type)]);
     });
   }
 
   Array read(TensorId tensor, const Box& box) {
     Array array(graph_.type_of(tensor), box.shape, valid_part(tensor, box));
-    for_each_element(tensor, box, array.valid, [&](const Shape& at, const std::byte* element) { array[at] = load(element, array.type); });
+    for_each_element(tensor, box, array.valid, [&](const Shape& at, const std::byte* element) {
+      array[at] = load(element, array.type);
+    });
     return array;
   }
 
@@ -246,11 +284,14 @@ class Interpreter {
     const DataType type = graph_.type_of(operation.output());
     const bool combines = operation.reads_output() || summed_[graph_.root_of(operation.output())];
     const Elementwise function = operation.kind == Kind::atomic_rmw ? operation.function : add;
-    for_each_element(operation.output(), box, result.valid, [&](const Shape& at, std::byte* element) {
-      Number number = result[at];
-      if (!is_float(type) || !is_float(result.type)) number = convert(number, result.type, type);
-      store(element, type, combines ? evaluate(function, type, load(element, type), number) : number);
-    });
+    for_each_element(
+        operation.output(), box, result.valid, [&](const Shape& at, std::byte* element) {
+          Number number = result[at];
+          if (!is_float(type) || !is_float(result.type))
+            number = convert(number, result.type, type);
+          store(element, type,
+                combines ? evaluate(function, type, load(element, type), number) : number);
+        });
   }
 
   const Graph& graph_;
@@ -262,18 +303,22 @@ class Interpreter {
 
 }  // namespace
 
-void interpret(Graph graph, std::int64_t batch, std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) {
+void interpret(Graph graph, std::int64_t batch, std::span<const ConstBuffer> inputs,
+               std::span<const Buffer> outputs) {
   // A tile's sums are wide also before the cube attributes say so.
   for (const Operation& operation : graph.operations) {
-    if (operation.multiplies() && graph.space_of(operation.output()) == Space::l0c && !graph.storage_of(operation.output()).alias &&
+    if (operation.multiplies() && graph.space_of(operation.output()) == Space::l0c &&
+        !graph.storage_of(operation.output()).alias &&
         size_of(graph.type_of(operation.output())) < 4)
-      graph.storage_of(operation.output()).type = accumulator_for(graph.type_of(operation.inputs[0]));
+      graph.storage_of(operation.output()).type =
+          accumulator_for(graph.type_of(operation.inputs[0]));
   }
   Interpreter interpreter(graph, batch);
   const auto bring = [&](Role role, const auto& buffers) {
     for (std::size_t i = 0; const StorageId port : graph.ports(role)) {
       const ConstBuffer buffer = buffers[i++];
-      std::copy_n(static_cast<const std::byte*>(buffer.data), buffer.count * size_of(buffer.type), interpreter.memory_of(port).begin());
+      std::copy_n(static_cast<const std::byte*>(buffer.data), buffer.count * size_of(buffer.type),
+                  interpreter.memory_of(port).begin());
     }
   };
   bring(Role::input, inputs);
@@ -281,7 +326,8 @@ void interpret(Graph graph, std::int64_t batch, std::span<const ConstBuffer> inp
   interpreter.run();
   for (std::size_t i = 0; const StorageId port : graph.ports(Role::output)) {
     const Buffer buffer = outputs[i++];
-    std::copy_n(interpreter.memory_of(port).begin(), buffer.count * size_of(buffer.type), static_cast<std::byte*>(buffer.data));
+    std::copy_n(interpreter.memory_of(port).begin(), buffer.count * size_of(buffer.type),
+                static_cast<std::byte*>(buffer.data));
   }
 }
 

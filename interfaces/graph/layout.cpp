@@ -7,7 +7,8 @@ namespace plait::ir {
 Alias layout_of(const Graph& graph, StorageId storage, const Shape& offset) {
   const Storage& own = graph.storages[storage];
   Alias layout = own.alias ? *own.alias : Alias{storage, 0, row_major_strides(own.shape)};
-  layout.offset = std::inner_product(offset.begin(), offset.end(), layout.strides.begin(), layout.offset);
+  layout.offset =
+      std::inner_product(offset.begin(), offset.end(), layout.strides.begin(), layout.offset);
   return layout;
 }
 
@@ -25,7 +26,8 @@ std::optional<Alias> reshaped_layout(const Graph& graph, TensorId tensor, const 
 Alias transposed_layout(const Graph& graph, TensorId tensor, const Shape& order) {
   const Alias before = layout_of(graph, tensor);
   Alias after = before;
-  for (std::size_t axis = 0; axis < order.size(); ++axis) after.strides[axis] = before.strides[order[axis]];
+  for (std::size_t axis = 0; axis < order.size(); ++axis)
+    after.strides[axis] = before.strides[order[axis]];
   return after;
 }
 
@@ -37,7 +39,8 @@ TensorId add_alias(Graph& graph, const Form& form, const Alias& alias) {
 
 bool has_unit_stride(const Graph& graph, TensorId tensor) {
   const Storage& storage = graph.storage_of(tensor);
-  return !storage.alias || storage.shape.empty() || storage.shape.back() <= 1 || storage.alias->strides.back() == 1;
+  return !storage.alias || storage.shape.empty() || storage.shape.back() <= 1 ||
+         storage.alias->strides.back() == 1;
 }
 
 std::int64_t nz_offset(const Storage& storage, const Shape& index) {
@@ -46,7 +49,8 @@ std::int64_t nz_offset(const Storage& storage, const Shape& index) {
   stored.push_back(index.back() % columns);
   stored.end()[-2] = index.end()[-2];
   stored.end()[-3] = index.back() / columns;
-  return std::inner_product(stored.begin(), stored.end(), row_major_strides(stored_shape(storage)).begin(), std::int64_t{0});
+  return std::inner_product(stored.begin(), stored.end(),
+                            row_major_strides(stored_shape(storage)).begin(), std::int64_t{0});
 }
 
 Shape stored_shape(const Storage& storage) {
@@ -59,7 +63,8 @@ Shape stored_shape(const Storage& storage) {
 }
 
 std::int64_t bytes_of(const Storage& storage) {
-  return volume_of(storage.nz ? stored_shape(storage) : storage.shape) * static_cast<std::int64_t>(size_of(storage.type));
+  return volume_of(storage.nz ? stored_shape(storage) : storage.shape) *
+         static_cast<std::int64_t>(size_of(storage.type));
 }
 
 }  // namespace plait::ir

@@ -20,7 +20,9 @@ TensorId add_alias(Graph& graph, const Form& form, const Alias& alias);
 bool has_unit_stride(const Graph& graph, TensorId tensor);
 
 /// NZ cuts a matrix into blocks of 32 bytes' worth of columns, each with its rows padded to 16.
-constexpr std::int64_t nz_columns(DataType type) { return 32 / static_cast<std::int64_t>(size_of(type)); }
+constexpr std::int64_t nz_columns(DataType type) {
+  return 32 / static_cast<std::int64_t>(size_of(type));
+}
 std::int64_t nz_offset(const Storage& storage, const Shape& index);
 
 /// The shape of its memory: for NZ, with column blocks, padded rows and a block's columns.

@@ -11,7 +11,8 @@
 namespace plait::ir {
 namespace {
 
-/// Cuts the boxes into runs that do not overlap along `axis`, and goes on in each with the next axis.
+/// Cuts the boxes into runs that do not overlap along `axis`, and goes on in each with the next
+/// axis.
 bool part(std::span<Box> boxes, std::size_t axis, std::size_t tried, int depth) {
   const std::size_t rank = boxes[0].shape.size();
   if (boxes.size() == 1) return true;
@@ -22,7 +23,8 @@ bool part(std::span<Box> boxes, std::size_t axis, std::size_t tried, int depth) 
     for (; last < boxes.size() && boxes[last].offset[axis] < end; ++last)
       end = std::max(end, boxes[last].offset[axis] + boxes[last].shape[axis]);
     const bool was_cut = last - first < boxes.size();
-    if (!part(boxes.subspan(first, last - first), (axis + 1) % rank, was_cut ? 1 : tried + 1, depth + 1))
+    if (!part(boxes.subspan(first, last - first), (axis + 1) % rank, was_cut ? 1 : tried + 1,
+              depth + 1))
       return false;
   }
   return true;
@@ -50,7 +52,8 @@ std::int64_t volume_of(std::span<const std::int64_t> shape) {
 
 Shape row_major_strides(const Shape& shape) {
   Shape strides(shape.size());
-  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::int64_t{1}, std::multiplies());
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::int64_t{1},
+                      std::multiplies());
   return strides;
 }
 
@@ -70,7 +73,8 @@ Shape broadcast(const Shape& first, const Shape& second) {
   for (std::size_t axis = 0; axis < result.size(); ++axis) {
     if (result[axis] == 1) result[axis] = other[axis];
     if (other[axis] != 1 && other[axis] != result[axis])
-      refuse(fmt::format("the shapes {} and {} do not broadcast", describe(first), describe(second)));
+      refuse(
+          fmt::format("the shapes {} and {} do not broadcast", describe(first), describe(second)));
   }
   return result;
 }
@@ -107,7 +111,8 @@ Shape parse_shape(const std::string& text) {
   const char* const end = plain.data() + plain.size();
   for (const char* at = plain.data();;) {
     const auto [next, error] = std::from_chars(at, end, shape.emplace_back());
-    if (error == std::errc::result_out_of_range) refuse(fmt::format("an extent of \"{}\" is past int64", text));
+    if (error == std::errc::result_out_of_range)
+      refuse(fmt::format("an extent of \"{}\" is past int64", text));
     if (error != std::errc() || (next != end && *next != 'x'))
       refuse(fmt::format("\"{}\" is no shape; write it as 7x13x200, or scalar", text));
     if (next == end) return shape;
@@ -117,7 +122,8 @@ Shape parse_shape(const std::string& text) {
 
 bool Box::contains(const Box& other) const {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (other.offset[axis] < offset[axis] || other.offset[axis] + other.shape[axis] > offset[axis] + shape[axis])
+    if (other.offset[axis] < offset[axis] ||
+        other.offset[axis] + other.shape[axis] > offset[axis] + shape[axis])
       return false;
   }
   return true;
@@ -130,7 +136,8 @@ bool are_apart(std::vector<Box> boxes) {
 
 std::int64_t count_tiles(const Shape& shape, const Shape& tile) {
   std::int64_t count = 1;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) count *= divide_up(shape[axis], tile[axis]);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    count *= divide_up(shape[axis], tile[axis]);
   return count;
 }
 

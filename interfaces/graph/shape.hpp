@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "plait/error.hpp"
-#include "plait/tensor.hpp"
+#include "plait/shape.hpp"
 
 namespace plait::ir {
 
@@ -57,7 +57,9 @@ Shape parse_shape(const std::string& text);
 constexpr std::int64_t divide_up(std::int64_t count, std::int64_t by) {
   return count == 0 ? 0 : ((count - 1) / by) + 1;
 }
-constexpr std::int64_t round_up(std::int64_t count, std::int64_t to) { return divide_up(count, to) * to; }
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t to) {
+  return divide_up(count, to) * to;
+}
 
 struct Box {
   Shape offset;
@@ -66,7 +68,8 @@ struct Box {
   [[nodiscard]] bool contains(const Box& other) const;
 };
 
-/// Whether no two overlap. It may say no for boxes that interlock so that no straight cut parts them.
+/// Whether no two overlap. It may say no for boxes that interlock so that no straight cut parts
+/// them.
 bool are_apart(std::vector<Box> boxes);
 
 /// Calls `visit(box)` for each tile, the last axis fastest. Those at the edges are cut short.
@@ -75,7 +78,8 @@ void for_each_tile(const Shape& shape, const Shape& tile, Visit visit) {
   if (volume_of(shape) == 0) return;
   Box box{Shape(shape.size()), tile};
   for (std::size_t axis = 1; axis > 0;) {
-    for (std::size_t i = 0; i < shape.size(); ++i) box.shape[i] = std::min(tile[i], shape[i] - box.offset[i]);
+    for (std::size_t i = 0; i < shape.size(); ++i)
+      box.shape[i] = std::min(tile[i], shape[i] - box.offset[i]);
     visit(std::as_const(box));
     for (axis = shape.size(); axis > 0; --axis) {
       box.offset[axis - 1] += box.shape[axis - 1];

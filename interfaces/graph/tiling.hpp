@@ -20,7 +20,9 @@ struct ChipProfile {
   std::int64_t l2_cache_bytes = 0;
 
   [[nodiscard]] bool is_host() const { return l2_cache_bytes != 0; }
-  [[nodiscard]] std::int64_t bytes_in(ir::Space space) const { return capacity[static_cast<std::size_t>(space)]; }
+  [[nodiscard]] std::int64_t bytes_in(ir::Space space) const {
+    return capacity[static_cast<std::size_t>(space)];
+  }
 };
 
 struct TilingQuestion {

@@ -5,7 +5,9 @@ namespace {
 
 using Numbers = capnp::List<std::int64_t>;
 
-kj::ArrayPtr<const std::int64_t> list_of(std::span<const std::int64_t> numbers) { return {numbers.data(), numbers.size()}; }
+kj::ArrayPtr<const std::int64_t> list_of(std::span<const std::int64_t> numbers) {
+  return {numbers.data(), numbers.size()};
+}
 
 Shape shape_of(Numbers::Reader list) {
   Shape shape;
@@ -38,9 +40,13 @@ void encode(const ChipProfile& profile, schema::ChipProfile::Builder into) {
 }
 
 ChipProfile decode(schema::ChipProfile::Reader from) {
-  ChipProfile profile{.name = from.getName(), .vector_cores = from.getVectorCores(), .cube_cores = from.getCubeCores(),
-                      .l1_cache_bytes = from.getL1CacheBytes(), .l2_cache_bytes = from.getL2CacheBytes()};
-  for (unsigned i = 0; i < from.getCapacity().size() && i < profile.capacity.size(); ++i) profile.capacity[i] = from.getCapacity()[i];
+  ChipProfile profile{.name = from.getName(),
+                      .vector_cores = from.getVectorCores(),
+                      .cube_cores = from.getCubeCores(),
+                      .l1_cache_bytes = from.getL1CacheBytes(),
+                      .l2_cache_bytes = from.getL2CacheBytes()};
+  for (unsigned i = 0; i < from.getCapacity().size() && i < profile.capacity.size(); ++i)
+    profile.capacity[i] = from.getCapacity()[i];
   return profile;
 }
 
@@ -57,9 +63,14 @@ void encode(const TilingQuestion& question, schema::TilingQuestion::Builder into
 }
 
 TilingQuestion decode(schema::TilingQuestion::Reader from) {
-  return {.kind = static_cast<TilingQuestion::Kind>(from.getKind()), .type = static_cast<DataType>(from.getType()),
-          .shapes = shapes_of(from.getShapes()), .buffers = from.getBuffers(), .keeps_axes = from.getKeepsAxes(),
-          .whole_rows = from.getWholeRows(), .axis = from.getAxis(), .tile = shape_of(from.getTile()),
+  return {.kind = static_cast<TilingQuestion::Kind>(from.getKind()),
+          .type = static_cast<DataType>(from.getType()),
+          .shapes = shapes_of(from.getShapes()),
+          .buffers = from.getBuffers(),
+          .keeps_axes = from.getKeepsAxes(),
+          .whole_rows = from.getWholeRows(),
+          .axis = from.getAxis(),
+          .tile = shape_of(from.getTile()),
           .split_k = from.getSplitK() < 0 ? std::nullopt : std::optional(from.getSplitK() > 0)};
 }
 
@@ -75,12 +86,18 @@ void encode(const Tiling& tiling, schema::Tiling::Builder into) {
 }
 
 Tiling decode(schema::Tiling::Reader from) {
-  return {.shape = shape_of(from.getShape()), .tile = shape_of(from.getTile()), .inputs = shapes_of(from.getInputs()),
-          .splits = from.getSplits(), .cores = from.getCores(), .key = from.getKey(),
-          .workspace_bytes = from.getWorkspaceBytes(), .record = shape_of(from.getRecord())};
+  return {.shape = shape_of(from.getShape()),
+          .tile = shape_of(from.getTile()),
+          .inputs = shapes_of(from.getInputs()),
+          .splits = from.getSplits(),
+          .cores = from.getCores(),
+          .key = from.getKey(),
+          .workspace_bytes = from.getWorkspaceBytes(),
+          .record = shape_of(from.getRecord())};
 }
 
-void encode(const ChipProfile& profile, const std::string& strategy, std::span<const TilingQuestion> questions, schema::Tile::Builder into) {
+void encode(const ChipProfile& profile, const std::string& strategy,
+            std::span<const TilingQuestion> questions, schema::Tile::Builder into) {
   encode(profile, into.initProfile());
   into.setStrategy(strategy);
   auto list = into.initQuestions(questions.size());

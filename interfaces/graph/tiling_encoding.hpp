@@ -17,6 +17,7 @@ void encode(const Tiling& tiling, schema::Tiling::Builder into);
 Tiling decode(schema::Tiling::Reader from);
 
 /// A whole request.
-void encode(const ChipProfile& profile, const std::string& strategy, std::span<const TilingQuestion> questions, schema::Tile::Builder into);
+void encode(const ChipProfile& profile, const std::string& strategy,
+            std::span<const TilingQuestion> questions, schema::Tile::Builder into);
 
 }  // namespace plait

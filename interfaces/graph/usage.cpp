@@ -31,10 +31,12 @@ std::vector<Usage> usage_of(const Graph& graph) {
   for (const Operation& operation : graph.operations) {
     const StorageId root = graph.root_of(operation.output());
     Usage& written = usage[root];
-    if (written.writes == 1 || !written.is_written_once || operation.kind == Kind::multiply_add) continue;
+    if (written.writes == 1 || !written.is_written_once || operation.kind == Kind::multiply_add)
+      continue;
     // Windows on different aliases cannot be compared.
     const TensorId first = graph.operations[written.first_write].output();
-    written.is_written_once = graph.tensors[first].storage == graph.tensors[operation.output()].storage;
+    written.is_written_once =
+        graph.tensors[first].storage == graph.tensors[operation.output()].storage;
     if (written.is_written_once) boxes[root].push_back(box_written(graph, operation));
   }
   for (auto& [root, written] : boxes)
@@ -45,8 +47,9 @@ std::vector<Usage> usage_of(const Graph& graph) {
 bool is_value(const Graph& graph, const std::vector<Usage>& usage, TensorId tensor) {
   const Storage& storage = graph.storage_of(tensor);
   const Usage& use = usage[graph.root_of(tensor)];
-  return storage.role == Role::internal && !storage.nz && !use.has_alias && use.has_one_tensor && use.writes == 1 &&
-         use.first_read > use.first_write && !graph.operations[use.first_write].reads_output() &&
+  return storage.role == Role::internal && !storage.nz && !use.has_alias && use.has_one_tensor &&
+         use.writes == 1 && use.first_read > use.first_write &&
+         !graph.operations[use.first_write].reads_output() &&
          box_written(graph, graph.operations[use.first_write]).shape == storage.shape;
 }
 
@@ -54,7 +57,8 @@ std::vector<bool> possible_cuts(const Graph& graph, const std::vector<Usage>& us
   std::vector<bool> cuts;
   int busy_until = -1;
   const auto hold = [&](TensorId tensor) {
-    if (graph.space_of(tensor) != Space::ddr) busy_until = std::max(busy_until, usage[graph.root_of(tensor)].last_use);
+    if (graph.space_of(tensor) != Space::ddr)
+      busy_until = std::max(busy_until, usage[graph.root_of(tensor)].last_use);
   };
   for (const Operation& operation : graph.operations) {
     cuts.push_back(busy_until < std::ssize(cuts));

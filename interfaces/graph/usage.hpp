@@ -28,8 +28,8 @@ struct Usage {
 /// For each storage; empty for an alias.
 std::vector<Usage> usage_of(const Graph& graph);
 
-/// Whether the tensor is all of an internal storage that one operation writes, and that nothing else
-/// shares. Such a value can be moved, merged or kept out of memory.
+/// Whether the tensor is all of an internal storage that one operation writes, and that nothing
+/// else shares. Such a value can be moved, merged or kept out of memory.
 bool is_value(const Graph& graph, const std::vector<Usage>& usage, TensorId tensor);
 
 /// For each operation, whether nothing in a core's buffers lives from before it to it or beyond.

@@ -47,23 +47,29 @@ struct Port {
 class PLAIT_API Graph {
  public:
   Graph();
+  // Declared so that a move copies, and no handle is ever empty.
+  Graph(const Graph&) = default;
+  Graph& operator=(const Graph&) = default;
 
   /// Reads a binary or JSON graph file.
   static Graph load(const std::filesystem::path& path);
   /// Writes JSON if the name ends in `.json`, and otherwise the binary form.
   void save(const std::filesystem::path& path) const;
 
-  Tensor input(const std::string& name, DataType type, const Shape& shape, InputOptions options = {});
+  Tensor input(const std::string& name, DataType type, const Shape& shape,
+               InputOptions options = {});
   /// The values are copied, and saved with the graph.
   Tensor constant(ConstBuffer values, const Shape& shape);
   void output(const std::string& name, const Tensor& tensor);
   /// Adds `value` at `offset` to what the output `name`, of this shape, holds before the run.
   /// Several calls may name one output.
-  void atomic_add(const std::string& name, const Shape& shape, const Tensor& value, const Shape& offset);
+  void atomic_add(const std::string& name, const Shape& shape, const Tensor& value,
+                  const Shape& offset);
 
   Tensor concat(const std::vector<Tensor>& parts, int axis);
   /// Zeros, with each part written at its offset, in order.
-  Tensor assemble(const Shape& shape, const std::vector<Tensor>& parts, const std::vector<Shape>& offsets);
+  Tensor assemble(const Shape& shape, const std::vector<Tensor>& parts,
+                  const std::vector<Shape>& offsets);
 
   /// For the operations added from now on; empty lets the tiling service choose. A cube tile is
   /// {m, k, n}. A vector tile is for the last axes, and has extent 1 on the others.
@@ -95,9 +101,11 @@ struct CompileOptions {
   std::optional<std::vector<std::string>> passes = {};
   /// Whose buffers the tiles must fit: `host`, `ascend910b` or `ascend950`. All run on the CPU.
   std::string profile = "host";
-  /// The tiling of elementwise work: `host` or `reference`; by default the one that suits the profile.
+  /// The tiling of elementwise work: `host` or `reference`; by default the one that suits the
+  /// profile.
   std::string strategy = {};
-  /// The most threads that a run uses, the caller's included. 0 takes all that the runtime may have.
+  /// The most threads that a run uses, the caller's included. 0 takes all that the runtime may
+  /// have.
   int threads = 0;
   /// Fixes the order of atomic adds, so that every run gives the same bits.
   bool deterministic = false;
@@ -106,7 +114,8 @@ struct CompileOptions {
 PLAIT_API std::vector<std::string> default_passes();
 
 /// The graph after the passes, to look at, interpret or save. The given one does not change.
-PLAIT_API Graph optimize(const Runtime& runtime, const Graph& graph, const CompileOptions& options = {});
+PLAIT_API Graph optimize(const Runtime& runtime, const Graph& graph,
+                         const CompileOptions& options = {});
 
 /// A graph's tiles, bound to kernels and scratch memory.
 ///
@@ -118,8 +127,8 @@ class PLAIT_API CompiledGraph {
   CompiledGraph& operator=(CompiledGraph&& other) noexcept;
   ~CompiledGraph();
 
-  /// Takes a buffer for each port, aligned to its elements. No output may overlap another buffer. The
-  /// counts of the batched inputs give the batch. It allocates nothing.
+  /// Takes a buffer for each port, aligned to its elements. No output may overlap another buffer.
+  /// The counts of the batched inputs give the batch. It allocates nothing.
   void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
 
   /// What runs: the graph after its passes.

@@ -9,6 +9,7 @@
 
 #include "plait/buffer.hpp"
 #include "plait/export.hpp"
+#include "plait/shape.hpp"
 
 namespace plait {
 
@@ -16,9 +17,6 @@ namespace detail {
 struct Access;
 struct GraphState;
 }  // namespace detail
-
-/// At most 8 extents. A scalar has none.
-using Shape = std::vector<std::int64_t>;
 
 /// Thread safety: a plain value.
 struct MatmulOptions {
@@ -32,8 +30,8 @@ struct MatmulOptions {
 
 /// A value in a `Graph`. Each method adds an operation to that graph, and returns its result.
 ///
-/// Operands have one type, and their shapes broadcast as in NumPy. A number takes the tensor's type.
-/// A negative axis counts from the last. 16-bit floats compute in fp32, and integers wrap.
+/// Operands have one type, and their shapes broadcast as in NumPy. A number takes the tensor's
+/// type. A negative axis counts from the last. 16-bit floats compute in fp32, and integers wrap.
 ///
 /// Thread safety: like its graph.
 class PLAIT_API Tensor {
@@ -41,10 +39,15 @@ class PLAIT_API Tensor {
   using OrNumber = std::variant<Tensor, double, std::int64_t>;
   using Axes = std::vector<int>;
 
+  // Declared so that a move copies, and no handle is ever empty.
+  Tensor(const Tensor&) = default;
+  Tensor& operator=(const Tensor&) = default;
+
   [[nodiscard]] DataType type() const;
   [[nodiscard]] Shape shape() const;
 
-  /// Of the last two axes; those before them broadcast. For fp32, fp16, bf16, int8, int16 and int32.
+  /// Of the last two axes; those before them broadcast. For fp32, fp16, bf16, int8, int16 and
+  /// int32.
   [[nodiscard]] Tensor matmul(const Tensor& right, const MatmulOptions& options = {}) const;
 
   /// A float becomes an integer by truncation, saturating, and NaN becomes 0.
@@ -71,13 +74,23 @@ class PLAIT_API Tensor {
 
   // These give a uint8 of 0 or 1.
   [[nodiscard]] Tensor equal(const OrNumber& other) const { return map("equal", {*this, other}); }
-  [[nodiscard]] Tensor not_equal(const OrNumber& other) const { return map("not_equal", {*this, other}); }
+  [[nodiscard]] Tensor not_equal(const OrNumber& other) const {
+    return map("not_equal", {*this, other});
+  }
   [[nodiscard]] Tensor less(const OrNumber& other) const { return map("less", {*this, other}); }
-  [[nodiscard]] Tensor less_equal(const OrNumber& other) const { return map("less_equal", {*this, other}); }
-  [[nodiscard]] Tensor greater(const OrNumber& other) const { return map("greater", {*this, other}); }
-  [[nodiscard]] Tensor greater_equal(const OrNumber& other) const { return map("greater_equal", {*this, other}); }
+  [[nodiscard]] Tensor less_equal(const OrNumber& other) const {
+    return map("less_equal", {*this, other});
+  }
+  [[nodiscard]] Tensor greater(const OrNumber& other) const {
+    return map("greater", {*this, other});
+  }
+  [[nodiscard]] Tensor greater_equal(const OrNumber& other) const {
+    return map("greater_equal", {*this, other});
+  }
   /// `yes` where this uint8 is not 0, and elsewhere `no`. Two numbers give fp32.
-  [[nodiscard]] Tensor where(const OrNumber& yes, const OrNumber& no) const { return map("where", {*this, yes, no}); }
+  [[nodiscard]] Tensor where(const OrNumber& yes, const OrNumber& no) const {
+    return map("where", {*this, yes, no});
+  }
 
   /// No axes means all of them. `mean` takes floats.
   [[nodiscard]] Tensor sum(const Axes& axes = {}, bool keep_axes = false) const;
@@ -85,7 +98,8 @@ class PLAIT_API Tensor {
   [[nodiscard]] Tensor amax(const Axes& axes = {}, bool keep_axes = false) const;
   [[nodiscard]] Tensor softmax(int axis = -1) const;
   /// Along the last axis.
-  [[nodiscard]] Tensor layer_norm(const Tensor& weight, const Tensor& bias, double epsilon = 1e-5) const;
+  [[nodiscard]] Tensor layer_norm(const Tensor& weight, const Tensor& bias,
+                                  double epsilon = 1e-5) const;
   [[nodiscard]] Tensor rms_norm(const Tensor& weight, double epsilon = 1e-6) const;
 
   /// The window of this shape at this offset.

@@ -33,7 +33,7 @@ struct DetachGroup {
 }
 
 struct PrepareGraph {
-  graph @0 :UInt64;  # A plait::ir::Graph after its passes.
+  graph @0 :UInt64;  # A plait::ir::Graph after its passes, which the dispatcher takes out of the table.
   threads @1 :Int32;
   deterministic @2 :Bool;
 

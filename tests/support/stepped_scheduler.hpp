@@ -38,7 +38,6 @@ class SteppedScheduler final : public Scheduler {
   [[nodiscard]] std::uint32_t rings() const override { return resting_.rings().load(); }
   [[nodiscard]] int doorbell() const override { return doorbell_.get(); }
   [[nodiscard]] int vital_sign() const override { return vital_sign_.file(); }
-  [[nodiscard]] int thread_count() const override { return 1; }
 
  private:
   std::optional<Progress> step_one_job();

@@ -1,5 +1,6 @@
-// Replaces `reduce_acc` and `atomic_rmw` by copies that add. Where an input is only assembled in order to
-// be added, those assembles are *redirected* to the output; any other input gets a copy of its own.
+// Replaces `reduce_acc` and `atomic_rmw` by copies that add. Where an input is only assembled in
+// order to be added, those assembles are *redirected* to the output; any other input gets a copy of
+// its own.
 
 #include <fmt/format.h>
 #include <map>
@@ -17,8 +18,10 @@ using namespace ir;
 /// Edits the list of operations, by their indices as they were, all at once in the end.
 class Edits {
  public:
-  explicit Edits(Graph& graph) : usage(usage_of(graph)), graph_(graph), latest_use_(graph.storages.size(), -1) {
-    for (const bool is_cut : possible_cuts(graph, usage)) tile_starts_.push_back(is_cut ? static_cast<int>(tile_starts_.size()) : tile_starts_.back());
+  explicit Edits(Graph& graph)
+      : usage(usage_of(graph)), graph_(graph), latest_use_(graph.storages.size(), -1) {
+    for (const bool is_cut : possible_cuts(graph, usage))
+      tile_starts_.push_back(is_cut ? static_cast<int>(tile_starts_.size()) : tile_starts_.back());
   }
 
   /// Before the operation at `time`.
@@ -34,17 +37,23 @@ class Edits {
   void note_use(TensorId tensor, int time) {
     if (graph_.root_of(tensor) < latest_use_.size()) latest_use_[graph_.root_of(tensor)] = time;
   }
-  [[nodiscard]] int latest_use(TensorId tensor) const { return latest_use_[graph_.root_of(tensor)]; }
+  [[nodiscard]] int latest_use(TensorId tensor) const {
+    return latest_use_[graph_.root_of(tensor)];
+  }
 
-  /// Where to prepare `tensor` for an add at `time`: ahead of that tile, so that the other tiles do not
-  /// wait for all of it.
-  [[nodiscard]] int ahead_of(int time, TensorId tensor) const { return std::max(tile_starts_[time], latest_use(tensor) + 1); }
+  /// Where to prepare `tensor` for an add at `time`: ahead of that tile, so that the other tiles do
+  /// not wait for all of it.
+  [[nodiscard]] int ahead_of(int time, TensorId tensor) const {
+    return std::max(tile_starts_[time], latest_use(tensor) + 1);
+  }
 
   void apply() {
     std::vector<Operation> old = std::exchange(graph_.operations, {});
     for (int time = 0; time <= std::ssize(old); ++time) {
-      if (auto inserted = before_.extract(time)) std::ranges::move(inserted.mapped(), std::back_inserter(graph_.operations));
-      if (time < std::ssize(old) && !old[time].outputs.empty()) graph_.operations.push_back(std::move(old[time]));
+      if (auto inserted = before_.extract(time))
+        std::ranges::move(inserted.mapped(), std::back_inserter(graph_.operations));
+      if (time < std::ssize(old) && !old[time].outputs.empty())
+        graph_.operations.push_back(std::move(old[time]));
     }
   }
 
@@ -57,19 +66,26 @@ class Edits {
   std::map<int, std::vector<Operation>> before_;
 };
 
-Operation adding_copy(const Graph& graph, TensorId from, TensorId to, const std::optional<Shape>& offset = {}) {
-  return {.kind = Kind::assemble, .inputs = {from}, .outputs = {to}, .offset = offset.value_or(Shape(graph.tensors[to].shape.size())), .atomic = true};
+Operation adding_copy(const Graph& graph, TensorId from, TensorId to,
+                      const std::optional<Shape>& offset = {}) {
+  return {.kind = Kind::assemble,
+          .inputs = {from},
+          .outputs = {to},
+          .offset = offset.value_or(Shape(graph.tensors[to].shape.size())),
+          .atomic = true};
 }
 
 Operation zeroing(TensorId tensor) { return {.kind = Kind::zero, .outputs = {tensor}}; }
 
-/// The internal storages that an `atomic_rmw` reads. They start from zero, and their writers add up.
+/// The internal storages that an `atomic_rmw` reads. They start from zero, and their writers add
+/// up.
 std::vector<bool> find_summed(const Graph& graph) {
   std::vector<bool> summed(graph.storages.size());
   for (const Operation& operation : graph.operations) {
     if (operation.kind != Kind::atomic_rmw) continue;
     if (operation.function != Elementwise::add)
-      refuse(fmt::format("an atomic_rmw has the mode {}, but only add is supported", traits_of(operation.function).name));
+      refuse(fmt::format("an atomic_rmw has the mode {}, but only add is supported",
+                         traits_of(operation.function).name));
     const StorageId root = graph.root_of(operation.inputs[0]);
     summed[root] = graph.storages[root].role == Role::internal;
   }
@@ -82,7 +98,9 @@ void make_writers_add(Graph& graph, const std::vector<bool>& summed) {
     Operation& writer = graph.operations[time];
     const TensorId output = writer.output();
     const StorageId root = graph.root_of(output);
-    if (!summed[root] || edits.usage[root].is_written_once || writer.reads_output() || writer.kind == Kind::reduce_acc) continue;
+    if (!summed[root] || edits.usage[root].is_written_once || writer.reads_output() ||
+        writer.kind == Kind::reduce_acc)
+      continue;
     writer.atomic = writer.assembles();
     if (writer.atomic) continue;
     writer.outputs = {graph.add_tensor(graph.form_of(output))};
@@ -112,11 +130,14 @@ void lower(Graph& graph, Kind kind, const std::vector<bool>& summed, bool redire
       const Usage& use = edits.usage[graph.root_of(input)];
       const auto is_fit = [&](int writer) {
         const Operation& copy = graph.operations[writer];
-        return copy.assembles() && converts_alike(graph.type_of(copy.inputs[0]), graph.type_of(input), graph.type_of(output));
+        return copy.assembles() && converts_alike(graph.type_of(copy.inputs[0]),
+                                                  graph.type_of(input), graph.type_of(output));
       };
-      return redirects && graph.storage_of(input).role == Role::internal && graph.is_whole(input) && use.has_one_tensor && !use.has_alias &&
-             use.reads == 1 && use.writes > 0 && use.last_write < time && edits.latest_use(output) < use.first_write &&
-             (kind == Kind::atomic_rmw || use.is_written_once) && std::ranges::all_of(writers[graph.root_of(input)], is_fit);
+      return redirects && graph.storage_of(input).role == Role::internal && graph.is_whole(input) &&
+             use.has_one_tensor && !use.has_alias && use.reads == 1 && use.writes > 0 &&
+             use.last_write < time && edits.latest_use(output) < use.first_write &&
+             (kind == Kind::atomic_rmw || use.is_written_once) &&
+             std::ranges::all_of(writers[graph.root_of(input)], is_fit);
     };
     int first_add = time;
     std::vector<Operation> copies;
@@ -127,13 +148,15 @@ void lower(Graph& graph, Kind kind, const std::vector<bool>& summed, bool redire
       }
       for (const int writer : writers[graph.root_of(input)]) {
         Operation& copy = graph.operations[writer];
-        copy.offset = plus(copy.offset.value_or(Shape(graph.tensors[output].shape.size())), operation.offset.value_or(Shape()));
+        copy.offset = plus(copy.offset.value_or(Shape(graph.tensors[output].shape.size())),
+                           operation.offset.value_or(Shape()));
         copy.outputs = {output};
         copy.atomic = true;
         first_add = std::min(first_add, writer);
       }
     }
-    if (kind == Kind::reduce_acc && !summed[graph.root_of(output)]) edits.insert(edits.ahead_of(first_add, output), zeroing(output));
+    if (kind == Kind::reduce_acc && !summed[graph.root_of(output)])
+      edits.insert(edits.ahead_of(first_add, output), zeroing(output));
     for (Operation& copy : copies) edits.insert(time, std::move(copy));
     edits.pass(time, kind == Kind::reduce_acc);
     edits.remove(time);
@@ -149,11 +172,14 @@ void zero_first(Graph& graph, const std::vector<bool>& summed) {
     const StorageId root = graph.root_of(graph.operations[time].output());
     const int first_write = edits.usage[root].first_write;
     const bool needs_it = first_write == time || (root < summed.size() && summed[root]);
-    if (!graph.operations[time].atomic || !needs_it || done[root] || graph.storages[root].role != Role::internal) continue;
+    if (!graph.operations[time].atomic || !needs_it || done[root] ||
+        graph.storages[root].role != Role::internal)
+      continue;
     done[root] = true;
     TensorId whole = graph.operations[time].output();
     if (graph.tensors[whole].storage != root || !graph.is_whole(whole)) {
-      graph.tensors.push_back({root, graph.storages[root].shape, Shape(graph.storages[root].shape.size())});
+      graph.tensors.push_back(
+          {root, graph.storages[root].shape, Shape(graph.storages[root].shape.size())});
       whole = graph.tensors.size() - 1;
     }
     edits.insert(edits.ahead_of(first_write, whole), zeroing(whole));
@@ -173,8 +199,10 @@ void widen_sums(Graph& graph) {
   const auto end_run = [&](StorageId root) {
     const auto run = runs.extract(root);
     if (!run) return;
-    edits.insert(run.mapped().last_add + 1, {.inputs = {run.mapped().wide}, .outputs = {run.mapped().narrow}});
-    edits.note_use(run.mapped().narrow, std::max(run.mapped().last_add, edits.latest_use(run.mapped().narrow)));
+    edits.insert(run.mapped().last_add + 1,
+                 {.inputs = {run.mapped().wide}, .outputs = {run.mapped().narrow}});
+    edits.note_use(run.mapped().narrow,
+                   std::max(run.mapped().last_add, edits.latest_use(run.mapped().narrow)));
   };
   for (int time = 0; time < std::ssize(graph.operations); ++time) {
     Operation& operation = graph.operations[time];
@@ -191,7 +219,8 @@ void widen_sums(Graph& graph) {
         if (before >= 0 && graph.operations[before] == zeroing(output)) {
           graph.operations[before] = zeroing(runs[root].wide);
         } else {
-          edits.insert(edits.ahead_of(time, output), {.inputs = {output}, .outputs = {runs[root].wide}});
+          edits.insert(edits.ahead_of(time, output),
+                       {.inputs = {output}, .outputs = {runs[root].wide}});
         }
       }
       runs[root].last_add = time;
@@ -203,12 +232,15 @@ void widen_sums(Graph& graph) {
   edits.apply();
 }
 
-bool is_lowered_here(const Operation& operation) { return operation.kind == Kind::reduce_acc || operation.kind == Kind::atomic_rmw; }
+bool is_lowered_here(const Operation& operation) {
+  return operation.kind == Kind::reduce_acc || operation.kind == Kind::atomic_rmw;
+}
 
 void pre_check(const Graph& graph) {
   for (const Operation& operation : graph.operations) {
     if (!is_lowered_here(operation)) continue;
-    if (operation.inputs.empty() || operation.outputs.size() != 1) refuse(fmt::format("a {} needs an input, and exactly one output", name_of(operation)));
+    if (operation.inputs.empty() || operation.outputs.size() != 1)
+      refuse(fmt::format("a {} needs an input, and exactly one output", name_of(operation)));
     const auto in_ddr = [&](TensorId tensor) { return graph.space_of(tensor) == Space::ddr; };
     if (!in_ddr(operation.output()) || !std::ranges::all_of(operation.inputs, in_ddr))
       refuse(fmt::format("the inputs and the output of a {} must be in DDR", name_of(operation)));
@@ -216,11 +248,15 @@ void pre_check(const Graph& graph) {
 }
 
 void run(Graph& graph, const PassContext& context) {
-  if (std::ranges::none_of(graph.operations, [](const Operation& operation) { return operation.atomic || is_lowered_here(operation); })) return;
+  if (std::ranges::none_of(graph.operations, [](const Operation& operation) {
+        return operation.atomic || is_lowered_here(operation);
+      }))
+    return;
   std::vector<bool> summed = find_summed(graph);
   make_writers_add(graph, summed);
   summed.resize(graph.storages.size());
-  // Adds in a fixed order take turns. With the partial sums kept, only the adds do, and not the matmuls.
+  // Adds in a fixed order take turns. With the partial sums kept, only the adds do, and not the
+  // matmuls.
   lower(graph, Kind::reduce_acc, summed, !context.deterministic);
   lower(graph, Kind::atomic_rmw, summed, true);
   zero_first(graph, summed);
@@ -228,11 +264,13 @@ void run(Graph& graph, const PassContext& context) {
 }
 
 void post_check(const Graph& graph) {
-  if (std::ranges::any_of(graph.operations, is_lowered_here)) refuse("a reduce_acc or an atomic_rmw is left");
+  if (std::ranges::any_of(graph.operations, is_lowered_here))
+    refuse("a reduce_acc or an atomic_rmw is left");
 }
 
 }  // namespace
 
-const Pass passes::atomic_lowering{.name = "atomic_lowering", .pre_check = pre_check, .run = run, .post_check = post_check};
+const Pass passes::atomic_lowering{
+    .name = "atomic_lowering", .pre_check = pre_check, .run = run, .post_check = post_check};
 
 }  // namespace plait

@@ -1,4 +1,5 @@
-// Lets storages whose lives do not meet share memory, in the workspace and in each of a core's buffers.
+// Lets storages whose lives do not meet share memory, in the workspace and in each of a core's
+// buffers.
 
 #include <map>
 
@@ -21,7 +22,8 @@ class Slots {
       return static_cast<std::int32_t>(sizes_.size()) - 1;
     }
     const auto fitting = free_.lower_bound(bytes);
-    const std::int32_t slot = free_.extract(fitting == free_.end() ? std::prev(fitting) : fitting).mapped();
+    const std::int32_t slot =
+        free_.extract(fitting == free_.end() ? std::prev(fitting) : fitting).mapped();
     sizes_[slot] = std::max(sizes_[slot], bytes);
     return slot;
   }
@@ -44,8 +46,10 @@ void run(Graph& graph, const PassContext& /*context*/) {
   }
   std::map<Space, Slots> slots;
   for (std::size_t time = 0; time < graph.operations.size(); ++time) {
-    for (const StorageId id : born[time]) graph.storages[id].slot = slots[graph.storages[id].space].take(bytes_of(graph.storages[id]));
-    for (const StorageId id : dying[time]) slots[graph.storages[id].space].give_back(graph.storages[id].slot);
+    for (const StorageId id : born[time])
+      graph.storages[id].slot = slots[graph.storages[id].space].take(bytes_of(graph.storages[id]));
+    for (const StorageId id : dying[time])
+      slots[graph.storages[id].space].give_back(graph.storages[id].slot);
   }
 }
 

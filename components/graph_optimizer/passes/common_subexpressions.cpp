@@ -1,5 +1,5 @@
-// Where two tensor operations do the same to the same inputs, the first one's value serves for both.
-// Tiles are left alone, since sharing one would tie two cores' work together.
+// Where two tensor operations do the same to the same inputs, the first one's value serves for
+// both. Tiles are left alone, since sharing one would tie two cores' work together.
 
 #include <numeric>
 #include <unordered_map>
@@ -13,7 +13,8 @@ namespace {
 using namespace ir;
 
 std::size_t hash_of(const Graph& graph, const Operation& operation) {
-  std::size_t hash = (static_cast<std::size_t>(operation.kind) << 8U) + static_cast<std::size_t>(operation.function);
+  std::size_t hash = (static_cast<std::size_t>(operation.kind) << 8U) +
+                     static_cast<std::size_t>(operation.function);
   const auto mix = [&](std::size_t number) { hash = (hash ^ number) * 0x100000001b3U; };
   std::ranges::for_each(operation.inputs, mix);
   std::ranges::for_each(operation.offset.value_or(operation.axes), mix);
@@ -31,8 +32,11 @@ void run(Graph& graph, const PassContext& /*context*/) {
   const std::vector<Usage> usage = usage_of(graph);
   std::vector<bool> replaceable(graph.operations.size());
   for (int time = 0; const Operation& operation : graph.operations) {
-    const auto is_final = [&](TensorId input) { return usage[graph.root_of(input)].last_write < time; };
-    replaceable[time] = !is_tiled(graph, operation) && is_value(graph, usage, operation.output()) && std::ranges::all_of(operation.inputs, is_final);
+    const auto is_final = [&](TensorId input) {
+      return usage[graph.root_of(input)].last_write < time;
+    };
+    replaceable[time] = !is_tiled(graph, operation) && is_value(graph, usage, operation.output()) &&
+                        std::ranges::all_of(operation.inputs, is_final);
     ++time;
   }
   std::vector<TensorId> stand_in(graph.tensors.size());
@@ -45,7 +49,9 @@ void run(Graph& graph, const PassContext& /*context*/) {
     if (replaceable[time]) {
       const std::size_t hash = hash_of(graph, operation);
       const auto [begin, end] = seen.equal_range(hash);
-      const auto twin = std::find_if(begin, end, [&](const auto& entry) { return does_the_same(graph, kept[entry.second], operation); });
+      const auto twin = std::find_if(begin, end, [&](const auto& entry) {
+        return does_the_same(graph, kept[entry.second], operation);
+      });
       if (twin != end) {
         stand_in[operation.output()] = kept[twin->second].output();
         continue;

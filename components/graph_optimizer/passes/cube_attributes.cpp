@@ -1,5 +1,5 @@
-// Gives each matmul's accumulator the type that it sums in, and tells the copies that move its operands
-// and its result whether those are in the NZ layout.
+// Gives each matmul's accumulator the type that it sums in, and tells the copies that move its
+// operands and its result whether those are in the NZ layout.
 
 #include <utility>
 
@@ -12,7 +12,11 @@ using namespace ir;
 
 class Marking {
  public:
-  explicit Marking(Graph& graph) : graph_(graph), writers_(graph.storages.size()), readers_(graph.storages.size()), marks_(graph.storages.size()) {
+  explicit Marking(Graph& graph)
+      : graph_(graph),
+        writers_(graph.storages.size()),
+        readers_(graph.storages.size()),
+        marks_(graph.storages.size()) {
     for (Operation& operation : graph.operations) {
       if (!operation.views() && !operation.assembles() && operation.kind != Kind::to_l0) continue;
       writers_[graph.root_of(operation.output())].push_back(&operation);
@@ -41,8 +45,10 @@ class Marking {
     for (std::vector<TensorId> open{operand}; !open.empty();) {
       const StorageId storage = graph_.root_of(open.back());
       open.pop_back();
-      if (marks_[storage] == !is_nz) refuse("two matmuls disagree on whether an operand that they share is NZ");
-      if (graph_.storages[storage].space == Space::ddr || std::exchange(marks_[storage], is_nz)) continue;
+      if (marks_[storage] == !is_nz)
+        refuse("two matmuls disagree on whether an operand that they share is NZ");
+      if (graph_.storages[storage].space == Space::ddr || std::exchange(marks_[storage], is_nz))
+        continue;
       for (Operation* copy : writers_[storage]) {
         if (graph_.space_of(copy->inputs[0]) == Space::ddr) copy->is_nz = is_nz;
         open.push_back(copy->inputs[0]);

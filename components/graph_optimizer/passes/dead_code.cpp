@@ -11,7 +11,8 @@ void run(Graph& graph, const PassContext& /*context*/) {
   std::vector<bool> needed(graph.storages.size());
   for (const StorageId output : graph.ports(Role::output)) needed[output] = true;
   std::vector<Operation> kept;
-  for (auto operation = graph.operations.rbegin(); operation != graph.operations.rend(); ++operation) {
+  for (auto operation = graph.operations.rbegin(); operation != graph.operations.rend();
+       ++operation) {
     if (!needed[graph.root_of(operation->output())]) continue;
     for (const TensorId input : operation->inputs) needed[graph.root_of(input)] = true;
     kept.push_back(std::move(*operation));

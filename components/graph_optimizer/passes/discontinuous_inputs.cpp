@@ -1,5 +1,6 @@
-// Sees to it that the assembles within one memory space can cost nothing: that each source storage can be
-// laid inside its destination. If one cannot, every input of that destination is copied first.
+// Sees to it that the assembles within one memory space can cost nothing: that each source storage
+// can be laid inside its destination. If one cannot, every input of that destination is copied
+// first.
 
 #include <map>
 #include <set>
@@ -16,7 +17,8 @@ using namespace ir;
 
 /// What stands in the way. The run and the post-check both go by this.
 struct Faults {
-  /// In DDR, between a view and an assemble. It would be copied within DDR, which no chip's core can do.
+  /// In DDR, between a view and an assemble. It would be copied within DDR, which no chip's core
+  /// can do.
   std::set<TensorId> to_move;
   /// Assembles, by their index.
   std::set<std::size_t> to_copy;
@@ -27,8 +29,10 @@ Faults find_faults(const Graph& graph) {
   for (const Operation& operation : graph.operations) {
     if (operation.kind != Kind::assemble) continue;
     if (!operation.offset) refuse("an assemble has no offset");
-    if (!operation.atomic && graph.space_of(operation.inputs[0]) == graph.space_of(operation.output()))
-      by_destination[operation.output()][graph.tensors[operation.inputs[0]].storage].push_back(&operation);
+    if (!operation.atomic &&
+        graph.space_of(operation.inputs[0]) == graph.space_of(operation.output()))
+      by_destination[operation.output()][graph.tensors[operation.inputs[0]].storage].push_back(
+          &operation);
   }
   Faults faults;
   if (by_destination.empty()) return faults;
@@ -41,9 +45,13 @@ Faults find_faults(const Graph& graph) {
       if (moves) faults.to_move.insert(input);
       return moves;
     });
-    if (std::ranges::all_of(sources, [&](const auto& source) { return common_shift(graph, source.second).has_value(); })) continue;
+    if (std::ranges::all_of(sources, [&](const auto& source) {
+          return common_shift(graph, source.second).has_value();
+        }))
+      continue;
     for (const auto& source : sources) {
-      for (const Operation* assemble : source.second) faults.to_copy.insert(assemble - graph.operations.data());
+      for (const Operation* assemble : source.second)
+        faults.to_copy.insert(assemble - graph.operations.data());
     }
   }
   return faults;
@@ -53,14 +61,22 @@ void run(Graph& graph, const PassContext& /*context*/) {
   const Faults faults = find_faults(graph);
   for (const TensorId tensor : faults.to_move) graph.storage_of(tensor).space = Space::ub;
   if (faults.to_copy.empty()) return;
-  for (std::size_t index = 0; Operation& operation : std::exchange(graph.operations, {})) {
+  for (std::size_t index = 0; Operation & operation : std::exchange(graph.operations, {})) {
     if (faults.to_copy.contains(index++)) {
       const Form form = graph.form_of(operation.inputs[0]);
       const Shape origin(form.shape.size());
       const TensorId tile = graph.add_tensor(form, Space::ub);
       const TensorId fresh = graph.add_tensor(form, graph.space_of(operation.inputs[0]));
-      graph.operations.push_back({.kind = Kind::view, .inputs = operation.inputs, .outputs = {tile}, .offset = origin, .block = operation.block});
-      graph.operations.push_back({.kind = Kind::assemble, .inputs = {tile}, .outputs = {fresh}, .offset = origin, .block = operation.block});
+      graph.operations.push_back({.kind = Kind::view,
+                                  .inputs = operation.inputs,
+                                  .outputs = {tile},
+                                  .offset = origin,
+                                  .block = operation.block});
+      graph.operations.push_back({.kind = Kind::assemble,
+                                  .inputs = {tile},
+                                  .outputs = {fresh},
+                                  .offset = origin,
+                                  .block = operation.block});
       operation.inputs = {fresh};
     }
     graph.operations.push_back(std::move(operation));
@@ -70,11 +86,13 @@ void run(Graph& graph, const PassContext& /*context*/) {
 void post_check(const Graph& graph) {
   const Faults faults = find_faults(graph);
   if (!faults.to_move.empty()) refuse("a tensor between a view and an assemble is in DDR");
-  if (!faults.to_copy.empty()) refuse("an assemble's source storage cannot be laid inside its destination");
+  if (!faults.to_copy.empty())
+    refuse("an assemble's source storage cannot be laid inside its destination");
 }
 
 }  // namespace
 
-const Pass passes::discontinuous_inputs{.name = "discontinuous_inputs", .run = run, .post_check = post_check};
+const Pass passes::discontinuous_inputs{
+    .name = "discontinuous_inputs", .run = run, .post_check = post_check};
 
 }  // namespace plait

@@ -1,5 +1,5 @@
-// Gives each tile its buffer. A matmul's operands go through L1 into L0A and L0B, and its sums are in
-// L0C; all else is in UB. Views from DDR become copy-ins, and assembles into it copy-outs.
+// Gives each tile its buffer. A matmul's operands go through L1 into L0A and L0B, and its sums are
+// in L0C; all else is in UB. Views from DDR become copy-ins, and assembles into it copy-outs.
 
 #include <utility>
 
@@ -21,10 +21,21 @@ void stage_operands(Graph& graph, Operation& multiply) {
     TensorId& operand = multiply.inputs[side];
     const Space space = side == 0 ? Space::l0a : Space::l0b;
     if (graph.space_of(operand) == space) continue;
-    if (graph.space_of(operand) == Space::ddr) operand = emit(graph, {.kind = Kind::copy_in, .inputs = {operand}, .group = multiply.group, .block = multiply.block}, graph.form_of(operand), Space::l1);
+    if (graph.space_of(operand) == Space::ddr)
+      operand = emit(graph,
+                     {.kind = Kind::copy_in,
+                      .inputs = {operand},
+                      .group = multiply.group,
+                      .block = multiply.block},
+                     graph.form_of(operand), Space::l1);
     choose(graph, operand, Space::l1);
-    operand = emit(graph, {.kind = Kind::to_l0, .inputs = {operand}, .transposed = {std::exchange(multiply.transposed[side], false)},
-                           .group = multiply.group, .block = multiply.block}, {}, space);
+    operand = emit(graph,
+                   {.kind = Kind::to_l0,
+                    .inputs = {operand},
+                    .transposed = {std::exchange(multiply.transposed[side], false)},
+                    .group = multiply.group,
+                    .block = multiply.block},
+                   {}, space);
   }
   choose(graph, multiply.output(), Space::l0c);
 }

@@ -1,5 +1,6 @@
-// Cuts the list of operations into *blocks*. One core runs all of a block, and any core may. The least
-// that can be one is a *piece*: a stretch across whose ends nothing lives in a core's buffers.
+// Cuts the list of operations into *blocks*. One core runs all of a block, and any core may. The
+// least that can be one is a *piece*: a stretch across whose ends nothing lives in a core's
+// buffers.
 
 #include <utility>
 
@@ -24,8 +25,11 @@ struct Piece {
 
 std::int64_t work_of(const Graph& graph, const Operation& operation) {
   if (operation.kind == Kind::reduce) return volume_of(graph.tensors[operation.inputs[0]].shape);
-  const std::int64_t elements = std::min(volume_of(box_written(graph, operation).shape), least_work);
-  return operation.multiplies() ? elements * graph.tensors[operation.inputs[0]].shape.back() / multiply_adds_per_element : elements;
+  const std::int64_t elements =
+      std::min(volume_of(box_written(graph, operation).shape), least_work);
+  return operation.multiplies() ? elements * graph.tensors[operation.inputs[0]].shape.back() /
+                                      multiply_adds_per_element
+                                : elements;
 }
 
 std::vector<Piece> pieces_of(Graph& graph) {
@@ -40,8 +44,8 @@ std::vector<Piece> pieces_of(Graph& graph) {
   return pieces;
 }
 
-// Small pieces of one group are merged, and so are small groups. But the end of one group is not merged
-// with the start of the next, which would keep all the rest of that one waiting.
+// Small pieces of one group are merged, and so are small groups. But the end of one group is not
+// merged with the start of the next, which would keep all the rest of that one waiting.
 void run(Graph& graph, const PassContext& /*context*/) {
   const std::vector<Piece> pieces = pieces_of(graph);
   std::int32_t block = -1;
@@ -51,7 +55,8 @@ void run(Graph& graph, const PassContext& /*context*/) {
     std::int64_t of_group = 0;
     do {
       of_group += pieces[last++].work;
-    } while (last < pieces.size() && pieces[first].group() >= 0 && pieces[last].group() == pieces[first].group());
+    } while (last < pieces.size() && pieces[first].group() >= 0 &&
+             pieces[last].group() == pieces[first].group());
     const bool is_small = of_group < least_work;
     if (!std::exchange(last_was_small, is_small) || !is_small) work = least_work;
     for (const Piece& piece : std::span(pieces).subspan(first, last - first)) {

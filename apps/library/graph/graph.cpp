@@ -1,0 +1,242 @@
+// A graph's ports and constants, and what can be asked of it.
+
+#include "plait/graph.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/library/graph/graph_state.hpp"
+#include "apps/library/graph/ports.hpp"
+#include "interfaces/graph/check.hpp"
+#include "interfaces/graph/inference.hpp"
+#include "interfaces/graph/interpreter.hpp"
+#include "interfaces/graph/printing.hpp"
+#include "interfaces/vocabulary.hpp"
+
+namespace plait {
+namespace {
+
+using detail::build_in;
+using detail::GraphState;
+using ir::Kind;
+using ir::refuse;
+using ir::Role;
+
+void check_type(DataType type) {
+  if (static_cast<std::size_t>(type) >= type_names.size()) refuse("there is no such type");
+}
+
+void name_port(ir::Graph& graph, ir::TensorId tensor, Role role, const std::string& name) {
+  if (name.empty()) refuse("an input or output needs a name");
+  if (std::ranges::count(graph.storages, name, &ir::Storage::name) > 0)
+    refuse(fmt::format("there is an input or output \"{}\" already", name));
+  graph.storage_of(tensor).role = role;
+  graph.storage_of(tensor).name = name;
+}
+
+void check_tile(const Shape& tile) {
+  ir::check_shape(tile);
+  if (std::ranges::count(tile, 0) > 0)
+    refuse(fmt::format("the tile {} has no elements", ir::describe(tile)));
+}
+
+/// The graph itself, or a copy with the shapes that its file has left out.
+std::shared_ptr<const ir::Graph> with_shapes(const GraphState& state) {
+  if (std::ranges::none_of(state.graph().storages, &ir::Storage::unknown)) return state.shared;
+  const auto copy = std::make_shared<ir::Graph>(state.graph());
+  infer_all(*copy);
+  check(*copy);
+  return copy;
+}
+
+}  // namespace
+
+ir::TensorId GraphState::emit(ir::Operation operation, const std::optional<ir::Form>& declared) {
+  operation.wishes = wishes;
+  return ir::emit(*shared, std::move(operation), declared);
+}
+
+ir::TensorId detail::index_in(const GraphState& state, const Tensor& tensor) {
+  if (Access::graph_of(tensor).get() != &state) refuse("the tensors belong to different graphs");
+  return Access::index_of(tensor);
+}
+
+std::int64_t detail::axis_of(int axis, const Shape& shape) {
+  if (axis < -std::ssize(shape) || axis >= std::ssize(shape))
+    refuse(fmt::format("the shape {} has no axis {}", ir::describe(shape), axis));
+  return axis < 0 ? axis + std::ssize(shape) : axis;
+}
+
+Graph detail::make_graph(std::shared_ptr<ir::Graph> graph) {
+  return Access::graph(std::make_shared<GraphState>(GraphState{std::move(graph)}));
+}
+
+Graph::Graph() : state_(std::make_shared<GraphState>()) {}
+
+Tensor Graph::input(const std::string& name, DataType type, const Shape& shape,
+                    InputOptions options) {
+  check_type(type);
+  ir::check_shape(shape);
+  if (options.nz && (shape.size() < 2 || options.batched))
+    refuse(fmt::format("the NZ input \"{}\" must be a matrix, and not batched", name));
+  const std::int64_t batch = options.batched ? state_->graph().largest_batch() : 0;
+  if (options.batched &&
+      (shape.empty() || ir::volume_of(shape) == 0 || (batch != 0 && shape[0] != batch))) {
+    refuse(
+        fmt::format("the batched input \"{}\" has the shape {}, but needs elements, and first the "
+                    "same largest batch as the others",
+                    name, ir::describe(shape)));
+  }
+  return build_in(state_, [&](GraphState& state) {
+    ir::Graph& graph = *state.shared;
+    ir::Form form{type, shape};
+    if (options.batched) form.spell_out().valid[0] = {1, 0};
+    const ir::TensorId tensor = graph.add_tensor(form);
+    name_port(graph, tensor, Role::input, name);
+    graph.storage_of(tensor).nz = options.nz;
+    if (options.batched) graph.storage_of(tensor).rows = form.valid[0];
+    return tensor;
+  });
+}
+
+Tensor Graph::constant(ConstBuffer values, const Shape& shape) {
+  check_type(values.type);
+  ir::check_shape(shape);
+  if (std::cmp_not_equal(values.count, ir::volume_of(shape)) ||
+      (values.count > 0 && values.data == nullptr))
+    refuse(fmt::format("a constant of {} needs {} values, but got {}", ir::describe(shape),
+                       ir::volume_of(shape), values.count));
+  const auto* bytes = static_cast<const std::byte*>(values.data);
+  return build_in(state_, [&](GraphState& state) {
+    return state.shared->add_constant({values.type, shape},
+                                      {bytes, bytes + (values.count * size_of(values.type))});
+  });
+}
+
+// Outputs are in the order of their storages, so each gets a new one.
+void Graph::output(const std::string& name, const Tensor& tensor) {
+  state_->edit([&](ir::Graph& graph) {
+    const ir::TensorId value = index_in(*state_, tensor);
+    const ir::Form form = graph.form_of(value);
+    for (std::size_t axis = 1; axis < form.shape.size(); ++axis) {
+      if (!form.extent(axis).is_always(form.shape[axis]))
+        refuse(fmt::format("the output \"{}\" is batched on axis {}, but only its first may be",
+                           name, axis));
+    }
+    const bool is_fresh = graph.storage_of(value).role == Role::internal;
+    if (graph.storage_of(value).nz && !is_fresh)
+      refuse(fmt::format("the output \"{}\" would be a copy of an NZ tensor", name));
+    const ir::TensorId port = graph.add_tensor(form);
+    name_port(graph, port, Role::output, name);
+    graph.storage_of(port).nz = graph.storage_of(value).nz;
+    if (!form.valid.empty()) graph.storage_of(port).rows = form.valid[0];
+    if (is_fresh) {
+      graph.tensors[value].storage = graph.tensors[port].storage;
+    } else {
+      graph.operations.push_back({.inputs = {value}, .outputs = {port}, .wishes = state_->wishes});
+    }
+  });
+}
+
+void Graph::atomic_add(const std::string& name, const Shape& shape, const Tensor& value,
+                       const Shape& offset) {
+  ir::check_shape(shape);
+  state_->edit([&](ir::Graph& graph) {
+    // A value of its own, since all that wrote the given one would be summed.
+    const ir::TensorId addend =
+        state_->emit({.inputs = {index_in(*state_, value)}}, ir::Form{value.type()});
+    const auto earlier =
+        std::ranges::find_if(graph.operations, [&](const ir::Operation& operation) {
+          return operation.kind == Kind::atomic_rmw &&
+                 graph.storage_of(operation.output()).name == name;
+        });
+    const ir::Form form{value.type(), shape};
+    const bool is_new = earlier == graph.operations.end();
+    const ir::TensorId target = is_new ? graph.add_tensor(form) : earlier->output();
+    if (is_new) name_port(graph, target, Role::output, name);
+    if (graph.form_of(target) != form)
+      refuse(fmt::format("atomic_add: the output \"{}\" has another type or shape already", name));
+    const ir::Operation add{.kind = Kind::atomic_rmw,
+                            .inputs = {addend},
+                            .outputs = {target},
+                            .function = Elementwise::add,
+                            .offset = offset};
+    infer(graph, add, form);
+    graph.operations.push_back(add);
+  });
+}
+
+Tensor Graph::concat(const std::vector<Tensor>& parts, int axis) {
+  if (parts.empty()) refuse("concat: it needs at least one part");
+  ir::Operation concat{.kind = Kind::concat, .axes = {detail::axis_of(axis, parts[0].shape())}};
+  for (const Tensor& part : parts) concat.inputs.push_back(index_in(*state_, part));
+  return build_in(state_, [&](GraphState& state) { return state.emit(concat); });
+}
+
+Tensor Graph::assemble(const Shape& shape, const std::vector<Tensor>& parts,
+                       const std::vector<Shape>& offsets) {
+  if (parts.empty() || parts.size() != offsets.size())
+    refuse("assemble: it needs at least one part, and an offset for each");
+  ir::check_shape(shape);
+  return build_in(state_, [&](GraphState& state) {
+    ir::Graph& graph = *state.shared;
+    const ir::Form form{parts[0].type(), shape};
+    const ir::TensorId whole = graph.add_tensor(form);
+    std::vector<ir::Operation> assembles;
+    std::vector<ir::Box> boxes;
+    std::int64_t covered = 0;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const ir::TensorId part = index_in(state, parts[i]);
+      if (graph.type_of(part) != form.type)
+        refuse("assemble: the parts have different types; cast them");
+      infer(graph,
+            assembles.emplace_back(ir::Operation{.kind = Kind::assemble,
+                                                 .inputs = {part},
+                                                 .outputs = {whole},
+                                                 .offset = offsets[i],
+                                                 .wishes = state.wishes}),
+            form);
+      boxes.push_back(box_written(graph, assembles.back()));
+      if (graph.tensors[part].valid.empty()) covered += ir::volume_of(boxes.back().shape);
+    }
+    if (covered != ir::volume_of(shape) || !are_apart(boxes))
+      graph.operations.push_back({.kind = Kind::zero, .outputs = {whole}});
+    graph.operations.insert(graph.operations.end(), assembles.begin(), assembles.end());
+    return whole;
+  });
+}
+
+void Graph::set_cube_tile(const Shape& tile) {
+  check_tile(tile);
+  if (!tile.empty() && tile.size() != 3)
+    refuse(fmt::format("a cube tile is m, k and n, not {}", ir::describe(tile)));
+  state_->wishes.cube = tile;
+}
+
+void Graph::set_vector_tile(const Shape& tile) {
+  check_tile(tile);
+  state_->wishes.vector = tile;
+}
+
+void Graph::set_split_k(std::optional<bool> split) { state_->wishes.split_k = split; }
+
+std::vector<Port> Graph::inputs(std::optional<std::int64_t> batch) const {
+  return Ports(*with_shapes(*state_)).describe(Role::input, batch);
+}
+std::vector<Port> Graph::outputs(std::optional<std::int64_t> batch) const {
+  return Ports(*with_shapes(*state_)).describe(Role::output, batch);
+}
+
+std::string Graph::text() const { return to_text(state_->graph()); }
+std::string Graph::graphviz() const { return to_graphviz(state_->graph()); }
+
+void Graph::interpret(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) const {
+  const std::shared_ptr<const ir::Graph> graph = with_shapes(*state_);
+  check_complete(*graph);
+  try {
+    ir::interpret(*graph, Ports(*graph).check(inputs, outputs), inputs, outputs);
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorKind::system, "there is not enough memory to interpret this graph");
+  }
+}
+
+}  // namespace plait

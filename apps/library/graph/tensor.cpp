@@ -1,0 +1,170 @@
+#include "plait/tensor.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "apps/library/graph/graph_state.hpp"
+#include "interfaces/vocabulary.hpp"
+
+namespace plait {
+namespace {
+
+using detail::axis_of;
+using detail::build_in;
+using detail::GraphState;
+using ir::Kind;
+using ir::refuse;
+
+ir::TensorId number_as(GraphState& state, DataType type, const Tensor::OrNumber& given) {
+  const double* real = std::get_if<double>(&given);
+  const DataType from = real != nullptr ? DataType::fp64 : DataType::int64;
+  const Number exact =
+      real != nullptr ? Number{*real} : Number{.whole = std::get<std::int64_t>(given)};
+  const Number number = convert(exact, from, type);
+  const Number back = convert(number, type, from);
+  if (!is_float(type) && (back.real != exact.real || back.whole != exact.whole ||
+                          (type == DataType::uint64 && exact.whole < 0)))
+    refuse(fmt::format("{} is no {}; cast the tensor first",
+                       real != nullptr ? fmt::to_string(*real) : fmt::to_string(exact.whole),
+                       name_of(type)));
+  const std::pair key{
+      type, std::bit_cast<std::uint64_t>(number.real) | static_cast<std::uint64_t>(number.whole)};
+  const auto known = state.numbers.find(key);
+  return known != state.numbers.end()
+             ? known->second
+             : state.numbers[key] = state.shared->add_filled({type}, number);
+}
+
+Shape axes_of(const Tensor::Axes& axes, const Shape& shape) {
+  Shape counted(axes.empty() ? shape.size() : 0);
+  std::iota(counted.begin(), counted.end(), 0);
+  for (const int axis : axes) counted.push_back(axis_of(axis, shape));
+  return counted;
+}
+
+/// Appends an operation on these tensors.
+Tensor apply(ir::Operation operation, std::initializer_list<Tensor> inputs,
+             const std::optional<ir::Form>& declared = {}) {
+  return build_in(detail::Access::graph_of(*inputs.begin()), [&](GraphState& state) {
+    for (const Tensor& input : inputs) operation.inputs.push_back(index_in(state, input));
+    return state.emit(std::move(operation), declared);
+  });
+}
+
+}  // namespace
+
+DataType Tensor::type() const { return graph_->graph().type_of(index_); }
+Shape Tensor::shape() const { return graph_->graph().tensors[index_].shape; }
+
+Tensor Tensor::map(const char* function, std::initializer_list<OrNumber> operands) {
+  const auto* traits =
+      std::ranges::find(elementwise_traits, std::string_view(function), &ElementwiseTraits::name);
+  ir::Operation operation{.function =
+                              static_cast<Elementwise>(traits - elementwise_traits.begin())};
+  const auto is_tensor = [](const OrNumber& operand) {
+    return std::holds_alternative<Tensor>(operand);
+  };
+  const auto* first = std::ranges::find_if(operands, is_tensor);
+  const auto* model = operation.function == Elementwise::where
+                          ? std::find_if(first + 1, operands.end(), is_tensor)
+                          : first;
+  if (first == operands.end()) refuse(fmt::format("{}: one operand must be a tensor", function));
+  const DataType type = model == operands.end() ? DataType::fp32 : std::get<Tensor>(*model).type();
+  return build_in(std::get<Tensor>(*first).graph_, [&](GraphState& state) {
+    for (const OrNumber& operand : operands)
+      operation.inputs.push_back(is_tensor(operand) ? index_in(state, std::get<Tensor>(operand))
+                                                    : number_as(state, type, operand));
+    return state.emit(operation);
+  });
+}
+
+Tensor Tensor::matmul(const Tensor& right, const MatmulOptions& options) const {
+  return build_in(graph_, [&](GraphState& state) {
+    const ir::TensorId result =
+        state.emit({.kind = Kind::matmul,
+                    .inputs = {index_, index_in(state, right)},
+                    .transposed = {options.transpose_left, options.transpose_right}},
+                   options.type ? std::optional(ir::Form{*options.type}) : std::nullopt);
+    if (options.nz && !state.graph().tensors[result].valid.empty())
+      refuse("matmul: a batched result cannot be NZ");
+    state.shared->storage_of(result).nz = options.nz;
+    return result;
+  });
+}
+
+Tensor Tensor::cast(DataType type) const { return apply({}, {*this}, ir::Form{type}); }
+
+Tensor Tensor::sum(const Axes& axes, bool keep_axes) const {
+  return apply({.kind = Kind::reduce,
+                .function = Elementwise::add,
+                .axes = axes_of(axes, shape()),
+                .keep_axes = keep_axes},
+               {*this});
+}
+
+Tensor Tensor::mean(const Axes& axes, bool keep_axes) const {
+  return apply({.kind = Kind::mean, .axes = axes_of(axes, shape()), .keep_axes = keep_axes},
+               {*this});
+}
+
+Tensor Tensor::amax(const Axes& axes, bool keep_axes) const {
+  return apply({.kind = Kind::reduce,
+                .function = Elementwise::max,
+                .axes = axes_of(axes, shape()),
+                .keep_axes = keep_axes},
+               {*this});
+}
+
+Tensor Tensor::softmax(int axis) const {
+  return apply({.kind = Kind::softmax, .axes = {axis_of(axis, shape())}}, {*this});
+}
+
+Tensor Tensor::layer_norm(const Tensor& weight, const Tensor& bias, double epsilon) const {
+  return apply({.kind = Kind::layer_norm, .epsilon = epsilon}, {*this, weight, bias});
+}
+
+Tensor Tensor::rms_norm(const Tensor& weight, double epsilon) const {
+  return apply({.kind = Kind::rms_norm, .epsilon = epsilon}, {*this, weight});
+}
+
+Tensor Tensor::view(const Shape& shape, const Shape& offset) const {
+  return apply({.kind = Kind::view, .offset = offset}, {*this}, ir::Form{type(), shape});
+}
+
+Tensor Tensor::reshape(const Shape& shape) const {
+  Shape full = shape;
+  if (const auto open = std::ranges::find(full, -1); open != full.end()) {
+    *open = 1;
+    ir::check_shape(full);
+    const std::int64_t others = ir::volume_of(full);
+    if (others == 0 || ir::volume_of(this->shape()) % others != 0)
+      refuse(fmt::format("reshape: no extent in place of the -1 gives {} the elements of {}",
+                         ir::describe(shape), ir::describe(this->shape())));
+    *open = ir::volume_of(this->shape()) / others;
+  }
+  return apply({.kind = Kind::reshape}, {*this}, ir::Form{type(), full});
+}
+
+Tensor Tensor::transpose(const Axes& order) const {
+  Shape axes = axes_of(order, shape());
+  if (order.empty() && axes.size() >= 2) std::swap(axes.back(), axes.end()[-2]);
+  return apply({.kind = Kind::transpose, .axes = axes}, {*this});
+}
+
+Tensor Tensor::gather(const Tensor& indices) const {
+  const Shape table = shape();
+  if (table.empty()) refuse("gather: a scalar has no rows");
+  if (table.size() == 2) return apply({.kind = Kind::gather}, {*this, indices});
+  Shape result = indices.shape();
+  result.insert(result.end(), table.begin() + 1, table.end());
+  return graph_->edit([&](ir::Graph& /*graph*/) {
+    return reshape({table[0], ir::volume_of(std::span(table).subspan(1))})
+        .gather(indices)
+        .reshape(result);
+  });
+}
+
+}  // namespace plait

@@ -1,0 +1,185 @@
+// The driver and its helpers, which are jobs of the device threads, all do the same: take a ready
+// block, run it in scratch of their own, and make its successors ready. So no block waits for a
+// hand-over.
+
+#include "components/dispatcher/graph/graph_executor.hpp"
+
+#include <fmt/format.h>
+
+#include "components/dispatcher/graph/block_order.hpp"
+#include "components/dispatcher/graph/ready_blocks.hpp"
+#include "components/dispatcher/graph/translation.hpp"
+#include "interfaces/graph/check.hpp"
+
+namespace plait {
+namespace {
+
+class GraphExecutor;
+
+class Helper final : public Job {
+ public:
+  Helper(Scheduler& scheduler, std::weak_ptr<GraphExecutor> executor, std::size_t seat)
+      : Job(scheduler), executor_(std::move(executor)), seat_(seat) {}
+
+ private:
+  Progress step() noexcept override;
+
+  std::weak_ptr<GraphExecutor> executor_;
+  std::size_t seat_;
+};
+
+class GraphExecutor final : public GraphExecutable,
+                            public std::enable_shared_from_this<GraphExecutor> {
+ public:
+  GraphExecutor(std::shared_ptr<const ir::Graph> graph, Device& device, int threads,
+                bool deterministic)
+      : graph_(std::move(graph)),
+        scheduler_(device.scheduler()),
+        order_(*graph_, deterministic),
+        waiting_for_(order_.predecessor_counts.begin(), order_.predecessor_counts.end()),
+        ready_(order_.blocks.size()) {
+    const MemoryMap memory(*graph_, device.tile_kernels());
+    for (const auto block : order_.blocks) {
+      translate(*graph_, block, memory, device.tile_kernels(), locks_, instructions_);
+      block_ends_.push_back(instructions_.size());
+    }
+    for (std::uint32_t block = 0; block < order_.blocks.size(); ++block) {
+      if (order_.predecessor_counts[block] == 0) first_blocks_.push_back(block);
+    }
+    const auto allocate = [&](std::int64_t bytes) {
+      return bytes == 0 ? 0
+                        : reinterpret_cast<std::uintptr_t>(
+                              memory_.emplace_back(device.allocate(bytes)).get());
+    };
+    std::vector<std::uintptr_t> bases(memory.base_count);
+    bases[MemoryMap::workspace] = allocate(memory.workspace_bytes);
+    bases_.assign(std::clamp<std::size_t>(order_.blocks.size(), 1, threads), bases);
+    for (auto& of_seat : bases_) of_seat[MemoryMap::scratch] = allocate(memory.scratch_bytes);
+    port_bytes_.resize(memory.base_count);
+  }
+
+  void hire_helpers() {
+    for (std::size_t seat = 1; seat < bases_.size(); ++seat)
+      helpers_.push_back(std::make_shared<Helper>(scheduler_, weak_from_this(), seat));
+  }
+
+  void start(std::int64_t batch, std::span<const ConstBuffer> inputs,
+             std::span<const Buffer> outputs) override {
+    std::size_t base = MemoryMap::first_port;
+    const auto bind = [&](ConstBuffer buffer) {
+      for (auto& of_seat : bases_) of_seat[base] = reinterpret_cast<std::uintptr_t>(buffer.data);
+      port_bytes_[base++] = static_cast<std::int64_t>(buffer.count * size_of(buffer.type));
+    };
+    std::ranges::for_each(inputs, bind);
+    std::ranges::for_each(outputs, bind);
+    if (batch != batch_) check_reach(batch);
+    batch_ = batch;
+    bad_index_.found = false;
+    unfinished_ = order_.blocks.size();
+    for (const std::uint32_t block : first_blocks_) ready_.push(block);
+    call_for_help(first_blocks_.size());
+  }
+
+  Progress step() override {
+    const bool worked = run_a_block(0);
+    if (unfinished_.load() > 0) return worked ? Progress::advanced : Progress::blocked;
+    if (bad_index_.found)
+      ir::refuse(fmt::format("gather: the index {} is outside the table's {} rows",
+                             bad_index_.index, bad_index_.rows));
+    return Progress::done;
+  }
+
+  TimePoint prepare_to_sleep(TimePoint /*now*/) override {
+    driver_sleeps_ = true;
+    return never;
+  }
+
+  bool run_a_block(std::size_t seat) {
+    const std::optional<std::uint32_t> block = ready_.pop();
+    if (!block) return false;
+    for (std::size_t i = *block == 0 ? 0 : block_ends_[*block - 1]; i < block_ends_[*block]; ++i)
+      execute(instructions_[i], bases_[seat], batch_, bad_index_);
+    const std::size_t released = release_successors(*block);
+    call_for_help(released);
+    const bool was_last = unfinished_.fetch_sub(1) == 1;
+    if ((was_last || released > 1) && driver_sleeps_.load() && driver_sleeps_.exchange(false))
+      scheduler_.ring();
+    return true;
+  }
+
+ private:
+  /// Returns how many blocks became ready. A counter that runs out is set for the next run.
+  std::size_t release_successors(std::uint32_t node) {
+    std::size_t released = 0;
+    for (const std::uint32_t next : order_.successors[node]) {
+      if (waiting_for_[next].fetch_sub(1) != 1) continue;
+      waiting_for_[next].store(order_.predecessor_counts[next], std::memory_order_relaxed);
+      if (next < order_.blocks.size()) ready_.push(next);
+      released += next < order_.blocks.size() ? 1 : release_successors(next);
+    }
+    return released;
+  }
+
+  /// The calling thread takes one of the blocks itself.
+  void call_for_help(std::size_t blocks) {
+    if (blocks <= 1) return;
+    for (const auto& helper : std::span(helpers_).first(std::min(blocks, helpers_.size())))
+      helper->wake();
+  }
+
+  /// A smaller batch comes in smaller buffers, and a graph from a file may not respect that.
+  void check_reach(std::int64_t batch) const {
+    for (const Instruction& instruction : instructions_) {
+      for (std::size_t operand = 0;
+           operand < (instruction.prefetches ? 3 : Instruction::most_operands); ++operand) {
+        const std::uint32_t base = instruction.places[operand].base;
+        if (base >= MemoryMap::first_port &&
+            reach_of(instruction, operand, batch) > port_bytes_[base])
+          ir::refuse(
+              fmt::format("at a batch of {}, the graph reaches beyond a batched buffer; a tensor "
+                          "on it lacks its valid shape",
+                          batch));
+      }
+    }
+  }
+
+  std::shared_ptr<const ir::Graph> graph_;
+  Scheduler& scheduler_;
+  BlockOrder order_;
+  AddLocks locks_;
+  std::vector<Instruction> instructions_;
+  std::vector<std::size_t> block_ends_;
+  std::vector<std::uint32_t> first_blocks_;
+  std::vector<std::shared_ptr<void>> memory_;
+  std::vector<std::shared_ptr<Helper>> helpers_;
+
+  // The run under way.
+  std::vector<std::vector<std::uintptr_t>> bases_;  // For each seat; the driver's is 0.
+  std::vector<std::int64_t> port_bytes_;            // By base.
+  std::int64_t batch_ = -1;
+  std::vector<std::atomic<std::uint32_t>> waiting_for_;
+  ReadyBlocks ready_;
+  std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<bool> driver_sleeps_ = false;
+  BadIndex bad_index_;
+};
+
+Progress Helper::step() noexcept {
+  const std::shared_ptr<GraphExecutor> executor = executor_.lock();
+  return executor && executor->run_a_block(seat_) ? Progress::advanced : Progress::done;
+}
+
+}  // namespace
+
+std::shared_ptr<GraphExecutable> bind_graph(std::shared_ptr<const ir::Graph> graph, Device& device,
+                                            int threads, bool deterministic) {
+  if (std::ranges::any_of(graph->storages, &ir::Storage::unknown))
+    ir::refuse("some shapes are not known; the graph needs the pass shape_inference");
+  ir::check_complete(*graph);
+  const auto executor = std::make_shared<GraphExecutor>(std::move(graph), device,
+                                                        std::max(threads, 1), deterministic);
+  executor->hire_helpers();
+  return executor;
+}
+
+}  // namespace plait
