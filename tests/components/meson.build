@@ -2,7 +2,17 @@
 component_tests = {
   'collective_planner': [collective_planner_dep, []],
   'dispatcher': [dispatcher_dep, ['post_office_test.cpp']],
+  'graph_optimizer': [
+    graph_optimizer_dep,
+    [
+      'passes/atomic_lowering_test.cpp',
+      'passes/cube_attributes_test.cpp',
+      'passes/discontinuous_inputs_test.cpp',
+      'passes/tensor_passes_test.cpp',
+    ],
+  ],
   'stream_manager': [stream_manager_dep, []],
+  'tiling_service': [tiling_service_dep, []],
   'topology_matcher': [topology_matcher_dep, []],
   'transport_manager': [transport_manager_dep, ['link_conformance_test.cpp']],
 }

@@ -1,0 +1,15 @@
+test(
+  'graphs',
+  executable(
+    'graphs_test',
+    'compiled_graph_test.cpp',
+    'random_graphs.cpp',
+    'random_graphs_test.cpp',
+    'runs.cpp',
+    '../system/allocation_count.cpp',
+    dependencies: [runtime_dep, test_deps],
+    override_options: quick_build,
+  ),
+  protocol: 'gtest',
+  timeout: 300,
+)

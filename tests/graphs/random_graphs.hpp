@@ -1,0 +1,15 @@
+#pragma once
+
+#include "plait/graph.hpp"
+#include "tests/support/dice.hpp"
+
+namespace plait::kit {
+
+/// Some operations of all kinds from the builder, with odd shapes and small tiles. Those on floats
+/// are smooth and keep their values near 1, so that rounding errors stay small.
+Graph random_graph(Dice& dice, DataType type, bool batched);
+
+/// int32 operations on windows of a few storages, which overlap and overwrite each other.
+Graph random_graph_on_shared_storages(Dice& dice);
+
+}  // namespace plait::kit

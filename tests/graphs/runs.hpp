@@ -1,0 +1,44 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "plait/graph.hpp"
+
+namespace plait::kit {
+
+/// Seeded buffers for a graph's ports: floats within (-1, 1), and integers from 0 to 3.
+class Buffers {
+ public:
+  explicit Buffers(const Graph& graph, std::optional<std::int64_t> batch = {});
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
+
+  /// Sets the outputs back to what they held at first.
+  void reset();
+
+  Buffers& interpret(const Graph& graph);
+  Buffers& run(CompiledGraph& compiled);
+
+  /// Integers must be equal, and floats within `tolerance` of the largest one of their output.
+  [[nodiscard]] testing::AssertionResult agree_with(const Buffers& expected,
+                                                    double tolerance) const;
+
+  std::vector<ConstBuffer> inputs;
+  std::vector<Buffer> outputs;
+
+ private:
+  std::vector<std::vector<std::byte>> memory_;
+};
+
+/// One for all tests, with more threads than most test machines have cores.
+const Runtime& shared_runtime();
+
+/// Compiles the graph, runs it twice, and compares with the interpreter.
+testing::AssertionResult runs_right(const Graph& graph, const CompileOptions& options,
+                                    double tolerance, std::optional<std::int64_t> batch = {});
+
+}  // namespace plait::kit
