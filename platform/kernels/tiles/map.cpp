@@ -95,12 +95,13 @@ void cast(const VectorLoops& loops, const TileCall& call) {
     if (const TileKernel loop = conversion_loop(loops, source, to))
       return run(loops, {loop, 1, to, {source}}, call);
   }
-  // The result is a 16-bit float. Going through fp32 must not round twice; an integer that fp32
-  // would round overflows fp16 either way.
-  if (is_float(from) || (size_of(from) > 2 && to == DataType::bf16)) return convert_each(call);
-  run(loops,
-      {conversion_loop(loops, lane_of(from), DataType::fp32), 1, DataType::fp32, {lane_of(from)}},
-      call);
+  // The result is a 16-bit float, by way of fp32. An integer that fp32 rounds overflows fp16
+  // anyway.
+  const DataType lane = lane_of(from);
+  const bool may_round_twice = is_float(from) || (size_of(from) > 2 && to == DataType::bf16);
+  const TileKernel loop =
+      may_round_twice ? conversion_to_odd(lane) : conversion_loop(loops, lane, DataType::fp32);
+  run(loops, {loop, 1, DataType::fp32, {lane}}, call);
 }
 
 void add_converted(const VectorLoops& loops, const TileCall& call) {

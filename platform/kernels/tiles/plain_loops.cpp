@@ -1,11 +1,10 @@
 #include "platform/kernels/tiles/plain_loops.hpp"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <type_traits>
 #include <utility>
-
-#include "platform/kernels/tiles/matrix.hpp"
 
 namespace plait {
 namespace {
@@ -92,10 +91,22 @@ TileKernel map_loop(DataType lane) {
   }
 }
 
+/// An fp32 that is rounded to odd.
+struct OddFloat {
+  explicit OddFloat(double exact) : value(static_cast<float>(exact)) {
+    if (value == exact) return;
+    const std::uint32_t truncated =
+        std::bit_cast<std::uint32_t>(value) - (std::abs(value) > std::abs(exact) ? 1 : 0);
+    value = std::bit_cast<float>(truncated | 1U);
+  }
+
+  float value;
+};
+
 template <class To, class From>
 To converted(From value) {
   using Limits = std::numeric_limits<To>;
-  if constexpr (std::is_floating_point_v<To>) {
+  if constexpr (!std::is_integral_v<To>) {
     return static_cast<To>(static_cast<double>(value));
   } else {
     if constexpr (std::is_floating_point_v<From>) {
@@ -108,7 +119,7 @@ To converted(From value) {
 }
 
 template <class From, class To>
-void convert_natively(const TileCall& original) {
+void convert_each(const TileCall& original) {
   const TileCall call = original;
   for (std::int64_t i = 0; i < call.rows; ++i) {
     for (std::int64_t j = 0; j < call.columns; ++j) {
@@ -119,18 +130,18 @@ void convert_natively(const TileCall& original) {
 
 /// In the order of `DataType`.
 template <class From>
-constexpr std::array<TileKernel, 12> conversions_from{convert_natively<From, std::int8_t>,
-                                                      convert_natively<From, std::int16_t>,
-                                                      convert_natively<From, std::int32_t>,
-                                                      convert_natively<From, std::int64_t>,
-                                                      convert_natively<From, std::uint8_t>,
-                                                      convert_natively<From, std::uint16_t>,
-                                                      convert_natively<From, std::uint32_t>,
-                                                      convert_natively<From, std::uint64_t>,
+constexpr std::array<TileKernel, 12> conversions_from{convert_each<From, std::int8_t>,
+                                                      convert_each<From, std::int16_t>,
+                                                      convert_each<From, std::int32_t>,
+                                                      convert_each<From, std::int64_t>,
+                                                      convert_each<From, std::uint8_t>,
+                                                      convert_each<From, std::uint16_t>,
+                                                      convert_each<From, std::uint32_t>,
+                                                      convert_each<From, std::uint64_t>,
                                                       nullptr,
                                                       nullptr,
-                                                      convert_natively<From, float>,
-                                                      convert_natively<From, double>};
+                                                      convert_each<From, float>,
+                                                      convert_each<From, double>};
 
 template <Elementwise Function, class T>
 void fold_each(const TileCall& call) {
@@ -176,20 +187,13 @@ TileKernel plain_elementwise(Elementwise function, DataType lane) {
 
 TileKernel plain_conversion(DataType from, DataType to) {
   if (from == DataType::uint32 && to == DataType::int64)
-    return convert_natively<std::uint32_t, std::int64_t>;
+    return convert_each<std::uint32_t, std::int64_t>;
   return visit_lane(from,
                     [to]<class T>(T) { return conversions_from<T>[static_cast<std::size_t>(to)]; });
 }
 
-void convert_each(const TileCall& call) {
-  const Matrix& input = call.inputs[0];
-  const DataType type = call.output.type;
-  for (std::int64_t i = 0; i < call.rows; ++i) {
-    for (std::int64_t j = 0; j < call.columns; ++j) {
-      const Number number = load(part_from(input, i, j).data, input.type);
-      store(part_from(call.output, i, j).data, type, convert(number, input.type, type));
-    }
-  }
+TileKernel conversion_to_odd(DataType lane) {
+  return visit_lane(lane, []<class T>(T) -> TileKernel { return convert_each<T, OddFloat>; });
 }
 
 TileKernel plain_fold(Elementwise function, DataType lane) {

@@ -13,8 +13,9 @@ TileKernel plain_elementwise(Elementwise function, DataType lane);
 /// From a lane type to any type but a 16-bit float, and from uint32 to its lane type; else null.
 TileKernel plain_conversion(DataType from, DataType to);
 
-/// Between any types, by `convert`.
-void convert_each(const TileCall& call);
+/// From a lane type to fp32, with the last bit set if any were lost. Rounding the result to a
+/// 16-bit float then gives the same as rounding the number itself.
+TileKernel conversion_to_odd(DataType lane);
 
 /// Folds each row into one of the output's consecutive elements. A row is not empty.
 TileKernel plain_fold(Elementwise function, DataType lane);
