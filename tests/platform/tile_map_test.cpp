@@ -47,7 +47,7 @@ Number any_number(Random& random) {
 double tolerance(Elementwise function) {
   switch (function) {
     case gelu:
-      return 7;
+      return 6;
     case silu:
       return 4;
     case sigmoid:

@@ -40,7 +40,7 @@ void for_each_block(const TileCall& call, std::size_t inputs, std::int64_t eleme
       block.columns = std::min(width, call.columns - column);
       block.output = part_from(call.output, row, column);
       for (std::size_t i = 0; i < inputs; ++i)
-        block.inputs[i] = part_from(call.inputs[i], row, column);
+        block.inputs.at(i) = part_from(call.inputs[i], row, column);
       visitor(block);
     }
   }
@@ -65,7 +65,7 @@ void run_staged(const VectorLoops& loops, const Recipe& recipe, const TileCall& 
                   direct ? block.output : output_stage.dense(columns, recipe.output_type),
                   {}};
   for (std::size_t i = 0; i < recipe.inputs; ++i) {
-    staged.inputs[i] =
+    staged.inputs.at(i) =
         input_stages[i].read(loops, block.inputs[i], rows, columns, recipe.input_types[i],
                              join ? Layout::run : input_layout(recipe));
   }

@@ -23,7 +23,7 @@ namespace plait::HWY_NAMESPACE {
 
 inline constexpr float infinite = std::numeric_limits<float>::infinity();
 /// ln 2 in two parts. The first is short, so its product with an exponent is exact.
-inline constexpr float ln2_high = 0x1.62ep-1F;
+inline constexpr float ln2_high = static_cast<int>(std::numbers::ln2 * 4096) / 4096.0F;
 inline constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
 
 HWY_INLINE Floats all(float value) { return hn::Set(FloatTag(), value); }

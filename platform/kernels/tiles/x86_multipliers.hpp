@@ -63,7 +63,7 @@ struct Avx512 {
     Vector total = sums;
     if constexpr (Element == DataType::fp32) {
       total = _mm512_fmadd_ps(left, right, total);
-    } else if constexpr (Element == DataType::bf16) {
+    } else if constexpr (Element == DataType::bf16) {  // NOLINT(bugprone-branch-clone)
       asm("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(right), "v"(left));
     } else if constexpr (Element == DataType::int16) {
       asm("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(right), "v"(left));
