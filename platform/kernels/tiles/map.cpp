@@ -40,7 +40,7 @@ void for_each_block(const TileCall& call, std::size_t inputs, std::int64_t eleme
       block.columns = std::min(width, call.columns - column);
       block.output = part_from(call.output, row, column);
       for (std::size_t i = 0; i < inputs; ++i)
-        block.inputs[i] = part_from(call.inputs[i], row, column);
+        block.inputs.at(i) = part_from(call.inputs[i], row, column);
       visitor(block);
     }
   }
@@ -65,7 +65,7 @@ void run_staged(const VectorLoops& loops, const Recipe& recipe, const TileCall& 
                   direct ? block.output : output_stage.dense(columns, recipe.output_type),
                   {}};
   for (std::size_t i = 0; i < recipe.inputs; ++i) {
-    staged.inputs[i] =
+    staged.inputs.at(i) =
         input_stages[i].read(loops, block.inputs[i], rows, columns, recipe.input_types[i],
                              join ? Layout::run : input_layout(recipe));
   }
@@ -95,12 +95,13 @@ void cast(const VectorLoops& loops, const TileCall& call) {
     if (const TileKernel loop = conversion_loop(loops, source, to))
       return run(loops, {loop, 1, to, {source}}, call);
   }
-  // The result is a 16-bit float. Going through fp32 must not round twice; an integer that fp32
-  // would round overflows fp16 either way.
-  if (is_float(from) || (size_of(from) > 2 && to == DataType::bf16)) return convert_each(call);
-  run(loops,
-      {conversion_loop(loops, lane_of(from), DataType::fp32), 1, DataType::fp32, {lane_of(from)}},
-      call);
+  // The result is a 16-bit float, by way of fp32. An integer that fp32 rounds overflows fp16
+  // anyway.
+  const DataType lane = lane_of(from);
+  const bool may_round_twice = is_float(from) || (size_of(from) > 2 && to == DataType::bf16);
+  const TileKernel loop =
+      may_round_twice ? conversion_to_odd(lane) : conversion_loop(loops, lane, DataType::fp32);
+  run(loops, {loop, 1, DataType::fp32, {lane}}, call);
 }
 
 void add_converted(const VectorLoops& loops, const TileCall& call) {
