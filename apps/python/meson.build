@@ -85,6 +85,7 @@ if torch.length() == 2
     'c10d/collectives.cpp',
     'c10d/errors.cpp',
     'c10d/module.cpp',
+    'c10d/monitored_barrier.cpp',
     'c10d/sparse.cpp',
     'c10d/staging.cpp',
     'c10d/work.cpp',

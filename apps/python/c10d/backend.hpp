@@ -65,9 +65,13 @@ class Backend final : public c10d::Backend {
   Result alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& options) override;
   Result barrier(const c10d::BarrierOptions& options) override;
   void monitoredBarrier(const c10d::BarrierOptions& options, bool wait_all_ranks) override;
-  Result send(Tensors& tensors, int destination, int tag) override;
-  Result recv(Tensors& tensors, int source, int tag) override;
-  Result recvAnysource(Tensors& tensors, int tag) override;
+  Result send(Tensors& tensors, int destination, int tag) override {
+    return start_send(tensors, destination, tag, timeout_);
+  }
+  Result recv(Tensors& tensors, int source, int tag) override {
+    return start_receive(tensors, source, tag, timeout_);
+  }
+  Result recvAnysource(Tensors& tensors, int tag) override { return recv(tensors, any_rank, tag); }
 
  private:
   c10::intrusive_ptr<Work> begin(c10d::OpType type, const char* title, const Tensors& inputs,
@@ -81,6 +85,10 @@ class Backend final : public c10d::Backend {
   [[nodiscard]] CallOptions how_long(std::chrono::milliseconds timeout) const;
   Result all_reduce(c10::intrusive_ptr<Work> work, const Tensors& tensors,
                     const c10d::AllreduceOptions& options);
+  Result start_send(const Tensors& tensors, int destination, int tag,
+                    std::chrono::milliseconds timeout);
+  Result start_receive(const Tensors& tensors, int source, int tag,
+                       std::chrono::milliseconds timeout);
   void check_one_for_each_rank(const Tensors& list) const;
 
   Runtime runtime_;

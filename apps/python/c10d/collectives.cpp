@@ -55,9 +55,16 @@ struct Part {
 };
 using Parts = c10::SmallVector<Part, 1>;
 
+/// Plait cannot tell, since several dtypes travel as bytes.
+void check_one_dtype(const at::Tensor& output, const at::Tensor& input) {
+  TORCH_CHECK(output.scalar_type() == input.scalar_type(), "the input is of ", input.scalar_type(),
+              ", but the output of ", output.scalar_type());
+}
+
 void check_paired(const Tensors& outputs, const Tensors& inputs) {
   TORCH_CHECK(outputs.size() == inputs.size(), "there are ", inputs.size(), " inputs, but ",
               outputs.size(), " outputs");
+  for (std::size_t i = 0; i < inputs.size(); ++i) check_one_dtype(outputs[i], inputs[i]);
 }
 
 }  // namespace
@@ -83,7 +90,7 @@ Result Backend::launch(c10::intrusive_ptr<Work> work, Start start) {
     // Calls that were queued before the one that threw may still use the tensors.
     work->end_with(group_.record(), threads_, for_torch(error));
     if (interrupt) std::rethrow_exception(interrupt);
-    if (error.kind() == ErrorKind::invalid_argument) throw;
+    if (error.kind() == ErrorKind::invalid_argument) std::rethrow_exception(for_torch(error));
   }
   return work;
 }
@@ -144,13 +151,13 @@ Result Backend::allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions&
   TORCH_CHECK(reduction.op == Op::sum ||
                   (reduction.op == Op::avg && !c10::isIntegralType(tensor.scalar_type(), true)),
               "sparse tensors take SUM, and if they are of floats also AVG and PREMUL_SUM");
-  c10d::AllreduceOptions blocking = options;
-  blocking.asyncOp = false;
-  return run(begin(OpType::_ALLREDUCE_SPARSE, "plait:sparse_all_reduce", tensors, tensors),
-             blocking, [&](Communicator& group, How how) {
-               all_reduce_sparse(group, tensor, reduction, how);
-               return Event();
-             });
+  auto work = begin(OpType::_ALLREDUCE_SPARSE, "plait:sparse_all_reduce", tensors, tensors);
+  return launch(work, [&] {
+    return group_.collective(false, how_long(options.timeout), [&](Communicator& group, How how) {
+      all_reduce_sparse(group, tensor, reduction, how);
+      return Event();
+    });
+  });
 }
 
 Result Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
@@ -240,6 +247,7 @@ Result Backend::gather(Lists& outputs, Tensors& inputs, const c10d::GatherOption
 Result Backend::gather_into_tensor(at::Tensor& output, at::Tensor& input,
                                    const c10d::GatherOptions& options) {
   const int root = static_cast<int>(options.rootRank);
+  if (root == rank_) check_one_dtype(output, input);
   auto work = begin(OpType::GATHER, "plait:gather", {input}, {output});
   const Buffer all = root == rank_ ? work->staging.write(output) : Buffer();
   const ConstBuffer read = work->staging.read(input);
@@ -307,6 +315,7 @@ Result Backend::reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& input
 // Always the uneven form, since one rank may spell out the equal parts that another leaves empty.
 Result Backend::alltoall_base(at::Tensor& output, at::Tensor& input, Sizes& output_rows,
                               Sizes& input_rows, const c10d::AllToAllOptions& options) {
+  check_one_dtype(output, input);
   auto work = begin(OpType::ALLTOALL_BASE, "plait:all_to_all", {input}, {output});
   const Buffer to = work->staging.write(output);
   const ConstBuffer from =
@@ -336,36 +345,29 @@ Result Backend::barrier(const c10d::BarrierOptions& options) {
              [](Communicator& group, How how) { return group.barrier(how); });
 }
 
-// Every timeout of Plait's names all the ranks that are late.
-void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool /*wait_all_ranks*/) {
-  c10d::BarrierOptions blocking = options;
-  blocking.asyncOp = false;
-  barrier(blocking)->wait();
-}
-
-Result Backend::send(Tensors& tensors, int destination, int tag) {
+Result Backend::start_send(const Tensors& tensors, int destination, int tag,
+                           std::chrono::milliseconds timeout) {
   auto work = begin(OpType::SEND, "plait:send", tensors, tensors);
   const ConstBuffer data = work->staging.read(only(tensors));
   return launch(work, [&] {
-    return group_.transfer(true, how_long(timeout_), [&](Communicator& group, How how) {
+    return group_.transfer(true, how_long(timeout), [&](Communicator& group, How how) {
       return group.send(data, destination, tag, how);
     });
   });
 }
 
-Result Backend::recv(Tensors& tensors, int source, int tag) {
+Result Backend::start_receive(const Tensors& tensors, int source, int tag,
+                              std::chrono::milliseconds timeout) {
   auto work = source == any_rank
                   ? begin(OpType::RECVANYSOURCE, "plait:recvAnySource", tensors, tensors)
                   : begin(OpType::RECV, "plait:recv", tensors, tensors);
   // A message may be shorter than its tensor, whose rest then stays as it is.
   const Buffer data = work->staging.update(only(tensors));
   return launch(work, [&] {
-    return group_.transfer(true, how_long(timeout_), [&](Communicator& group, How how) {
+    return group_.transfer(true, how_long(timeout), [&](Communicator& group, How how) {
       return group.receive(data, source, tag, &work->received, how);
     });
   });
 }
-
-Result Backend::recvAnysource(Tensors& tensors, int tag) { return recv(tensors, any_rank, tag); }
 
 }  // namespace plait::pytorch

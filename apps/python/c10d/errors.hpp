@@ -6,7 +6,7 @@
 
 namespace plait::pytorch {
 
-/// As Python's `torch.distributed.DistBackendError`.
+/// As Python's `torch.distributed.DistBackendError`, whose text starts with the kind.
 std::exception_ptr for_torch(const Error& error);
 
 /// Runs Python's signal handlers, if this is the main thread, and says whether one raised.

@@ -12,6 +12,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// The work whose event this thread is driving. It will settle that itself, so no other is woken.
+thread_local const Work* driven_here = nullptr;
+
 }  // namespace
 
 Work::Work(int rank, c10d::OpType type, const char* title, const Tensors& inputs, Tensors results)
@@ -29,6 +32,7 @@ void Work::end_with(Event last, const std::shared_ptr<CallbackThreads>& threads,
       c10::intrusive_ptr<Work>::unsafe_reclaim_from_nonowning(this));
   event_.on_completion([self, threads, urgent = CallbackThreads::is_current_thread()](
                            const std::exception_ptr& /*error*/) {
+    if (driven_here == self->get()) return;
     threads->post([work = std::move(*self)] { work->try_to_settle(); }, urgent);
   });
 }
@@ -84,15 +88,21 @@ bool Work::await_settled(std::chrono::milliseconds timeout) {
   return true;
 }
 
-bool Work::wait(std::chrono::milliseconds timeout) {
-  if (timeout <= kNoTimeout && !claimed_.load()) {
-    try {
-      event_.wait();
-    } catch (const Error&) {
-      if (const std::exception_ptr interrupt = raised_by_signal_handler())
-        std::rethrow_exception(interrupt);
-    }
+void Work::drive() {
+  std::exception_ptr interrupt;
+  driven_here = this;
+  try {
+    event_.wait();
+  } catch (const Error&) {
+    interrupt = raised_by_signal_handler();
   }
+  driven_here = nullptr;
+  try_to_settle();
+  if (interrupt) std::rethrow_exception(interrupt);
+}
+
+bool Work::wait(std::chrono::milliseconds timeout) {
+  if (timeout <= kNoTimeout && !claimed_.load()) drive();
   if (!isCompleted() && !await_settled(timeout <= kNoTimeout ? forever : timeout)) {
     throw c10::DistBackendError(c10::str("Operation timed out! It has not ended after ",
                                          timeout.count(), " ms, and goes on"),

@@ -37,6 +37,8 @@ class Work final : public c10d::Work {
  private:
   /// Does nothing, and says no, if the event has not ended.
   bool try_to_settle();
+  /// Runs the event to its end on this thread.
+  void drive();
   bool await_settled(std::chrono::milliseconds timeout);
   void complete(c10::ivalue::Future& future) const;
 

@@ -1,4 +1,4 @@
-"""Leaves all groups in good order when the process ends, which the other ranks can tell from a death."""
+"""Leaves all groups when the process ends, so that the other ranks do not take it for a death."""
 
 import atexit
 import sys

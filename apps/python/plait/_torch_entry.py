@@ -26,11 +26,23 @@ def register() -> None:
 def _create(group: Any, _options: object) -> Any:
     from plait.torch._backend import create_backend
 
+    _choose_recorder()
     return create_backend(group)
 
 
+def _choose_recorder() -> None:
+    """Plait records its own calls, for far less than torch's flight recorder takes to do so."""
+    from torch.distributed import distributed_c10d as c10d
+
+    unrecorded: set[str] = getattr(c10d, "_FR_SELF_RECORDING_BACKENDS", set())
+    if os.environ.get("TORCH_FR_BUFFER_SIZE") or os.environ.get("TORCH_NCCL_TRACE_BUFFER_SIZE"):
+        unrecorded.discard("plait")
+    else:
+        unrecorded.add("plait")
+
+
 def _stand_in_for_gloo_on_request(c10d: Any) -> None:
-    """Libraries compare a group's backend with "gloo", so such a group keeps the name it asked for."""
+    """Libraries compare a group's backend with "gloo", so it keeps the name that was asked for."""
     make_group = c10d._new_process_group_helper
 
     @functools.wraps(make_group)
