@@ -1,0 +1,48 @@
+"""The example and the benchmark, with the variables that torchrun would give them."""
+
+import json
+import os
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+import torch._dynamo  # noqa: F401 (every optimizer imports it, which would take each rank seconds)
+
+from .forking import describe, fork_ranks
+from .interpreters import free_port
+
+APPS = Path(__file__).parents[3] / "apps"
+
+
+def output_of(program, *arguments):
+    port = free_port()
+
+    def main(rank, _folder):
+        os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_RANK=str(rank))
+        os.environ.update(LOCAL_WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+        sys.argv = [program, *arguments]
+        runpy.run_path(str(APPS / program), run_name="__main__")
+
+    endings = fork_ranks(2, main, patience_s=240)
+    assert [ending.exit_code for ending in endings] == [0, 0], describe(endings)
+    return endings[0].output
+
+
+def test_the_digits_example_learns_alike_on_both_backends():
+    pytest.importorskip("sklearn.datasets", reason="the example needs scikit-learn")
+    outputs = [
+        output_of("examples/train_digits.py", "--epochs=3", f"--backend={name}")
+        for name in ("plait", "gloo")
+    ]
+    ours, gloos = ([*map(float, re.findall(r"loss (\S+)", output))] for output in outputs)
+    assert len(ours) == 3 and ours == pytest.approx(gloos, abs=1e-3)
+    assert int(re.search(r"(\d+) of 261 unseen digits right", outputs[0])[1]) > 230
+
+
+def test_the_benchmark_gives_every_figure():
+    output = output_of("benchmarks/beside_gloo.py", "--rounds=1", "--json")
+    results = json.loads(output.splitlines()[-1])
+    assert len(results) == 7
+    assert all({"gloo", "plait"} < times.keys() for times in results.values())

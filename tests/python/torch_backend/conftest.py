@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("torch", reason="these tests need torch")

@@ -1,0 +1,18 @@
+"""A job for torchrun that never imports Plait, and leaves its groups to the interpreter's exit."""
+
+import os
+import sys
+
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("plait")
+rank, size = dist.get_rank(), dist.get_world_size()
+values = torch.arange(100_000) * (rank + 1)
+dist.all_reduce(values, group=dist.new_group())
+assert torch.equal(values, torch.arange(100_000) * sum(range(1, size + 1)))
+attempt = os.environ["TORCHELASTIC_RESTART_COUNT"]
+if rank == 1 and attempt == "0" and "--fail-once" in sys.argv:
+    os._exit(1)
+dist.barrier()
+os.write(1, f"rank {rank} of {size} is done in attempt {attempt}\n".encode())
