@@ -2,6 +2,9 @@
 
 #include "tests/graphs/random_graphs.hpp"
 
+#include <utility>
+
+#include "plait/error.hpp"
 #include "platform/variables.hpp"
 #include "tests/graphs/runs.hpp"
 
