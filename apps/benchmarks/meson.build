@@ -11,3 +11,19 @@ if mpich_dep.found()
     build_by_default: false,
   )
 endif
+
+executable('compile_times', 'compile_times.cpp', dependencies: plait_dep)
+
+# -Donednn=PREFIX names an installation of oneDNN 3, such as conda-forge's.
+onednn = get_option('onednn')
+if onednn != ''
+  executable(
+    'beside_onednn',
+    'beside_onednn.cpp',
+    cpp_args: '-idirafter' + onednn / 'include',
+    # It may need the newer libstdc++ that lies beside it.
+    link_args: [onednn / 'lib/libdnnl.so', '-Wl,--allow-shlib-undefined'],
+    build_rpath: onednn / 'lib',
+    dependencies: [runtime_dep, dependency('openmp')],
+  )
+endif

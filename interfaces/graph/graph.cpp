@@ -99,6 +99,19 @@ Box box_written(const Graph& graph, const Operation& operation) {
           graph.tensors[operation.inputs[0]].shape};
 }
 
+Form copied_form(const Graph& graph, const Operation& copy) {
+  Form form = graph.form_of(copy.views() ? copy.output() : copy.inputs[0]);
+  const TensorId whole = copy.views() ? copy.inputs[0] : copy.output();
+  if (graph.tensors[whole].valid.empty()) return form;
+  const Form window =
+      graph.form_of(whole).part({copy.offset.value_or(Shape(form.shape.size())), form.shape});
+  for (std::size_t axis = 0; axis < window.valid.size(); ++axis) {
+    if (form.extent(axis).is_always(form.shape[axis]))
+      form.spell_out().valid[axis] = window.valid[axis];
+  }
+  return form.simplify();
+}
+
 bool is_tiled(const Graph& graph, const Operation& operation) {
   const auto is_local = [&](TensorId tensor) { return graph.space_of(tensor) != Space::ddr; };
   return operation.block >= 0 || std::ranges::any_of(operation.inputs, is_local) ||

@@ -202,6 +202,9 @@ struct Graph {
 Box box_read(const Graph& graph, const Operation& operation, std::size_t input);
 Box box_written(const Graph& graph, const Operation& operation);
 
+/// What a view or an assemble moves: no more than is valid on both sides.
+Form copied_form(const Graph& graph, const Operation& copy);
+
 /// Whether it has an operand in a core's buffer, or has been given to a core.
 bool is_tiled(const Graph& graph, const Operation& operation);
 

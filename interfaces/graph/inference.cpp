@@ -35,6 +35,18 @@ Extent meet(Extent first, Extent second, std::int64_t full) {
   return first;
 }
 
+/// One row of a batched axis is missing from small batches, so it can only be repeated along an
+/// axis that is empty then too.
+void check_repeated(const Form& form, const Form& result) {
+  for (std::size_t axis = 0; axis < form.valid.size(); ++axis) {
+    const std::size_t to = axis + result.shape.size() - form.shape.size();
+    const auto [per_batch, shift] = form.valid[axis];
+    if (form.shape[axis] == result.shape[to] || per_batch == 0 || shift > 0) continue;
+    require(result.valid[to].at(-shift / per_batch, result.shape[to]) == 0,
+            "it repeats a row that a smaller batch lacks");
+  }
+}
+
 Form broadcast(std::span<const Form> forms) {
   Form result{forms.back().type};
   for (const Form& form : forms) result.shape = ir::broadcast(result.shape, form.shape);
@@ -46,6 +58,7 @@ Form broadcast(std::span<const Form> forms) {
         result.valid[to] = meet(result.valid[to], form.valid[axis], form.shape[axis]);
     }
   }
+  for (const Form& form : forms) check_repeated(form, result);
   return result;
 }
 

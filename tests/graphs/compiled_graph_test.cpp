@@ -113,6 +113,15 @@ TEST(CompiledGraphs, OneServesSmallerBatchesAsAGraphBuiltForThemWould) {
   EXPECT_TRUE(is_refused("built for 0 to 150", [&] { Buffers(layer(151)).run(compiled); }));
 }
 
+TEST(CompiledGraphs, APartThatIsNotBatchedStaysWithinABatchedOutput) {
+  Graph graph;
+  const Tensor fixed = -graph.input("fixed", int32, {7, 2});
+  graph.output("joined",
+               graph.concat({fixed, graph.input("x", int32, {7, 3}, {.batched = true})}, 1));
+  graph.output("all_of_it", fixed.sum());
+  for (const std::int64_t batch : {0, 3, 7}) EXPECT_TRUE(runs_right(graph, {}, 0, batch));
+}
+
 TEST(CompiledGraphs, TurningAPassOffChangesWhatRunsAndNotItsValues) {
   const Graph graph = layer(150);
   const std::string usual = CompiledGraph(shared_runtime(), graph).graph().text();
@@ -217,6 +226,8 @@ TEST(Builders, RefuseWithTheCauseAndLeaveTheGraphAsItWas) {
   const Tensor x = graph.input("x", fp32, {6, 4}, {.batched = true});
   const Tensor whole = graph.input("whole", int8, {3});
   const Tensor turned = x.transpose();
+  const Tensor third_row = x.view({1, 4}, {2, 0});
+  EXPECT_NO_THROW(static_cast<void>(x - x.view({1, 4}, {0, 0})));
   const std::string before = graph.text();
   EXPECT_TRUE(is_refused("add: the operands are fp32 and int8", [&] { return x + whole; }));
   EXPECT_TRUE(is_refused("6x4 and 4x6 do not broadcast", [&] { return x * turned; }));
@@ -227,6 +238,7 @@ TEST(Builders, RefuseWithTheCauseAndLeaveTheGraphAsItWas) {
   EXPECT_TRUE(is_refused("no axis 2", [&] { return x.sum({2}); }));
   EXPECT_TRUE(is_refused("does not lie within 6x4", [&] { return x.view({2, 2}, {5, 0}); }));
   EXPECT_TRUE(is_refused("batched axis", [&] { return x.reshape({4, 6}); }));
+  EXPECT_TRUE(is_refused("a smaller batch lacks", [&] { return x - third_row; }));
   EXPECT_TRUE(is_refused("only its first", [&] { graph.output("y", turned); }));
   EXPECT_TRUE(is_refused("\"x\" already", [&] { graph.output("x", x); }));
   EXPECT_TRUE(is_refused("more than", [&] {

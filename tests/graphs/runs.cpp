@@ -83,8 +83,15 @@ testing::AssertionResult runs_right(const Graph& graph, const CompileOptions& op
   Buffers expected(graph, batch);
   expected.interpret(graph);
   Buffers actual(graph, batch);
+  const auto try_once = [&] {
+    try {
+      return actual.run(compiled).agree_with(expected, tolerance);
+    } catch (const std::exception& error) {
+      return testing::AssertionFailure() << error.what();
+    }
+  };
   for (int run = 0; run < 2; ++run) {
-    if (auto result = actual.run(compiled).agree_with(expected, tolerance); !result)
+    if (auto result = try_once(); !result)
       return result << " in run " << run << " of\n"
                     << graph.text() << "which became\n"
                     << compiled.graph().text().substr(0, 6000);

@@ -175,7 +175,7 @@ class Translator {
     const TensorId to = copy.output();
     const std::array boxes{box_written(graph_, copy), box_read(graph_, copy, 0)};
     Instruction instruction{.kernel = copier(graph_.type_of(from), graph_.type_of(to)),
-                            .loops = loops_over(graph_.form_of(copy.views() ? to : from))};
+                            .loops = loops_over(copied_form(graph_, copy))};
     attach(instruction, 0, to, boxes[0]);
     attach(instruction, 1, from, boxes[1]);
     const bool has_nz = graph_.storage_of(from).nz || graph_.storage_of(to).nz;

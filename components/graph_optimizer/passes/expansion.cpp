@@ -194,7 +194,7 @@ class Expansion {
       const Box box{operation.offset.value_or(Shape(read.shape.size())),
                     operation.views() ? written.shape : read.shape};
       const TensorId window = graph_.add_window(operation.views() ? from : to, box);
-      graph_.tensors[window].valid = operation.views() ? written.valid : read.valid;
+      graph_.tensors[window].valid = copied_form(graph_, operation).valid;
       return operation.views() ? copy(window, to, tile) : copy(from, window, tile);
     }
     const Shape& tile_of_input = next_tiling().tile;

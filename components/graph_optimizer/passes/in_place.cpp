@@ -95,7 +95,10 @@ class InPlace {
         !may_serve_as(last.output(), graph_.storages[source].space))
       return;
     const std::optional<Shape> shift = common_shift(graph_, assembles);
-    if (!shift) return;
+    const auto moves_all = [&](const Operation* assemble) {
+      return copied_form(graph_, *assemble).valid == graph_.tensors[assemble->inputs[0]].valid;
+    };
+    if (!shift || !std::ranges::all_of(assembles, moves_all)) return;
     const Tensor destination = graph_.tensors[last.output()];
     for (const TensorId id : tensors_[source]) {
       Tensor& tensor = graph_.tensors[id];
