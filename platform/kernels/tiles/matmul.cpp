@@ -49,12 +49,18 @@ void Matmul::pack_left(const TileCall& call) const {
 
 void Matmul::pack_right(const TileCall& call) const {
   const Matrix& input = call.inputs[0];
+  const std::int64_t width = multiplier_.panel_columns;
   const std::int64_t steps = call.rows / multiplier_.group();
-  const std::int64_t panels =
-      input.column_stride == 1 ? call.columns / multiplier_.panel_columns : 0;
-  const std::int64_t columns = panels * multiplier_.panel_columns;
+  const std::int64_t panels = input.column_stride == 1 ? call.columns / width : 0;
+  std::int64_t columns = panels * width;
   fill_panels(call, 0, 0, input, steps, panels);
   pack_right_staged(call, steps * multiplier_.group(), 0, columns);
+
+  // Elements that are words already need only be copied, which is fast for a transposed operand.
+  for (; size_of(input.type) == word_bytes && columns + width <= call.columns; columns += width) {
+    std::byte* panel = call.output.data + right_bytes(call.rows, columns);
+    copy_tile(call.rows, width, {panel, width, 1, input.type}, part_from(input, 0, columns));
+  }
   pack_right_staged(call, 0, columns, call.columns);
 }
 
