@@ -12,6 +12,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from typing import cast
 
 import plait.torch
 import torch
@@ -19,6 +20,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+BACKENDS = ("gloo", "plait")
 SIZES = {"16 B": 16, "1 KiB": 1 << 10, "16 KiB": 16 << 10, "256 KiB": 256 << 10}
 SIZES |= {"4 MiB": 4 << 20, "64 MiB": 64 << 20}
 #: A batch sums in place this many times at most, so that the values stay finite.
@@ -131,7 +133,7 @@ def main() -> None:
         pin()
     os.environ.pop("PLAIT_REPLACE_GLOO", None)
     dist.init_process_group("plait")
-    groups = {name: dist.new_group(backend=name) for name in ("gloo", "plait")}
+    groups = {name: cast(dist.ProcessGroup, dist.new_group(backend=name)) for name in BACKENDS}
 
     results = {}
     if options.only != "ddp":

@@ -50,7 +50,7 @@ class Backend final : public c10d::Backend {
                                          const c10d::AllgatherOptions& options) override;
   Result gather(Lists& outputs, Tensors& inputs, const c10d::GatherOptions& options) override;
   // Older versions of torch have no such method, so it cannot say that it overrides.
-  // NOLINTNEXTLINE(modernize-use-override)
+  // NOLINTNEXTLINE(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
   Result gather_into_tensor(at::Tensor& output, at::Tensor& input,
                             const c10d::GatherOptions& options);
   Result scatter(Tensors& outputs, Lists& inputs, const c10d::ScatterOptions& options) override;

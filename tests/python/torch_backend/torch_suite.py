@@ -10,6 +10,7 @@ From tests/python: python -m torch_backend.torch_suite [--verbose] [TEST ...]
 import argparse
 import functools
 import importlib.util
+import inspect
 import os
 import sys
 import types
@@ -21,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import plait.torch  # noqa: F401
-import torch._dynamo  # noqa: F401 (every optimizer imports it, which would take each rank seconds)
+import torch._dynamo  # Every optimizer imports it, which would take each rank seconds.
 
 from .forking import describe, fork_ranks
 
@@ -33,6 +34,11 @@ SUITE = "torch.testing._internal.distributed.distributed_test"
 OF_GLOO_ITSELF = {
     "test_ddp_logging_data_cpu": "it expects Gloo's name, threads and sockets in DDP's log",
 }
+if "only implemented for GLOO" in inspect.getsource(torch.distributed.monitored_barrier):
+    OF_GLOO_ITSELF |= {
+        f"test_monitored_barrier_{case}": "this torch's monitored_barrier insists on Gloo's name"
+        for case in ("gloo", "gloo_subgroup", "failure_order", "wait_all_ranks")
+    }
 
 
 @dataclass
