@@ -20,7 +20,9 @@ def with_work_that_is_never_matched(rank: int) -> None:
 
 
 def with_work_that_the_peer_still_needs(rank: int) -> None:
-    work = dist.all_reduce(data := torch.full((3_000_000,), rank + 1), async_op=True)
+    data = torch.full((500_000,), rank + 1)
+    dist.barrier()
+    work = dist.all_reduce(data, async_op=True)
     if rank == 1:
         work.wait()
         assert data.eq(3).all()
@@ -77,6 +79,8 @@ WAYS = (
     with_a_collective_in_an_exit_handler,
     after_a_child_that_exits_normally,
 )
-ranks = [(way.__name__, start(way, rank)) for way in WAYS for rank in (0, 1)]
-failures = [(name, status) for name, child in ranks if (status := os.waitpid(child, 0)[1]) != 0]
-sys.exit(f"wait statuses: {failures}" if failures else 0)
+# One pair at a time, since a rank that exits waits only briefly for a peer that is short of CPU.
+for way in WAYS:
+    statuses = [os.waitpid(child, 0)[1] for child in [start(way, rank) for rank in (0, 1)]]
+    if any(statuses):
+        sys.exit(f"{way.__name__}: wait statuses {statuses}")
