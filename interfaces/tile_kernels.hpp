@@ -43,9 +43,6 @@ struct MatmulKernels {
   TileKernel pack_right;
   /// `output`, whose column stride is 1, becomes or gains the product of the packed `inputs[0]`,
   /// rows by depth, and `inputs[1]`, depth by columns.
-  ///
-  /// `inputs[2]`, unless it is null, is a hint: the next right operand to be packed lies there, and
-  /// has about this one's extents. The kernel may prefetch it.
   TileKernel multiply;
   TileKernel multiply_add;
 };

@@ -26,12 +26,13 @@ constexpr std::int64_t least_side = 64;
 constexpr double least_work = 1 << 19;
 constexpr std::int64_t most_wished_splits = 16;
 
-/// A strip of the right operand stays in L1 while the left one streams from L2.
-Cube largest_for_host(const Cube& whole, const ChipProfile& profile) {
-  const std::int64_t k = std::max(profile.l1_cache_bytes / 2 / (16 * sum_bytes), steps.k);
-  const std::int64_t m = std::max(profile.l2_cache_bytes / 2 / (k * sum_bytes), least_side);
-  // With few rows, the right operand is hardly used again, and it is the one that must stay in L2.
-  return {m, k, whole.m <= least_side ? m : 2 * m};
+/// A strip of the right operand stays in L1, while the left one streams from L2.
+Cube largest_for_host(const Cube& whole, bool right_is_transposed, const ChipProfile& profile) {
+  const std::int64_t k = std::max(profile.l1_cache_bytes / 128, steps.k);
+  const std::int64_t m = std::max(profile.l2_cache_bytes / (k * sum_bytes), least_side);
+  // With few rows, reading the right operand is most of the work, and goes best along its memory.
+  if (whole.m <= least_side && right_is_transposed) return {m, 2 * k, std::max(m / 8, least_side)};
+  return {m, 8 * whole.n <= m ? 2 * k : k, 2 * m};
 }
 
 Cube largest_for_chip(const Cube& whole, DataType type, const ChipProfile& profile) {
@@ -89,8 +90,9 @@ Tiling tile_matmul(const TilingQuestion& question, const ChipProfile& profile) {
 
   Cube tile{};
   if (question.tile.empty()) {
-    const Cube most = profile.is_host() ? largest_for_host(whole, profile)
-                                        : largest_for_chip(whole, question.type, profile);
+    const Cube most = profile.is_host()
+                          ? largest_for_host(whole, question.right_is_transposed, profile)
+                          : largest_for_chip(whole, question.type, profile);
     if (most.k < 1) ir::refuse("the buffers L0A and L0B are too small for one step of a matmul");
     tile = {even_chunk(whole.m, most.m, profile.is_host() ? steps.m : 16),
             even_chunk(whole.k, most.k, steps.k), even_chunk(whole.n, most.n, steps.n)};

@@ -41,6 +41,8 @@ struct TilingQuestion {
   bool whole_rows = false;
   /// Of a reduction.
   int axis = 0;
+  /// Of a matmul: the right operand's columns, and not its rows, lie side by side.
+  bool right_is_transposed = false;
   /// The user's choice, if any.
   Shape tile = {};
   std::optional<bool> split_k = {};

@@ -58,6 +58,7 @@ void encode(const TilingQuestion& question, schema::TilingQuestion::Builder into
   into.setKeepsAxes(question.keeps_axes);
   into.setWholeRows(question.whole_rows);
   into.setAxis(question.axis);
+  into.setRightIsTransposed(question.right_is_transposed);
   into.setTile(list_of(question.tile));
   if (question.split_k) into.setSplitK(*question.split_k ? 1 : 0);
 }
@@ -70,6 +71,7 @@ TilingQuestion decode(schema::TilingQuestion::Reader from) {
           .keeps_axes = from.getKeepsAxes(),
           .whole_rows = from.getWholeRows(),
           .axis = from.getAxis(),
+          .right_is_transposed = from.getRightIsTransposed(),
           .tile = shape_of(from.getTile()),
           .split_k = from.getSplitK() < 0 ? std::nullopt : std::optional(from.getSplitK() > 0)};
 }

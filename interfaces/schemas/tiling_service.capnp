@@ -36,6 +36,7 @@ struct TilingQuestion {
   axis @6 :Int32;
   tile @7 :List(Int64);
   splitK @8 :Int8 = -1;  # Or 0 for never, and 1 for always.
+  rightIsTransposed @9 :Bool;
 }
 
 struct Tiling {

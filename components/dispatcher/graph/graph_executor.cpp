@@ -130,8 +130,7 @@ class GraphExecutor final : public GraphExecutable,
   /// A smaller batch comes in smaller buffers, and a graph from a file may not respect that.
   void check_reach(std::int64_t batch) const {
     for (const Instruction& instruction : instructions_) {
-      for (std::size_t operand = 0;
-           operand < (instruction.prefetches ? 3 : Instruction::most_operands); ++operand) {
+      for (std::size_t operand = 0; operand < Instruction::most_operands; ++operand) {
         const std::uint32_t base = instruction.places[operand].base;
         if (base >= MemoryMap::first_port &&
             reach_of(instruction, operand, batch) > port_bytes_[base])

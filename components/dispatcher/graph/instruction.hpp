@@ -51,8 +51,6 @@ struct Instruction {
   Loop depth = {};
   /// The output has one column, whatever the last loop counts.
   bool folds = false;
-  /// The last operand is only a hint.
-  bool prefetches = false;
   /// Held during an atomic add.
   std::mutex* lock = nullptr;
   std::optional<Gather> gather = {};

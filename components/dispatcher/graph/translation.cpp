@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <utility>
-
 #include "interfaces/graph/layout.hpp"
 
 namespace plait {
@@ -229,13 +227,6 @@ class Translator {
     Loop& rows = instruction.loops.end()[-2];
     if (packing.transposed[0]) std::swap(rows.strides, instruction.loops.back().strides);
     place(instruction, 0, graph_.root_of(packing.output()), 0);
-    if (!is_left && latest_multiply_) {
-      Instruction& earlier = into_[*std::exchange(latest_multiply_, std::nullopt)];
-      earlier.prefetches = true;
-      earlier.places[3] = instruction.places[1];
-      earlier.loops.end()[-2].strides[3] = rows.strides[1];
-      earlier.loops.back().strides[3] = instruction.loops.back().strides[1];
-    }
     finish(std::move(instruction), 2);
   }
 
@@ -255,7 +246,6 @@ class Translator {
     instruction.loops.back().strides[0] = 1;
     place(instruction, 1, graph_.root_of(multiply.inputs[0]), 0);
     place(instruction, 2, graph_.root_of(multiply.inputs[1]), 0);
-    latest_multiply_ = into_.size();
     finish(std::move(instruction), 2);
   }
 
@@ -264,7 +254,6 @@ class Translator {
   const TileKernels& kernels_;
   AddLocks& locks_;
   std::vector<Instruction>& into_;
-  std::optional<std::size_t> latest_multiply_;  // Until it knows what to prefetch.
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace plait {
 /// The locks that atomic adds share, by storage.
 using AddLocks = std::array<std::mutex, 16>;
 
-/// Appends the instructions for one block's operations. Refuses an operation that no kernel does,
+/// Appends the instructions for these operations. Refuses an operation that no kernel does,
 /// and names the pass that would have replaced it.
 void translate(const ir::Graph& graph, std::span<const ir::Operation> block,
                const MemoryMap& memory, const TileKernels& kernels, AddLocks& locks,

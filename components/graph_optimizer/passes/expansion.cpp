@@ -100,6 +100,7 @@ void ask_about(const Graph& graph, const std::vector<Usage>& usage, Group group,
          .type = graph.type_of(matmul->inputs[0]),
          .shapes = {swapped_if(matmul->transposed[0], shape_of(matmul->inputs[0])),
                     swapped_if(matmul->transposed[1], shape_of(matmul->inputs[1]))},
+         .right_is_transposed = matmul->transposed[1] == has_unit_stride(graph, matmul->inputs[1]),
          .tile = matmul->wishes.cube,
          .split_k = graph.storage_of(matmul->output()).nz ? false : matmul->wishes.split_k});
     ++question.buffers;
