@@ -46,6 +46,11 @@ class Group {
   [[nodiscard]] bool failed() const { return failed_.load(); }
   /// The first cause stays. Returns whether this was it.
   bool fail(const Error& cause);
+  /// The same, for a rank that leaves with nothing pending that all the others count on.
+  void fail_alone(const Error& cause) {
+    if (fail(cause)) fails_alone_.store(true);
+  }
+  [[nodiscard]] bool fails_alone() const { return fails_alone_.load(); }
   /// Only once `failed`.
   [[nodiscard]] Error cause() const;
 
@@ -70,6 +75,7 @@ class Group {
   };
 
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> fails_alone_ = false;
   std::atomic<std::uint32_t> begun_ = 0;
   int rank_;
   std::shared_ptr<CallLog> calls_ = std::make_shared<CallLog>();

@@ -29,9 +29,11 @@ CommunicatorState::~CommunicatorState() {
   const auto name_group = [this](auto request) { request.setGroup(member_->group_handle); };
   try {
     if (member_->queued.load() > 0) {
-      member_->fail(
-          {ErrorKind::aborted, fmt::format("rank {} destroyed group \"{}\" with calls pending",
-                                           rank_, settings_.name)});
+      const Error cause(
+          ErrorKind::aborted,
+          fmt::format("rank {} destroyed group \"{}\" with calls pending", rank_, settings_.name));
+      const bool has_collectives = member_->turn.load() != calls_ + 1;
+      has_collectives ? member_->fail(cause) : member_->group->fail_alone(cause);
       // Those that have not begun will find the group failed, and touch nothing.
       wait_until(member_->scheduler, never, [this] { return member_->running.load() == 0; });
     }

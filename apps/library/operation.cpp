@@ -22,6 +22,7 @@ Operation& Operation::take(const std::shared_ptr<StreamCore>& stream) {
   operation->finished_.store(false, std::memory_order_relaxed);
   operation->watched_.store(false, std::memory_order_relaxed);
   operation->has_callbacks_.store(false, std::memory_order_relaxed);
+  operation->late_deadline_.store(never, std::memory_order_relaxed);
   return *operation;
 }
 
@@ -96,9 +97,13 @@ Progress Operation::step() {
 }
 
 TimePoint Operation::prepare_to_sleep(TimePoint now) {
-  if (auto* collective = std::get_if<CollectiveRun>(&task_))
-    return collective->prepare_to_sleep(now);
-  if (auto* transfers = std::get_if<TransferRun>(&task_)) return transfers->prepare_to_sleep(now);
+  const auto prepare = [&](auto& run) {
+    const TimePoint deadline = late_deadline_.load();
+    run.watchdog().bring_forward(deadline, late_timeout_.load());
+    return run.prepare_to_sleep(now);
+  };
+  if (auto* collective = std::get_if<CollectiveRun>(&task_)) return prepare(*collective);
+  if (auto* transfers = std::get_if<TransferRun>(&task_)) return prepare(*transfers);
   Access::operation(std::get<Event>(task_))->watched_.store(true);
   return never;
 }
@@ -140,6 +145,14 @@ void Operation::wait() {
   if (is_finished()) return;
   if (!stream_->runtime->birthplace.is_here()) Access::refuse_inherited("event");
   stream_->queue->serve_until(finished_);
+}
+
+// A sleeping call looks several times a second, so nobody needs waking.
+void Operation::set_timeout(Milliseconds timeout) {
+  const TimePoint deadline = later(stream_->runtime->threads().now(), timeout);
+  if (deadline >= late_deadline_.load()) return;
+  late_timeout_.store(timeout);
+  late_deadline_.store(deadline);
 }
 
 void Operation::throw_error() const {

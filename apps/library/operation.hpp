@@ -46,6 +46,7 @@ class Operation final : public Work {
   /// Once finished.
   void throw_error() const;
   void on_completion(Callback callback);
+  void set_timeout(Milliseconds timeout);
 
   [[nodiscard]] const RuntimeCore* runtime() const;
 
@@ -69,6 +70,9 @@ class Operation final : public Work {
   std::vector<std::size_t> block_arrays_;
   std::vector<Transfer> batch_;
   bool counted_as_running_ = false;
+
+  std::atomic<Milliseconds> late_timeout_ = forever;
+  std::atomic<TimePoint> late_deadline_ = never;
 
   SharedError error_;
   std::atomic<bool> finished_ = false;

@@ -28,6 +28,7 @@ class CollectiveRun {
   }
 
   TimePoint prepare_to_sleep(TimePoint now);
+  Watchdog& watchdog() { return watchdog_; }
 
   /// Inside a `catch`.
   [[noreturn]] void fail();
@@ -60,6 +61,7 @@ class TransferRun {
 
   Progress step();
   TimePoint prepare_to_sleep(TimePoint now);
+  Watchdog& watchdog() { return watchdog_; }
   [[noreturn]] void fail();
 
  private:

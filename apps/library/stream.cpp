@@ -32,6 +32,11 @@ void Event::wait() const {
   operation_->throw_error();
 }
 
+void Event::set_timeout(std::chrono::milliseconds timeout) const {
+  if (timeout.count() <= 0) throw Error(ErrorKind::invalid_argument, "a timeout must be positive");
+  if (operation_ != nullptr && !operation_->is_finished()) operation_->set_timeout(timeout);
+}
+
 void Event::on_completion(std::function<void(std::exception_ptr)> callback) const {
   if (operation_ != nullptr) {
     operation_->on_completion(std::move(callback));

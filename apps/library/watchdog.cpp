@@ -36,7 +36,8 @@ TimePoint Watchdog::check(const Member& member, const Signature* signature,
   blocked_since_ = std::min(blocked_since_, now);
   peer_gone_since_ = obstacles.gone < 0 ? never : std::min(peer_gone_since_, now);
   const TimePoint give_up_on_peer = later(peer_gone_since_, time_for_a_cause);
-  const TimePoint deadline = later(blocked_since_, timeout_);
+  bring_forward(later(blocked_since_, own_timeout_), own_timeout_);
+  const TimePoint deadline = deadline_;
   if (now >= blocked_since_ + stall_time && now >= host_asked_ + stall_time) {
     host_asked_ = now;
     if (member.is_interrupted()) {

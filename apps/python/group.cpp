@@ -113,16 +113,18 @@ bool Group::is_idle() {
 void Group::close(Clock::time_point deadline) noexcept {
   if (is_inherited()) return;
   for (bool aborted = false;; std::this_thread::sleep_for(1ms)) {
-    if (const std::unique_lock lock(open_mutex_, std::try_to_lock); lock && is_idle()) {
+    if (const std::unique_lock lock(open_mutex_, std::try_to_lock);
+        lock && (Clock::now() >= deadline || is_idle())) {
+      // First, since it aborts the other ranks only for a collective, and a stream for any call.
+      communicator_.reset();
       lanes_.clear();
       collectives_.reset();
-      communicator_.reset();
       return;
     }
     const auto now = Clock::now();
     // By now the call in the way is this thread's own, which a signal handler has interrupted.
     if (now >= deadline + 5s) return;
-    if (now >= deadline && !std::exchange(aborted, true)) abort();
+    if (now >= deadline + 100ms && !std::exchange(aborted, true)) abort();
   }
 }
 

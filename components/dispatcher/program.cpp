@@ -81,6 +81,11 @@ void connect_steps(const Plan& plan, Program& program) {
 }
 
 void note_loans(const Plan& plan, Program& program) {
+  // Two ranks that reduce in place would overwrite every line that the other has just read. That is
+  // slower than the one copy which a loan saves.
+  const auto reduces = [](const Task& task) { return task.sources.size() > 1; };
+  if (plan.in_place && std::ranges::any_of(plan.tasks, reduces) && peers_of(plan).size() == 1)
+    return;
   const std::vector<Loan> loans = loans_of(plan);
   for (std::size_t i = 0; i < loans.size(); ++i) {
     program.steps[i].may_lend = loans[i].allowed;

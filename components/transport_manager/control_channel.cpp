@@ -146,7 +146,7 @@ std::string ControlChannel::failure_notice() const {
 }
 
 void ControlChannel::leave() {
-  if (group_.failed()) fail(group_.cause());
+  if (group_.failed() && !group_.fails_alone()) fail(group_.cause());
   tell_neighbours([](Notice::Builder notice) { notice.setLeft(); });
   stop_timers();
   leaving_ = true;

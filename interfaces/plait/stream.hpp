@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -37,6 +38,10 @@ class PLAIT_API Event {
 
   /// Runs the stream's work on this thread until this work has ended. Throws its error.
   void wait() const;
+
+  /// Has the call time out this long from now, unless its own timeout comes sooner. A receive that
+  /// is posted early can so be given `forever`, and a timeout only once its message is due.
+  void set_timeout(std::chrono::milliseconds timeout) const;
 
   /// Calls `callback` once with the error, or with null after success: at once if the work has
   /// ended, or else on the thread that ends it. That thread holds no lock, but serves no other work

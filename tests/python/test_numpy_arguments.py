@@ -134,6 +134,12 @@ def test_bad_options_are_refused(options: Any, error: Any, text: str) -> None:
         plait.Communicator.from_token(plait.create_root_token(), 0, 1, **options)
 
 
+def test_a_negated_view_of_torch_is_refused(alone: Any) -> None:
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ValueError, match="resolve_neg"):
+        alone.all_reduce(torch.tensor([1 + 2j]).conj().imag)
+
+
 def test_an_error_survives_pickling() -> None:
     copy = pickle.loads(pickle.dumps(plait.Error("timeout", "rank 1 is late")))
     assert (copy.kind, str(copy)) == ("timeout", "rank 1 is late")

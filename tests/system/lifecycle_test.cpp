@@ -397,6 +397,36 @@ TEST_P(Failures, DestroyingACommunicatorOrStreamAbortsWhatIsPending) {
   }
 }
 
+TEST_P(Failures, ARankThatLeavesWithOnlyAReceivePendingHarmsNobody) {
+  run(3, [](Rank& self) {
+    std::array value{self.rank};
+    if (self.rank == 2) {
+      Stream stream(self.runtime);
+      const Event unmatched = self.world.receive(value, 0, 0, nullptr, stream);
+      self.leave();
+      EXPECT_FAILS(aborted, "destroyed", unmatched.wait());
+    }
+    self.meet();
+    if (self.rank == 1) self.world.send(value, 0);
+    if (self.rank == 0) self.world.receive(value, 1);
+    EXPECT_EQ(value[0], std::max(self.rank, 1));
+    self.meet();
+  });
+}
+
+TEST_P(Failures, ATimeoutCanBeSetOnceAMessageIsDue) {
+  run(2, {.timeout = forever}, [](Rank& self) {
+    if (self.rank == 0) {
+      Stream stream(self.runtime);
+      std::array<int, 1> value{};
+      const Event posted = self.world.receive(value, 1, 0, nullptr, stream);
+      posted.set_timeout(30ms);
+      EXPECT_FAILS(timeout, "timed out after 0.03 s", posted.wait());
+    }
+    self.meet();
+  });
+}
+
 TEST(Death, OfAnyProcessInMidCallIsNamedToAllTheOthers) {
   for (const int victim : {0, 2}) {
     for (const bool shared : {false, true}) {

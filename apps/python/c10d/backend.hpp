@@ -89,12 +89,17 @@ class Backend final : public c10d::Backend {
                     std::chrono::milliseconds timeout);
   Result start_receive(const Tensors& tensors, int source, int tag,
                        std::chrono::milliseconds timeout);
+  void note_copies(const c10::intrusive_ptr<Work>& work);
+  std::vector<c10::intrusive_ptr<Work>> works_with_copies();
   void check_one_for_each_rank(const Tensors& list) const;
 
   Runtime runtime_;
   std::shared_ptr<CallbackThreads> threads_;
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<std::uint64_t> operations_ = 0;
+  std::mutex copying_mutex_;
+  std::vector<c10::weak_intrusive_ptr<Work>>
+      copying_;  // Queued collectives that copy results back.
   python::Group group_;
 };
 

@@ -97,9 +97,10 @@ Result Backend::launch(c10::intrusive_ptr<Work> work, Start start) {
 
 template <class Wishes, class Make>
 Result Backend::run(c10::intrusive_ptr<Work> work, const Wishes& options, Make make) {
-  return launch(std::move(work), [&] {
-    return group_.collective(options.asyncOp, how_long(options.timeout), make);
-  });
+  const bool copies_later = options.asyncOp && work->staging.has_copies();
+  launch(work, [&] { return group_.collective(options.asyncOp, how_long(options.timeout), make); });
+  if (copies_later) note_copies(work);
+  return work;
 }
 
 void Backend::check_one_for_each_rank(const Tensors& list) const {
@@ -132,14 +133,21 @@ Result Backend::allreduce_coalesced(Tensors& tensors,
 Result Backend::all_reduce(c10::intrusive_ptr<Work> work, const Tensors& tensors,
                            const c10d::AllreduceOptions& options) {
   Parts parts;
+  at::Tensor factor;
   for (const at::Tensor& tensor : tensors) {
     const Reduction reduction(options.reduceOp, tensor.scalar_type());
-    const Buffer data = work->staging.update(tensor, reduction.factor);
-    parts.push_back({data, data, reduction.op});
+    parts.push_back({{}, {}, reduction.op});
+    factor = reduction.factor;
+  }
+  if (tensors.size() == 1) {
+    parts[0].output = work->staging.update(tensors[0], factor);
+  } else {
+    for (std::size_t i = 0; const Buffer data : work->staging.update_each(tensors, factor))
+      parts[i++].output = data;
   }
   return run(std::move(work), options, [&](Communicator& group, How how) {
     Event last;
-    for (const Part& part : parts) last = group.all_reduce(part.input, part.output, part.op, how);
+    for (const Part& part : parts) last = group.all_reduce(part.output, part.output, part.op, how);
     return last;
   });
 }
@@ -341,16 +349,18 @@ Result Backend::alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAll
 }
 
 Result Backend::barrier(const c10d::BarrierOptions& options) {
-  return run(begin(OpType::BARRIER, "plait:barrier", {}, {}), options,
-             [](Communicator& group, How how) { return group.barrier(how); });
+  auto work = begin(OpType::BARRIER, "plait:barrier", {}, {});
+  work->earlier = works_with_copies();
+  return run(work, options, [](Communicator& group, How how) { return group.barrier(how); });
 }
 
 Result Backend::start_send(const Tensors& tensors, int destination, int tag,
                            std::chrono::milliseconds timeout) {
   auto work = begin(OpType::SEND, "plait:send", tensors, tensors);
   const ConstBuffer data = work->staging.read(only(tensors));
+  work->timeout_of_wait = *how_long(timeout).timeout;
   return launch(work, [&] {
-    return group_.transfer(true, how_long(timeout), [&](Communicator& group, How how) {
+    return group_.transfer(true, forever, [&](Communicator& group, How how) {
       return group.send(data, destination, tag, how);
     });
   });
@@ -363,8 +373,9 @@ Result Backend::start_receive(const Tensors& tensors, int source, int tag,
                   : begin(OpType::RECV, "plait:recv", tensors, tensors);
   // A message may be shorter than its tensor, whose rest then stays as it is.
   const Buffer data = work->staging.update(only(tensors));
+  work->timeout_of_wait = *how_long(timeout).timeout;
   return launch(work, [&] {
-    return group_.transfer(true, how_long(timeout), [&](Communicator& group, How how) {
+    return group_.transfer(true, forever, [&](Communicator& group, How how) {
       return group.receive(data, source, tag, &work->received, how);
     });
   });

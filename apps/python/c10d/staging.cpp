@@ -4,6 +4,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -152,7 +153,10 @@ std::vector<std::size_t> counts_of(const Staging::Tensors& tensors) {
   return counts;
 }
 
-Buffer Staging::keep(at::Tensor flat) { return elements_of(kept_.emplace_back(std::move(flat))); }
+Buffer Staging::keep(const at::Tensor& flat) {
+  kept_.push_back(flat.storage());
+  return elements_of(flat);
+}
 
 ConstBuffer Staging::read(const at::Tensor& tensor, const at::Tensor& factor) {
   if (is_flat(tensor) && !factor.defined()) return keep(tensor);
@@ -166,15 +170,45 @@ Buffer Staging::write(const at::Tensor& tensor) {
   return keep(copies_.emplace_back(tensor, flat_like(tensor)).second);
 }
 
+Buffer Staging::update_through_copy(const at::Tensor& tensor, const at::Tensor& factor) {
+  const at::Tensor flat = copies_.emplace_back(tensor, flat_like(tensor)).second;
+  copy_into(flat, tensor, factor);
+  return keep(flat);
+}
+
 Buffer Staging::update(const at::Tensor& tensor, const at::Tensor& factor) {
-  const Buffer buffer = write(tensor);
-  if (!is_flat(tensor)) {
-    copy_into(kept_.back(), tensor, factor);
-  } else if (factor.defined()) {
+  if (!is_flat(tensor)) return update_through_copy(tensor, factor);
+  if (factor.defined()) {
     const NoAutograd guard;
     tensor.mul_(factor);
   }
-  return buffer;
+  return keep(tensor);
+}
+
+std::vector<Buffer> Staging::update_each(const Tensors& tensors, const at::Tensor& factor) {
+  const auto start_of = [&](std::size_t i) {
+    return reinterpret_cast<std::uintptr_t>(tensors[i].const_data_ptr());
+  };
+  std::vector<Buffer> buffers(tensors.size());
+  std::vector<std::size_t> flat;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (is_flat(tensors[i])) {
+      flat.push_back(i);
+    } else {
+      buffers[i] = update_through_copy(tensors[i], factor);
+    }
+  }
+  std::ranges::sort(flat, {}, start_of);
+  std::vector<std::size_t> apart;
+  for (const std::size_t i : flat) {
+    if (apart.empty() || start_of(i) >= start_of(apart.back()) + tensors[apart.back()].nbytes()) {
+      apart.push_back(i);
+    } else {
+      buffers[i] = update_through_copy(tensors[i], factor);
+    }
+  }
+  for (const std::size_t i : apart) buffers[i] = update(tensors[i], factor);
+  return buffers;
 }
 
 ConstBuffer Staging::read_all(const Tensors& tensors, const at::Tensor& factor) {

@@ -44,13 +44,20 @@ class Staging {
   ConstBuffer apart(ConstBuffer input, ConstBuffer output, std::ptrdiff_t in_place);
   static constexpr std::ptrdiff_t never_in_place = PTRDIFF_MIN;
 
+  /// `update` for each. One that overlaps another goes through a copy, so that each is reduced
+  /// once.
+  std::vector<Buffer> update_each(const Tensors& tensors, const at::Tensor& factor);
+
+  [[nodiscard]] bool has_copies() const { return !copies_.empty(); }
   /// Once the operation has succeeded.
   void copy_back();
 
  private:
-  Buffer keep(at::Tensor flat);
+  Buffer keep(const at::Tensor& flat);
+  Buffer update_through_copy(const at::Tensor& tensor, const at::Tensor& factor);
 
-  c10::SmallVector<at::Tensor, 2> kept_;
+  // Storages, since a program may give a tensor another while the operation runs.
+  c10::SmallVector<c10::Storage, 2> kept_;
   std::vector<std::pair<at::Tensor, at::Tensor>> copies_;  // To, and from.
 };
 

@@ -47,6 +47,9 @@ bool Work::try_to_settle() {
   if (claimed_.exchange(true)) return true;
   if (!error_) error_ = error;
   try {
+    for (const auto& work : std::exchange(earlier, {})) {
+      if (work->try_to_settle()) work->await_settled(forever);
+    }
     if (!error_) staging.copy_back();
   } catch (...) {
     error_ = std::current_exception();
@@ -67,6 +70,7 @@ void Work::complete(c10::ivalue::Future& future) const {
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   const std::scoped_lock lock(mutex_);
   if (future_) return future_;
+  event_.set_timeout(timeout_of_wait);
   future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
   if (settled_) complete(*future_);  // It has no callbacks yet.
   return future_;
@@ -90,6 +94,7 @@ bool Work::await_settled(std::chrono::milliseconds timeout) {
 
 void Work::drive() {
   std::exception_ptr interrupt;
+  event_.set_timeout(timeout_of_wait);
   driven_here = this;
   try {
     event_.wait();

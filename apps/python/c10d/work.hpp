@@ -33,6 +33,10 @@ class Work final : public c10d::Work {
   Staging staging;
   Received received;
   std::uint64_t number = 0;
+  /// Those whose results must be back in their tensors before this counts as done.
+  std::vector<c10::intrusive_ptr<Work>> earlier;
+  /// Of a send or receive. As with Gloo it starts only when somebody waits.
+  std::chrono::milliseconds timeout_of_wait = forever;
 
  private:
   /// Does nothing, and says no, if the event has not ended.

@@ -139,6 +139,9 @@ bool is_in_c_order(const dlpack::Tensor& tensor) {
 
 /// The capsule is never marked as used, so it frees the tensor itself.
 void borrow_dlpack(Array& array, nb::handle object, const char* role) {
+  // Torch exports such a tensor's memory without its sign.
+  if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")()))
+    refuse_value(std::string(role) + " is a negated view; call resolve_neg() on it");
   array.owner.object = export_capsule(object, role);
   const auto content = [&](const char* name) -> const void* {
     PyObject* capsule = array.owner.object.ptr();

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from datetime import timedelta
 
 import plait.torch
@@ -94,6 +95,37 @@ def test_a_timeout_names_the_rank_that_is_late(job, reduce):
     job.meet("end")
 
 
+@on_ranks(2)
+def test_the_timeout_of_a_receive_starts_when_it_is_waited_for(job):
+    group = dist.new_group(timeout=timedelta(seconds=0.5))
+    data = sample(job.rank, 4)
+    work = dist.irecv(data, 1, group) if job.rank == 0 else None
+    job.meet("posted")
+    if job.rank == 1:
+        time.sleep(1.2)
+        dist.isend(data, 0, group).wait(timedelta(seconds=100))
+    job.meet("sent")
+    if work:
+        work.wait()
+    assert_same(data, sample(1, 4))
+
+
+@on_ranks(3)
+def test_a_rank_that_leaves_with_an_unmatched_receive_harms_nobody(job):
+    group = dist.new_group()
+    data = sample(job.rank, 4)
+    if job.rank == 2:
+        dist.irecv(data, 0, group)
+        dist.destroy_process_group(group)
+    job.meet("left")
+    if job.rank < 2:
+        dist.send(data, 0, group) if job.rank == 1 else dist.recv(data, 1, group)
+        assert_same(data, sample(1, 4))
+
+
+@pytest.mark.skipif(
+    not hasattr(dist, "set_timeout"), reason="this torch sets only Gloo's and NCCL's timeouts"
+)
 @on_ranks(2)
 def test_the_timeout_of_a_group_can_be_changed_and_holds_for_receives(job):
     dist.distributed_c10d._set_pg_timeout(timedelta(seconds=0.2))
