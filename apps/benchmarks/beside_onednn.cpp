@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <ctime>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -26,7 +27,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Call = std::function<void()>;
 
-constexpr int rounds = 15;
+constexpr int rounds = 11;
 
 struct Matrix {
   Matrix(DataType of, std::int64_t rows, std::int64_t columns)
@@ -86,9 +87,17 @@ Call onednn_matmul(const std::array<Matrix*, 3>& matrices) {
   };
 }
 
-/// The pause lets the other side's threads stop spinning.
+/// OpenMP's threads spin for up to 200 ms after their work, and would take a core from the next
+/// side.
+void wait_until_idle() {
+  for (std::clock_t before = -CLOCKS_PER_SEC; std::clock() - before > CLOCKS_PER_SEC / 500;) {
+    before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
 double seconds_per_call(const Call& call) {
-  std::this_thread::sleep_for(std::chrono::milliseconds(30));
+  wait_until_idle();
   call();
   const auto start = Clock::now();
   int calls = 0;

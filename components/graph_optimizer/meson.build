@@ -4,6 +4,7 @@ graph_optimizer_lib = static_library(
   'contiguity.cpp',
   'fit.cpp',
   'graph_optimizer.cpp',
+  'matmul_tiles.cpp',
   'pass_list.cpp',
   'passes/atomic_lowering.cpp',
   'passes/buffer_reuse.cpp',

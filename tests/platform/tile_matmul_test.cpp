@@ -93,10 +93,8 @@ void check(const Kernels& kernels, DataType type, Extents extents, bool add, Ran
 
   kernels.pack_left({rows, depth, 0, packed_left.matrix, {left.matrix}});
   kernels.pack_right({depth, columns, 0, packed_right.matrix, {right.matrix}});
-  // This hint often runs into a forbidden page.
-  const Matrix hint = random() % 2 == 0 ? Matrix{} : transposed(right.matrix);
-  kernels.multiply(
-      {rows, columns, depth, output.matrix, {packed_left.matrix, packed_right.matrix, hint}}, add);
+  kernels.multiply({rows, columns, depth, output.matrix, {packed_left.matrix, packed_right.matrix}},
+                   add);
 
   for (std::int64_t i = 0; i < rows * columns; ++i) {
     double real = before[i].real;

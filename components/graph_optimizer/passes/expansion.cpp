@@ -4,8 +4,9 @@
 #include <fmt/format.h>
 #include <utility>
 
-#include "components/graph_optimizer/chain.hpp"
+#include "components/graph_optimizer/matmul_tiles.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
+#include "components/graph_optimizer/stage.hpp"
 #include "interfaces/graph/layout.hpp"
 
 namespace plait {
@@ -46,13 +47,6 @@ const Operation* find(Group group, Kind kind) {
 bool is_copy(const Operation& operation) {
   return operation.views() || operation.assembles() || operation.kind == Kind::transpose ||
          operation.kind == Kind::reshape;
-}
-
-/// Swaps the last two entries.
-template <class List>
-List swapped_if(bool swaps, List list) {
-  if (swaps) std::swap(list.back(), list.end()[-2]);
-  return list;
 }
 
 /// Axes can be merged where all operands lie evenly in memory, and are all valid.
@@ -133,37 +127,18 @@ class Expansion {
  private:
   const Tiling& next_tiling() { return tilings_[answered_++]; }
 
-  /// `emit(box)` for each tile, of about `operations` each. They all get a group of their own.
-  template <class Emit>
-  void stage(const Shape& shape, const Shape& tile, double operations, Emit emit) {
-    const std::size_t first = graph_.operations.size();
-    if (static_cast<double>(first) + (operations * static_cast<double>(count_tiles(shape, tile))) >
-        most_operations)
-      refuse(fmt::format("tiles of {} on {} take the graph past {} operations; choose larger ones",
-                         describe(tile), describe(shape), most_operations));
-    for_each_tile(shape, tile, emit);
-    for (Operation& operation : std::span(graph_.operations).subspan(first))
-      operation.group = static_cast<std::int32_t>(first);
-  }
-
   void expand(Group group) {
     const Operation& first = group[0];
     if (is_copy(first)) return expand_copy(first);
     if (first.kind == Kind::gather) return expand_gather(first);
-    if (const Operation* matmul = find(group, Kind::matmul)) return expand_matmul(*matmul, group);
     const Tiling& tiling = next_tiling();
+    if (const Operation* matmul = find(group, Kind::matmul))
+      return expand_matmul(graph_, usage_, group, *matmul, tiling, next_tiling().tile);
     if (group.size() == 1 && first.kind == Kind::reduce)
       return expand_reduction(first, tiling.tile);
     Chain chain(graph_, usage_, group);
     if (tiling.shape != chain.shape) merge_axes(chain, tiling);
-    expand_chain(chain, tiling.tile);
-  }
-
-  void expand_chain(const Chain& chain, const Shape& tile) {
-    const std::size_t operations =
-        chain.inputs.size() + chain.operations.size() + chain.results.size();
-    stage(chain.shape, tile, static_cast<double>(operations),
-          [&](const Box& box) { chain.emit(graph_, box); });
+    expand_chain(graph_, chain, tiling.tile);
   }
 
   void merge_axes(Chain& chain, const Tiling& tiling) {
@@ -179,7 +154,7 @@ class Expansion {
 
   void copy(TensorId from, TensorId to, const Shape& tile) {
     const std::array cast{Operation{.inputs = {from}, .outputs = {to}}};
-    expand_chain(Chain(graph_, usage_, cast), tile);
+    expand_chain(graph_, Chain(graph_, usage_, cast), tile);
   }
 
   void expand_copy(const Operation& operation) {
@@ -214,7 +189,7 @@ class Expansion {
     const Shape shape = graph_.tensors[gather.output()].shape;
     Shape tile = next_tiling().tile;
     tile.back() = shape.back();
-    stage(shape, tile, 1, [&](const Box& box) {
+    add_stage(graph_, shape, tile, 1, [&](const Box& box) {
       const Box of_indices{{box.offset.begin(), box.offset.end() - 1},
                            {box.shape.begin(), box.shape.end() - 1}};
       graph_.operations.push_back(
@@ -238,7 +213,7 @@ class Expansion {
       partial.shape[axis] = divide_up(covered[axis], tile[axis]);
       if (!partial.valid.empty()) partial.valid[axis] = {0, partial.shape[axis]};
       to = partial.shape[axis] == 1 ? result : graph_.add_tensor(partial);
-      stage(covered, tile, 3, [&](Box box) {
+      add_stage(graph_, covered, tile, 3, [&](Box box) {
         box.shape[axis] = std::min(box.shape[axis], input.shape[axis]);
         reduce.inputs = {load_tile(graph_, from, box.offset, input.part(box))};
         box.offset[axis] /= tile[axis];
@@ -248,102 +223,6 @@ class Expansion {
         store_tile(graph_, reduce.output(), to, box.offset);
       });
     }
-  }
-
-  /// The sums for one tile of the result, over the steps of K in [first, last).
-  TensorId multiply(const Operation& matmul, const Box& box, std::int64_t k, std::int64_t first,
-                    std::int64_t last) {
-    std::array forms{graph_.form_of(matmul.inputs[0]), graph_.form_of(matmul.inputs[1])};
-    // Where each operand has K, and its other axis of the two.
-    const std::array depth_axes{forms[0].shape.size() - (matmul.transposed[0] ? 2 : 1),
-                                forms[1].shape.size() - (matmul.transposed[1] ? 1 : 2)};
-    const std::int64_t depth = forms[0].shape[depth_axes[0]];
-    const Extent valid_depth = forms[0].extent(depth_axes[0]).is_always(depth)
-                                   ? forms[1].extent(depth_axes[1])
-                                   : forms[0].extent(depth_axes[0]);
-    Form sums = graph_.form_of(matmul.output()).part(box);
-    sums.type = accumulator_for(forms[0].type);
-    const auto nz = [&](TensorId tensor, int bit) {
-      return graph_.storage_of(tensor).nz ? bit : 0;
-    };
-    Operation step{.kind = Kind::multiply,
-                   .inputs = matmul.inputs,
-                   .outputs = {graph_.add_tensor(sums, Space::tile)},
-                   .transposed = matmul.transposed,
-                   .nz_mask = static_cast<std::uint8_t>(
-                       nz(matmul.inputs[0], 1) | nz(matmul.inputs[1], 2) | nz(matmul.output(), 4))};
-    for (std::int64_t start = first * k; start < last * k;
-         start += k, step.kind = Kind::multiply_add) {
-      for (std::size_t side = 0; side < 2; ++side) {
-        Form& form = forms[side];
-        form.spell_out().valid[depth_axes[side]] = valid_depth;
-        const bool swaps = matmul.transposed[side];
-        Box part =
-            part_for({swapped_if(swaps, box.offset), swapped_if(swaps, box.shape)}, form.shape);
-        part.offset[depth_axes[side]] = start;
-        part.shape[depth_axes[side]] = std::min(k, depth - start);
-        step.inputs[side] = load_tile(graph_, matmul.inputs[side], part.offset, form.part(part));
-      }
-      graph_.operations.push_back(step);
-    }
-    return step.output();
-  }
-
-  /// The epilogue takes the sums in bands of rows that are no larger than its own tiles.
-  void finish_tile(const Chain& epilogue, TensorId result, TensorId sums, const Box& box,
-                   std::int64_t band_elements) {
-    if (epilogue.operations.empty()) return store_tile(graph_, sums, result, box.offset);
-    Shape band = box.shape;
-    band.back() = std::min(band.back(), band_elements);
-    band.end()[-2] = band_elements / band.back();
-    for_each_tile(box.shape, band, [&](const Box& part) {
-      const Box in_result{plus(part.offset, box.offset), part.shape};
-      epilogue.emit(
-          graph_, in_result,
-          {{result, load_tile(graph_, sums, part.offset, graph_.form_of(result).part(in_result))}});
-    });
-  }
-
-  void expand_matmul(const Operation& matmul, Group group) {
-    const Tiling& cube = next_tiling();
-    const Shape& vector_tile = next_tiling().tile;
-    const TensorId result = matmul.output();
-    const Shape shape = graph_.tensors[result].shape;
-    const Shape tile = padded({cube.tile[1], cube.tile[3]}, shape.size());
-    const std::int64_t k = cube.tile[2];
-    const std::int64_t steps = std::max<std::int64_t>(divide_up(cube.shape[2], k), 1);
-    if (cube.splits == 0) {
-      const Chain epilogue(graph_, usage_, group);
-      const std::int64_t band = volume_of(vector_tile);
-      const auto operations =
-          (5.0 * static_cast<double>(steps)) +
-          static_cast<double>(3 * epilogue.operations.size() * divide_up(volume_of(tile), band));
-      return stage(shape, tile, operations, [&](const Box& box) {
-        finish_tile(epilogue, result, multiply(matmul, box, k, 0, steps), box, band);
-      });
-    }
-
-    Form sums = graph_.form_of(result);
-    sums.type = accumulator_for(graph_.type_of(matmul.inputs[0]));
-    Operation sum{
-        .kind = Kind::reduce_acc,
-        .outputs = {sums.type == graph_.type_of(result) ? result : graph_.add_tensor(sums)}};
-    for (std::int64_t split = 0; split < cube.splits; ++split) {
-      const TensorId partial = sum.inputs.emplace_back(graph_.add_tensor(sums));
-      stage(shape, tile, 5.0 * static_cast<double>(divide_up(steps, cube.splits)),
-            [&](const Box& box) {
-              store_tile(graph_,
-                         multiply(matmul, box, k, steps * split / cube.splits,
-                                  steps * (split + 1) / cube.splits),
-                         partial, box.offset);
-            });
-    }
-    graph_.operations.push_back(sum);
-    std::vector<Operation> rest;
-    if (sum.output() != result) rest.push_back({.inputs = sum.outputs, .outputs = {result}});
-    std::ranges::copy_if(group, std::back_inserter(rest),
-                         [](const Operation& operation) { return operation.kind != Kind::matmul; });
-    if (!rest.empty()) expand_chain(Chain(graph_, usage_, rest), vector_tile);
   }
 
   Graph& graph_;

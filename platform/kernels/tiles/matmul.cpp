@@ -109,10 +109,7 @@ void Matmul::multiply(const TileCall& call, bool add) const {
   const std::int64_t least_rows = call.rows / groups;
   const std::int64_t taller_groups = call.rows % groups;
 
-  Prefetcher prefetcher(call.inputs[2], call.depth, call.columns,
-                        groups * panels * divide_up(steps, Prefetcher::steps_between_bursts));
-  MicroCall micro{nullptr, left_stride, nullptr, steps, nullptr, call.output.row_stride,
-                  add,     &prefetcher};
+  MicroCall micro{nullptr, left_stride, nullptr, steps, nullptr, call.output.row_stride, add};
   const auto* left = reinterpret_cast<const std::uint32_t*>(call.inputs[0].data);
   const auto* right = reinterpret_cast<const std::uint32_t*>(call.inputs[1].data);
   auto* sums = reinterpret_cast<std::uint32_t*>(call.output.data);

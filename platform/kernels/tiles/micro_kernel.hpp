@@ -41,25 +41,17 @@ template <class Isa, int Rows>
     __builtin_prefetch(output + row * output_stride + 2 * lanes - 1, 1);
   }
 
-  for (std::int64_t rest = call.steps; rest > 0;) {
-    std::int64_t steps = rest;
-    if (!call.prefetcher->done()) {
-      call.prefetcher->burst();
-      steps = std::min(rest, Prefetcher::steps_between_bursts);
-    }
-    rest -= steps;
-    for (const std::uint32_t* end = left + steps; left != end; ++left, right += 2 * lanes) {
-      Vector right_low;
-      Vector right_high;
-      std::memcpy(&right_low, right, sizeof(Vector));
-      std::memcpy(&right_high, right + lanes, sizeof(Vector));
+  for (const std::uint32_t* end = left + call.steps; left != end; ++left, right += 2 * lanes) {
+    Vector right_low;
+    Vector right_high;
+    std::memcpy(&right_low, right, sizeof(Vector));
+    std::memcpy(&right_high, right + lanes, sizeof(Vector));
 #pragma GCC unroll 8
-      for (int row = 0; row < Rows; ++row) {
-        Vector factor;
-        Isa::broadcast(factor, left + row * left_stride);
-        Isa::accumulate(low[row], factor, right_low);
-        Isa::accumulate(high[row], factor, right_high);
-      }
+    for (int row = 0; row < Rows; ++row) {
+      Vector factor;
+      Isa::broadcast(factor, left + row * left_stride);
+      Isa::accumulate(low[row], factor, right_low);
+      Isa::accumulate(high[row], factor, right_high);
     }
   }
 

@@ -12,7 +12,6 @@
 #include <string_view>
 
 #include "platform/kernels/tiles/matrix.hpp"
-#include "platform/kernels/tiles/prefetcher.hpp"
 
 namespace plait {
 
@@ -25,7 +24,6 @@ struct MicroCall {
   std::uint32_t* sums;
   std::int64_t sums_stride;
   bool add;
-  Prefetcher* prefetcher;
 };
 
 using MicroKernel = void (*)(const MicroCall&);

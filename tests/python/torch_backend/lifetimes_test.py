@@ -37,5 +37,5 @@ def test_an_input_may_be_released_while_its_call_is_pending(job):
 def test_a_tensor_that_is_coalesced_twice_is_reduced_once(job):
     tied, other = sample(job.rank, 6), sample(job.rank, 3)
     dist.all_reduce_coalesced([tied, other, tied, tied[2:4]])
-    assert_same(tied, total(3, 6))
-    assert_same(other, total(3, 3))
+    assert_same(tied, total(range(3), 6))
+    assert_same(other, total(range(3), 3))
