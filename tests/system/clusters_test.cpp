@@ -77,7 +77,10 @@ TEST_P(Mpirun, StartsTwoJobsAtOnceWithNoSettings) {
     GTEST_SKIP() << GetParam()[0] << " is not installed";
   Crowd jobs;
   for (const char* ranks : {"2", "3"}) {
-    Words command = GetParam();
+    // An input that never ends: MPICH's mpirun fails if it passes the end on after a short job is
+    // over.
+    Words command{"bash", "-c", R"(exec "$@" <> <(:))", "bash"};
+    command.insert(command.end(), GetParam().begin(), GetParam().end());
     command.insert(command.end(), {"-n", ranks, first_program()});
     jobs.start(command, {});
   }
