@@ -6,8 +6,10 @@ platform_lib = static_library(
   'authentication.cpp',
   'cpu_device.cpp',
   'device_threads.cpp',
+  'file.cpp',
   'fork.cpp',
   'hardware.cpp',
+  'json_document.cpp',
   'log.cpp',
   'memory.cpp',
   'packet_socket.cpp',
@@ -28,6 +30,6 @@ platform_lib = static_library(
   'verbs/port_choice.cpp',
   'verbs/queue_pair.cpp',
   'verbs/registered_memory.cpp',
-  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, sodium_dep, spdlog_dep, verbs_dep],
+  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, json_dep, sodium_dep, spdlog_dep, verbs_dep],
 )
 platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])

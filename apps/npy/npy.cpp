@@ -7,12 +7,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <span>
 #include <string_view>
-#include <system_error>
 
-#include "apps/npy/file.hpp"
+#include "platform/file.hpp"
 #include "apps/npy/header.hpp"
 #include "interfaces/vocabulary.hpp"
 #include "plait/error.hpp"
@@ -108,23 +106,6 @@ std::string format_preamble(const Array& array) {
   const std::string version_and_length{1, 0, static_cast<char>(header.size() & 0xff),
                                        static_cast<char>(header.size() >> 8)};
   return std::string(magic) + version_and_length + header;
-}
-
-/// Runs `action`, and turns each way in which it fails into an `Error` that names the file.
-template <class Action>
-auto naming_file(std::string_view verb, const std::filesystem::path& path, Action action) {
-  const auto failure = [&](ErrorKind kind, std::string_view reason) {
-    return Error(kind, fmt::format("cannot {} \"{}\": {}", verb, path.string(), reason));
-  };
-  try {
-    return action();
-  } catch (const Error& error) {
-    throw failure(error.kind(), error.what());
-  } catch (const std::system_error& error) {
-    throw failure(ErrorKind::system, error.code().message());
-  } catch (const std::bad_alloc&) {
-    throw failure(ErrorKind::system, "it does not fit in memory");
-  }
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "components/topology_matcher/json_document.hpp"
+#include "platform/json_document.hpp"
 #include "interfaces/limits.hpp"
 #include "plait/error.hpp"
 

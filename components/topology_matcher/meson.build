@@ -1,6 +1,5 @@
 topology_matcher_lib = static_library(
   'plait_topology_matcher',
-  'json_document.cpp',
   'layout.cpp',
   'matching.cpp',
   'rank_table.cpp',

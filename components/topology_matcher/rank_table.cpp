@@ -11,7 +11,7 @@
 #include <set>
 #include <utility>
 
-#include "components/topology_matcher/json_document.hpp"
+#include "platform/json_document.hpp"
 #include "components/topology_matcher/layout.hpp"
 #include "interfaces/limits.hpp"
 #include "plait/error.hpp"

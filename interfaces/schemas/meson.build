@@ -4,6 +4,7 @@ schema_names = [
   'bus',
   'collective_planner',
   'dispatcher',
+  'graph_file',
   'graph_optimizer',
   'peers',
   'stream_manager',

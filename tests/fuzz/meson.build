@@ -88,8 +88,8 @@ fuzzers = {
     [],
     [
       interfaces_lib.extract_all_objects(recursive: false),
-      platform_lib.extract_objects('addresses.cpp', 'system_error.cpp'),
-      topology_matcher_lib.extract_objects('json_document.cpp', 'layout.cpp', 'rank_table.cpp'),
+      platform_lib.extract_objects('addresses.cpp', 'json_document.cpp', 'system_error.cpp'),
+      topology_matcher_lib.extract_objects('layout.cpp', 'rank_table.cpp'),
     ],
   ],
   'settings': [

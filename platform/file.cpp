@@ -1,4 +1,4 @@
-#include "apps/npy/file.hpp"
+#include "platform/file.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include <random>
 #include <system_error>
 
-namespace plait::npy {
+namespace plait {
 namespace {
 
 namespace fs = std::filesystem;
@@ -58,7 +58,7 @@ void replace_file(const fs::path& path, std::initializer_list<std::span<const st
   // Renaming would succeed over a read-only file too.
   check(!exists || access(path.c_str(), W_OK) == 0);
   const fs::path target = exists ? fs::canonical(path) : path;
-  const fs::path draft = target.parent_path() / fmt::format(".npy-{:08x}", std::random_device{}());
+  const fs::path draft = target.parent_path() / fmt::format(".plait-{:08x}", std::random_device{}());
   const File file = open_file(draft, "wbxe");
   try {
     if (exists) fs::permissions(draft, old.permissions());
@@ -71,4 +71,4 @@ void replace_file(const fs::path& path, std::initializer_list<std::span<const st
   }
 }
 
-}  // namespace plait::npy
+}  // namespace plait

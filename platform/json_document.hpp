@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace plait {
 
@@ -22,6 +23,7 @@ class JsonValue {
   /// A member that is null or an empty string counts as absent.
   [[nodiscard]] std::optional<JsonValue> find(std::string_view key) const;
   [[nodiscard]] JsonValue at(std::string_view key) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
 
   /// Of a list.
   [[nodiscard]] std::size_t size() const;
@@ -30,6 +32,11 @@ class JsonValue {
   /// Each takes a string or a number.
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::uint32_t whole_number(std::uint32_t most) const;
+
+  /// Each takes only its own kind of value, though 3.0 is an integer.
+  [[nodiscard]] std::int64_t integer(std::int64_t least, std::int64_t most) const;
+  [[nodiscard]] double number() const;
+  [[nodiscard]] bool boolean() const;
 
   [[nodiscard]] const std::string& place() const { return place_; }
   [[noreturn]] void refuse(std::string_view cause) const;

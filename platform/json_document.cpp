@@ -1,4 +1,4 @@
-#include "components/topology_matcher/json_document.hpp"
+#include "platform/json_document.hpp"
 
 #include <fmt/format.h>
 
@@ -155,6 +155,13 @@ JsonValue JsonValue::at(std::string_view key) const {
   refuse(fmt::format("{} is {}", key, value_->contains(std::string(key)) ? "empty" : "missing"));
 }
 
+std::vector<std::string> JsonValue::keys() const {
+  if (!value_->is_object()) refuse_as_not("an object");
+  std::vector<std::string> names;
+  for (const auto& member : value_->items()) names.push_back(member.key());
+  return names;
+}
+
 std::size_t JsonValue::size() const {
   if (!value_->is_array()) refuse_as_not("a list");
   return value_->size();
@@ -177,6 +184,28 @@ std::uint32_t JsonValue::whole_number(std::uint32_t most) const {
     if (number && *number <= most) return *number;
   }
   refuse_as_not(fmt::format("a whole number from 0 to {}", most));
+}
+
+std::int64_t JsonValue::integer(std::int64_t least, std::int64_t most) const {
+  if (value_->is_number()) {
+    const std::string digits = text();
+    const char* const end = digits.data() + digits.size();
+    std::int64_t whole = 0;
+    const auto [rest, error] = std::from_chars(digits.data(), end, whole);
+    if (error == std::errc{} && rest == end && whole >= least && whole <= most) return whole;
+  }
+  refuse_as_not(least == INT64_MIN ? "a whole number of 64 bits"
+                                   : fmt::format("a whole number from {} to {}", least, most));
+}
+
+double JsonValue::number() const {
+  if (!value_->is_number()) refuse_as_not("a number");
+  return value_->get<double>();
+}
+
+bool JsonValue::boolean() const {
+  if (!value_->is_boolean()) refuse_as_not("true or false");
+  return value_->get<bool>();
 }
 
 void JsonValue::refuse(std::string_view cause) const { refuse_at(place_, cause); }
