@@ -7,6 +7,9 @@ if get_option('b_sanitize').contains('address')
     '-fno-sanitize=null,alignment,object-size,pointer-overflow',
   ]
 endif
+if get_option('fuzzers')
+  kernels_args += ['-fno-sanitize-address-use-after-scope', '-fno-sanitize=undefined,fuzzer-no-link']
+endif
 
 kernels_lib = static_library(
   'plait_kernels',
