@@ -1,14 +1,12 @@
-// The command line. This is the only file that includes CLI11, which is slow to compile; each
-// command gets its options as a plain struct.
+// The command line. CLI11 is slow to compile, so only this file and graph/flags.cpp include it;
+// each command gets its options as a plain struct.
 
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <exception>
-#include <limits>
 #include <set>
 #include <span>
 #include <string>
@@ -17,6 +15,8 @@
 
 #include "apps/cli/bench.hpp"
 #include "apps/cli/failure.hpp"
+#include "apps/cli/flag_checks.hpp"
+#include "apps/cli/graph/flags.hpp"
 #include "apps/cli/info.hpp"
 #include "apps/cli/launch.hpp"
 #include "apps/cli/measure/workload.hpp"
@@ -27,28 +27,6 @@
 
 namespace plait {
 namespace {
-
-constexpr const char* json_help = "Print one JSON object and nothing else";
-
-/// Accepts decimal numbers only: CLI11 alone would read "010" as 8.
-CLI::Validator whole_number(int least, int most = std::numeric_limits<int>::max()) {
-  const auto check = [least, most](std::string& text) -> std::string {
-    int value = 0;
-    const char* const end = text.data() + text.size();
-    const auto [rest, error] = std::from_chars(text.data(), end, value);
-    if (error != std::errc{} || rest != end || value < least || value > most) {
-      return fmt::format("\"{}\" is not a whole number from {} to {}", text, least, most);
-    }
-    text = std::to_string(value);
-    return {};
-  };
-  return {check, ""};
-}
-
-/// An unset shell variable must not pass for an option that was left out.
-std::string refuse_empty(const std::string& text) {
-  return text.empty() ? "the value is empty" : "";
-}
 
 /// The command as it was given, but for some options.
 std::vector<std::string> arguments_without(const CLI::App& command,
@@ -223,7 +201,7 @@ std::vector<std::string> program_of(const CLI::App& launch, std::span<char*> aft
 }
 
 int run(std::span<char*> words) {
-  CLI::App app("Plait runs collectives across ranks.", "plait");
+  CLI::App app("Plait runs collectives across ranks, and compiles tensor graphs.", "plait");
   app.set_version_flag("--version", fmt::format("plait {}", version()));
   app.require_subcommand(0, 1);
 
@@ -235,6 +213,7 @@ int run(std::span<char*> words) {
   const CLI::App* soak = add_soak(app, soak_options);
   PlanOptions plan_options;
   const CLI::App* plan = add_plan(app, plan_options);
+  const std::vector<GraphCommand> graph_commands = add_graph_commands(app);
   bool info_json = false;
   CLI::App* info = app.add_subcommand("info", "Describe this build and this machine");
   info->add_flag("--json", info_json, json_help);
@@ -264,6 +243,9 @@ int run(std::span<char*> words) {
     return run_soak(soak_options);
   }
   if (*plan) return run_plan(plan_options);
+  for (const GraphCommand& command : graph_commands) {
+    if (*command.flags) return command.run();
+  }
   if (*info) return run_info(info_json);
   throw CLI::RequiredError("A command");
 }

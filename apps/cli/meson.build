@@ -11,11 +11,24 @@ measure_dep = declare_dependency(
   include_directories: [project_root, public_headers],
 )
 
+# Values for a graph's ports, and their comparison. The tests use them too.
+graph_values_lib = static_library(
+  'plait_graph_values',
+  'graph/comparison.cpp',
+  'graph/port_arrays.cpp',
+  dependencies: [runtime_dep, npy_dep],
+)
+graph_values_dep = declare_dependency(link_with: graph_values_lib, dependencies: [runtime_dep, npy_dep])
+
 plait_cli = executable(
   'plait',
   'bench.cpp',
   'bench_report.cpp',
   'bench_sizes.cpp',
+  'graph/flags.cpp',
+  'graph/opt.cpp',
+  'graph/run.cpp',
+  'graph/tile.cpp',
   'info.cpp',
   'launch.cpp',
   'launcher/children.cpp',
@@ -30,6 +43,6 @@ plait_cli = executable(
   'plan_report.cpp',
   'random_calls.cpp',
   'soak.cpp',
-  dependencies: [runtime_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
+  dependencies: [runtime_dep, graph_values_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
   install: true,
 )

@@ -129,8 +129,9 @@ class Parser {
   std::string_view rest_;
 };
 
-DataType parse_descr(std::string_view descr) {
+DataType parse_descr(std::string_view descr, Booleans booleans) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+  if (code == "b1" && booleans == Booleans::as_uint8) return DataType::uint8;
   const auto* found = std::ranges::find(type_codes, code);
   if (code.empty() || found == type_codes.end()) {
     refuse_type(fmt::format("{} ('{:.32}')", kind_of(code), descr));
@@ -140,7 +141,7 @@ DataType parse_descr(std::string_view descr) {
 
 }  // namespace
 
-Header parse_header(std::string_view text) {
+Header parse_header(std::string_view text, Booleans booleans) {
   std::optional<std::string_view> descr;
   std::optional<bool> fortran_order;
   std::optional<Shape> shape;
@@ -164,7 +165,7 @@ Header parse_header(std::string_view text) {
   if (!descr || !fortran_order || !shape) {
     refuse("its header lacks one of 'descr', 'fortran_order' and 'shape'");
   }
-  return {parse_descr(*descr), *shape, *fortran_order, descr->starts_with(other_order)};
+  return {parse_descr(*descr, booleans), *shape, *fortran_order, descr->starts_with(other_order)};
 }
 
 std::string format_header(DataType type, const Shape& shape) {

@@ -20,7 +20,7 @@ struct Header {
 };
 
 /// These throw an `Error` for what `Array` or the format cannot hold.
-Header parse_header(std::string_view text);
+Header parse_header(std::string_view text, Booleans booleans);
 std::string format_header(DataType type, const Shape& shape);
 std::size_t data_bytes(DataType type, const Shape& shape);
 

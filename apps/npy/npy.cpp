@@ -48,7 +48,7 @@ void read_magic(const File& file) {
   throw Error(ErrorKind::invalid_argument, reason);
 }
 
-Header read_header(const File& file) {
+Header read_header(const File& file, Booleans booleans) {
   read_magic(file);
   const std::vector<std::byte> version = read_exactly(file, 2, "version");
   const int major = std::to_integer<int>(version[0]);
@@ -66,7 +66,7 @@ Header read_header(const File& file) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("its header has {} bytes; the limit is {}", length, max_header_bytes));
   }
-  return parse_header(as_text(read_exactly(file, length, "header")));
+  return parse_header(as_text(read_exactly(file, length, "header")), booleans);
 }
 
 void swap_byte_order(Array& array) {
@@ -114,10 +114,10 @@ std::string describe(const Array& array) {
   return fmt::format("{} {}", name_of(array.type), format_shape(array.shape));
 }
 
-Array read(const std::filesystem::path& path) {
+Array read(const std::filesystem::path& path, Booleans booleans) {
   return naming_file("read", path, [&] {
     const File file = open_file(path, "rbe");
-    const Header header = read_header(file);
+    const Header header = read_header(file, booleans);
     Array array{header.type, header.shape,
                 read_exactly(file, data_bytes(header.type, header.shape), "data")};
     if (header.swapped) swap_byte_order(array);

@@ -6,6 +6,7 @@
 // array is held in memory, and twice while one in Fortran order is read.
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -30,10 +31,12 @@ struct Array {
 /// The type and the shape, as in `fp32 (3, 4)`.
 std::string describe(const Array& array);
 
+enum class Booleans : std::uint8_t { refused, as_uint8 };
+
 /// Reads a file or pipe of format 1.0, 2.0 or 3.0, in either element order and either byte order.
 /// Like `numpy.load`, it reads the first array and ignores what follows. Throws an `Error` that
 /// names the file.
-Array read(const std::filesystem::path& path);
+Array read(const std::filesystem::path& path, Booleans booleans = Booleans::refused);
 
 /// Writes format 1.0. An existing file is replaced only once the new one is complete. Throws an
 /// `Error` that names the file.

@@ -5,6 +5,7 @@
 #include "apps/python/core/communicator.hpp"
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/event.hpp"
+#include "apps/python/core/graph.hpp"
 #include "apps/python/core/runtime.hpp"
 
 NB_MODULE(_core, module) {
@@ -17,4 +18,6 @@ NB_MODULE(_core, module) {
   bind_communicator(module);
   bind_collectives(module);
   bind_transfers(module);
+  bind_tensor(module);
+  bind_graph(module);
 }

@@ -1,4 +1,4 @@
-"""Collectives over shared memory, TCP and RDMA.
+"""Collectives over shared memory, TCP and RDMA, and a compiler of tensor graphs.
 
 Importing this loads no native code and no NumPy, since every `import torch` comes through here.
 """
@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from plait import _exit  # noqa: F401 (its handler must be among the first)
 from plait._errors import Error
 
-__all__ = ["Communicator", "Error", "Event", "Received", "create_root_token", "empty"]
+__all__ = ["Communicator", "CompiledGraph", "Error", "Event", "Graph", "Port", "Received", "Tensor", "create_root_token", "default_passes", "empty"]
 
 if TYPE_CHECKING:
-    from plait._core import Communicator, Event, Received, create_root_token
+    from plait._core import Communicator, CompiledGraph, Event, Graph, Port, Received, Tensor, create_root_token, default_passes
     from plait._core import __version__ as __version__
     from plait._shared_array import empty
 else:

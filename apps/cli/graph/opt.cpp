@@ -1,0 +1,92 @@
+#include "apps/cli/graph/opt.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/cli/failure.hpp"
+#include "apps/cli/graph/comparison.hpp"
+#include "apps/cli/graph/json_line.hpp"
+#include "apps/library/graph/graph_state.hpp"
+#include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/text.hpp"
+#include "platform/file.hpp"
+
+namespace plait {
+namespace {
+
+std::vector<std::string> passes_of(const std::string& list) {
+  if (list.empty()) return default_passes();
+  const std::string plain = lower_case(without_spaces(list));
+  std::vector<std::string> passes;
+  if (plain == "none") return passes;
+  for (const std::string_view name : split(plain, ',')) passes.emplace_back(find_pass(name).name);
+  return passes;
+}
+
+std::string picture_of(const Graph& graph, const OptOptions& options) {
+  return options.graphviz ? graph.graphviz() : graph.text();
+}
+
+void dump(const Graph& graph, std::size_t number, std::string_view name,
+          const OptOptions& options) {
+  const std::filesystem::path path =
+      std::filesystem::path(options.dump) /
+      fmt::format("{:02}-{}.{}", number, name, options.graphviz ? "dot" : "txt");
+  const std::string picture = picture_of(graph, options);
+  naming_file("write", path, [&] {
+    std::filesystem::create_directories(options.dump);
+    replace_file(path, {std::as_bytes(std::span(picture))});
+  });
+}
+
+Graph run_passes(Graph graph, const std::vector<std::string>& passes, const OptOptions& options) {
+  const Runtime runtime;
+  CompileOptions step = options.compile;
+  step.passes = passes;
+  if (options.dump.empty()) return optimize(runtime, graph, step);
+  dump(graph, 0, "loaded", options);
+  for (std::size_t number = 0; const std::string& pass : passes) {
+    step.passes = {pass};
+    graph = optimize(runtime, graph, step);
+    dump(graph, ++number, pass, options);
+  }
+  return passes.empty() ? optimize(runtime, graph, step) : graph;
+}
+
+}  // namespace
+
+int run_opt(const OptOptions& options) {
+  const std::vector<std::string> passes = passes_of(options.passes);
+  const Graph before = Graph::load(options.graph);
+  const Graph after = run_passes(before, passes, options);
+  const Comparison values =
+      options.compare == "never"
+          ? Comparison{.skipped = "--compare is never"}
+          : compare_values(before, after, options.seed, options.compare == "always");
+  if (!options.save.empty() && values.wrong == 0) after.save(options.save);
+
+  if (options.json) {
+    nlohmann::ordered_json report{
+        {"passes", passes},
+        {"operations", detail::Access::state(after).graph().operations.size()},
+        {"compared", values.compared},
+        {"wrong", values.wrong}};
+    if (!values.skipped.empty()) report["skipped"] = values.skipped;
+    report["graph"] = picture_of(after, options);
+    print_json_line(report);
+  } else {
+    fmt::print("{}", picture_of(after, options));
+    // After the graph on a terminal, and out of the way of a pipe to Graphviz.
+    std::fflush(stdout);
+    if (!values.skipped.empty()) {
+      fmt::print(stderr, "values not compared: {}\n", values.skipped);
+    } else if (values.wrong == 0) {
+      fmt::print(stderr, "all {} values agree with the interpreter's\n", values.compared);
+    }
+  }
+  if (values.wrong == 0) return 0;
+  print_failure(fmt::format("the passes changed {} of {} values: {}", values.wrong, values.compared,
+                            values.first_wrong));
+  return exit_failed;
+}
+
+}  // namespace plait

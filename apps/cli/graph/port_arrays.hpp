@@ -1,0 +1,28 @@
+#pragma once
+
+// Arrays that hold the values of a graph's ports.
+
+#include <vector>
+
+#include "apps/npy/npy.hpp"
+#include "interfaces/graph/elementwise.hpp"
+#include "plait/graph.hpp"
+
+namespace plait {
+
+npy::Array zeros_for(const Port& port);
+
+Number element_of(const npy::Array& array, std::size_t index);
+void set_element(npy::Array& array, std::size_t index, Number number);
+
+npy::Array converted(const npy::Array& array, DataType type);
+
+template <class AnyBuffer>
+std::vector<AnyBuffer> buffers_of(std::vector<npy::Array>& arrays) {
+  std::vector<AnyBuffer> buffers;
+  buffers.reserve(arrays.size());
+  for (npy::Array& array : arrays) buffers.emplace_back(array.buffer());
+  return buffers;
+}
+
+}  // namespace plait

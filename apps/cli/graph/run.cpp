@@ -1,0 +1,146 @@
+#include "apps/cli/graph/run.hpp"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <map>
+#include <set>
+
+#include "apps/cli/graph/json_line.hpp"
+#include "apps/cli/graph/port_arrays.hpp"
+#include "interfaces/graph/shape.hpp"
+#include "interfaces/vocabulary.hpp"
+
+namespace plait {
+namespace {
+
+using ir::describe;
+using ir::refuse;
+using Clock = std::chrono::steady_clock;
+
+/// By the port's name.
+using Files = std::map<std::string, std::string>;
+
+Files files_of(std::string_view flag, const std::vector<std::string>& pairs,
+               const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  names.reserve(ports.size());
+  for (const Port& port : ports) names.push_back(fmt::format("\"{}\"", port.name));
+  Files files;
+  for (const std::string& pair : pairs) {
+    // A name may hold a '=' as well as a path may, so the longest name that fits is meant.
+    const Port* named = nullptr;
+    for (const Port& port : ports) {
+      if (pair.starts_with(port.name + '=') && (!named || port.name.size() > named->name.size()))
+        named = &port;
+    }
+    if (named == nullptr || pair.size() == named->name.size() + 1)
+      refuse(fmt::format("{} \"{}\" is not NAME=FILE with one of the names: {}", flag, pair,
+                         names.empty() ? "none" : fmt::to_string(fmt::join(names, ", "))));
+    if (!files.emplace(named->name, pair.substr(named->name.size() + 1)).second)
+      refuse(fmt::format("{} names \"{}\" twice", flag, named->name));
+  }
+  return files;
+}
+
+Files input_files(const RunOptions& options, const Graph& graph) {
+  std::vector<Port> ports = graph.inputs();
+  std::ranges::copy_if(graph.outputs(), std::back_inserter(ports), &Port::accumulates);
+  Files files = files_of("--input", options.inputs, ports);
+  for (const Port& port : ports) {
+    if (!port.accumulates && !files.contains(port.name))
+      refuse(fmt::format("the input \"{0}\" ({1} {2}) is missing; give --input {0}=FILE.npy",
+                         port.name, name_of(port.type), describe(port.shape)));
+  }
+  return files;
+}
+
+Files output_files(const RunOptions& options, const Graph& graph) {
+  if (graph.outputs().empty()) refuse(fmt::format("\"{}\" has no outputs", options.graph));
+  Files files = files_of("--output", options.outputs, graph.outputs());
+  std::set<std::filesystem::path> paths;
+  for (const auto& [name, path] : files) {
+    if (!paths.insert(std::filesystem::absolute(path).lexically_normal()).second)
+      refuse(fmt::format("two outputs would be written to \"{}\"", path));
+  }
+  return files;
+}
+
+/// NumPy has no bf16.
+DataType type_in_files(DataType type) { return type == DataType::bf16 ? DataType::fp32 : type; }
+
+/// The first batched port that is read sets `batch`.
+npy::Array read_port(const Port& port, const std::string& path, std::optional<std::int64_t>& batch) {
+  npy::Array array = npy::read(path, npy::Booleans::as_uint8);
+  const Shape shape(array.shape.begin(), array.shape.end());
+  Shape wanted = port.shape;
+  std::string remark;
+  if (port.batched && !port.accumulates) {
+    remark = batch ? ", for the batch of the inputs before it" : ", or fewer rows";
+    if (!batch && !shape.empty()) batch = std::min(shape[0], wanted[0]);
+    wanted[0] = batch.value_or(wanted[0]);
+  }
+  if (array.type != type_in_files(port.type) || shape != wanted) {
+    refuse(fmt::format("\"{}\" holds {} {}, but \"{}\" takes {} {}{}", path, name_of(array.type),
+                       describe(shape), port.name, name_of(type_in_files(port.type)),
+                       describe(wanted), remark));
+  }
+  if (array.type != port.type) return converted(array, port.type);
+  return array;
+}
+
+double milliseconds(Clock::duration time) {
+  return std::chrono::duration<double, std::milli>(time).count();
+}
+
+}  // namespace
+
+int run_graph(const RunOptions& options) {
+  const Graph graph = Graph::load(options.graph);
+  const Files sources = input_files(options, graph);
+  const Files targets = output_files(options, graph);
+  std::optional<std::int64_t> batch;
+  std::vector<npy::Array> inputs;
+  for (const Port& port : graph.inputs())
+    inputs.push_back(read_port(port, sources.at(port.name), batch));
+  const std::vector<Port> ports = graph.outputs(batch);
+  std::vector<npy::Array> outputs;
+  for (const Port& port : ports) {
+    const auto start = sources.find(port.name);
+    outputs.push_back(start == sources.end() ? zeros_for(port)
+                                             : read_port(port, start->second, batch));
+  }
+
+  const Runtime runtime;
+  const Clock::time_point begun = Clock::now();
+  CompiledGraph compiled(runtime, graph, options.compile);
+  const Clock::time_point ready = Clock::now();
+  compiled.run(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs));
+  const Clock::time_point ended = Clock::now();
+
+  auto rows = nlohmann::ordered_json::array();
+  std::string text;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const Port& port = ports[i];
+    const auto target = targets.find(port.name);
+    const bool is_wanted = target != targets.end();
+    rows.push_back({{"name", port.name}, {"type", name_of(port.type)}, {"shape", port.shape}});
+    text += fmt::format("{}: {} {}, {}\n", port.name, name_of(port.type), describe(port.shape),
+                        is_wanted ? "written to " + target->second : "not written");
+    if (!is_wanted) continue;
+    rows.back()["file"] = target->second;
+    if (type_in_files(port.type) != port.type)
+      outputs[i] = converted(outputs[i], type_in_files(port.type));
+    npy::write(target->second, outputs[i]);
+  }
+  const double compile_ms = milliseconds(ready - begun);
+  const double run_ms = milliseconds(ended - ready);
+  if (options.json) {
+    print_json_line({{"outputs", rows}, {"compile_ms", compile_ms}, {"run_ms", run_ms}});
+  } else {
+    fmt::print("{}compiled in {:.3f} ms, ran in {:.3f} ms\n", text, compile_ms, run_ms);
+  }
+  return 0;
+}
+
+}  // namespace plait

@@ -1,0 +1,310 @@
+#include "apps/library/graph/graph_message.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+
+#include "interfaces/vocabulary.hpp"
+#include "platform/json_document.hpp"
+
+namespace plait {
+namespace {
+
+using ir::Kind;
+using ir::refuse;
+
+static_assert(std::endian::native == std::endian::little, "constants are stored as in memory");
+
+/// Of storages, and of tensors.
+constexpr std::size_t most_parts = 4 * ir::most_operations;
+/// Cap'n Proto's limit for one list.
+constexpr std::size_t most_constant_bytes = (std::size_t{1} << 29U) - 1;
+/// A constant of up to so many elements is saved as numbers, for people to read.
+constexpr std::size_t most_spelt_values = 16;
+/// From here on, a double may be a rounded integer.
+constexpr double first_inexact = 0x1p53;
+
+bool has_function(Kind kind) { return kind == Kind::reduce || kind == Kind::atomic_rmw; }
+
+template <class T>
+kj::ArrayPtr<const T> list_of(const std::vector<T>& values) {
+  return {values.data(), values.size()};
+}
+
+/// Cap'n Proto wants a zero after the text, which our literals and strings have.
+capnp::Text::Reader text_of(std::string_view text) { return {text.data(), text.size()}; }
+
+file::Choice choice_of(std::optional<bool> wish) {
+  return !wish ? file::Choice::OPEN : *wish ? file::Choice::YES : file::Choice::NO;
+}
+
+void encode(const ir::Extent& extent, file::Extent::Builder into) {
+  into.setPerBatch(extent.per_batch);
+  into.setShift(extent.shift);
+}
+
+/// The element that `value` stands for: the nearest float, or the very integer.
+std::optional<Number> element_for(double value, DataType type) {
+  if (is_float(type)) return Number{value};
+  const Number element = convert({value}, DataType::fp64, type);
+  if (std::abs(value) >= first_inexact || convert(element, type, DataType::fp64).real != value)
+    return std::nullopt;
+  return element;
+}
+
+void encode_constant(const std::vector<std::byte>& data, DataType type,
+                     file::Storage::Builder into) {
+  if (data.size() > most_constant_bytes)
+    refuse(fmt::format("a constant has {} bytes; the limit is {}, so make it an input", data.size(),
+                       most_constant_bytes));
+  std::vector<double> values;
+  const std::size_t count = data.size() / size_of(type);
+  for (std::size_t i = 0; i < count && count <= most_spelt_values; ++i) {
+    const double value = convert(load(&data[i * size_of(type)], type), type, DataType::fp64).real;
+    if (std::isfinite(value) && element_for(value, type)) values.push_back(value);
+  }
+  if (values.size() == count) return into.setValues(list_of(values));
+  into.setData({reinterpret_cast<const kj::byte*>(data.data()), data.size()});
+}
+
+void encode(const ir::Storage& storage, file::Storage::Builder into) {
+  if (!storage.name.empty()) into.setName(text_of(storage.name));
+  if (storage.role != ir::Role::internal)
+    into.setRole(text_of(ir::role_names[static_cast<std::size_t>(storage.role)]));
+  if (!storage.unknown) {
+    into.setType(text_of(name_of(storage.type)));
+    into.setShape(list_of(storage.shape));
+  }
+  if (storage.space != ir::Space::ddr) into.setSpace(text_of(ir::name_of(storage.space)));
+  if (storage.rows) encode(*storage.rows, into.initRows());
+  into.setNz(storage.nz);
+  if (storage.alias) {
+    auto alias = into.initAlias();
+    alias.setStorage(static_cast<std::int32_t>(storage.alias->root));
+    alias.setOffset(storage.alias->offset);
+    alias.setStrides(list_of(storage.alias->strides));
+  }
+  if (storage.role == ir::Role::constant) encode_constant(*storage.data, storage.type, into);
+}
+
+void encode_tensors(const ir::Graph& graph, file::Graph::Builder into) {
+  bool are_implied = graph.tensors.size() == graph.storages.size();
+  for (ir::TensorId id = 0; are_implied && id < graph.tensors.size(); ++id)
+    are_implied =
+        graph.tensors[id].storage == id && graph.is_whole(id) && graph.tensors[id].valid.empty();
+  if (are_implied) return;
+  auto list = into.initTensors(graph.tensors.size());
+  for (ir::TensorId id = 0; id < graph.tensors.size(); ++id) {
+    const ir::Tensor& tensor = graph.tensors[id];
+    list[id].setStorage(static_cast<std::int32_t>(tensor.storage));
+    if (!graph.is_whole(id)) list[id].setShape(list_of(tensor.shape));
+    if (tensor.offset != Shape(tensor.shape.size())) list[id].setOffset(list_of(tensor.offset));
+    if (tensor.valid.empty()) continue;
+    auto valid = list[id].initValid(tensor.valid.size());
+    for (unsigned axis = 0; axis < valid.size(); ++axis) encode(tensor.valid[axis], valid[axis]);
+  }
+}
+
+void encode(const ir::Operation& operation, file::Operation::Builder into) {
+  into.setOp(text_of(ir::name_of(operation)));
+  if (!operation.inputs.empty()) into.setInputs(list_of(operation.inputs));
+  into.setOutputs(list_of(operation.outputs));
+  if (has_function(operation.kind)) into.setFunction(text_of(traits_of(operation.function).name));
+  if (operation.offset) into.setOffset(list_of(*operation.offset));
+  if (!operation.axes.empty()) into.setAxes(list_of(operation.axes));
+  into.setKeepAxes(operation.keep_axes);
+  into.setEpsilon(operation.epsilon);
+  into.setTransposeLeft(operation.transposed[0]);
+  into.setTransposeRight(operation.transposed[1]);
+  into.setAtomic(operation.atomic);
+  into.setNzMask(operation.nz_mask);
+  into.setIsNz(choice_of(operation.is_nz));
+  into.setOuter(operation.outer);
+  into.setInner(operation.inner);
+  if (!operation.wishes.cube.empty()) into.setCubeTile(list_of(operation.wishes.cube));
+  if (!operation.wishes.vector.empty()) into.setVectorTile(list_of(operation.wishes.vector));
+  into.setSplitK(choice_of(operation.wishes.split_k));
+  into.setBlock(operation.block);
+}
+
+void check_count(std::string_view what, std::size_t count, std::size_t most) {
+  if (count > most) refuse(fmt::format("it has {} {}; the limit is {}", count, what, most));
+}
+
+std::size_t index_in(std::span<const std::string_view> names, std::string_view what,
+                     capnp::Text::Reader text) {
+  const std::string_view name(text.cStr(), text.size());
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    refuse(fmt::format("unknown {} {}; choose from {}", what, in_quotes(name),
+                       fmt::join(names, ", ")));
+  return found - names.begin();
+}
+
+/// The elementwise operators, and then the kinds after `map`.
+constexpr auto operation_names = [] {
+  std::array<std::string_view, elementwise_traits.size() + ir::kind_names.size() - 1> names;
+  std::ranges::transform(elementwise_traits, names.begin(), &ElementwiseTraits::name);
+  std::copy(ir::kind_names.begin() + 1, ir::kind_names.end(),
+            names.begin() + elementwise_traits.size());
+  return names;
+}();
+
+Shape per_axis(capnp::List<std::int64_t>::Reader list) {
+  check_count("axes", list.size(), ir::most_axes);
+  Shape numbers;
+  for (const std::int64_t number : list) numbers.push_back(number);
+  return numbers;
+}
+
+std::vector<ir::TensorId> ids_of(capnp::List<std::uint32_t>::Reader list) {
+  std::vector<ir::TensorId> ids;
+  for (const ir::TensorId id : list) ids.push_back(id);
+  return ids;
+}
+
+std::optional<bool> wish_of(file::Choice choice) {
+  if (choice > file::Choice::YES) refuse("a switch is neither left out, false nor true");
+  return choice == file::Choice::OPEN ? std::nullopt : std::optional(choice == file::Choice::YES);
+}
+
+ir::Extent extent_of(file::Extent::Reader from) { return {from.getPerBatch(), from.getShift()}; }
+
+std::vector<std::byte> constant_of(file::Storage::Reader from, DataType type) {
+  if (from.hasData()) {
+    if (from.hasValues()) refuse("it has both values and data");
+    const auto data = from.getData();
+    const auto* first = reinterpret_cast<const std::byte*>(data.begin());
+    return {first, first + data.size()};
+  }
+  const auto values = from.getValues();
+  std::vector<std::byte> data(values.size() * size_of(type));
+  for (unsigned i = 0; i < values.size(); ++i) {
+    const std::optional<Number> element = element_for(values[i], type);
+    if (!element)
+      refuse(fmt::format("the value {} is no {}{}", values[i], name_of(type),
+                         std::abs(values[i]) >= first_inexact ? " below 2^53; give it as data" : ""));
+    store(&data[i * size_of(type)], type, *element);
+  }
+  return data;
+}
+
+ir::Storage storage_of(file::Storage::Reader from) {
+  if (from.hasType() != from.hasShape())
+    refuse("give both its type and its shape, or leave both to shape inference");
+  const auto name = from.getName();
+  ir::Storage storage{
+      .shape = per_axis(from.getShape()),
+      .space = static_cast<ir::Space>(index_in(ir::space_names, "space", from.getSpace())),
+      .role = static_cast<ir::Role>(index_in(ir::role_names, "role", from.getRole())),
+      .name = {name.cStr(), name.size()},
+      .nz = from.getNz(),
+      .unknown = !from.hasType()};
+  if (from.hasType())
+    storage.type = static_cast<DataType>(index_in(type_names, "type", from.getType()));
+  if (from.hasRows()) storage.rows = extent_of(from.getRows());
+  if (from.hasAlias()) {
+    const auto alias = from.getAlias();
+    storage.alias = {static_cast<ir::StorageId>(alias.getStorage()), alias.getOffset(),
+                     per_axis(alias.getStrides())};
+  }
+  if (storage.role == ir::Role::constant) {
+    storage.data = std::make_shared<const std::vector<std::byte>>(constant_of(from, storage.type));
+  } else if (from.hasValues() || from.hasData()) {
+    refuse("it has values or data, so its role must be constant");
+  }
+  return storage;
+}
+
+ir::Tensor tensor_of(file::Tensor::Reader from, const ir::Graph& graph) {
+  const auto id = static_cast<ir::StorageId>(from.getStorage());
+  if (id >= graph.storages.size()) refuse("its storage is not given, or does not exist");
+  ir::Tensor tensor{id, from.hasShape() ? per_axis(from.getShape()) : graph.storages[id].shape, {}};
+  tensor.offset = from.hasOffset() ? per_axis(from.getOffset()) : Shape(tensor.shape.size());
+  const auto valid = from.getValid();
+  check_count("axes", valid.size(), ir::most_axes);
+  for (const auto extent : valid) tensor.valid.push_back(extent_of(extent));
+  return tensor;
+}
+
+ir::Operation operation_of(file::Operation::Reader from) {
+  ir::Operation operation{.inputs = ids_of(from.getInputs()),
+                          .outputs = ids_of(from.getOutputs()),
+                          .axes = per_axis(from.getAxes()),
+                          .keep_axes = from.getKeepAxes(),
+                          .epsilon = from.getEpsilon(),
+                          .transposed = {from.getTransposeLeft(), from.getTransposeRight()},
+                          .atomic = from.getAtomic(),
+                          .nz_mask = from.getNzMask(),
+                          .is_nz = wish_of(from.getIsNz()),
+                          .outer = from.getOuter(),
+                          .inner = from.getInner(),
+                          .wishes = {per_axis(from.getCubeTile()), per_axis(from.getVectorTile()),
+                                     wish_of(from.getSplitK())},
+                          .block = from.getBlock()};
+  const std::size_t index = index_in(operation_names, "op", from.getOp());
+  if (index < elementwise_traits.size()) {
+    operation.function = static_cast<Elementwise>(index);
+  } else {
+    operation.kind = static_cast<Kind>(index - elementwise_traits.size() + 1);
+  }
+  if (has_function(operation.kind)) {
+    constexpr std::array<std::string_view, 3> names{"add", "min", "max"};
+    constexpr std::array functions{Elementwise::add, Elementwise::min, Elementwise::max};
+    operation.function = functions[index_in(names, "function", from.getFunction())];
+  } else if (from.hasFunction()) {
+    refuse("only reduce and atomic_rmw take a function");
+  }
+  if (from.hasOffset()) operation.offset = per_axis(from.getOffset());
+  if (operation.nz_mask > 7) refuse("its nz_mask is not from 0 to 7");
+  if (operation.block < -1) refuse("its block is negative");
+  return operation;
+}
+
+template <class Part, class List, class Decode>
+void decode_all(std::string_view what, List list, std::size_t most, std::vector<Part>& parts,
+                Decode decode_one) {
+  check_count(fmt::format("{}s", what), list.size(), most);
+  try {
+    for (const auto each : list) parts.push_back(decode_one(each));
+  } catch (const Error& error) {
+    refuse(fmt::format("{} {}: {}", what, parts.size(), error.what()));
+  }
+}
+
+}  // namespace
+
+void check_graph_file_version(std::int64_t version) {
+  if (version < 1) refuse("it has no version; a graph file has one, from 1 on");
+  if (version > graph_file_version)
+    refuse(fmt::format("its version is {}, but this Plait reads up to {}; use a newer one", version,
+                       graph_file_version));
+}
+
+void encode(const ir::Graph& graph, file::Graph::Builder into) {
+  check_count("storages", graph.storages.size(), most_parts);
+  check_count("tensors", graph.tensors.size(), most_parts);
+  check_count("operations", graph.operations.size(), ir::most_operations);
+  into.setVersion(graph_file_version);
+  auto storages = into.initStorages(graph.storages.size());
+  for (unsigned i = 0; i < storages.size(); ++i) encode(graph.storages[i], storages[i]);
+  encode_tensors(graph, into);
+  auto operations = into.initOperations(graph.operations.size());
+  for (unsigned i = 0; i < operations.size(); ++i) encode(graph.operations[i], operations[i]);
+}
+
+ir::Graph decode(file::Graph::Reader from) {
+  check_graph_file_version(from.getVersion());
+  ir::Graph graph;
+  decode_all("storage", from.getStorages(), most_parts, graph.storages, storage_of);
+  decode_all("tensor", from.getTensors(), most_parts, graph.tensors,
+             [&](file::Tensor::Reader tensor) { return tensor_of(tensor, graph); });
+  for (ir::StorageId id = 0; !from.hasTensors() && id < graph.storages.size(); ++id)
+    graph.tensors.push_back({id, graph.storages[id].shape, Shape(graph.storages[id].shape.size())});
+  decode_all("operation", from.getOperations(), ir::most_operations, graph.operations,
+             operation_of);
+  return graph;
+}
+
+}  // namespace plait

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace plait::python {
+
+// In this order, since each names the classes before it.
+void bind_tensor(nanobind::module_& module);
+void bind_graph(nanobind::module_& module);
+
+}  // namespace plait::python

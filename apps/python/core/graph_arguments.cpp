@@ -1,0 +1,72 @@
+#include "apps/python/core/graph_arguments.hpp"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <map>
+#include <optional>
+
+#include "apps/python/core/errors.hpp"
+
+namespace nb = nanobind;
+
+namespace plait::python {
+namespace {
+
+std::optional<DataType> type_named(const std::string& name) {
+  using enum DataType;
+  static const std::map<std::string, DataType> names = [] {
+    std::map<std::string, DataType> all{
+        {"bool", uint8}, {"fp16", fp16}, {"bf16", bf16}, {"fp32", fp32}, {"fp64", fp64}};
+    for (int type = 0; type <= static_cast<int>(fp64); ++type)
+      all[dtype_name(static_cast<DataType>(type))] = static_cast<DataType>(type);
+    return all;
+  }();
+  const auto found = names.find(name);
+  return found == names.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace
+
+DataType type_of(nb::handle dtype) {
+  std::string name = nb::str(dtype).c_str();
+  if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
+  std::optional<DataType> type = type_named(name);
+  try {
+    if (!type && !dtype.is_none())
+      type = type_named(nb::str(nb::module_::import_("numpy").attr("dtype")(dtype)).c_str());
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  if (!type) {
+    refuse_type("dtype is " + quoted(dtype) +
+                "; give bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32 or float64");
+  }
+  return *type;
+}
+
+DataType type_of(const Array& array, const char* role) {
+  if (array.element.kind != Element::Kind::number && array.element.kind != Element::Kind::boolean)
+    refuse_type(std::string(role) + " is " + array.element.name() + ", which no graph takes");
+  return array.element.type;
+}
+
+std::string dtype_name(DataType type) { return Element{.type = type}.name(); }
+
+Shape integers_of(nb::handle value, const char* role) {
+  if (value.is_none()) return {};
+  const nb::object items = PySequence_Check(value.ptr()) != 0 ? nb::borrow(value)
+                                                               : nb::object(nb::make_tuple(value));
+  Shape numbers;
+  for (const nb::handle item : items) {
+    if (PyIndex_Check(item.ptr()) == 0)
+      refuse_type(std::string(role) + " is " + quoted(value) + "; give integers");
+    numbers.push_back(PyNumber_AsSsize_t(item.ptr(), nullptr));
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  }
+  return numbers;
+}
+
+nb::tuple tuple_of(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
+
+}  // namespace plait::python

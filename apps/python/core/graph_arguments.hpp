@@ -1,0 +1,23 @@
+#pragma once
+
+// The Python values that graphs take and give.
+
+#include <nanobind/nanobind.h>
+
+#include "apps/python/core/array.hpp"
+#include "plait/shape.hpp"
+
+namespace plait::python {
+
+/// Takes Plait's names, NumPy's, and whatever `numpy.dtype` takes. Bool is uint8.
+DataType type_of(nanobind::handle dtype);
+/// Refuses elements that are neither real numbers nor bool.
+DataType type_of(const Array& array, const char* role);
+/// NumPy's name for it.
+std::string dtype_name(DataType type);
+
+/// An integer, or a sequence of them. `None` is empty.
+Shape integers_of(nanobind::handle value, const char* role);
+nanobind::tuple tuple_of(const Shape& shape);
+
+}  // namespace plait::python
