@@ -56,7 +56,7 @@ ir::Graph parse_json(std::string_view text) {
   // A newer version explains an unknown key, so it comes first.
   check_graph_file_version(document.root().at("version").integer(1, UINT32_MAX));
   capnp::MallocMessageBuilder message;
-  const auto root = message.initRoot<file::Graph>();
+  auto root = message.initRoot<file::Graph>();
   message_from_json(document.root(), root);
   return decode(root.asReader());
 }
@@ -81,7 +81,7 @@ ir::Graph parse_unchecked(std::string_view bytes) {
 
 std::string format_graph(const ir::Graph& graph, GraphFormat format) {
   capnp::MallocMessageBuilder message;
-  const auto root = message.initRoot<file::Graph>();
+  auto root = message.initRoot<file::Graph>();
   encode(graph, root);
   std::string bytes(magic);
   if (format == GraphFormat::json) {
