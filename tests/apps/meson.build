@@ -15,3 +15,19 @@ test(
   protocol: 'gtest',
   timeout: 600,
 )
+
+test(
+  'graph_apps',
+  executable(
+    'graph_apps_test',
+    'graph_commands_test.cpp',
+    'graph_file_test.cpp',
+    cpp_args: '-DPLAIT_GRAPHS="@0@"'.format(meson.current_source_dir() / 'graphs'),
+    dependencies: [graph_values_dep, json_dep, process_dep, test_deps],
+    override_options: quick_build,
+  ),
+  env: {'PLAIT_CLI': plait_cli.full_path()},
+  depends: plait_cli,
+  protocol: 'gtest',
+  timeout: 600,
+)

@@ -6,13 +6,13 @@
 #include <sys/stat.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <fstream>
 #include <iterator>
 #include <span>
 #include <thread>
 
 #include "plait/error.hpp"
+#include "tests/apps/scratch_folder.hpp"
 
 namespace plait::npy {
 namespace {
@@ -57,15 +57,12 @@ Array array_of(DataType type, const Shape& shape, const std::string& data) {
   return {type, shape, {bytes.begin(), bytes.end()}};
 }
 
-class Npy : public testing::Test {
+class Npy : public ScratchFolder {
  protected:
   void SetUp() override {
-    std::string name = testing::TempDir() + "npy_test.XXXXXX";
-    ASSERT_NE(mkdtemp(name.data()), nullptr);
-    folder = name;
+    ScratchFolder::SetUp();
     path = folder / "an array.npy";
   }
-  void TearDown() override { fs::remove_all(folder); }
 
   void store(const std::string& content) const { std::ofstream(path) << content; }
 
@@ -88,7 +85,6 @@ class Npy : public testing::Test {
     EXPECT_THAT([&] { read(path); }, fails_with(reason)) << content;
   }
 
-  fs::path folder;
   fs::path path;
 };
 

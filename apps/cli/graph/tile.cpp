@@ -126,7 +126,7 @@ void print_text(const TilingQuestion& question, const ChipProfile& profile, cons
   }
   row("key", tiling.key);
   row("workspace", fmt::format("{} bytes", tiling.workspace_bytes));
-  row("record", fmt::join(tiling.record, " "));
+  row("record", fmt::to_string(fmt::join(tiling.record, " ")));
 }
 
 }  // namespace

@@ -1,0 +1,242 @@
+// `plait tile`, `plait run` and `plait opt`.
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+
+#include "apps/cli/graph/comparison.hpp"
+#include "apps/cli/graph/port_arrays.hpp"
+#include "interfaces/text.hpp"
+#include "platform/read_file.hpp"
+#include "tests/apps/scratch_folder.hpp"
+#include "tests/support/process.hpp"
+
+namespace plait {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using enum DataType;
+
+/// Runs in its folder, which has the graph of version 1 as g.json.
+class GraphCommand : public ScratchFolder {
+ protected:
+  void SetUp() override {
+    ScratchFolder::SetUp();
+    fs::copy(fs::path(PLAIT_GRAPHS) / "version1.json", folder / "g.json");
+  }
+
+  ProcessResult run(const std::string& line) const {
+    std::vector<std::string> words{"env", "-C", folder, fs::absolute(plait_command({})[0])};
+    for (const std::string_view word : split(line, ' ')) words.emplace_back(word);
+    return Process(words).finish();
+  }
+
+  json report_of(const std::string& line) const {
+    const ProcessResult result = run(line + " --json");
+    EXPECT_EQ(result.exit_code, 0) << line << ": " << result.errors;
+    return json::parse(result.output);
+  }
+
+  void expect_refused(const std::string& line, const std::string& cause) const {
+    const ProcessResult result = run(line);
+    EXPECT_EQ(result.exit_code, 2) << line;
+    EXPECT_EQ(result.output, "") << line;
+    EXPECT_THAT(lines_of(result.errors), ElementsAre(HasSubstr(cause))) << line;
+  }
+
+  void put(const std::string& name, const npy::Shape& shape, const std::vector<double>& values,
+           DataType type = fp32) const {
+    const auto bytes = std::as_bytes(std::span(values));
+    npy::write(folder / name, converted({fp64, shape, {bytes.begin(), bytes.end()}}, type));
+  }
+
+  std::vector<float> floats_in(const std::string& name, const npy::Shape& shape) const {
+    const npy::Array array = npy::read(folder / name);
+    EXPECT_EQ(array.type, fp32);
+    EXPECT_EQ(array.shape, shape);
+    const auto* first = reinterpret_cast<const float*>(array.bytes.data());
+    return {first, first + (array.bytes.size() / sizeof(float))};
+  }
+};
+
+using TileCommand = GraphCommand;
+using RunCommand = GraphCommand;
+using OptCommand = GraphCommand;
+
+const std::string as_reference = " --strategy reference --cores 56 --buffer-bytes 262144";
+
+TEST_F(TileCommand, GivesTheReferenceRecord) {
+  for (const auto& [shapes, first_ten] : std::vector<std::pair<std::string, std::vector<int>>>{
+           {"4x8 4x8", {2, 4, 1, 4, 1, 1, 1, 0, 2, 87360}},
+           {"100000 100000", {3, 21840, 5, 12640, 5, 5, 1, 0, 1, 87360}},
+           {"64x32x8 64x32x8", {1, 64, 1, 64, 1, 1, 1, 0, 3, 87360}},
+           {"7x13x200x100 7x13x200x100", {1, 1, 13, 1, 56, 91, 1, 35, 4, 87360}},
+           {"50000 50000 --dtype fp16", {3, 16384, 4, 848, 4, 4, 1, 0, 1, 65536}},
+           {"scalar 100", {3, 100, 1, 100, 1, 1, 1, 0, 1, 87360}}}) {
+    std::vector<int> record = report_of("tile xdivy " + shapes + as_reference).at("record");
+    record.resize(10);
+    EXPECT_EQ(record, first_ten) << shapes;
+  }
+  const json report = report_of("tile xdivy 4x1 1x8" + as_reference);
+  EXPECT_EQ(report.at("record"), json::parse(R"([2,4,1,4,1,1,1,0,2,87360, 1,1,4,8, 2,1, 1,1,4,1,
+                                                 1,1,1,8, 0,0,1,0, 0,0,0,1, 1,1,4,8, 0,0,8,1])"));
+  EXPECT_EQ(report.at("key"), 0);
+  EXPECT_EQ(report.at("workspace_bytes"), 16777216);
+  EXPECT_EQ(report_of("tile add 2x2x2x2x2 2" + as_reference).at("key"), 1);
+}
+
+TEST_F(TileCommand, LetsNoCacheCapTheBuffer) {
+  EXPECT_EQ(report_of("tile add 8 8 --strategy reference --buffer-bytes 3G").at("record").at(9),
+            1 << 30);
+}
+
+TEST_F(TileCommand, PrintsTheTilesAndTheirSpread) {
+  EXPECT_THAT(run("tile xdivy 7x13x200x100 100" + as_reference).output,
+              testing::AllOf(HasSubstr("1x1x200x100"), HasSubstr("1 each, and one more for 35")));
+  EXPECT_THAT(run("tile exp 100000" + as_reference).output, HasSubstr("21840, the last 12640"));
+  for (const std::string& how : {as_reference, std::string()})
+    EXPECT_THAT(run("tile add 0x8 8" + how).output, HasSubstr("tiles      0\n"));
+}
+
+TEST_F(TileCommand, TilesMatmulsReductionsAndThreeInputs) {
+  const json deep = report_of("tile matmul 32x16384 16384x64 --cores 4");
+  EXPECT_EQ(deep.at("splits"), 4);
+  EXPECT_EQ(deep.at("tiles"), 4);
+  EXPECT_EQ(report_of("tile matmul 4096x512 512x4096 --profile ascend910b -d fp16").at("cores"), 24);
+  EXPECT_EQ(report_of("tile max 5000x300 --axis -1").at("tile").at(1), 300);
+  EXPECT_EQ(report_of("tile where 4x1 8 scalar --dtype uint8,int8,int8").at("shape"), json({4, 8}));
+}
+
+TEST_F(TileCommand, RefusesWithTheCause) {
+  for (const auto& [line, cause] : {std::pair{"add 4x8 3x8", "do not broadcast"},
+                                    {"add 2x2x2x2x2x2x2x2x2 2", "9 axes"},
+                                    {"add -4x8 8", "negative"},
+                                    {"add 4294967296x1 4294967296", "more than"},
+                                    {"add 9223372036854775808 1", "past int64"},
+                                    {"add 4 4 --dtype fp32,fp16", "mixed"},
+                                    {"add 4 4 --cores 0", "no cores"},
+                                    {"add 4 4 --buffer-bytes 8", "too small"},
+                                    {"add 4by8 8", "is no shape"},
+                                    {"add 4", "takes 2 shapes"},
+                                    {"plus 4 4", "unknown operator"},
+                                    {"exp 4 --dtype int8", "takes floats"},
+                                    {"sum 4x8", "needs an --axis"},
+                                    {"sum 4x8 --axis -3", "no axis -3"},
+                                    {"matmul 4x8 4x8", "inner extents"},
+                                    {"add 4 4 --profile gpu", "unknown profile"}}) {
+    for (const char* strategy : {"host", "reference"})
+      expect_refused(std::string("tile ") + line + " --strategy " + strategy, cause);
+  }
+}
+
+TEST_F(RunCommand, TakesASmallerBatchAndAccumulates) {
+  put("x.npy", {2, 2}, {1, 0, 2, 1});
+  put("t.npy", {2, 3}, {1, 1, 1, 1, 1, 1});
+  const json report = report_of("run --input x=x.npy g.json --output y=y.npy --output total=0.npy");
+  EXPECT_EQ(report.at("outputs").at(0).at("shape"), json({2, 3}));
+  EXPECT_THAT(floats_in("y.npy", {2, 3}), ElementsAre(2, 0, 3.5, 5, 0, 0));
+  EXPECT_THAT(floats_in("0.npy", {2, 3}), ElementsAre(0, 0, 0, 5, 0, 3.5));
+  report_of(
+      "run g.json --input x=x.npy --input total=t.npy --output total=t.npy --profile ascend950 "
+      "--threads 1 --deterministic");
+  EXPECT_THAT(floats_in("t.npy", {2, 3}), ElementsAre(1, 1, 1, 6, 1, 4.5));
+}
+
+TEST_F(RunCommand, TakesBooleansAndRoundsToBf16) {
+  Graph graph;
+  const Tensor mask = graph.input("mask", uint8, {2});
+  graph.output("y=", mask.where(graph.input("x", bf16, {2}), -1.0));
+  graph.save(folder / "g.plait");
+  put("x.npy", {2}, {1.0059, 5});
+  put("mask.npy", {2}, {1, 0}, uint8);
+  std::string booleans = read_file(folder / "mask.npy", 1024);
+  file_with("mask.npy", booleans.replace(booleans.find("u1"), 2, "b1"));
+  report_of("run g.plait --input x=x.npy --input mask=mask.npy --output y==y=.npy");
+  EXPECT_THAT(floats_in("y=.npy", {2}), ElementsAre(1.0078125, -1));
+}
+
+TEST_F(RunCommand, RefusesFilesThatDoNotFitThePorts) {
+  put("x.npy", {1, 2}, {1, 2});
+  put("flat.npy", {2}, {1, 2});
+  put("long.npy", {5, 2}, std::vector<double>(10));
+  put("double.npy", {1, 2}, {1, 2}, fp64);
+  for (const auto& [line, cause] :
+       {std::pair{"", "the input \"x\" (fp32 4x2) is missing"},
+        {"--input x.npy", "is not NAME=FILE"},
+        {"--input y=x.npy", R"(one of the names: "x", "total")"},
+        {"--input x=x.npy --input x=x.npy", "twice"},
+        {"--input x=flat.npy", "holds fp32 2, but \"x\" takes"},
+        {"--input x=long.npy", "takes fp32 4x2, or fewer rows"},
+        {"--input x=double.npy", "holds fp64 1x2"},
+        {"--input x=g.json", "not a .npy file"},
+        {"--input x=x.npy --input total=x.npy", "\"total\" takes fp32 2x3"},
+        {"--input x=x.npy --output row=./y.npy", "two outputs"},
+        {"--input x=x.npy --profile gpu", "unknown profile"}}) {
+    expect_refused(std::string("run g.json --output y=y.npy ") + line, cause);
+    EXPECT_FALSE(fs::exists(folder / "y.npy"));
+  }
+}
+
+TEST_F(OptCommand, RunsOnlyTheChosenPassesAndSavesTheResult) {
+  const ProcessResult result = run("opt g.json --passes shape_inference,dead_code --save h.plait");
+  EXPECT_THAT(result.output, HasSubstr("atomic_rmw("));
+  EXPECT_EQ(result.output, Graph::load(folder / "h.plait").text());
+  EXPECT_THAT(result.errors, HasSubstr("all 21 values agree"));
+  const json all = report_of("opt h.plait --graphviz");
+  EXPECT_THAT(all.at("graph"), testing::AllOf(testing::StartsWith("digraph"),
+                                              testing::Not(HasSubstr("atomic_rmw"))));
+  EXPECT_EQ(all.at("compared"), 21);
+  expect_refused("opt g.json --passes spiral", "unknown pass \"spiral\"");
+  expect_refused("opt g.json --passes fusion", "run shape_inference first");
+}
+
+TEST_F(OptCommand, DumpsTheGraphAfterEachPass) {
+  const std::string last = run("opt g.json --dump steps/all").output;
+  EXPECT_EQ(last, run("opt g.json").output);
+  const fs::path steps = folder / "steps/all";
+  const std::vector<std::string> passes = default_passes();
+  EXPECT_THAT(read_file(steps / "00-loaded.txt", 1U << 20U), HasSubstr("unknown"));
+  EXPECT_EQ(read_file(steps / (std::to_string(passes.size()) + "-" + passes.back() + ".txt"), 1U << 20U),
+            last);
+}
+
+TEST_F(OptCommand, SaysWhyItComparesNothing) {
+  file_with("fragment.json", R"({"version": 1, "storages": [{"type": "fp16", "shape": [8]}, {}],
+                                 "operations": [{"op": "exp", "inputs": [0], "outputs": [1]}]})");
+  EXPECT_THAT(report_of("opt fragment.json --passes shape_inference").at("skipped"),
+              HasSubstr("no outputs"));
+  Graph large;
+  large.output("y", large.input("x", fp32, {1 << 20, 1 << 18}).exp());
+  large.save(folder / "large.plait");
+  EXPECT_THAT(run("opt large.plait --passes none").errors, HasSubstr("--compare always"));
+}
+
+template <class Build>
+Graph graph_of(DataType type, Build build) {
+  Graph graph;
+  const Tensor table = graph.input("table", type, {3, 50});
+  graph.output("y", build(table.gather(graph.input("rows", int64, {20}))));
+  return graph;
+}
+
+TEST(Comparison, FindsWhatRoundingDoesNotExplain) {
+  const auto wrong = [](DataType type, auto before, auto after) {
+    const Comparison result = compare_values(graph_of(type, before), graph_of(type, after), 1, false);
+    EXPECT_EQ(result.compared, 1000U) << result.skipped;
+    return result.wrong;
+  };
+  const auto same = [](const Tensor& x) { return x; };
+  EXPECT_EQ(wrong(bf16, same, [](const Tensor& x) { return x / 3.0 * 3.0; }), 0U);
+  EXPECT_GT(wrong(fp32, same, [](const Tensor& x) { return x * 1.001; }), 0U);
+  EXPECT_GT(wrong(int32, same, [](const Tensor& x) { return x.relu(); }), 0U);
+  EXPECT_GT(wrong(fp32, same, [](const Tensor& x) { return x.relu(); }), 0U);
+  // Every element would be NaN for inputs of both signs.
+  const auto logs = [](const Tensor& x) { return x + x.log().sum(); };
+  EXPECT_EQ(wrong(fp32, logs, [&](const Tensor& x) { return logs(x) + 1.0; }), 1000U);
+}
+
+}  // namespace
+}  // namespace plait
