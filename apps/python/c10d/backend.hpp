@@ -50,7 +50,7 @@ class Backend final : public c10d::Backend {
                                          const c10d::AllgatherOptions& options) override;
   Result gather(Lists& outputs, Tensors& inputs, const c10d::GatherOptions& options) override;
   // Older versions of torch have no such method, so it cannot say that it overrides.
-  // NOLINTNEXTLINE(modernize-use-override)
+  // NOLINTNEXTLINE(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
   Result gather_into_tensor(at::Tensor& output, at::Tensor& input,
                             const c10d::GatherOptions& options);
   Result scatter(Tensors& outputs, Lists& inputs, const c10d::ScatterOptions& options) override;
@@ -89,12 +89,17 @@ class Backend final : public c10d::Backend {
                     std::chrono::milliseconds timeout);
   Result start_receive(const Tensors& tensors, int source, int tag,
                        std::chrono::milliseconds timeout);
+  void note_copies(const c10::intrusive_ptr<Work>& work);
+  std::vector<c10::intrusive_ptr<Work>> works_with_copies();
   void check_one_for_each_rank(const Tensors& list) const;
 
   Runtime runtime_;
   std::shared_ptr<CallbackThreads> threads_;
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<std::uint64_t> operations_ = 0;
+  std::mutex copying_mutex_;
+  std::vector<c10::weak_intrusive_ptr<Work>>
+      copying_;  // Queued collectives that copy results back.
   python::Group group_;
 };
 
