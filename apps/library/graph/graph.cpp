@@ -39,9 +39,11 @@ void check_tile(const Shape& tile) {
     refuse(fmt::format("the tile {} has no elements", ir::describe(tile)));
 }
 
-/// The graph itself, or a copy with the shapes that its file has left out.
+/// The graph itself, or a copy with the shapes and valid shapes that its file has left out.
 std::shared_ptr<const ir::Graph> with_shapes(const GraphState& state) {
-  if (std::ranges::none_of(state.graph().storages, &ir::Storage::unknown)) return state.shared;
+  if (std::ranges::none_of(state.graph().storages, &ir::Storage::unknown) &&
+      state.graph().largest_batch() == 0)
+    return state.shared;
   const auto copy = std::make_shared<ir::Graph>(state.graph());
   infer_all(*copy);
   check(*copy);
