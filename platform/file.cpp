@@ -58,7 +58,8 @@ void replace_file(const fs::path& path, std::initializer_list<std::span<const st
   // Renaming would succeed over a read-only file too.
   check(!exists || access(path.c_str(), W_OK) == 0);
   const fs::path target = exists ? fs::canonical(path) : path;
-  const fs::path draft = target.parent_path() / fmt::format(".plait-{:08x}", std::random_device{}());
+  const fs::path draft =
+      target.parent_path() / fmt::format(".plait-{:08x}", std::random_device{}());
   const File file = open_file(draft, "wbxe");
   try {
     if (exists) fs::permissions(draft, old.permissions());

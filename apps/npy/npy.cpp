@@ -10,10 +10,10 @@
 #include <span>
 #include <string_view>
 
-#include "platform/file.hpp"
 #include "apps/npy/header.hpp"
 #include "interfaces/vocabulary.hpp"
 #include "plait/error.hpp"
+#include "platform/file.hpp"
 
 namespace plait::npy {
 namespace {

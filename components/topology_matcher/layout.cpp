@@ -4,9 +4,9 @@
 
 #include <numeric>
 
-#include "platform/json_document.hpp"
 #include "interfaces/limits.hpp"
 #include "plait/error.hpp"
+#include "platform/json_document.hpp"
 
 namespace plait {
 

@@ -11,10 +11,10 @@
 #include <set>
 #include <utility>
 
-#include "platform/json_document.hpp"
 #include "components/topology_matcher/layout.hpp"
 #include "interfaces/limits.hpp"
 #include "plait/error.hpp"
+#include "platform/json_document.hpp"
 
 namespace plait {
 namespace {

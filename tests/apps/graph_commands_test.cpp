@@ -105,7 +105,8 @@ TEST_F(TileCommand, TilesMatmulsReductionsAndThreeInputs) {
   const json deep = report_of("tile matmul 32x16384 16384x64 --cores 4");
   EXPECT_EQ(deep.at("splits"), 4);
   EXPECT_EQ(deep.at("tiles"), 4);
-  EXPECT_EQ(report_of("tile matmul 4096x512 512x4096 --profile ascend910b -d fp16").at("cores"), 24);
+  EXPECT_EQ(report_of("tile matmul 4096x512 512x4096 --profile ascend910b -d fp16").at("cores"),
+            24);
   EXPECT_EQ(report_of("tile max 5000x300 --axis -1").at("tile").at(1), 300);
   EXPECT_EQ(report_of("tile where 4x1 8 scalar --dtype uint8,int8,int8").at("shape"), json({4, 8}));
 }
@@ -199,8 +200,9 @@ TEST_F(OptCommand, DumpsTheGraphAfterEachPass) {
   const fs::path steps = folder / "steps/all";
   const std::vector<std::string> passes = default_passes();
   EXPECT_THAT(read_file(steps / "00-loaded.txt", 1U << 20U), HasSubstr("unknown"));
-  EXPECT_EQ(read_file(steps / (std::to_string(passes.size()) + "-" + passes.back() + ".txt"), 1U << 20U),
-            last);
+  EXPECT_EQ(
+      read_file(steps / (std::to_string(passes.size()) + "-" + passes.back() + ".txt"), 1U << 20U),
+      last);
 }
 
 TEST_F(OptCommand, SaysWhyItComparesNothing) {
@@ -224,14 +226,15 @@ Graph graph_of(DataType type, Build build) {
 
 TEST(Comparison, FindsWhatRoundingDoesNotExplain) {
   const auto wrong = [](DataType type, auto before, auto after) {
-    const Comparison result = compare_values(graph_of(type, before), graph_of(type, after), 1, false);
+    const Comparison result =
+        compare_values(graph_of(type, before), graph_of(type, after), 1, false);
     EXPECT_EQ(result.compared, 1000U) << result.skipped;
     return result.wrong;
   };
   const auto same = [](const Tensor& x) { return x; };
   EXPECT_EQ(wrong(bf16, same, [](const Tensor& x) { return x / 3.0 * 3.0; }), 0U);
   EXPECT_GT(wrong(fp32, same, [](const Tensor& x) { return x * 1.001; }), 0U);
-  EXPECT_GT(wrong(int32, same, [](const Tensor& x) { return x.relu(); }), 0U);
+  EXPECT_GT(wrong(int16, same, [](const Tensor& x) { return x.relu(); }), 0U);
   EXPECT_GT(wrong(fp32, same, [](const Tensor& x) { return x.relu(); }), 0U);
   // Every element would be NaN for inputs of both signs.
   const auto logs = [](const Tensor& x) { return x + x.log().sum(); };

@@ -24,9 +24,8 @@ class GraphFile : public ScratchFolder {
  protected:
   void expect_refused(const std::string& content, const std::string& cause) const {
     const fs::path path = file_with("bad graph", content);
-    EXPECT_THAT([&] { Graph::load(path); },
-                testing::ThrowsMessage<Error>(
-                    testing::AllOf(HasSubstr(path.string()), HasSubstr(cause))))
+    EXPECT_THAT([&] { Graph::load(path); }, testing::ThrowsMessage<Error>(testing::AllOf(
+                                                HasSubstr(path.string()), HasSubstr(cause))))
         << content.substr(0, 300);
   }
 };
@@ -48,7 +47,8 @@ TEST_F(GraphFile, OfVersion1StillOpensAndComputes) {
     std::vector<float> y(6);
     std::vector<float> total(6, 10);
     std::vector<std::int32_t> row(3);
-    CompiledGraph(Runtime(), graph).run(std::array{ConstBuffer(x)}, std::array<Buffer, 3>{y, total, row});
+    CompiledGraph(Runtime(), graph)
+        .run(std::array{ConstBuffer(x)}, std::array<Buffer, 3>{y, total, row});
     EXPECT_THAT(y, ElementsAre(2, 0, 3.5, 5, 0, 0)) << name;
     EXPECT_THAT(total, ElementsAre(10, 10, 10, 15, 10, 13.5)) << name;
     EXPECT_THAT(row, ElementsAre(2, 4, -6)) << name;
@@ -94,8 +94,8 @@ TEST_F(GraphFile, KeepsEveryBitOfAConstant) {
       for (const GraphFormat format : {GraphFormat::binary, GraphFormat::json}) {
         const ir::Graph loaded =
             parse_graph(format_graph(detail::Access::state(graph).graph(), format));
-        EXPECT_TRUE(std::ranges::equal(*loaded.storages.at(0).data,
-                                       std::as_bytes(std::span(&given, 1))))
+        EXPECT_TRUE(
+            std::ranges::equal(*loaded.storages.at(0).data, std::as_bytes(std::span(&given, 1))))
             << given;
       }
     }
@@ -103,10 +103,10 @@ TEST_F(GraphFile, KeepsEveryBitOfAConstant) {
 }
 
 TEST_F(GraphFile, AsJsonLeavesDefaultsOut) {
-  const ir::Graph fragment = parse_graph(json_of(
-      R"({"type": "bf16", "shape": [], "space": "ddr", "nz": false}, {"role": "internal"})",
-      R"({"op": "exp", "inputs": [0], "outputs": [1], "block": -1, "epsilon": 0})",
-      R"(, "tensors": [{"storage": 0, "offset": []}, {"storage": 1}])"));
+  const ir::Graph fragment = parse_graph(
+      json_of(R"({"type": "bf16", "shape": [], "space": "ddr", "nz": false}, {"role": "internal"})",
+              R"({"op": "exp", "inputs": [0], "outputs": [1], "block": -1, "epsilon": 0})",
+              R"(, "tensors": [{"storage": 0, "offset": []}, {"storage": 1}])"));
   EXPECT_EQ(format_graph(fragment, GraphFormat::json), R"({
   "version": 1,
   "storages": [
@@ -133,9 +133,10 @@ TEST_F(GraphFile, ReadsTheSameWithAByteOrderMarkAndWindowsLineEnds) {
 TEST_F(GraphFile, NeedsNoValidShapesBehindABatchedInput) {
   const Graph graph = Graph::load(file_with(
       "graph.json",
-      json_of(R"({"name": "x", "role": "input", "type": "fp32", "shape": [4], "rows": {"per_batch": 1}},
+      json_of(
+          R"({"name": "x", "role": "input", "type": "fp32", "shape": [4], "rows": {"per_batch": 1}},
                  {"name": "y", "role": "output", "type": "fp32", "shape": [4]})",
-              R"({"op": "neg", "inputs": [0], "outputs": [1]})")));
+          R"({"op": "neg", "inputs": [0], "outputs": [1]})")));
   EXPECT_EQ(graph.outputs(3).at(0).shape, Shape{3});
 }
 
@@ -146,7 +147,8 @@ TEST_F(GraphFile, RefusesJsonThatIsNoGraphOfAKnownVersion) {
   expect_refused(R"({"kernels": [], "version": 2})", "its version is 2");
   expect_refused(json_of(x_and_y).substr(0, 60), "line 1, column");
   expect_refused(std::string(100'000, '['), "nested more than 64 deep");
-  expect_refused(json_of(R"({"shap": [1]})"), "storages[0]: unknown key \"shap\"; choose from name");
+  expect_refused(json_of(R"({"shap": [1]})"),
+                 "storages[0]: unknown key \"shap\"; choose from name");
   expect_refused(json_of(R"({"nz": true, "nz": true})"), "used twice");
   expect_refused(json_of(R"({"nz": 1})"), "storages[0].nz: expected true or false");
   expect_refused(json_of(R"({"shape": [1.5]})"), "storages[0].shape[0]: expected a whole number");
@@ -177,8 +179,9 @@ TEST_F(GraphFile, RefusesBadWindowsAndOperations) {
   expect_refused(json_of(x_and_y, R"({"op": "neg", "function": "max"})"), "take a function");
   expect_refused(json_of(x_and_y, R"({"op": "neg", "inputs": [2], "outputs": [1]})"),
                  "does not exist");
-  expect_refused(json_of(x_and_y, R"({"op": "view", "inputs": [0], "outputs": [1], "offset": [-1]})"),
-                 "offset (-1)");
+  expect_refused(
+      json_of(x_and_y, R"({"op": "view", "inputs": [0], "outputs": [1], "offset": [-1]})"),
+      "offset (-1)");
   expect_refused(json_of(x_and_y), "nothing writes the output \"y\"");
   expect_refused(json_of(x_and_y + ", {}, {}", R"({"op": "neg", "inputs": [3], "outputs": [2]},
                                                   {"op": "neg", "inputs": [2], "outputs": [3]})"),
@@ -233,7 +236,8 @@ TEST_F(GraphFile, ThatCannotBeSavedLeavesTheOldOne) {
   graph.input("\xff", DataType::fp32, {1});
   EXPECT_TRUE(kit::fails([&] { graph.save(path); }, ErrorKind::invalid_argument, "not UTF-8"));
   EXPECT_EQ(bytes_in(path), "old");
-  EXPECT_TRUE(kit::fails([&] { graph.save(folder / "no" / "graph"); }, ErrorKind::system, "no/graph"));
+  EXPECT_TRUE(
+      kit::fails([&] { graph.save(folder / "no" / "graph"); }, ErrorKind::system, "no/graph"));
 
   std::ifstream earlier_reader(path);
   Graph().save(path);

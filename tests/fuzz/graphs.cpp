@@ -64,7 +64,8 @@ void with_buffers(const ir::Graph& graph, Run run) {
     std::vector<Buffer> buffers;
     for (const Port& port : ports.describe(role, batch)) {
       const std::size_t count = ir::volume_of(port.shape);
-      buffers.emplace_back(memory.emplace_back(count * size_of(port.type)).data(), count, port.type);
+      buffers.emplace_back(memory.emplace_back(count * size_of(port.type)).data(), count,
+                           port.type);
     }
     return buffers;
   };
@@ -77,8 +78,8 @@ void with_buffers(const ir::Graph& graph, Run run) {
 void compile_and_run(const ir::Graph& graph, const char* profile) {
   static kit::SteppedScheduler scheduler;
   static CpuDevice device({.cores = 2}, scheduler);
-  const auto compiled =
-      std::make_shared<const ir::Graph>(after_passes(graph, find_profile(profile, device.profile())));
+  const auto compiled = std::make_shared<const ir::Graph>(
+      after_passes(graph, find_profile(profile, device.profile())));
   const std::shared_ptr<GraphExecutable> executable = bind_graph(compiled, device, 1, false);
   with_buffers(*compiled, [&](std::int64_t batch, const auto& inputs, const auto& outputs) {
     executable->start(batch, inputs, outputs);

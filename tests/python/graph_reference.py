@@ -47,7 +47,9 @@ def graph_of(build: Build, *arrays: Array) -> plait.Graph:
     return graph
 
 
-def assert_close(actual: Array, exact: Array, ulps: float = 0, scale: Any = 0, of: str = "") -> None:
+def assert_close(
+    actual: Array, exact: Array, ulps: float = 0, scale: Any = 0, of: str = ""
+) -> None:
     """Within `ulps` steps of the result's type, at the size of the value or else of `scale`.
 
     With 0, it is the exact value rounded once. NaN and infinities must be in the same places.

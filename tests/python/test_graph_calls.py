@@ -96,7 +96,7 @@ def test_bad_calls_are_refused(run: Any, call: Any, kind: type[Exception], cause
         (lambda g, x: x.exp(), "takes floats"),
         (lambda g, x: x.sum(()), "axis is empty"),
         (lambda g, x: x.sum(2**32), "has no axis"),
-        (lambda g, x: bool(x > 0), "has no value"),
+        (lambda g, x: bool(x), "has no value"),
         (lambda g, x: g.compile(["spiral"]), 'unknown pass "spiral"'),
         (lambda g, x: g.compile(profile="gpu"), 'unknown profile "gpu"'),
         (lambda g, x: g.compile(threads=-1), "threads is -1"),

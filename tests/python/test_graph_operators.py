@@ -128,7 +128,9 @@ def test_where_broadcasts_all_three(dtype: Any) -> None:
 
 def saturated(x: Array, dtype: Any) -> Array:
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    return np.array([0 if math.isnan(v) else int(min(max(v, low), high)) for v in x.tolist()], dtype)
+    return np.array(
+        [0 if math.isnan(v) else int(min(max(v, low), high)) for v in x.tolist()], dtype
+    )
 
 
 @in_types(ALL)
@@ -142,7 +144,9 @@ def test_cast_to_every_type(dtype: Any) -> None:
         for target, result in zip(ALL, results, strict=True):
             assert result.dtype == target
             truncates = dtype in FLOATS and target in INTEGERS
-            assert_close(result, saturated(wide(x), target) if truncates else wide(x), of=str(target))
+            assert_close(
+                result, saturated(wide(x), target) if truncates else wide(x), of=str(target)
+            )
 
 
 @in_types(ALL)
@@ -226,7 +230,9 @@ def graph_dtype(graph: plait.Graph) -> Any:
 @pytest.mark.parametrize("batches", [((), ()), ((3,), ()), ((2, 1), (3,))], ids=str)
 def test_matmul(batches: Any, swaps: tuple[bool, bool], dtype: Any) -> None:
     left, right = sample(dtype, (*batches[0], 19, 67), 1), sample(dtype, (*batches[1], 67, 35), 2)
-    arrays = [x.swapaxes(-1, -2).copy() if s else x for x, s in zip((left, right), swaps, strict=True)]
+    arrays = [
+        x.swapaxes(-1, -2).copy() if s else x for x, s in zip((left, right), swaps, strict=True)
+    ]
     graph = plait.Graph()
     a, b = (graph.input(name, dtype, x.shape) for name, x in zip("ab", arrays, strict=True))
     graph.output("c", a.matmul(b, transpose_left=swaps[0], transpose_right=swaps[1]))

@@ -11,7 +11,8 @@ namespace plait {
 namespace {
 
 void add_target(CLI::App& command, std::string& profile, std::string& strategy) {
-  command.add_option("--profile", profile, "Whose buffers tiles must fit: host, ascend910b, ascend950")
+  command
+      .add_option("--profile", profile, "Whose buffers tiles must fit: host, ascend910b, ascend950")
       ->capture_default_str();
   command
       .add_option("--strategy", strategy,

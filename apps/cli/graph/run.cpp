@@ -70,7 +70,8 @@ Files output_files(const RunOptions& options, const Graph& graph) {
 DataType type_in_files(DataType type) { return type == DataType::bf16 ? DataType::fp32 : type; }
 
 /// The first batched port that is read sets `batch`.
-npy::Array read_port(const Port& port, const std::string& path, std::optional<std::int64_t>& batch) {
+npy::Array read_port(const Port& port, const std::string& path,
+                     std::optional<std::int64_t>& batch) {
   npy::Array array = npy::read(path, npy::Booleans::as_uint8);
   const Shape shape(array.shape.begin(), array.shape.end());
   Shape wanted = port.shape;

@@ -26,7 +26,8 @@ struct Operator {
 /// `min` and `max` are elementwise unless there is an axis.
 Operator find_operator(const std::string& name, bool has_axis) {
   std::vector<Operator> known{{Kind::matmul, {"matmul", 2}}};
-  for (const ElementwiseTraits& traits : elementwise_traits) known.push_back({Kind::broadcast, traits});
+  for (const ElementwiseTraits& traits : elementwise_traits)
+    known.push_back({Kind::broadcast, traits});
   for (const std::string_view fold : {"sum", "mean", "min", "max", "amax"})
     known.push_back({Kind::reduction, {fold, 1, fold == "mean"}});
   std::vector<std::string_view> names;
@@ -115,14 +116,16 @@ void print_text(const TilingQuestion& question, const ChipProfile& profile, cons
     Shape last = tiling.shape;
     for (std::size_t axis = 0; axis < last.size(); ++axis)
       last[axis] = ((last[axis] - 1) % tiling.tile[axis]) + 1;
-    row("tile", describe(tiling.tile) + (last == tiling.tile ? "" : ", the last " + describe(last)));
+    row("tile",
+        describe(tiling.tile) + (last == tiling.tile ? "" : ", the last " + describe(last)));
   }
   if (tiling.splits > 0) row("split-K", fmt::format("{} partial sums", tiling.splits));
   row("tiles", pieces);
   if (tiling.cores > 0) {
     const std::int64_t extra = pieces % tiling.cores;
-    row("cores", fmt::format("{}, with {} each{}", tiling.cores, pieces / tiling.cores,
-                             extra == 0 ? "" : fmt::format(", and one more for {} of them", extra)));
+    row("cores",
+        fmt::format("{}, with {} each{}", tiling.cores, pieces / tiling.cores,
+                    extra == 0 ? "" : fmt::format(", and one more for {} of them", extra)));
   }
   row("key", tiling.key);
   row("workspace", fmt::format("{} bytes", tiling.workspace_bytes));

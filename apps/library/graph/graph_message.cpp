@@ -183,8 +183,9 @@ std::vector<std::byte> constant_of(file::Storage::Reader from, DataType type) {
   for (unsigned i = 0; i < values.size(); ++i) {
     const std::optional<Number> element = element_for(values[i], type);
     if (!element)
-      refuse(fmt::format("the value {} is no {}{}", values[i], name_of(type),
-                         std::abs(values[i]) >= first_inexact ? " below 2^53; give it as data" : ""));
+      refuse(
+          fmt::format("the value {} is no {}{}", values[i], name_of(type),
+                      std::abs(values[i]) >= first_inexact ? " below 2^53; give it as data" : ""));
     store(&data[i * size_of(type)], type, *element);
   }
   return data;

@@ -39,8 +39,9 @@ DataType type_of(nb::handle dtype) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
   if (!type) {
-    refuse_type("dtype is " + quoted(dtype) +
-                "; give bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32 or float64");
+    refuse_type(
+        "dtype is " + quoted(dtype) +
+        "; give bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32 or float64");
   }
   return *type;
 }
@@ -55,8 +56,8 @@ std::string dtype_name(DataType type) { return Element{.type = type}.name(); }
 
 Shape integers_of(nb::handle value, const char* role) {
   if (value.is_none()) return {};
-  const nb::object items = PySequence_Check(value.ptr()) != 0 ? nb::borrow(value)
-                                                               : nb::object(nb::make_tuple(value));
+  const nb::object items =
+      PySequence_Check(value.ptr()) != 0 ? nb::borrow(value) : nb::object(nb::make_tuple(value));
   Shape numbers;
   for (const nb::handle item : items) {
     if (PyIndex_Check(item.ptr()) == 0)

@@ -28,7 +28,8 @@ class Given {
 
   void take(nb::handle key, nb::handle array) {
     const auto port = std::ranges::find(ports_, nb::cast<std::string>(nb::str(key)), &Port::name);
-    if (port == ports_.end()) refuse_type("there is no " + role_ + " " + quoted(key) + "; " + listing());
+    if (port == ports_.end())
+      refuse_type("there is no " + role_ + " " + quoted(key) + "; " + listing());
     const std::size_t index = port - ports_.begin();
     if (objects[index].is_valid()) refuse_type(title(index) + " is given twice");
     objects[index] = nb::borrow(array);

@@ -19,8 +19,8 @@ class GraphCall {
   /// The graph must not change while this lives.
   explicit GraphCall(const Graph& graph) : graph_(graph), inputs_(graph.inputs()) {}
 
-  /// Calls `run` without the GIL. The keyword `out` has arrays for outputs, and the others are made.
-  /// Returns the only output, or else a tuple.
+  /// Calls `run` without the GIL. The keyword `out` has arrays for outputs, and the others are
+  /// made. Returns the only output, or else a tuple.
   nanobind::object operator()(const nanobind::args& arrays, const nanobind::kwargs& keywords,
                               const Run& run);
 

@@ -27,7 +27,8 @@ Operand operand_of(nb::handle value) {
     refuse_type(std::string("an operand is a ") + nb::inst_name(value).c_str() +
                 "; give a tensor or a number, and pass an array through Graph.constant");
   }
-  if (!nb::isinstance(value, numbers.attr("Integral"))) return static_cast<double>(nb::float_(value));
+  if (!nb::isinstance(value, numbers.attr("Integral")))
+    return static_cast<double>(nb::float_(value));
   const nb::int_ whole(value);
   if (std::int64_t small = 0; nb::try_cast(whole, small)) return small;
   if (!nb::float_(whole).equal(whole))
@@ -52,12 +53,17 @@ void bind_arithmetic(Class& type) {
     Tensor (*apply)(const Operand&, const Operand&);
   };
   for (const Arithmetic each : {
-           Arithmetic{"__add__", "__radd__", [](const Operand& x, const Operand& y) { return x + y; }},
-           Arithmetic{"__sub__", "__rsub__", [](const Operand& x, const Operand& y) { return x - y; }},
-           Arithmetic{"__mul__", "__rmul__", [](const Operand& x, const Operand& y) { return x * y; }},
-           Arithmetic{"__truediv__", "__rtruediv__", [](const Operand& x, const Operand& y) { return x / y; }},
+           Arithmetic{"__add__", "__radd__",
+                      [](const Operand&x, const Operand&y) { return x + y; }},
+           Arithmetic{"__sub__", "__rsub__",
+                      [](const Operand&x, const Operand&y) { return x - y; }},
+           Arithmetic{"__mul__", "__rmul__",
+                      [](const Operand&x, const Operand&y) { return x * y; }},
+           Arithmetic{"__truediv__", "__rtruediv__",
+                      [](const Operand&x, const Operand&y) { return x / y; }},
        }) {
-    type.def(each.name, [each](const Tensor& self, nb::handle y) { return each.apply(self, operand_of(y)); });
+    type.def(each.name,
+             [each](const Tensor& self, nb::handle y) { return each.apply(self, operand_of(y)); });
     type.def(each.reflected,
              [each](const Tensor& self, nb::handle x) { return each.apply(operand_of(x), self); });
   }
@@ -108,8 +114,8 @@ void bind_elementwise(Class& type) {
 
 void bind_reductions(Class& type) {
   using Fold = std::pair<const char*, Tensor (Tensor::*)(const Tensor::Axes&, bool) const>;
-  for (const Fold& each : {Fold{"sum", &Tensor::sum}, Fold{"mean", &Tensor::mean},
-                           Fold{"max", &Tensor::amax}}) {
+  for (const Fold& each :
+       {Fold{"sum", &Tensor::sum}, Fold{"mean", &Tensor::mean}, Fold{"max", &Tensor::amax}}) {
     type.def(
         each.first,
         [method = each.second](const Tensor& self, nb::handle axis, bool keepdims) {
@@ -137,7 +143,9 @@ void bind_layouts(Class& type) {
       "shape"_a, "offset"_a, "The window of this shape at this offset.");
   type.def(
       "reshape",
-      [](const Tensor& self, nb::handle shape) { return self.reshape(integers_of(shape, "shape")); },
+      [](const Tensor& self, nb::handle shape) {
+        return self.reshape(integers_of(shape, "shape"));
+      },
       "shape"_a);
   type.def(
       "transpose",
@@ -160,7 +168,8 @@ void bind_tensor(nb::module_& module) {
   });
   // NumPy's scalars and arrays then leave `x * tensor` to the tensor.
   type.attr("__array_ufunc__") = nb::none();
-  type.def("__matmul__", [](const Tensor& self, const Tensor& right) { return self.matmul(right); });
+  type.def("__matmul__",
+           [](const Tensor& self, const Tensor& right) { return self.matmul(right); });
   type.def("matmul", matmul, "right"_a, nb::kw_only(), "transpose_left"_a = false,
            "transpose_right"_a = false, "dtype"_a = nb::none(), "nz"_a = false,
            "The result has the operands' dtype if they are floats, and otherwise int32.");

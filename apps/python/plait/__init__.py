@@ -9,10 +9,32 @@ from typing import TYPE_CHECKING
 from plait import _exit  # noqa: F401 (its handler must be among the first)
 from plait._errors import Error
 
-__all__ = ["Communicator", "CompiledGraph", "Error", "Event", "Graph", "Port", "Received", "Tensor", "create_root_token", "default_passes", "empty"]
+__all__ = [
+    "Communicator",
+    "CompiledGraph",
+    "Error",
+    "Event",
+    "Graph",
+    "Port",
+    "Received",
+    "Tensor",
+    "create_root_token",
+    "default_passes",
+    "empty",
+]
 
 if TYPE_CHECKING:
-    from plait._core import Communicator, CompiledGraph, Event, Graph, Port, Received, Tensor, create_root_token, default_passes
+    from plait._core import (
+        Communicator,
+        CompiledGraph,
+        Event,
+        Graph,
+        Port,
+        Received,
+        Tensor,
+        create_root_token,
+        default_passes,
+    )
     from plait._core import __version__ as __version__
     from plait._shared_array import empty
 else:
