@@ -115,6 +115,8 @@ void check_operation(const Graph& graph, const Operation& operation) {
           "only a matmul writes the NZ layout");
 
   const auto is_unknown = [&](TensorId tensor) { return graph.storage_of(tensor).unknown; };
+  require(operation.block < 0 || !is_unknown(operation.output()),
+          "it has a block, so the type and shape of its output must be given");
   if (is_unknown(operation.output()) || std::ranges::any_of(operation.inputs, is_unknown)) return;
   const Form declared = graph.form_of(operation.output());
   const Form form = infer(graph, operation, declared);

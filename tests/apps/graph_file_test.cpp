@@ -182,6 +182,8 @@ TEST_F(GraphFile, RefusesBadWindowsAndOperations) {
   expect_refused(
       json_of(x_and_y, R"({"op": "view", "inputs": [0], "outputs": [1], "offset": [-1]})"),
       "offset (-1)");
+  expect_refused(json_of(x_and_y + ", {}", R"({"op": "neg", "outputs": [2], "block": 0})"),
+                 "it has a block");
   expect_refused(json_of(x_and_y), "nothing writes the output \"y\"");
   expect_refused(json_of(x_and_y + ", {}, {}", R"({"op": "neg", "inputs": [3], "outputs": [2]},
                                                   {"op": "neg", "inputs": [2], "outputs": [3]})"),

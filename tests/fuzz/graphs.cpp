@@ -103,7 +103,7 @@ void graphs(std::string_view bytes) {
     ir::Graph shaped = *graph;
     infer_all(shaped);
     check_complete(shaped);
-    if (!is_small(shaped) || std::ranges::any_of(shaped.storages, &ir::Storage::unknown)) return;
+    if (!is_small(shaped)) return;
     with_buffers(shaped, [&](std::int64_t batch, const auto& inputs, const auto& outputs) {
       ir::interpret(shaped, batch, inputs, outputs);
     });

@@ -101,7 +101,7 @@ def test_neg_abs_and_relu(dtype: Any) -> None:
     for function in (operator.neg, abs):
         for result in check(function, function, x):
             signs = np.signbit(wide(result)) == np.signbit(function(wide(x)))
-            assert signs[x == x].all()  # noqa: PLR0124
+            assert signs[~np.isnan(wide(x))].all()
 
 
 @in_types(ALL)

@@ -82,7 +82,7 @@ npy::Array read_port(const Port& port, const std::string& path,
     wanted[0] = batch.value_or(wanted[0]);
   }
   if (array.type != type_in_files(port.type) || shape != wanted) {
-    refuse(fmt::format("\"{}\" holds {} {}, but \"{}\" takes {} {}{}", path, name_of(array.type),
+    refuse(fmt::format(R"("{}" holds {} {}, but "{}" takes {} {}{})", path, name_of(array.type),
                        describe(shape), port.name, name_of(type_in_files(port.type)),
                        describe(wanted), remark));
   }
