@@ -7,15 +7,13 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <span>
 #include <string_view>
-#include <system_error>
 
-#include "apps/npy/file.hpp"
 #include "apps/npy/header.hpp"
 #include "interfaces/vocabulary.hpp"
 #include "plait/error.hpp"
+#include "platform/file.hpp"
 
 namespace plait::npy {
 namespace {
@@ -50,7 +48,7 @@ void read_magic(const File& file) {
   throw Error(ErrorKind::invalid_argument, reason);
 }
 
-Header read_header(const File& file) {
+Header read_header(const File& file, Booleans booleans) {
   read_magic(file);
   const std::vector<std::byte> version = read_exactly(file, 2, "version");
   const int major = std::to_integer<int>(version[0]);
@@ -68,7 +66,7 @@ Header read_header(const File& file) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("its header has {} bytes; the limit is {}", length, max_header_bytes));
   }
-  return parse_header(as_text(read_exactly(file, length, "header")));
+  return parse_header(as_text(read_exactly(file, length, "header")), booleans);
 }
 
 void swap_byte_order(Array& array) {
@@ -110,33 +108,16 @@ std::string format_preamble(const Array& array) {
   return std::string(magic) + version_and_length + header;
 }
 
-/// Runs `action`, and turns each way in which it fails into an `Error` that names the file.
-template <class Action>
-auto naming_file(std::string_view verb, const std::filesystem::path& path, Action action) {
-  const auto failure = [&](ErrorKind kind, std::string_view reason) {
-    return Error(kind, fmt::format("cannot {} \"{}\": {}", verb, path.string(), reason));
-  };
-  try {
-    return action();
-  } catch (const Error& error) {
-    throw failure(error.kind(), error.what());
-  } catch (const std::system_error& error) {
-    throw failure(ErrorKind::system, error.code().message());
-  } catch (const std::bad_alloc&) {
-    throw failure(ErrorKind::system, "it does not fit in memory");
-  }
-}
-
 }  // namespace
 
 std::string describe(const Array& array) {
   return fmt::format("{} {}", name_of(array.type), format_shape(array.shape));
 }
 
-Array read(const std::filesystem::path& path) {
+Array read(const std::filesystem::path& path, Booleans booleans) {
   return naming_file("read", path, [&] {
     const File file = open_file(path, "rbe");
-    const Header header = read_header(file);
+    const Header header = read_header(file, booleans);
     Array array{header.type, header.shape,
                 read_exactly(file, data_bytes(header.type, header.shape), "data")};
     if (header.swapped) swap_byte_order(array);

@@ -7,12 +7,12 @@ if get_option('b_sanitize').contains('address')
     '-fno-sanitize=null,alignment,object-size,pointer-overflow',
   ]
 endif
+if get_option('fuzzers')
+  kernels_args += ['-fno-sanitize-address-use-after-scope', '-fno-sanitize=undefined,fuzzer-no-link']
+endif
 
-kernels_lib = static_library(
-  'plait_kernels',
+tile_kernel_sources = [
   'cpu_tile_kernels.cpp',
-  'integer_average.cpp',
-  'move.cpp',
   'tiles/copy.cpp',
   'tiles/fold.cpp',
   'tiles/map.cpp',
@@ -21,6 +21,12 @@ kernels_lib = static_library(
   'tiles/plain_loops.cpp',
   'tiles/stage.cpp',
   'tiles/vector_loops.cpp',
+]
+kernels_lib = static_library(
+  'plait_kernels',
+  'integer_average.cpp',
+  'move.cpp',
+  tile_kernel_sources,
   cpp_args: kernels_args,
   dependencies: [interfaces_dep, highway_dep],
 )

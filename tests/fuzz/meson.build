@@ -2,14 +2,16 @@ test(
   'fuzz_corpus',
   executable(
     'replay_test',
+    'arrays.cpp',
     'frames.cpp',
+    'graphs.cpp',
     'handshake.cpp',
     'layouts.cpp',
     'packets.cpp',
     'replay_test.cpp',
     'settings.cpp',
     cpp_args: '-DPLAIT_CORPUS="@0@"'.format(meson.current_source_dir() / 'corpus'),
-    dependencies: [runtime_dep, kit_dep],
+    dependencies: [runtime_dep, npy_dep, kit_dep],
     override_options: quick_build,
   ),
   protocol: 'gtest',
@@ -55,16 +57,50 @@ foreach name : [
 endforeach
 
 fuzzers = {
+  'arrays': [
+    [],
+    [
+      interfaces_lib.extract_all_objects(recursive: false),
+      npy_lib.extract_all_objects(recursive: false),
+      platform_lib.extract_objects('file.cpp'),
+    ],
+  ],
   'frames': [
-    ['no_kernels.cpp'],
+    ['no_kernels.cpp', 'no_tile_kernels.cpp'],
     [
       stepped_runtime,
       dispatcher_lib.extract_objects('message_lane.cpp', 'post_office.cpp'),
       transport_manager_lib.extract_objects('links/ring_link.cpp', 'links/tcp.cpp', 'retry/session.cpp'),
     ],
   ],
+  'graphs': [
+    ['no_kernels.cpp'],
+    [
+      stepped_runtime,
+      bus_lib.extract_all_objects(recursive: false),
+      graph_optimizer_lib.extract_all_objects(recursive: false),
+      tiling_service_lib.extract_all_objects(recursive: false),
+      dispatcher_lib.extract_objects(
+        'graph/block_order.cpp',
+        'graph/graph_executor.cpp',
+        'graph/instruction.cpp',
+        'graph/memory_map.cpp',
+        'graph/translation.cpp',
+      ),
+      kernels_lib.extract_objects(tile_kernel_sources),
+      platform_lib.extract_objects('file.cpp', 'json_document.cpp', 'log.cpp', 'read_file.cpp'),
+      runtime_lib.extract_objects(
+        'graph/graph.cpp',
+        'graph/graph_file.cpp',
+        'graph/graph_message.cpp',
+        'graph/message_json.cpp',
+        'graph/ports.cpp',
+        'graph/tensor.cpp',
+      ),
+    ],
+  ],
   'handshake': [
-    ['no_kernels.cpp', 'packets.cpp'],
+    ['no_kernels.cpp', 'no_tile_kernels.cpp', 'packets.cpp'],
     [
       stepped_runtime,
       credentials,
@@ -88,8 +124,8 @@ fuzzers = {
     [],
     [
       interfaces_lib.extract_all_objects(recursive: false),
-      platform_lib.extract_objects('addresses.cpp', 'system_error.cpp'),
-      topology_matcher_lib.extract_objects('json_document.cpp', 'layout.cpp', 'rank_table.cpp'),
+      platform_lib.extract_objects('addresses.cpp', 'json_document.cpp', 'system_error.cpp'),
+      topology_matcher_lib.extract_objects('layout.cpp', 'rank_table.cpp'),
     ],
   ],
   'settings': [
@@ -114,6 +150,6 @@ foreach name, parts : fuzzers
     cpp_args: '-DPLAIT_FUZZ_TARGET=' + name,
     link_args: '-fsanitize=fuzzer',
     include_directories: [project_root, public_headers],
-    dependencies: [capnp_dep, fmt_dep, sodium_dep, spdlog_dep, threads_dep, verbs_dep],
+    dependencies: [capnp_dep, fmt_dep, highway_dep, sodium_dep, spdlog_dep, threads_dep, verbs_dep],
   )
 endforeach

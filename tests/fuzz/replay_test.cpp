@@ -19,6 +19,8 @@ void replay(const char* name, void (*target)(std::string_view)) {
 
 TEST(Corpus, BreaksNoHandshake) { replay("handshake", handshake); }
 TEST(Corpus, BreaksNoLink) { replay("frames", frames); }
+TEST(Corpus, BreaksNoGraphReader) { replay("graphs", graphs); }
+TEST(Corpus, BreaksNoArrayReader) { replay("arrays", arrays); }
 TEST(Corpus, BreaksNoLayoutParser) { replay("layouts", layouts); }
 TEST(Corpus, BreaksNoSettingParser) { replay("settings", settings); }
 

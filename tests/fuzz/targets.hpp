@@ -10,6 +10,8 @@ namespace plait::fuzz {
 
 void handshake(std::string_view bytes);
 void frames(std::string_view bytes);
+void graphs(std::string_view bytes);
+void arrays(std::string_view bytes);
 void layouts(std::string_view bytes);
 void settings(std::string_view bytes);
 
