@@ -1,5 +1,6 @@
 // `plait tile`, `plait run` and `plait opt`.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
@@ -76,7 +77,8 @@ TEST_F(TileCommand, GivesTheReferenceRecord) {
            {"7x13x200x100 7x13x200x100", {1, 1, 13, 1, 56, 91, 1, 35, 4, 87360}},
            {"50000 50000 --dtype fp16", {3, 16384, 4, 848, 4, 4, 1, 0, 1, 65536}},
            {"scalar 100", {3, 100, 1, 100, 1, 1, 1, 0, 1, 87360}}}) {
-    std::vector<int> record = report_of("tile xdivy " + shapes + as_reference).at("record");
+    std::vector<int> record =
+        report_of(fmt::format("tile xdivy {}{}", shapes, as_reference)).at("record");
     record.resize(10);
     EXPECT_EQ(record, first_ten) << shapes;
   }

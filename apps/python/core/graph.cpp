@@ -151,13 +151,15 @@ void bind_graph(nb::module_& module) {
   type.def_static(
       "load",
       [](nb::handle path) {
-        return made_without_gil([file = path_of(path, "path")] { return Graph::load(file); });
+        const std::string file = path_of(path, "path");
+        return made_without_gil([&] { return Graph::load(file); });
       },
       "path"_a, "Reads a binary or JSON graph file.");
   type.def(
       "save",
       [](const Graph& self, nb::handle path) {
-        without_gil([&self, file = path_of(path, "path")] { self.save(file); });
+        const std::string file = path_of(path, "path");
+        without_gil([&] { self.save(file); });
       },
       "path"_a, "Writes JSON if the name ends in .json, and otherwise the binary form.");
   type.def("interpret", interpret, "Like a compiled graph's call, but slow, and the reference.");
