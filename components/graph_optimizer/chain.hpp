@@ -18,7 +18,7 @@ class Chain {
 
   /// The graph's own operations may be gone by now.
   Chain(const ir::Graph& graph, const std::vector<ir::Usage>& usage,
-        std::span<const ir::Operation> operations);
+        std::span<const ir::Operation> all);
 
   /// What the tiles cover.
   Shape shape;

@@ -76,7 +76,7 @@ Tiling aligned(const TilingQuestion& question) {
   for (const Shape& shape : question.shapes) all = ir::broadcast(all, shape);
   ir::check_shape(all, INT64_MAX);
   const auto align = [&](const Shape& shape) {
-    const Shape full = ir::padded(shape, all.size());
+    Shape full = ir::padded(shape, all.size());
     if (question.keeps_axes) return full;
     Shape kept;
     for (std::size_t axis = 0; axis < all.size(); ++axis) {

@@ -21,8 +21,8 @@ void for_each_index(const Shape& extents, Visit visit) {
 
 /// A tensor's elements, outside any storage.
 struct Array {
-  Array(DataType element_type, const Shape& full, const Shape& valid_part)
-      : type(element_type), shape(full), valid(valid_part), numbers(volume_of(full)) {}
+  Array(DataType element_type, const Shape& full, Shape valid_part)
+      : type(element_type), shape(full), valid(std::move(valid_part)), numbers(volume_of(full)) {}
 
   /// The index may have more axes, and an axis of extent 1 repeats.
   Number& operator[](const Shape& index) {

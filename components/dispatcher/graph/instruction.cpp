@@ -45,9 +45,10 @@ class Walk {
 
   void call(const Addresses& addresses) {
     // Integers, because an operand that is absent or empty has strides, but no address.
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    for (std::size_t i = 0; i < addresses.size(); ++i)
+    for (std::size_t i = 0; i < addresses.size(); ++i) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
       matrix(i).data = reinterpret_cast<std::byte*>(addresses[i]);
+    }
     if (!instruction_.gather || (call_.columns > 0 && find_row())) instruction_.kernel(call_);
   }
 

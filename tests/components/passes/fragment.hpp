@@ -30,7 +30,7 @@ inline std::vector<std::vector<std::byte>> values_of(const ir::Graph& graph) {
         const auto number = static_cast<std::int64_t>((i * i + 3 * i + memory.size()) % 13 % 3) - 1;
         store(&bytes[i * size_of(type)], type, {static_cast<double>(number), number});
       }
-      role == ir::Role::input ? void(inputs.push_back(buffer)) : outputs.push_back(buffer);
+      role == ir::Role::input ? void(inputs.emplace_back(buffer)) : outputs.push_back(buffer);
     }
   }
   interpret(graph, graph.largest_batch(), inputs, outputs);
