@@ -15,7 +15,8 @@ void add_stage(ir::Graph& graph, const Shape& shape, const Shape& tile, double o
           (operations * static_cast<double>(ir::count_tiles(shape, tile))) >
       ir::most_operations)
     ir::refuse(
-        fmt::format("tiles of {} on {} take the graph past {} operations; choose larger ones",
+        fmt::format("tiles of {} on {} take the graph past {} operations; it needs larger tiles, "
+                    "or fewer matrices",
                     ir::describe(tile), ir::describe(shape), ir::most_operations));
   ir::for_each_tile(shape, tile, emit);
   for (ir::Operation& operation : std::span(graph.operations).subspan(first))

@@ -122,6 +122,17 @@ TEST(CompiledGraphs, APartThatIsNotBatchedStaysWithinABatchedOutput) {
   for (const std::int64_t batch : {0, 3, 7}) EXPECT_TRUE(runs_right(graph, {}, 0, batch));
 }
 
+TEST(CompiledGraphs, SquaresAndCubesAreProducts) {
+  for (const DataType type : {fp32, fp16}) {
+    Graph graph;
+    const Tensor x = graph.input("x", type, {50});
+    graph.output("square", x.pow(2));
+    graph.output("cube", x.pow(3));
+    EXPECT_THAT(optimize(shared_runtime(), graph).text(), Not(HasSubstr("pow")));
+    EXPECT_TRUE(runs_right(graph, {}, 1e-6));
+  }
+}
+
 TEST(CompiledGraphs, TurningAPassOffChangesWhatRunsAndNotItsValues) {
   const Graph graph = layer(150);
   const std::string usual = CompiledGraph(shared_runtime(), graph).graph().text();
@@ -235,6 +246,7 @@ TEST(Builders, RefuseWithTheCauseAndLeaveTheGraphAsItWas) {
   EXPECT_TRUE(is_refused("takes floats", [&] { return whole / 2; }));
   EXPECT_TRUE(is_refused("0.5 is no int8", [&] { return whole * 0.5; }));
   EXPECT_TRUE(is_refused("300 is no int8", [&] { return whole + 300; }));
+  EXPECT_TRUE(is_refused("1e+300 is no fp32", [&] { return x * 1e300; }));
   EXPECT_TRUE(is_refused("no axis 2", [&] { return x.sum({2}); }));
   EXPECT_TRUE(is_refused("does not lie within 6x4", [&] { return x.view({2, 2}, {5, 0}); }));
   EXPECT_TRUE(is_refused("batched axis", [&] { return x.reshape({4, 6}); }));

@@ -113,7 +113,9 @@ bool is_finite(const npy::Array& array) {
 void compare(const Port& port, const npy::Array& expected, const npy::Array& actual,
              double tolerance, Comparison& result) {
   const std::size_t count = expected.count();
-  double largest = 0;
+  // An output that is small because its terms cancel still has their errors, and the inputs are
+  // near 1.
+  double largest = 1;
   for (std::size_t i = 0; i < count; ++i) {
     const double size = std::abs(element_of(expected, i).real);
     if (std::isfinite(size)) largest = std::max(largest, size);

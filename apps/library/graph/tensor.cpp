@@ -25,8 +25,9 @@ ir::TensorId number_as(GraphState& state, DataType type, const Tensor::OrNumber&
       real != nullptr ? Number{*real} : Number{.whole = std::get<std::int64_t>(given)};
   const Number number = convert(exact, from, type);
   const Number back = convert(number, type, from);
-  if (!is_float(type) && (back.real != exact.real || back.whole != exact.whole ||
-                          (type == DataType::uint64 && exact.whole < 0)))
+  if (is_float(type) ? std::isinf(number.real) && !std::isinf(exact.real)
+                     : back.real != exact.real || back.whole != exact.whole ||
+                           (type == DataType::uint64 && exact.whole < 0))
     refuse(fmt::format("{} is no {}; cast the tensor first",
                        real != nullptr ? fmt::to_string(*real) : fmt::to_string(exact.whole),
                        name_of(type)));

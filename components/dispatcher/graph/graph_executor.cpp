@@ -56,6 +56,8 @@ class GraphExecutor final : public GraphExecutable,
     bases_.assign(std::clamp<std::size_t>(order_.blocks.size(), 1, threads), bases);
     for (auto& of_seat : bases_) of_seat[MemoryMap::scratch] = allocate(memory.scratch_bytes);
     port_bytes_.resize(memory.base_count);
+    chosen_.reserve(instructions_.size());
+    chosen_of_block_.resize(block_ends_.size());
   }
 
   void hire_helpers() {
@@ -72,7 +74,10 @@ class GraphExecutor final : public GraphExecutable,
     };
     std::ranges::for_each(inputs, bind);
     std::ranges::for_each(outputs, bind);
-    if (batch != batch_) check_reach(batch);
+    if (batch != batch_) {
+      check_reach(batch);
+      choose_instructions(batch);
+    }
     batch_ = batch;
     bad_index_.found = false;
     unfinished_ = order_.blocks.size();
@@ -97,8 +102,8 @@ class GraphExecutor final : public GraphExecutable,
   bool run_a_block(std::size_t seat) {
     const std::optional<std::uint32_t> block = ready_.pop();
     if (!block) return false;
-    for (std::size_t i = *block == 0 ? 0 : block_ends_[*block - 1]; i < block_ends_[*block]; ++i)
-      execute(instructions_[i], bases_[seat], batch_, bad_index_);
+    for (const Instruction* instruction : chosen_of_block_[*block])
+      execute(*instruction, bases_[seat], batch_, bad_index_);
     const std::size_t released = release_successors(*block);
     call_for_help(released);
     const bool was_last = unfinished_.fetch_sub(1) == 1;
@@ -125,6 +130,22 @@ class GraphExecutor final : public GraphExecutable,
     if (blocks <= 1) return;
     for (const auto& helper : std::span(helpers_).first(std::min(blocks, helpers_.size())))
       helper->wake();
+  }
+
+  /// Those with work at this batch, unless all that their block would write is its own scratch.
+  void choose_instructions(std::int64_t batch) {
+    chosen_.clear();
+    for (std::size_t block = 0, next = 0; block < block_ends_.size(); ++block) {
+      const std::size_t first = chosen_.size();
+      bool has_effect = false;
+      for (; next < block_ends_[block]; ++next) {
+        if (!has_work(instructions_[next], batch)) continue;
+        chosen_.push_back(&instructions_[next]);
+        has_effect = has_effect || instructions_[next].places[0].base != MemoryMap::scratch;
+      }
+      if (!has_effect) chosen_.resize(first);
+      chosen_of_block_[block] = std::span(chosen_).subspan(first);
+    }
   }
 
   /// A smaller batch comes in smaller buffers, and a graph from a file may not respect that.
@@ -156,6 +177,8 @@ class GraphExecutor final : public GraphExecutable,
   std::vector<std::vector<std::uintptr_t>> bases_;  // For each seat; the driver's is 0.
   std::vector<std::int64_t> port_bytes_;            // By base.
   std::int64_t batch_ = -1;
+  std::vector<const Instruction*> chosen_;
+  std::vector<std::span<const Instruction*>> chosen_of_block_;
   std::vector<std::atomic<std::uint32_t>> waiting_for_;
   ReadyBlocks ready_;
   std::atomic<std::size_t> unfinished_ = 0;

@@ -105,6 +105,13 @@ std::int64_t reach_of(const Instruction& instruction, std::size_t operand, std::
   return place.offset + ((last + 1) * static_cast<std::int64_t>(size_of(place.type)));
 }
 
+bool has_work(const Instruction& instruction, std::int64_t batch) {
+  const auto is_empty = [batch](const Loop& loop) { return loop.count(batch) == 0; };
+  return std::none_of(instruction.loops.begin(),
+                      instruction.loops.end() - (instruction.folds ? 1 : 0), is_empty) &&
+         !(instruction.accumulates && is_empty(instruction.depth));
+}
+
 void execute(const Instruction& instruction, std::span<const std::uintptr_t> bases,
              std::int64_t batch, BadIndex& bad_index) {
   Addresses addresses{};

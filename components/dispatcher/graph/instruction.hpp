@@ -51,6 +51,8 @@ struct Instruction {
   Loop depth = {};
   /// The output has one column, whatever the last loop counts.
   bool folds = false;
+  /// It adds a product to its output, and so does nothing without depth.
+  bool accumulates = false;
   /// Held during an atomic add.
   std::mutex* lock = nullptr;
   std::optional<Gather> gather = {};
@@ -62,6 +64,9 @@ void simplify_loops(std::vector<Instruction::Loop>& loops, std::size_t kept);
 
 /// How many bytes from its base an instruction may touch through one operand.
 std::int64_t reach_of(const Instruction& instruction, std::size_t operand, std::int64_t batch);
+
+/// Whether it changes anything at this batch.
+bool has_work(const Instruction& instruction, std::int64_t batch);
 
 /// The first index of a run that was out of range.
 struct BadIndex {

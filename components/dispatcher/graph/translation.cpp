@@ -241,7 +241,8 @@ class Translator {
     Instruction instruction{
         .kernel = multiply.kind == Kind::multiply ? matmul.multiply : matmul.multiply_add,
         .loops = loops_over(graph_.form_of(sums)),
-        .depth = loops_over(left).back()};
+        .depth = loops_over(left).back(),
+        .accumulates = multiply.kind == Kind::multiply_add};
     attach(instruction, 0, sums);
     instruction.loops.back().strides[0] = 1;
     place(instruction, 1, graph_.root_of(multiply.inputs[0]), 0);

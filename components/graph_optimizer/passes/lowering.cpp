@@ -5,6 +5,7 @@
 
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/graph/inference.hpp"
+#include "interfaces/graph/layout.hpp"
 #include "interfaces/vocabulary.hpp"
 
 namespace plait {
@@ -37,6 +38,8 @@ class Lowering {
       case Kind::layer_norm:
       case Kind::rms_norm:
         return finish(norm(wide(in[0])));
+      case Kind::map:
+        return multiply_out();
       case Kind::matmul:
         return flatten_batch();
       default:
@@ -93,7 +96,8 @@ class Lowering {
         count *= static_cast<double>(form.shape[axis]);
       } else {
         const TensorId ones =
-            graph_.add_filled({form.type, {form.shape[axis]}, {form.extent(axis)}}, {1});
+            add_alias(graph_, {form.type, {form.shape[axis]}, {form.extent(axis)}},
+                      {graph_.root_of(number(x, 1)), 0, {0}});
         x = map(Elementwise::div, {x, fold(ones, add, {0})});
       }
     }
@@ -114,6 +118,18 @@ class Lowering {
         map(rsqrt, {map(add, {mean(map(mul, {x, x}), last), number(x, operation_.epsilon)})});
     x = map(mul, {map(mul, {x, scale}), wide(operation_.inputs[1])});
     return centres ? map(add, {x, wide(operation_.inputs[2])}) : x;
+  }
+
+  /// A square or a cube, which the kernel for any power would take far longer over.
+  void multiply_out() {
+    if (operation_.function != Elementwise::pow) return;
+    const Storage& given = graph_.storage_of(operation_.inputs[1]);
+    if (given.role != Role::constant || !given.shape.empty()) return;
+    const double exponent = load(given.data->data(), given.type).real;
+    if (exponent != 2 && exponent != 3) return;
+    const TensorId x = wide(operation_.inputs[0]);
+    const TensorId square = map(mul, {x, x});
+    finish(exponent == 2 ? square : map(mul, {square, x}));
   }
 
   /// Many short matrices by one matrix are one tall matrix by it.
