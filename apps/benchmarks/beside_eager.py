@@ -1,4 +1,4 @@
-"""Times a compiled xdivy beside PyTorch's form of it, and beside a plain add, in interleaved rounds.
+"""Times a compiled xdivy beside PyTorch's form of it and a plain add, in interleaved rounds.
 
     python apps/benchmarks/beside_eager.py
 
