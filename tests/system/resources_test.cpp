@@ -70,12 +70,14 @@ TEST_P(RepeatCalls, MakeNoAllocationAndNoBusMessage) {
       return std::pair(allocation_count(),
                        detail::Access::core(self.runtime)->bus().message_count());
     };
+    // A sanitizer is so slow that a long window nearly always has a sleep on a socket in it.
+    const std::size_t calls = PLAIT_SANITIZED ? 5 : 100;
     const auto at_start = costs();
     for (const CallOptions& how : {CallOptions(), CallOptions(stream)}) {
       std::array<int, 1> spent{1};
-      for (std::size_t window = 0; window < 30 && spent[0] != 0; ++window) {
+      for (std::size_t window = 0; window < 3000 / calls && spent[0] != 0; ++window) {
         const auto before = costs();
-        for (std::size_t call = 0; call < 100; ++call) {
+        for (std::size_t call = 0; call < calls; ++call) {
           const std::size_t count = 2 * (call * call + window + 1);
           const auto from = std::span(input).subspan(call, count);
           const auto to = std::span(output).subspan(window, count);
