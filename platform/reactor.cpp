@@ -1,12 +1,15 @@
 #include "platform/reactor.hpp"
 
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include <array>
 #include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
 #include <asio/posix/stream_descriptor.hpp>
+#include <atomic>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "platform/system_error.hpp"
@@ -77,6 +80,15 @@ class Event {
   std::function<void()> action_;
 };
 
+/// Asio ignores the errors of these two calls, and would spin or miss events for ever. So they are
+/// tried on no descriptor, which the kernel answers with EBADF. Returns any other error, or 0.
+int refusal_of_epoll() {
+  epoll_event event{};
+  if (::epoll_wait(-1, &event, 1, 0) < 0 && errno != EBADF) return errno;
+  if (::epoll_ctl(-1, EPOLL_CTL_MOD, -1, &event) < 0 && errno != EBADF) return errno;
+  return 0;
+}
+
 }  // namespace
 
 struct Reactor::State {
@@ -89,6 +101,7 @@ struct Reactor::State {
   asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
   Event doorbell;
   Event interrupt;
+  std::atomic<int> refusal = 0;
 };
 
 Reactor::Reactor(std::function<void()> on_doorbell) {
@@ -97,6 +110,8 @@ Reactor::Reactor(std::function<void()> on_doorbell) {
   } catch (const asio::system_error& error) {
     throw_system_error("create a reactor", error.code().value());
   }
+  state_->refusal = refusal_of_epoll();
+  check();
 }
 
 Reactor::~Reactor() = default;
@@ -104,7 +119,10 @@ Reactor::~Reactor() = default;
 void Reactor::poll() { state_->context.poll(); }
 
 void Reactor::wait(TimePoint deadline) {
-  if (deadline == never) {
+  if (const int refusal = refusal_of_epoll(); refusal != 0) {
+    if (state_->refusal.exchange(refusal) == 0) stop();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  } else if (deadline == never) {
     state_->context.run_one();
   } else {
     state_->context.run_one_until(deadline);
@@ -112,7 +130,17 @@ void Reactor::wait(TimePoint deadline) {
 }
 
 void Reactor::interrupt() { signal_event(state_->interrupt.descriptor()); }
-void Reactor::stop() { state_->context.stop(); }
+
+void Reactor::stop() {
+  state_->context.stop();
+  interrupt();  // Asio's own way to end a sleep needs `epoll_ctl`.
+}
+
+void Reactor::check() const {
+  if (const int refusal = state_->refusal.load(); refusal != 0)
+    throw_system_error("wait for sockets with epoll", refusal);
+}
+
 int Reactor::doorbell() const { return state_->doorbell.descriptor(); }
 
 void signal_event(int event) { ::eventfd_write(event, 1); }

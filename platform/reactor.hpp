@@ -24,6 +24,10 @@ class Reactor {
   /// Ends every `wait`, now and later.
   void stop();
 
+  /// Throws if a filter on system calls has come to forbid the reactor's work. From then on no
+  /// handler runs, and `wait` is a short nap.
+  void check() const;
+
   [[nodiscard]] int doorbell() const;
 
  private:

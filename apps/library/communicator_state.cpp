@@ -28,21 +28,30 @@ CommunicatorState::~CommunicatorState() {
   RuntimeCore& core = *core_;
   const auto name_group = [this](auto request) { request.setGroup(member_->group_handle); };
   try {
-    if (member_->queued.load() > 0) {
-      const Error cause(
-          ErrorKind::aborted,
-          fmt::format("rank {} destroyed group \"{}\" with calls pending", rank_, settings_.name));
-      const bool has_collectives = member_->turn.load() != calls_ + 1;
-      has_collectives ? member_->fail(cause) : member_->group->fail_alone(cause);
-      // Those that have not begun will find the group failed, and touch nothing.
-      wait_until(member_->scheduler, never, [this] { return member_->running.load() == 0; });
-    }
+    end_pending_calls();
     if (member_->messenger) core.ask<schema::DetachGroup>(actors::dispatcher, name_group);
     core.ask<schema::CloseEndpoint>(actors::transport_manager, name_group);
   } catch (const std::exception&) {
     // There was no endpoint, or no memory. What is left goes when the runtime stops.
   }
   core.handles().erase(member_->group_handle);
+}
+
+void CommunicatorState::end_pending_calls() {
+  const auto has_callers = [this] { return in_collective_.load() || in_transfers_.load() > 0; };
+  if (member_->queued.load() == 0 && !has_callers()) return;
+  const Error cause(
+      ErrorKind::aborted,
+      fmt::format("rank {} destroyed group \"{}\" with calls pending", rank_, settings_.name));
+  const bool has_collectives = in_collective_.load() || member_->turn.load() != calls_ + 1;
+  has_collectives ? member_->fail(cause) : member_->group->fail_alone(cause);
+  // Those that have not begun will find the group failed, and touch nothing.
+  wait_until(member_->scheduler, never, [this] { return member_->running.load() == 0; });
+  // `exit` destroys a static communicator under its callers. One of them may be this very thread,
+  // in a signal handler, so the wait has an end.
+  const TimePoint deadline = member_->scheduler.now() + std::chrono::seconds(2);
+  while (has_callers() && member_->scheduler.now() < deadline)
+    std::this_thread::sleep_for(Milliseconds(1));
 }
 
 void CommunicatorState::refuse_timeout() {
@@ -100,6 +109,9 @@ Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& ho
       if (!batch.empty()) operation.run(member_, batch, timeout, queue.is_idle());
     });
   }
+  const auto leave = [](std::atomic<int>* count) { count->fetch_sub(1); };
+  in_transfers_.fetch_add(1);
+  const std::unique_ptr<std::atomic<int>, decltype(leave)> inside(&in_transfers_);
   TransferRun run(*member_, batch, timeout);
   if (!batch.empty()) drive(run, member_->scheduler, spins_);
   return {};

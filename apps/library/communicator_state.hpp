@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
@@ -49,6 +50,7 @@ class detail::CommunicatorState {
 
   /// Numbers the call, and runs or queues it.
   Event submit(const CallKind& kind, Call& call, const CallOptions& how) {
+    const InCollective inside(in_collective_);
     const Milliseconds timeout = timeout_of(how);
     const std::uint64_t key = Signature::form_of(kind.collective, kind.type, kind.op, kind.root) |
                               (kind.in_place ? std::uint64_t{1} << 32U : 0);
@@ -73,6 +75,23 @@ class detail::CommunicatorState {
   std::array<std::vector<std::size_t>, 4> block_arrays;
 
  private:
+  /// Tells the destructor that a thread is inside. One thread at a time makes collective calls, so
+  /// two plain stores do.
+  class InCollective {
+   public:
+    explicit InCollective(std::atomic<bool>& flag) : flag_(flag) {
+      flag_.store(true, std::memory_order_relaxed);
+    }
+    InCollective(const InCollective&) = delete;
+    InCollective& operator=(const InCollective&) = delete;
+    ~InCollective() { flag_.store(false, std::memory_order_release); }
+
+   private:
+    std::atomic<bool>& flag_;
+  };
+
+  void end_pending_calls();
+
   [[nodiscard]] Milliseconds timeout_of(const CallOptions& how) const {
     if (!how.timeout) return settings_.timeout;
     if (how.timeout->count() <= 0) refuse_timeout();
@@ -91,6 +110,8 @@ class detail::CommunicatorState {
   int size_;
   int spins_ = 0;
   std::uint32_t calls_ = 0;
+  std::atomic<bool> in_collective_ = false;
+  std::atomic<int> in_transfers_ = 0;
   std::shared_ptr<Member> member_;
   ExecutableCache cache_;
 };

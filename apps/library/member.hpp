@@ -20,7 +20,7 @@ struct Member {
   std::shared_ptr<Group> group;
   std::uint64_t group_handle = 0;
   std::shared_ptr<Messenger> messenger = {};
-  /// Whether the host wants the calling thread's wait to end.
+  /// Whether the host wants the calling thread's wait to end. Throws if nothing else could end it.
   std::function<bool()> is_interrupted = [] { return false; };
 
   /// The number of the collective that may run now.

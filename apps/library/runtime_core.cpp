@@ -77,6 +77,7 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& componen
            {.device = device_, .network = *network_, .handles = handles_, .log = log_}) {}
 
 bool RuntimeCore::is_interrupted() const {
+  threads_.reactor()->check();
   return is_interrupted_ && !threads_.is_current_thread() && is_interrupted_();
 }
 

@@ -40,7 +40,7 @@ class RuntimeCore {
     });
   }
 
-  /// Asks the host, unless this is a device thread.
+  /// Asks the host, unless this is a device thread. Throws if the runtime can no longer wait.
   [[nodiscard]] bool is_interrupted() const;
   /// Throws if it says yes.
   void check_interrupt() const;

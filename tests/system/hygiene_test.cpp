@@ -171,9 +171,9 @@ TEST_P(Refusals, OfMemoryAreAnErrorWhereverItRunsOut) {
 }
 
 TEST_P(Refusals, OfASystemCallAreAnError) {
-  for (const unsigned call :
-       {SYS_memfd_create, SYS_ftruncate, SYS_fallocate, SYS_socket, SYS_bind, SYS_listen,
-        SYS_accept4, SYS_connect, SYS_getsockopt, SYS_sched_getaffinity}) {
+  for (const unsigned call : {SYS_memfd_create, SYS_ftruncate, SYS_fallocate, SYS_socket, SYS_bind,
+                              SYS_listen, SYS_accept4, SYS_connect, SYS_getsockopt,
+                              SYS_sched_getaffinity, SYS_epoll_ctl, SYS_epoll_wait}) {
     if (PLAIT_SANITIZED && call == SYS_sched_getaffinity) continue;  // They call it themselves.
     SCOPED_TRACE(call);
     run({}, [&](Rank& self) { expect_result_or_refusal(self, [&] { refuse(call); }); });
@@ -181,7 +181,7 @@ TEST_P(Refusals, OfASystemCallAreAnError) {
 }
 
 TEST(RefusedRuntimes, AreAnError) {
-  for (const unsigned call : {SYS_memfd_create, SYS_eventfd2, SYS_epoll_create1}) {
+  for (const unsigned call : {SYS_memfd_create, SYS_eventfd2, SYS_epoll_create1, SYS_epoll_wait}) {
     EXPECT_TRUE(passes_in_child([&] {
       refuse(call);
       EXPECT_FAILS(system, "not permitted", Runtime());
