@@ -24,6 +24,9 @@ struct Move {
   /// A hint that the first destination will not be read soon, so it may bypass the cache. Its
   /// stores are ordered before the kernel returns.
   bool streaming = false;
+  /// A hint that `bytes` from here will be read soon, and are not in the cache. It is only ever
+  /// prefetched, so it may be any address.
+  const std::byte* ahead = nullptr;
 };
 
 /// Runs a `Move` for one element type and operation.

@@ -8,8 +8,10 @@
 #include <climits>
 #include <csignal>
 #include <system_error>
+#include <utility>
 
 #include "platform/system_error.hpp"
+#include "platform/yielder.hpp"
 
 namespace plait {
 namespace {
@@ -122,6 +124,8 @@ void DeviceThreads::serve() {
   TimePoint next_poll = now();
   TimePoint stay_up_until = now();
   int blocked_in_a_row = 0;
+  bool has_advanced = false;
+  Yielder yielder;
   while (!stopping_.load(std::memory_order_relaxed)) {
     try {
       const std::optional<Progress> progress = run_one_job();
@@ -131,11 +135,14 @@ void DeviceThreads::serve() {
         sleep_in_reactor(never);
         continue;
       }
-      if (progress == Progress::advanced) stay_up_until = time + linger;
+      if (progress == Progress::advanced) {
+        stay_up_until = time + linger;
+        has_advanced = true;
+      }
       blocked_in_a_row = progress == Progress::blocked ? blocked_in_a_row + 1 : 0;
       if (blocked_in_a_row > 0 && blocked_in_a_row >= queue_.size()) {
         blocked_in_a_row = 0;
-        std::this_thread::yield();
+        yielder.yield(std::exchange(has_advanced, false));
       }
       if (time >= next_poll) {
         next_poll = time + poll_interval;

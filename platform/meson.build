@@ -23,6 +23,7 @@ platform_lib = static_library(
   'system_socket.cpp',
   'variables.cpp',
   'vital_sign.cpp',
+  'yielder.cpp',
   'verbs/adapter.cpp',
   'verbs/completion_queue.cpp',
   'verbs/library.cpp',

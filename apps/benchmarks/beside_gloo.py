@@ -76,7 +76,11 @@ def training_heat(model: nn.Module) -> Heat:
         (model(inputs) - inputs).square().mean().backward()
         optimizer.step()
 
-    return lambda: timed(step, 3)
+    def heat() -> float:
+        step()  # Caches and the threads' places are still as the rival's heat left them.
+        return timed(step, 5)
+
+    return heat
 
 
 def race(heats: dict[str, Heat], rounds: int) -> dict[str, float]:

@@ -102,6 +102,7 @@ class Executor final : public Executable {
       all_bytes += slice.bytes;
     }
     streaming_ = all_bytes >= streaming_from_bytes_;
+    prefetching_ = all_bytes >= streaming_from_bytes_ / 4;
   }
 
   [[gnu::noinline]] bool find_links() {
@@ -157,6 +158,8 @@ class Executor final : public Executable {
               .bytes = bytes,
               .divisor = step.completes ? divisor_ : 1,
               .streaming = streaming_ && step.may_stream};
+    if (prefetching_ && step.ahead != nullptr)
+      move.ahead = step.ahead->at(offset_ + segment_bytes_);
 
     for (const Port& port : step.sources) {
       Frame frame;
@@ -249,6 +252,7 @@ class Executor final : public Executable {
   std::size_t longest_bytes_ = 0;
   std::size_t offset_ = 0;  // Of this round's segment in each slice.
   bool streaming_ = false;
+  bool prefetching_ = false;
   bool flushed_ = true;
   int revoked_by_ = -1;  // A peer that took back a loan while we read it. The call can only fail.
   std::size_t ready_count_ = 0;

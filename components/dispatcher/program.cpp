@@ -110,6 +110,25 @@ void note_streaming(const Plan& plan, Program& program) {
   }
 }
 
+/// Each slice that the plan reads goes to one of the steps that receive.
+void note_prefetches(Program& program) {
+  std::vector<const Program::Place*> slices;
+  for (const Program::Step& step : program.steps) {
+    for (const Program::Port& port : step.sources) {
+      if (port.place != nullptr && port.place->kind != Kind::scratch &&
+          std::ranges::count(slices, port.place) == 0) {
+        slices.push_back(port.place);
+      }
+    }
+  }
+  auto slice = slices.begin();
+  for (Program::Step& step : program.steps) {
+    if (slice != slices.end() &&
+        std::ranges::count(step.sources, nullptr, &Program::Port::place) > 0)
+      step.ahead = *slice++;
+  }
+}
+
 }  // namespace
 
 Program::Program(const Plan& plan) : steps(plan.tasks.size()) {
@@ -117,6 +136,7 @@ Program::Program(const Plan& plan) : steps(plan.tasks.size()) {
   connect_steps(plan, *this);
   note_loans(plan, *this);
   note_streaming(plan, *this);
+  note_prefetches(*this);
 }
 
 }  // namespace plait

@@ -52,6 +52,8 @@ struct Program {
     bool may_stream = false;
     bool may_lend = false;
     const Place* home = nullptr;
+    /// A slice whose next segment is fetched from memory while this step waits for a peer's lines.
+    const Place* ahead = nullptr;
     /// Ports that may have lent what this step overwrites.
     std::vector<const Port*> lenders;
     class KernelJob* kernel = nullptr;

@@ -91,6 +91,13 @@ HWY_INLINE Blocks cut_into_blocks(D /*words*/, const Move& move, std::size_t ele
   return {begin, move.bytes - (move.bytes - begin) % block_bytes<D>, align && move.streaming};
 }
 
+/// Into the second-level cache.
+template <std::size_t Bytes>
+HWY_INLINE void prefetch(const std::byte* start) {
+  PLAIT_UNROLL
+  for (std::size_t line = 0; line < Bytes; line += 64) __builtin_prefetch(start + line, 0, 2);
+}
+
 }  // namespace plait::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

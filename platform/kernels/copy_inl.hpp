@@ -48,9 +48,11 @@ HWY_INLINE void copy_bytes(std::byte* to, const std::byte* from, std::size_t byt
 static HWY_NOINLINE void copy_blocks(const Move& move) {
   using D = hn::ScalableTag<std::uint64_t>;
   const std::byte* source = move.sources[0];
+  const std::byte* ahead = move.ahead;
   const std::span destinations(move.destinations, move.destination_count);
   const Blocks blocks = cut_into_blocks(D(), move, 1);
   for (std::size_t offset = blocks.begin; offset != blocks.end; offset += block_bytes<D>) {
+    if (ahead != nullptr) prefetch<block_bytes<D>>(ahead + offset);
     std::array<hn::Vec<D>, block_vectors> words;
     PLAIT_UNROLL
     for (std::size_t i = 0; i < block_vectors; ++i) {
@@ -70,7 +72,8 @@ static HWY_NOINLINE void copy_blocks(const Move& move) {
 }
 
 static HWY_NOINLINE HWY_MAYBE_UNUSED void copy(const Move& move) {
-  if (move.destination_count > 1 || (move.streaming && move.destinations[0] != move.sources[0])) {
+  if (move.destination_count > 1 || move.ahead != nullptr ||
+      (move.streaming && move.destinations[0] != move.sources[0])) {
     return copy_blocks(move);
   }
   copy_bytes(move.destinations[0], move.sources[0], move.bytes);

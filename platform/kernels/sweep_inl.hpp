@@ -115,14 +115,10 @@ HWY_NOINLINE void sweep_blocks(const Move& move) {
   const Blocks blocks = cut_into_blocks(d, move, Format::element_bytes);
   if (blocks.begin != 0) sweep_narrow<Format, Operation, S>(move, 0, blocks.begin);
   const Operands operands(move, S);
-  // In place, the output is the user's buffer. The CPU's own prefetching starts afresh on each
-  // page.
-  constexpr std::size_t page_bytes = 4096;
-  const bool in_place = operands.output == operands.first || operands.output == operands.second;
+  const std::byte* ahead = move.ahead;
   for (std::size_t offset = blocks.begin; offset != blocks.end;
        offset += block_bytes<decltype(d)>) {
-    for (std::size_t line = 0; in_place && line < block_bytes<decltype(d)>; line += 64)
-      __builtin_prefetch(operands.output + offset + line + page_bytes);
+    if (ahead != nullptr) prefetch<block_bytes<decltype(d)>>(ahead + offset);
     step<Format, Operation, vector_bytes<decltype(d)>, block_vectors>(d, operands, offset,
                                                                       blocks.streaming);
   }

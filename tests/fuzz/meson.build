@@ -33,6 +33,7 @@ stepped_runtime = [
     'shared_heap.cpp',
     'system_error.cpp',
     'vital_sign.cpp',
+    'yielder.cpp',
   ),
 ]
 credentials = platform_lib.extract_objects(
