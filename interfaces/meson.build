@@ -16,6 +16,7 @@ interfaces_lib = static_library(
   'graph/layout.cpp',
   'graph/printing.cpp',
   'graph/shape.cpp',
+  'graph/split.cpp',
   'graph/tiling_encoding.cpp',
   'graph/usage.cpp',
   'group.cpp',

@@ -9,3 +9,4 @@
 #include "plait/runtime.hpp"
 #include "plait/store.hpp"
 #include "plait/stream.hpp"
+#include "plait/tuning.hpp"

@@ -33,7 +33,6 @@ stepped_runtime = [
     'shared_heap.cpp',
     'system_error.cpp',
     'vital_sign.cpp',
-    'yielder.cpp',
   ),
 ]
 credentials = platform_lib.extract_objects(
