@@ -9,6 +9,7 @@ interfaces_lib = static_library(
   'current_error.cpp',
   'encoding.cpp',
   'graph/check.cpp',
+  'graph/collectives.cpp',
   'graph/elementwise.cpp',
   'graph/graph.cpp',
   'graph/inference.cpp',

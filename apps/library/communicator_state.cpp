@@ -25,6 +25,7 @@ CommunicatorState::CommunicatorState(const Runtime& runtime, const Settings& set
 }
 
 CommunicatorState::~CommunicatorState() {
+  self_.reset();
   RuntimeCore& core = *core_;
   const auto name_group = [this](auto request) { request.setGroup(member_->group_handle); };
   try {
@@ -38,7 +39,7 @@ CommunicatorState::~CommunicatorState() {
 }
 
 void CommunicatorState::end_pending_calls() {
-  const auto has_callers = [this] { return in_collective_.load() || in_transfers_.load() > 0; };
+  const auto has_callers = [this] { return in_collective_.load() || member_->callers.load() > 0; };
   if (member_->queued.load() == 0 && !has_callers()) return;
   const Error cause(
       ErrorKind::aborted,
@@ -59,7 +60,7 @@ void CommunicatorState::refuse_timeout() {
               "a call's timeout must be positive; plait::forever has no end");
 }
 
-const ExecutableCache::Entry& CommunicatorState::prepare(const CallKind& kind, std::uint64_t key) {
+const ExecutableCache::Entry& CommunicatorState::prepare(const CallKind& kind) {
   if (member_->group->failed()) throw member_->failure();
   try {
     const Payload answer = core_->ask<schema::Prepare>(actors::dispatcher, [&](auto request) {
@@ -73,11 +74,12 @@ const ExecutableCache::Entry& CommunicatorState::prepare(const CallKind& kind, s
       call.setBytes(kind.bytes);
     });
     const auto prepared = answer.as<schema::Prepare::Reply>();
-    return cache_.add({.kind = key,
+    return cache_.add({.kind = kind.key(),
                        .least_bytes = prepared.getLeastBytes(),
                        .most_bytes = prepared.getMostBytes(),
                        .executable = core_->handles().take<Executable>(prepared.getExecutable()),
-                       .algorithm = prepared.getAlgorithm()});
+                       .algorithm = prepared.getAlgorithm(),
+                       .scratch_bytes = prepared.getScratchBytes()});
   } catch (...) {
     const Error cause = current_error();
     const Error error(cause.kind(),
@@ -89,14 +91,14 @@ const ExecutableCache::Entry& CommunicatorState::prepare(const CallKind& kind, s
   }
 }
 
-Event CommunicatorState::enqueue(const std::shared_ptr<Executable>& executable, const Call& call,
+Event CommunicatorState::enqueue(const std::shared_ptr<Executable>& executable, Call& call,
                                  Stream& stream, Milliseconds timeout) {
   StreamState& queue = Access::state(stream);
   queue.check_usable_by(core_.get());
   return queue.push([&](Operation& operation) {
+    call.signature.number = calls_ + 1;
     operation.run(member_, executable, call, timeout);
-    member_->group->calls().record(call.signature);
-    ++calls_;
+    give_number(call);  // Only now, since that may have run out of memory.
   });
 }
 
@@ -110,8 +112,8 @@ Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& ho
     });
   }
   const auto leave = [](std::atomic<int>* count) { count->fetch_sub(1); };
-  in_transfers_.fetch_add(1);
-  const std::unique_ptr<std::atomic<int>, decltype(leave)> inside(&in_transfers_);
+  member_->callers.fetch_add(1);
+  const std::unique_ptr<std::atomic<int>, decltype(leave)> inside(&member_->callers);
   TransferRun run(*member_, batch, timeout);
   if (!batch.empty()) drive(run, member_->scheduler, spins_);
   return {};

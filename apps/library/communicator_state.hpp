@@ -25,6 +25,12 @@ struct CallKind {
   bool in_place = false;
   /// Of all blocks together; 0 where the ranks do not all know it.
   std::uint64_t bytes = 0;
+
+  /// All but the bytes.
+  [[nodiscard]] std::uint64_t key() const {
+    return Signature::form_of(collective, type, op, root) |
+           (in_place ? std::uint64_t{1} << 32U : 0);
+  }
 };
 
 /// One rank's side of a communicator. It can make calls once `join` has connected it.
@@ -52,15 +58,10 @@ class detail::CommunicatorState {
   Event submit(const CallKind& kind, Call& call, const CallOptions& how) {
     const InCollective inside(in_collective_);
     const Milliseconds timeout = timeout_of(how);
-    const std::uint64_t key = Signature::form_of(kind.collective, kind.type, kind.op, kind.root) |
-                              (kind.in_place ? std::uint64_t{1} << 32U : 0);
-    const ExecutableCache::Entry* entry = cache_.find(key, kind.bytes);
-    if (entry == nullptr) entry = &prepare(kind, key);
-    call.signature.number = calls_ + 1;
-    if (how.stream != nullptr) return enqueue(entry->executable, call, *how.stream, timeout);
-    Executable& executable = *entry->executable;
-    member_->group->calls().record(call.signature);
-    ++calls_;
+    const ExecutableCache::Entry& entry = entry_for(kind);
+    if (how.stream != nullptr) return enqueue(entry.executable, call, *how.stream, timeout);
+    Executable& executable = *entry.executable;
+    give_number(call);
     CollectiveRun run(*member_, executable, call, timeout);
     drive(run, member_->scheduler, spins_);
     member_->turn.store(call.signature.number + 1, std::memory_order_release);
@@ -68,6 +69,18 @@ class detail::CommunicatorState {
   }
 
   Event submit(std::span<Transfer> batch, const CallOptions& how);
+
+  // For a graph's tasks, which keep their own executables and drive their own calls.
+  [[nodiscard]] std::weak_ptr<CommunicatorState> watch() const { return self_; }
+  [[nodiscard]] const std::shared_ptr<Member>& shared_member() const { return member_; }
+  /// Replaces `entry` unless it serves this kind.
+  void refresh(const CallKind& kind, ExecutableCache::Entry& entry) {
+    if (!entry.executable || !entry.serves(kind.key(), kind.bytes)) entry = entry_for(kind);
+  }
+  void give_number(Call& call) {
+    call.signature.number = ++calls_;
+    member_->group->calls().record(call.signature);
+  }
 
   Birthplace birthplace;
 
@@ -99,8 +112,12 @@ class detail::CommunicatorState {
   }
   [[noreturn]] static void refuse_timeout();
 
-  const ExecutableCache::Entry& prepare(const CallKind& kind, std::uint64_t key);
-  Event enqueue(const std::shared_ptr<Executable>& executable, const Call& call, Stream& stream,
+  const ExecutableCache::Entry& entry_for(const CallKind& kind) {
+    const ExecutableCache::Entry* entry = cache_.find(kind.key(), kind.bytes);
+    return entry != nullptr ? *entry : prepare(kind);
+  }
+  const ExecutableCache::Entry& prepare(const CallKind& kind);
+  Event enqueue(const std::shared_ptr<Executable>& executable, Call& call, Stream& stream,
                 Milliseconds timeout);
 
   Runtime runtime_;
@@ -111,9 +128,9 @@ class detail::CommunicatorState {
   int spins_ = 0;
   std::uint32_t calls_ = 0;
   std::atomic<bool> in_collective_ = false;
-  std::atomic<int> in_transfers_ = 0;
   std::shared_ptr<Member> member_;
   ExecutableCache cache_;
+  std::shared_ptr<CommunicatorState> self_{this, [](CommunicatorState* /*unowned*/) {}};
 };
 
 inline detail::CommunicatorState& detail::Access::state(const Communicator& communicator) {

@@ -21,6 +21,7 @@ class ExecutableCache {
     std::uint64_t most_bytes = 0;
     std::shared_ptr<Executable> executable;
     std::string algorithm;
+    std::uint64_t scratch_bytes = 0;
     std::uint64_t last_use = 0;
 
     [[nodiscard]] bool serves(std::uint64_t call_kind, std::uint64_t bytes) const {

@@ -29,6 +29,8 @@ struct Member {
   /// Calls on streams that have not ended, and the collectives among them that are using the links.
   std::atomic<int> queued = 0;
   std::atomic<int> running = 0;
+  /// Blocking sends and receives, and graphs' tasks, that are under way.
+  std::atomic<int> callers = 0;
 
   std::atomic<int> aborts = 0;
 

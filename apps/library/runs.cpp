@@ -43,7 +43,7 @@ TimePoint CollectiveRun::prepare_to_sleep(TimePoint now) {
 
 void CollectiveRun::fail() {
   member_.fail(current_error_of(*member_.group));
-  if (started_) executable_.cancel();
+  cancel();
   throw member_.failure();
 }
 

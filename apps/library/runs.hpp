@@ -32,6 +32,10 @@ class CollectiveRun {
 
   /// Inside a `catch`.
   [[noreturn]] void fail();
+  /// Once the group has failed.
+  void cancel() noexcept {
+    if (started_) executable_.cancel();
+  }
 
   [[nodiscard]] const Signature& signature() const { return call_.signature; }
 

@@ -26,9 +26,12 @@ class Dispatcher final : public Actor {
     context.answer<schema::Prepare>(
         [this](auto request, const Responder& responder) { prepare(request, responder); });
     context.answer<schema::PrepareGraph>([this](auto request, const Responder& responder) {
+      std::vector<std::shared_ptr<GraphTask>> tasks;
+      for (const Handle task : request.getTasks())
+        tasks.push_back(services_.handles.take<GraphTask>(task));
       const auto executable =
           bind_graph(services_.handles.take<ir::Graph>(request.getGraph()), services_.device,
-                     request.getThreads(), request.getDeterministic());
+                     request.getThreads(), request.getDeterministic(), std::move(tasks));
       responder.reply<schema::PrepareGraph::Reply>(
           [&](auto reply) { reply.setExecutable(services_.handles.put(executable)); });
     });
@@ -87,11 +90,13 @@ class Dispatcher final : public Actor {
                    const auto executable =
                        bind(plan, question.as<schema::PlanCollective>(), attached(handle));
                    open_links(handle, Lane::collective, peers_of(plan),
-                              [=, this, algorithm = plan.algorithm] {
+                              [=, this, algorithm = plan.algorithm,
+                               scratch = plan.scratch_slots * plan.segment_bytes] {
                                 responder.reply<schema::Prepare::Reply>([&](auto reply) {
                                   const auto range = answer.as<schema::PlanCollective::Reply>();
                                   reply.setExecutable(services_.handles.put(executable));
                                   reply.setAlgorithm(algorithm);
+                                  reply.setScratchBytes(scratch);
                                   reply.setLeastBytes(range.getLeastBytes());
                                   reply.setMostBytes(range.getMostBytes());
                                 });

@@ -6,6 +6,7 @@ dispatcher_lib = static_library(
   'graph/graph_executor.cpp',
   'graph/instruction.cpp',
   'graph/memory_map.cpp',
+  'graph/task_runner.cpp',
   'graph/translation.cpp',
   'message_lane.cpp',
   'post_office.cpp',

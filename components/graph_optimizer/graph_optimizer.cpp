@@ -15,6 +15,39 @@ namespace {
 
 constexpr Milliseconds answer_time{120'000};
 
+FusionSettings decode(schema::Fusion::Reader from) {
+  const auto copy = []<class T>(auto list, std::vector<T>& into) {
+    for (const T value : list) into.push_back(value);
+  };
+  FusionSettings settings{.broadcast_bytes = from.getBroadcastBytes(),
+                          .is_tuning = from.getTuning()};
+  copy(from.getPercentages(), settings.percentages);
+  copy(from.getIndices(), settings.indices);
+  for (const auto tuned : from.getTuned()) copy(tuned.getSplit(), settings.tuned[tuned.getGroup()]);
+  return settings;
+}
+
+/// Those that a user can write; the rest are the passes' own.
+std::vector<std::string> supported_operations() {
+  std::vector<std::string> names;
+  for (const ElementwiseTraits& traits : elementwise_traits) names.emplace_back(traits.name);
+  const auto kind = [](ir::Kind one) { return ir::kind_names.begin() + static_cast<int>(one); };
+  names.insert(names.end(), kind(ir::Kind::reduce), kind(ir::Kind::copy_in));
+  names.emplace_back(*kind(ir::Kind::atomic_rmw));
+  for (const std::string_view collective : ir::CollectiveNode::kind_names) {
+    if (collective != "trace") names.push_back(std::string("collective:").append(collective));
+  }
+  return names;
+}
+
+void check_tuning(schema::Fusion::Reader fusion) {
+  if (!fusion.getTuning()) return;
+  if (fusion.getTuningFolder().size() == 0)
+    ir::refuse("tuning mode needs a tuning_folder for what it measures");
+  if (fusion.getProfiling())
+    ir::refuse("tuning mode would measure the cost of tracing too; unset PLAIT_TRACE");
+}
+
 /// The pass manager. Each pass is a turn of its own, after a message to the tiling service, so
 /// other work of the runtime goes on in between.
 class GraphOptimizer final : public Actor {
@@ -22,6 +55,13 @@ class GraphOptimizer final : public Actor {
   explicit GraphOptimizer(Context& context) : context_(context) {
     context.answer<schema::Optimize>(
         [this](auto request, const Responder& responder) { begin(request, responder); });
+    context.answer<schema::ListOperations>([](auto /*request*/, const Responder& responder) {
+      const std::vector<std::string> names = supported_operations();
+      responder.reply<schema::ListOperations::Reply>([&](auto reply) {
+        auto list = reply.initNames(names.size());
+        for (unsigned i = 0; i < names.size(); ++i) list.set(i, names[i]);
+      });
+    });
   }
 
  private:
@@ -29,26 +69,28 @@ class GraphOptimizer final : public Actor {
     std::shared_ptr<ir::Graph> graph;
     std::string strategy;
     bool deterministic;
+    FusionSettings fusion;
     Responder responder;
     std::deque<const Pass*> passes = {};
     ChipProfile profile = {};
   };
 
   void begin(schema::Optimize::Reader request, const Responder& responder) {
-    const auto work = std::make_shared<Compilation>(
-        Compilation{context_.services().handles.take<ir::Graph>(request.getGraph()),
-                    request.getStrategy(), request.getDeterministic(), responder});
+    const auto work = std::make_shared<Compilation>(Compilation{
+        context_.services().handles.take<ir::Graph>(request.getGraph()), request.getStrategy(),
+        request.getDeterministic(), decode(request.getFusion()), responder});
+    check_tuning(request.getFusion());
     for (const auto name : request.getPasses()) work->passes.push_back(&find_pass(name.cStr()));
     ir::check(*work->graph);
     const Payload question = Payload::make<schema::FindProfile>([&](auto find) {
       find.setName(request.getProfile());
       find.setHostCores(request.getThreads());
     });
-    context_.ask(actors::tiling_service, question, answer_time,
-                 [this, work](const Payload& answer) {
-                   work->profile = decode(answer.as<schema::FindProfile::Reply>().getProfile());
-                   go_on(work);
-                 });
+    context_.ask(
+        actors::tiling_service, question, answer_time, [this, work](const Payload& answer) {
+          work->profile = plait::decode(answer.as<schema::FindProfile::Reply>().getProfile());
+          go_on(work);
+        });
   }
 
   void go_on(const std::shared_ptr<Compilation>& work) {
@@ -61,19 +103,19 @@ class GraphOptimizer final : public Actor {
     const std::vector<TilingQuestion> questions = begin_pass(*work->passes.front(), *work->graph);
     const Payload request = Payload::make<schema::Tile>(
         [&](auto tile) { encode(work->profile, work->strategy, questions, tile); });
-    context_.ask(actors::tiling_service, request, answer_time,
-                 [this, work, count = questions.size()](const Payload& answer) {
-                   std::vector<Tiling> tilings;
-                   for (const auto tiling : answer.as<schema::Tile::Reply>().getTilings())
-                     tilings.push_back(decode(tiling));
-                   if (tilings.size() != count)
-                     throw Error(ErrorKind::internal,
-                                 "the tiling service did not answer each question");
-                   *work->graph = finish_pass(*work->passes.front(), std::move(*work->graph),
-                                              {work->profile, work->deterministic, tilings});
-                   work->passes.pop_front();
-                   go_on(work);
-                 });
+    context_.ask(
+        actors::tiling_service, request, answer_time,
+        [this, work, count = questions.size()](const Payload& answer) {
+          std::vector<Tiling> tilings;
+          for (const auto tiling : answer.as<schema::Tile::Reply>().getTilings())
+            tilings.push_back(plait::decode(tiling));
+          if (tilings.size() != count)
+            throw Error(ErrorKind::internal, "the tiling service did not answer each question");
+          *work->graph = finish_pass(*work->passes.front(), std::move(*work->graph),
+                                     {work->profile, work->deterministic, tilings, work->fusion});
+          work->passes.pop_front();
+          go_on(work);
+        });
   }
 
   Context& context_;

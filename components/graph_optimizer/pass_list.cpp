@@ -9,9 +9,18 @@ namespace {
 
 /// `in_place` comes twice: for views of whole tensors, and then for the copies of tiles.
 constexpr std::array default_list{
+    // Prepare.
     &passes::shape_inference,
+    // The original graph.
     &passes::dead_code,
     &passes::common_subexpressions,
+    &passes::gradient_traces,
+    &passes::stand_ins,
+    &passes::all_reduce_fusion,
+    &passes::broadcast_fusion,
+    // The fused graph.
+    &passes::collective_pipelining,
+    &passes::collective_order,
     &passes::lowering,
     &passes::fusion,
     &passes::in_place,
@@ -20,8 +29,10 @@ constexpr std::array default_list{
     &passes::atomic_lowering,
     &passes::discontinuous_inputs,
     &passes::cube_attributes,
+    // The whole graph.
     &passes::partition,
     &passes::in_place,
+    &passes::stream_assignment,
     &passes::buffer_reuse,
 };
 

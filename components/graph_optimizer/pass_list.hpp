@@ -13,6 +13,12 @@ namespace passes {
 extern const Pass shape_inference;
 extern const Pass dead_code;
 extern const Pass common_subexpressions;
+extern const Pass gradient_traces;
+extern const Pass stand_ins;
+extern const Pass all_reduce_fusion;
+extern const Pass broadcast_fusion;
+extern const Pass collective_pipelining;
+extern const Pass collective_order;
 extern const Pass lowering;
 extern const Pass fusion;
 extern const Pass in_place;
@@ -22,6 +28,7 @@ extern const Pass atomic_lowering;
 extern const Pass discontinuous_inputs;
 extern const Pass cube_attributes;
 extern const Pass partition;
+extern const Pass stream_assignment;
 extern const Pass buffer_reuse;
 }  // namespace passes
 

@@ -5,18 +5,16 @@
 #include <cstdlib>
 #include <set>
 
+#include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/require.hpp"
 #include "interfaces/vocabulary.hpp"
 
 namespace plait::ir {
 namespace {
 
 using plait::name_of;
-
-void require(bool holds, const char* cause) {
-  if (!holds) refuse(cause);
-}
 
 template <class Check>
 void for_each(std::string_view what, std::size_t count, Check check) {
@@ -97,6 +95,9 @@ void check_operation(const Graph& graph, const Operation& operation) {
   if (operation.outputs.size() != 1)
     refuse(fmt::format("{} has {} outputs, but must have one", name_of(operation),
                        operation.outputs.size()));
+  require(operation.is_collective() == (operation.collective != nullptr),
+          "the op collective, and no other, has the key collective");
+  require(!operation.is_collective() || operation.block < 0, "a collective is in no block");
   const auto exists = [&](TensorId tensor) { return tensor < graph.tensors.size(); };
   require(exists(operation.output()) && std::ranges::all_of(operation.inputs, exists),
           "it names a tensor that does not exist");
@@ -167,6 +168,7 @@ void check(const Graph& graph) {
   });
   for_each("operation", graph.operations.size(),
            [&](std::size_t index) { check_operation(graph, graph.operations[index]); });
+  check_collectives(graph);
 }
 
 void check_complete(const Graph& graph) {

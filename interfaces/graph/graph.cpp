@@ -119,6 +119,7 @@ bool is_tiled(const Graph& graph, const Operation& operation) {
 }
 
 std::string_view name_of(const Operation& operation) {
+  if (operation.collective) return operation.collective->kind_name();
   return operation.kind == Kind::map ? traits_of(operation.function).name
                                      : kind_names[static_cast<std::size_t>(operation.kind)];
 }

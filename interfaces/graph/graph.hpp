@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "interfaces/graph/collective_node.hpp"
 #include "interfaces/graph/elementwise.hpp"
 #include "interfaces/graph/shape.hpp"
 
@@ -90,11 +91,13 @@ enum class Kind : std::uint8_t {
   multiply_add,  ///< The same, added to the output.
   reduce_acc,    ///< The sum of its inputs.
   atomic_rmw,  ///< Combines its input into the output at `offset`. Its input's writers are summed.
+  collective,  ///< What its `CollectiveNode` says.
 };
-inline constexpr std::array<std::string_view, 21> kind_names{
-    "map",     "reduce",    "mean",   "softmax",  "layer_norm",   "rms_norm",   "matmul",
-    "reshape", "transpose", "concat", "gather",   "zero",         "view",       "assemble",
-    "copy_in", "copy_out",  "to_l0",  "multiply", "multiply_add", "reduce_acc", "atomic_rmw"};
+inline constexpr std::array<std::string_view, 22> kind_names{
+    "map",          "reduce",     "mean",       "softmax",   "layer_norm", "rms_norm",
+    "matmul",       "reshape",    "transpose",  "concat",    "gather",     "zero",
+    "view",         "assemble",   "copy_in",    "copy_out",  "to_l0",      "multiply",
+    "multiply_add", "reduce_acc", "atomic_rmw", "collective"};
 
 /// The user's wishes. Empty leaves the choice to the tiling service.
 struct TileWishes {
@@ -131,8 +134,11 @@ struct Operation {
   /// by one core.
   std::int32_t group = -1;
   std::int32_t block = -1;
+  /// For the kind `collective`, and no other.
+  std::shared_ptr<const CollectiveNode> collective = {};
 
   [[nodiscard]] TensorId output() const { return outputs[0]; }
+  [[nodiscard]] bool is_collective() const { return kind == Kind::collective; }
   [[nodiscard]] bool views() const { return kind == Kind::view || kind == Kind::copy_in; }
   [[nodiscard]] bool assembles() const { return kind == Kind::assemble || kind == Kind::copy_out; }
   [[nodiscard]] bool multiplies() const {

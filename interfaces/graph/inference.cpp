@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "interfaces/graph/collectives.hpp"
+#include "interfaces/graph/require.hpp"
 #include "interfaces/vocabulary.hpp"
 
 namespace plait::ir {
@@ -9,11 +11,6 @@ namespace {
 
 using Forms = std::vector<Form>;
 using plait::name_of;
-
-template <class... Values>
-void require(bool holds, fmt::format_string<Values...> cause, Values&&... values) {
-  if (!holds) refuse(fmt::format(cause, std::forward<Values>(values)...));
-}
 
 void require_one_type(std::span<const Form> forms) {
   for (const Form& form : forms) {
@@ -232,7 +229,9 @@ void check_attributes(const Operation& operation) {
   std::size_t wanted = kind == map ? traits_of(operation.function).inputs : 1;
   if (kind == rms_norm || kind == matmul || kind == gather || operation.multiplies()) wanted = 2;
   if (kind == layer_norm) wanted = 3;
-  if (kind == zero) wanted = 0;
+  if (kind == zero ||
+      (kind == collective && operation.collective->kind == CollectiveNode::Kind::receive))
+    wanted = 0;
   if (kind == concat || kind == reduce_acc)
     wanted = std::max<std::size_t>(operation.inputs.size(), 1);
   require(operation.inputs.size() == wanted, "it takes {} input{}, not {}", wanted,
@@ -304,6 +303,8 @@ Form infer_in_full(const Operation& operation, const Forms& inputs,
       for (const Form& part : inputs)
         require(part.shape == inputs[0].shape, "its inputs differ in shape");
       return converted(broadcast(inputs));
+    case Kind::collective:
+      return infer_collective(*operation.collective, inputs.empty() ? given() : inputs[0]);
   }
   refuse("its kind is unknown");
 }

@@ -305,6 +305,8 @@ class Interpreter {
 
 void interpret(Graph graph, std::int64_t batch, std::span<const ConstBuffer> inputs,
                std::span<const Buffer> outputs) {
+  if (std::ranges::any_of(graph.operations, &Operation::is_collective))
+    refuse("a graph with collectives needs its peers, so it cannot be interpreted; compile it");
   // A tile's sums are wide also before the cube attributes say so.
   for (const Operation& operation : graph.operations) {
     if (operation.multiplies() && graph.space_of(operation.output()) == Space::l0c &&

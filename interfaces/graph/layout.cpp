@@ -37,6 +37,11 @@ TensorId add_alias(Graph& graph, const Form& form, const Alias& alias) {
   return tensor;
 }
 
+bool is_dense(const Alias& layout, const Shape& shape) {
+  const std::int64_t count = volume_of(shape);
+  return count <= 1 || reshaped_strides(shape, layout.strides, {count}) == Shape{1};
+}
+
 bool has_unit_stride(const Graph& graph, TensorId tensor) {
   const Storage& storage = graph.storage_of(tensor);
   return !storage.alias || storage.shape.empty() || storage.shape.back() <= 1 ||
@@ -65,6 +70,11 @@ Shape stored_shape(const Storage& storage) {
 std::int64_t bytes_of(const Storage& storage) {
   return volume_of(storage.nz ? stored_shape(storage) : storage.shape) *
          static_cast<std::int64_t>(size_of(storage.type));
+}
+
+std::int64_t bytes_of(const Graph& graph, TensorId tensor) {
+  return volume_of(graph.tensors[tensor].shape) *
+         static_cast<std::int64_t>(size_of(graph.type_of(tensor)));
 }
 
 }  // namespace plait::ir

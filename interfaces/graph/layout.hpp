@@ -16,6 +16,9 @@ Alias transposed_layout(const Graph& graph, TensorId tensor, const Shape& order)
 /// All of a new storage that lies there.
 TensorId add_alias(Graph& graph, const Form& form, const Alias& alias);
 
+/// Whether a tensor of this shape lies there in row-major order, with no gaps.
+bool is_dense(const Alias& layout, const Shape& shape);
+
 /// Whether neighbours along the last axis are neighbours in memory.
 bool has_unit_stride(const Graph& graph, TensorId tensor);
 
@@ -28,5 +31,7 @@ std::int64_t nz_offset(const Storage& storage, const Shape& index);
 /// The shape of its memory: for NZ, with column blocks, padded rows and a block's columns.
 Shape stored_shape(const Storage& storage);
 std::int64_t bytes_of(const Storage& storage);
+/// Of its elements, at the largest batch.
+std::int64_t bytes_of(const Graph& graph, TensorId tensor);
 
 }  // namespace plait::ir

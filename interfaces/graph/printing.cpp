@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <iterator>
+#include <set>
 
 #include "interfaces/vocabulary.hpp"
 
@@ -58,8 +59,18 @@ std::string describe(const Graph& graph, TensorId id) {
                         : fmt::format("s{}[{}]", tensor.storage, fmt::join(ranges, ","));
 }
 
+std::string attributes_of(const CollectiveNode& node) {
+  std::string text = fmt::format(" group={}", quoted(node.group));
+  if (!node.name.empty()) text += fmt::format(" name={}", quoted(node.name));
+  if (node.reduces()) text += fmt::format(" {}", name_of(node.reduction));
+  if (node.rank != 0) text += fmt::format(" rank={}", node.rank);
+  if (node.tag != 0) text += fmt::format(" tag={}", node.tag);
+  if (node.bucket >= 0) text += fmt::format(" bucket={}", node.bucket);
+  return text;
+}
+
 std::string attributes_of(const Graph& graph, const Operation& operation) {
-  std::string text;
+  std::string text = operation.collective ? attributes_of(*operation.collective) : "";
   if (operation.kind == Kind::reduce || operation.kind == Kind::atomic_rmw)
     text += fmt::format(" {}", traits_of(operation.function).name);
   if (operation.offset) text += fmt::format(" offset=({})", fmt::join(*operation.offset, ","));
@@ -109,7 +120,7 @@ std::string to_text(const Graph& graph) {
       inputs.push_back(describe(graph, input));
     }
     if (std::exchange(block, operation.block) != operation.block)
-      fmt::format_to(out, "block {}:\n", block);
+      text += block < 0 ? "in no block:\n" : fmt::format("block {}:\n", block);
     const StorageId written = graph.tensors[operation.output()].storage;
     fmt::format_to(out, "  {} = {}({}){}{}\n", describe(graph, operation.output()),
                    name_of(operation), fmt::join(inputs, ", "), attributes_of(graph, operation),
@@ -122,11 +133,10 @@ std::string to_text(const Graph& graph) {
 std::string to_graphviz(const Graph& graph) {
   std::string text = "digraph plait {\n  node [fontname=\"sans-serif\", fontsize=10];\n";
   auto out = std::back_inserter(text);
-  std::vector<bool> shown(graph.storages.size());
+  std::set<StorageId> drawn;
   const auto show = [&](StorageId id) {
+    if (!drawn.insert(id).second) return;
     const Storage& storage = graph.storages[id];
-    if (shown[id]) return;
-    shown[id] = true;
     const std::string title = storage.role == Role::internal
                                   ? fmt::format("s{}", id)
                                   : fmt::format("{} {}", role_of(storage), storage.name);
@@ -138,7 +148,7 @@ std::string to_graphviz(const Graph& graph) {
   };
   for (std::size_t index = 0; const Operation& operation : graph.operations) {
     fmt::format_to(out, "  o{} [label={}];\n", index,
-                   quoted(std::string(name_of(operation)) + attributes_of(graph, operation)));
+                   quoted(std::string(name_of(operation)) + attributes_of(graph, operation), "&"));
     for (const TensorId tensor : operation.inputs) {
       show(graph.root_of(tensor));
       show(graph.tensors[tensor].storage);

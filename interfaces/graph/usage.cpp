@@ -53,6 +53,24 @@ bool is_value(const Graph& graph, const std::vector<Usage>& usage, TensorId tens
          box_written(graph, graph.operations[use.first_write]).shape == storage.shape;
 }
 
+std::vector<std::vector<int>> predecessors_of(const Graph& graph) {
+  std::vector<std::vector<int>> before(graph.operations.size());
+  std::vector<int> last_writer(graph.storages.size(), -1);
+  std::vector<std::vector<int>> readers_since(graph.storages.size());
+  for (int time = 0; time < std::ssize(before); ++time) {
+    const Operation& operation = graph.operations[time];
+    const StorageId written = graph.root_of(operation.output());
+    before[time] = std::exchange(readers_since[written], {});
+    for (const TensorId input : operation.inputs) {
+      before[time].push_back(last_writer[graph.root_of(input)]);
+      readers_since[graph.root_of(input)].push_back(time);
+    }
+    before[time].push_back(std::exchange(last_writer[written], time));
+    std::erase(before[time], -1);
+  }
+  return before;
+}
+
 std::vector<bool> possible_cuts(const Graph& graph, const std::vector<Usage>& usage) {
   std::vector<bool> cuts;
   int busy_until = -1;

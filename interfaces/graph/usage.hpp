@@ -32,6 +32,10 @@ std::vector<Usage> usage_of(const Graph& graph);
 /// else shares. Such a value can be moved, merged or kept out of memory.
 bool is_value(const Graph& graph, const std::vector<Usage>& usage, TensorId tensor);
 
+/// For each operation, earlier ones that it must follow, since they use its storages. Through them
+/// it follows all that it must.
+std::vector<std::vector<int>> predecessors_of(const Graph& graph);
+
 /// For each operation, whether nothing in a core's buffers lives from before it to it or beyond.
 std::vector<bool> possible_cuts(const Graph& graph, const std::vector<Usage>& usage);
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,8 +13,11 @@
 #include "plait/export.hpp"
 #include "plait/runtime.hpp"
 #include "plait/tensor.hpp"
+#include "plait/tuning.hpp"
 
 namespace plait {
+
+class Communicator;
 
 namespace detail {
 class CompiledState;
@@ -71,6 +75,13 @@ class PLAIT_API Graph {
   Tensor assemble(const Shape& shape, const std::vector<Tensor>& parts,
                   const std::vector<Shape>& offsets);
 
+  /// As those of a `Communicator`, but a message must have all of the shape's elements. Nothing in
+  /// a graph waits for a send, so their order cannot deadlock.
+  void send(const Tensor& tensor, int destination, int tag = 0,
+            const CollectiveOptions& options = {});
+  Tensor receive(DataType type, const Shape& shape, int source, int tag = 0,
+                 const CollectiveOptions& options = {});
+
   /// For the operations added from now on; empty lets the tiling service choose. A cube tile is
   /// {m, k, n}. A vector tile is for the last axes, and has extent 1 on the others.
   void set_cube_tile(const Shape& tile);
@@ -86,7 +97,7 @@ class PLAIT_API Graph {
   [[nodiscard]] std::string graphviz() const;
 
   /// Computes the outputs element by element, at any stage of compiling. It is slow, and the
-  /// reference for all else. The buffers are as for `CompiledGraph::run`.
+  /// reference for all else. The buffers are as for `CompiledGraph::run`. It refuses collectives.
   void interpret(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) const;
 
  private:
@@ -109,17 +120,53 @@ struct CompileOptions {
   int threads = 0;
   /// Fixes the order of atomic adds, so that every run gives the same bits.
   bool deterministic = false;
+
+  /// The communicators of the graph's collectives, by the nodes' `group`.
+  std::map<std::string, Communicator*> groups = {};
+  /// Each group's gradients are split into buckets by the first of these that is given: each
+  /// bucket's share of the bytes; each bucket's last gradient; this model's profile in the tuning
+  /// folder; two buckets, cut nearest to 96.54 % of the bytes. All ranks must give the same.
+  std::vector<double> split_percentages = {};
+  Split split_indices = {};
+  /// To take a split from here, compiling makes collective calls, and only rank 0's files count.
+  std::filesystem::path tuning_folder = {};
+  /// The most bytes of fused broadcasts.
+  std::uint64_t broadcast_fusion_bytes = 524288000;
+  /// Tuning mode: stand-ins replace the collectives, so the graph runs with no peers, and its
+  /// results mean nothing. Each run writes when the gradients were ready into the tuning folder.
+  bool tuning = false;
+};
+
+/// One call that a compiled graph makes in each run.
+///
+/// Thread safety: a plain value.
+struct TaskInfo {
+  std::string collective;
+  std::string group;
+  /// The names of the nodes that it carries: several, if it is a bucket.
+  std::vector<std::string> nodes = {};
+  /// Of its input, or of what it receives, at the largest batch.
+  std::uint64_t bytes = 0;
+  /// The one stream that it needs. A stream's tasks run in order, and beside those of other
+  /// streams.
+  int stream = 0;
+  /// How much of its communicator's scratch it uses.
+  std::uint64_t workspace_bytes = 0;
 };
 
 PLAIT_API std::vector<std::string> default_passes();
+
+/// What the runtime's graph optimizer takes, by the names of graph files.
+PLAIT_API std::vector<std::string> supported_operations(const Runtime& runtime);
 
 /// The graph after the passes, to look at, interpret or save. The given one does not change.
 PLAIT_API Graph optimize(const Runtime& runtime, const Graph& graph,
                          const CompileOptions& options = {});
 
-/// A graph's tiles, bound to kernels and scratch memory.
+/// A graph's tiles, bound to kernels and scratch memory, and its collectives, bound to links.
 ///
-/// Thread safety: any method, from any thread; runs take turns.
+/// Thread safety: any method, from any thread; runs take turns. A run makes collective calls on the
+/// graph's communicators, so no other thread may meanwhile.
 class PLAIT_API CompiledGraph {
  public:
   CompiledGraph(const Runtime& runtime, const Graph& graph, const CompileOptions& options = {});
@@ -128,14 +175,22 @@ class PLAIT_API CompiledGraph {
   ~CompiledGraph();
 
   /// Takes a buffer for each port, aligned to its elements. No output may overlap another buffer.
-  /// The counts of the batched inputs give the batch. It allocates nothing.
+  /// The counts of the batched inputs give the batch. It allocates nothing. If it fails midway, so
+  /// do the groups in which it had calls left to make.
   void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
 
   /// What runs: the graph after its passes.
   [[nodiscard]] Graph graph() const;
+  [[nodiscard]] std::vector<TaskInfo> tasks() const;
 
  private:
   std::unique_ptr<detail::CompiledState> state_;
 };
+
+/// Finds the graph's best split in the real job; every rank calls it. It measures the gradients in
+/// tuning mode, times the best candidates as `tune_split` does, and leaves the winner in the tuning
+/// folder for the next compile. It runs the graph many times on these buffers.
+PLAIT_API void tune(const Runtime& runtime, const Graph& graph, CompileOptions options,
+                    std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
 
 }  // namespace plait

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -28,6 +29,18 @@ struct MatmulOptions {
   bool nz = false;
 };
 
+/// Thread safety: a plain value.
+struct CollectiveOptions {
+  /// Its communicator's key in `CompileOptions::groups`. `hccl_world_group` is the world too.
+  std::string group = "world";
+  /// What errors and the tuning summary call the node.
+  std::string name = {};
+  /// Of a `sum` all-reduce or a broadcast. 0: never fuse. 1: fuse by the split, or broadcasts in
+  /// order. 2: fuse all that share a `fusion_id`.
+  int fusion = 1;
+  int fusion_id = -1;
+};
+
 /// A value in a `Graph`. Each method adds an operation to that graph, and returns its result.
 ///
 /// Operands have one type, and their shapes broadcast as in NumPy. A number takes the tensor's
@@ -38,6 +51,7 @@ class PLAIT_API Tensor {
  public:
   using OrNumber = std::variant<Tensor, double, std::int64_t>;
   using Axes = std::vector<int>;
+  using Rows = std::vector<std::int64_t>;
 
   // Declared so that a move copies, and no handle is ever empty.
   Tensor(const Tensor&) = default;
@@ -110,6 +124,23 @@ class PLAIT_API Tensor {
   [[nodiscard]] Tensor transpose(const Axes& order = {}) const;
   /// The rows that `indices`, of int32 or int64, name. A run with one out of range throws.
   [[nodiscard]] Tensor gather(const Tensor& indices) const;
+
+  // Collectives, as those of a `Communicator`. Every rank of the group adds the same ones in the
+  // same order. A rank's block is a run of rows of the first axis, and `ranks` is the group's size.
+  [[nodiscard]] Tensor all_reduce(Op op = Op::sum, const CollectiveOptions& options = {}) const;
+  /// The other ranks get their own tensor back.
+  [[nodiscard]] Tensor reduce(Op op, int root, const CollectiveOptions& options = {}) const;
+  [[nodiscard]] Tensor broadcast(int root, const CollectiveOptions& options = {}) const;
+  [[nodiscard]] Tensor all_gather(int ranks, const CollectiveOptions& options = {}) const;
+  [[nodiscard]] Tensor reduce_scatter(int ranks, Op op = Op::sum,
+                                      const CollectiveOptions& options = {}) const;
+  [[nodiscard]] Tensor all_to_all(const CollectiveOptions& options = {}) const;
+  /// With the rows that go to each rank, and that come from each.
+  [[nodiscard]] Tensor all_to_all_v(const Rows& sent, const Rows& received,
+                                    const CollectiveOptions& options = {}) const;
+  /// `rows[s * ranks + r]` go from rank s to rank r, and this is rank `rank`.
+  [[nodiscard]] Tensor all_to_all_vc(const Rows& rows, int rank,
+                                     const CollectiveOptions& options = {}) const;
 
   friend Tensor operator-(const Tensor& x) { return map("neg", {x}); }
   friend Tensor operator+(const OrNumber& x, const OrNumber& y) { return map("add", {x, y}); }

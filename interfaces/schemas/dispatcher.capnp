@@ -25,6 +25,7 @@ struct Prepare {
     algorithm @1 :Text;
     leastBytes @2 :UInt64;
     mostBytes @3 :UInt64;
+    scratchBytes @4 :UInt64;
   }
 }
 
@@ -36,6 +37,7 @@ struct PrepareGraph {
   graph @0 :UInt64;  # A plait::ir::Graph after its passes, which the dispatcher takes out of the table.
   threads @1 :Int32;
   deterministic @2 :Bool;
+  tasks @3 :List(UInt64);  # A plait::GraphTask for each of its tasks, which it takes out too.
 
   struct Reply {
     executable @0 :UInt64;  # A plait::GraphExecutable.

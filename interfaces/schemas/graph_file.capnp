@@ -56,6 +56,21 @@ struct Tensor {
   valid @3 :List(Extent);
 }
 
+struct Collective {
+  kind @0 :Text;
+  group @1 :Text = "world";
+  name @2 :Text;
+  reduction @3 :Text = "sum";
+  ranks @4 :Int32;
+  rank @5 :Int32;
+  tag @6 :Int32;
+  sendRows @7 :List(Int64);
+  receiveRows @8 :List(Int64);
+  fusion @9 :Int32 = 1;
+  fusionId @10 :Int32 = -1;
+  bucket @11 :Int32 = -1;
+}
+
 struct Operation {
   op @0 :Text;
   inputs @1 :List(UInt32);
@@ -76,4 +91,5 @@ struct Operation {
   vectorTile @16 :List(Int64);
   splitK @17 :Choice;
   block @18 :Int32 = -1;
+  collective @19 :Collective;
 }

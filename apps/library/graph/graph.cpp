@@ -39,8 +39,9 @@ void check_tile(const Shape& tile) {
     refuse(fmt::format("the tile {} has no elements", ir::describe(tile)));
 }
 
-/// The graph itself, or a copy with the shapes and valid shapes that its file has left out.
-std::shared_ptr<const ir::Graph> with_shapes(const GraphState& state) {
+}  // namespace
+
+std::shared_ptr<const ir::Graph> detail::with_shapes(const GraphState& state) {
   if (std::ranges::none_of(state.graph().storages, &ir::Storage::unknown) &&
       state.graph().largest_batch() == 0)
     return state.shared;
@@ -49,8 +50,6 @@ std::shared_ptr<const ir::Graph> with_shapes(const GraphState& state) {
   check(*copy);
   return copy;
 }
-
-}  // namespace
 
 ir::TensorId GraphState::emit(ir::Operation operation, const std::optional<ir::Form>& declared) {
   operation.wishes = wishes;

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "interfaces/graph/collectives.hpp"
 #include "interfaces/vocabulary.hpp"
 #include "platform/json_document.hpp"
 
@@ -106,8 +107,24 @@ void encode_tensors(const ir::Graph& graph, file::Graph::Builder into) {
   }
 }
 
+void encode(const ir::CollectiveNode& node, file::Collective::Builder into) {
+  into.setKind(text_of(node.kind_name()));
+  if (node.group != "world") into.setGroup(text_of(node.group));
+  if (!node.name.empty()) into.setName(text_of(node.name));
+  if (node.reduction != Op::sum) into.setReduction(text_of(name_of(node.reduction)));
+  into.setRanks(node.ranks);
+  into.setRank(node.rank);
+  into.setTag(node.tag);
+  if (!node.send_rows.empty()) into.setSendRows(list_of(node.send_rows));
+  if (!node.receive_rows.empty()) into.setReceiveRows(list_of(node.receive_rows));
+  into.setFusion(static_cast<int>(node.fusion));
+  into.setFusionId(node.fusion_id);
+  into.setBucket(node.bucket);
+}
+
 void encode(const ir::Operation& operation, file::Operation::Builder into) {
-  into.setOp(text_of(ir::name_of(operation)));
+  into.setOp(text_of(operation.collective ? "collective" : ir::name_of(operation)));
+  if (operation.collective) encode(*operation.collective, into.initCollective());
   if (!operation.inputs.empty()) into.setInputs(list_of(operation.inputs));
   into.setOutputs(list_of(operation.outputs));
   if (has_function(operation.kind)) into.setFunction(text_of(traits_of(operation.function).name));
@@ -158,10 +175,11 @@ Shape per_axis(capnp::List<std::int64_t>::Reader list) {
   return numbers;
 }
 
-std::vector<ir::TensorId> ids_of(capnp::List<std::uint32_t>::Reader list) {
-  std::vector<ir::TensorId> ids;
-  for (const ir::TensorId id : list) ids.push_back(id);
-  return ids;
+template <class List>
+auto numbers_of(List list) {
+  std::vector<decltype(list[0])> numbers;
+  for (const auto number : list) numbers.push_back(number);
+  return numbers;
 }
 
 std::optional<bool> wish_of(file::Choice choice) {
@@ -229,9 +247,28 @@ ir::Tensor tensor_of(file::Tensor::Reader from, const ir::Graph& graph) {
   return tensor;
 }
 
+ir::CollectiveNode node_of(file::Collective::Reader from) {
+  using Node = ir::CollectiveNode;
+  constexpr int most_buckets = 1 << 30;
+  if (from.getBucket() < -1 || from.getBucket() > most_buckets)
+    refuse("its bucket is out of range");
+  return {.kind = static_cast<Node::Kind>(index_in(Node::kind_names, "collective", from.getKind())),
+          .group = ir::canonical_group({from.getGroup().cStr(), from.getGroup().size()}),
+          .name = {from.getName().cStr(), from.getName().size()},
+          .reduction = static_cast<Op>(index_in(op_names, "reduction", from.getReduction())),
+          .ranks = from.getRanks(),
+          .rank = from.getRank(),
+          .tag = from.getTag(),
+          .send_rows = numbers_of(from.getSendRows()),
+          .receive_rows = numbers_of(from.getReceiveRows()),
+          .fusion = ir::fusion_numbered(from.getFusion()),
+          .fusion_id = from.getFusionId(),
+          .bucket = from.getBucket()};
+}
+
 ir::Operation operation_of(file::Operation::Reader from) {
-  ir::Operation operation{.inputs = ids_of(from.getInputs()),
-                          .outputs = ids_of(from.getOutputs()),
+  ir::Operation operation{.inputs = numbers_of(from.getInputs()),
+                          .outputs = numbers_of(from.getOutputs()),
                           .axes = per_axis(from.getAxes()),
                           .keep_axes = from.getKeepAxes(),
                           .epsilon = from.getEpsilon(),
@@ -257,6 +294,8 @@ ir::Operation operation_of(file::Operation::Reader from) {
   } else if (from.hasFunction()) {
     refuse("only reduce and atomic_rmw take a function");
   }
+  if (from.hasCollective())
+    operation.collective = std::make_shared<ir::CollectiveNode>(node_of(from.getCollective()));
   if (from.hasOffset()) operation.offset = per_axis(from.getOffset());
   if (operation.nz_mask > 7) refuse("its nz_mask is not from 0 to 7");
   if (operation.block < -1) refuse("its block is negative");

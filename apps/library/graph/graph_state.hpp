@@ -51,6 +51,9 @@ ir::TensorId index_in(const GraphState& state, const Tensor& tensor);
 /// Counts a negative axis from the last.
 std::int64_t axis_of(int axis, const Shape& shape);
 
+/// The graph itself, or a copy with the shapes and valid shapes that its file has left out.
+std::shared_ptr<const ir::Graph> with_shapes(const GraphState& state);
+
 /// A graph whose parts have been checked.
 Graph make_graph(std::shared_ptr<ir::Graph> graph);
 

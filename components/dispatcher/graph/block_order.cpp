@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
@@ -71,6 +72,13 @@ std::map<std::int64_t, Use> uses_of(const Graph& graph, const std::vector<Usage>
   return uses;
 }
 
+bool are_one_block(const Operation& first, const Operation& second, bool can_be_cut) {
+  if (!first.is_collective() && !second.is_collective())
+    return !can_be_cut || first.block == second.block;
+  if (!can_be_cut) refuse("a tile stays in a core's buffers across a collective");
+  return share_bucket(first, second);
+}
+
 }  // namespace
 
 BlockOrder::BlockOrder(const Graph& graph, bool deterministic) {
@@ -78,7 +86,7 @@ BlockOrder::BlockOrder(const Graph& graph, bool deterministic) {
   const std::vector<bool> cuts = possible_cuts(graph, usage);
   const std::span all(graph.operations);
   for (std::size_t first = 0, last = 1; first < all.size(); first = last++) {
-    while (last < all.size() && (!cuts[last] || all[last].block == all[last - 1].block)) ++last;
+    while (last < all.size() && are_one_block(all[last - 1], all[last], cuts[last])) ++last;
     blocks.push_back(all.subspan(first, last - first));
   }
   successors.resize(blocks.size());
@@ -98,7 +106,14 @@ BlockOrder::BlockOrder(const Graph& graph, bool deterministic) {
   };
 
   std::map<std::int64_t, Phase> phases;
+  std::map<int, std::uint32_t> latest_on_stream;
   for (std::uint32_t block = 0; block < blocks.size(); ++block) {
+    if (is_task(block)) {
+      const int stream = blocks[block][0].collective->stream;
+      if (stream < 0) refuse("a collective has no stream; it needs the pass stream_assignment");
+      const auto [latest, is_first] = latest_on_stream.try_emplace(stream, block);
+      if (!is_first) connect(std::exchange(latest->second, block), block);
+    }
     for (const auto& [memory, use] : uses_of(graph, usage, blocks[block], deterministic)) {
       Phase& phase = phases[memory];
       if (phase.use != use || use.way == Way::alone) phase = {use, {}, end_of(phase)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "interfaces/device.hpp"
 #include "interfaces/graph/executable.hpp"
@@ -8,8 +9,10 @@
 
 namespace plait {
 
-/// Refuses a graph that cannot run. `threads` counts the driver's.
+/// Refuses a graph that cannot run. `threads` counts the driver's, and `tasks` are for
+/// `ir::tasks_of(graph)`.
 std::shared_ptr<GraphExecutable> bind_graph(std::shared_ptr<const ir::Graph> graph, Device& device,
-                                            int threads, bool deterministic);
+                                            int threads, bool deterministic,
+                                            std::vector<std::shared_ptr<GraphTask>> tasks = {});
 
 }  // namespace plait

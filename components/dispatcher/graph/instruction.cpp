@@ -59,9 +59,10 @@ class Walk {
       matrix(1).data += index * row_stride * static_cast<std::int64_t>(size_of(matrix(1).type));
       return true;
     }
-    if (!bad_index_.found.exchange(true)) {
+    if (!bad_index_.claimed.exchange(true)) {
       bad_index_.index = index;
       bad_index_.rows = rows;
+      bad_index_.found = true;
     }
     return false;
   }

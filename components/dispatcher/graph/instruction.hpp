@@ -70,7 +70,8 @@ bool has_work(const Instruction& instruction, std::int64_t batch);
 
 /// The first index of a run that was out of range.
 struct BadIndex {
-  std::atomic<bool> found = false;
+  std::atomic<bool> claimed = false;
+  std::atomic<bool> found = false;  ///< The numbers are there.
   std::int64_t index = 0;
   std::int64_t rows = 0;
 };

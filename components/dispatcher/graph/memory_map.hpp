@@ -18,6 +18,11 @@ struct MemoryMap {
   /// Constants stay in the graph, which must outlive the map.
   MemoryMap(const ir::Graph& graph, const TileKernels& kernels);
 
+  /// A smaller batch comes in smaller buffers, and a graph from a file may not respect that. This
+  /// refuses `bytes` from a base that is a port with fewer.
+  static void check_reach(std::uint32_t base, std::int64_t bytes,
+                          std::span<const std::int64_t> port_bytes, std::int64_t batch);
+
   /// By storage, for those that are no aliases.
   std::vector<Instruction::Place> places;
   std::uint32_t base_count = first_port;

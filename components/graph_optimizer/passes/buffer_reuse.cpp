@@ -1,9 +1,10 @@
 // Lets storages whose lives do not meet share memory, in the workspace and in each of a core's
-// buffers.
+// buffers. A collective works in place if nothing needs its input afterwards.
 
 #include <map>
 
 #include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/usage.hpp"
 
@@ -15,12 +16,14 @@ using namespace ir;
 /// One space's slots.
 class Slots {
  public:
+  std::int32_t add(std::int64_t bytes) {
+    sizes_.push_back(bytes);
+    return static_cast<std::int32_t>(sizes_.size()) - 1;
+  }
+
   /// The smallest free one that is large enough, or else the largest, which then grows.
   std::int32_t take(std::int64_t bytes) {
-    if (free_.empty()) {
-      sizes_.push_back(bytes);
-      return static_cast<std::int32_t>(sizes_.size()) - 1;
-    }
+    if (free_.empty()) return add(bytes);
     const auto fitting = free_.lower_bound(bytes);
     const std::int32_t slot =
         free_.extract(fitting == free_.end() ? std::prev(fitting) : fitting).mapped();
@@ -35,19 +38,80 @@ class Slots {
   std::multimap<std::int64_t, std::int32_t> free_;
 };
 
+/// When a storage gives up its slot, and whose it takes over.
+struct Life {
+  static constexpr int endless = INT_MAX;
+
+  int end = -1;
+  std::optional<StorageId> heir_of = {};
+  bool is_in_bucket = false;
+};
+
+bool can_work_in_place(const Graph& graph, const std::vector<Usage>& usage,
+                       const Operation& collective) {
+  const auto is_all_of_its_own = [&](TensorId tensor) {
+    return graph.storage_of(tensor).role == Role::internal && !graph.storage_of(tensor).alias &&
+           graph.is_whole(tensor);
+  };
+  const auto time = static_cast<int>(&collective - graph.operations.data());
+  return collective.collective->may_be_in_place() && is_all_of_its_own(collective.inputs[0]) &&
+         is_all_of_its_own(collective.output()) &&
+         usage[graph.root_of(collective.inputs[0])].last_use == time &&
+         usage[graph.root_of(collective.output())].first_use() == time;
+}
+
+std::vector<Life> lives_of(const Graph& graph, const std::vector<Usage>& usage) {
+  std::vector<Life> lives(usage.size());
+  for (StorageId id = 0; id < usage.size(); ++id) lives[id].end = usage[id].last_use;
+  const auto tasks = tasks_of(graph);
+  for (const auto task : tasks) {
+    for (const Operation& member : task.size() > 1 ? task : task.first(0)) {
+      for (const TensorId tensor : {member.inputs[0], member.output()})
+        lives[graph.root_of(tensor)] = {.end = Life::endless, .is_in_bucket = true};
+    }
+  }
+  for (const auto task : tasks) {
+    // A slot belongs to one bucket, or to none.
+    const bool in_place = std::ranges::all_of(task, [&](const Operation& member) {
+      return can_work_in_place(graph, usage, member) &&
+             lives[graph.root_of(member.inputs[0])].is_in_bucket == (task.size() > 1) &&
+             lives[graph.root_of(member.output())].is_in_bucket == (task.size() > 1);
+    });
+    for (const Operation& member : task) {
+      // Whatever took a slot from a collective would wait for it. So that is left to what comes
+      // after the first reader of its result, which waits anyway. A send has none.
+      Life& result = lives[graph.root_of(member.output())];
+      const int awaited = usage[graph.root_of(member.output())].first_read;
+      result.end = std::max(result.end, awaited);
+      for (const TensorId tensor : member.inputs) {
+        Life& input = lives[graph.root_of(tensor)];
+        input.end = in_place ? Life::endless : std::max(input.end, awaited);
+        if (in_place) result.heir_of = graph.root_of(tensor);
+      }
+    }
+  }
+  return lives;
+}
+
 void run(Graph& graph, const PassContext& /*context*/) {
   const std::vector<Usage> usage = usage_of(graph);
+  const std::vector<Life> lives = lives_of(graph, usage);
   std::vector<std::vector<StorageId>> born(graph.operations.size());
   std::vector<std::vector<StorageId>> dying(graph.operations.size());
   for (StorageId id = 0; id < graph.storages.size(); ++id) {
     if (graph.storages[id].role != Role::internal || usage[id].last_use < 0) continue;
     born[usage[id].first_use()].push_back(id);
-    dying[usage[id].last_use].push_back(id);
+    if (lives[id].end != Life::endless) dying[lives[id].end].push_back(id);
   }
   std::map<Space, Slots> slots;
   for (std::size_t time = 0; time < graph.operations.size(); ++time) {
-    for (const StorageId id : born[time])
-      graph.storages[id].slot = slots[graph.storages[id].space].take(bytes_of(graph.storages[id]));
+    for (const StorageId id : born[time]) {
+      Storage& storage = graph.storages[id];
+      Slots& own = slots[storage.space];
+      storage.slot = lives[id].heir_of        ? graph.storages[*lives[id].heir_of].slot
+                     : lives[id].is_in_bucket ? own.add(bytes_of(storage))
+                                              : own.take(bytes_of(storage));
+    }
     for (const StorageId id : dying[time])
       slots[graph.storages[id].space].give_back(graph.storages[id].slot);
   }

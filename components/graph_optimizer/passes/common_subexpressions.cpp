@@ -35,8 +35,16 @@ void run(Graph& graph, const PassContext& /*context*/) {
     const auto is_final = [&](TensorId input) {
       return usage[graph.root_of(input)].last_write < time;
     };
-    replaceable[time] = !is_tiled(graph, operation) && is_value(graph, usage, operation.output()) &&
+    replaceable[time] = !is_tiled(graph, operation) && !operation.is_collective() &&
+                        is_value(graph, usage, operation.output()) &&
                         std::ranges::all_of(operation.inputs, is_final);
+    // A bucket is made of its members' own inputs.
+    if (operation.collective && operation.collective->bucket >= 0) {
+      for (const TensorId input : operation.inputs) {
+        if (const int writer = usage[graph.root_of(input)].last_write; writer >= 0)
+          replaceable[writer] = false;
+      }
+    }
     ++time;
   }
   std::vector<TensorId> stand_in(graph.tensors.size());

@@ -1,4 +1,5 @@
-// Drops the operations that no output depends on, and then the constants that nothing reads.
+// Drops the operations that no output depends on, and then the constants that nothing reads. A
+// collective stays, since other ranks depend on it.
 
 #include "components/graph_optimizer/pass_list.hpp"
 
@@ -13,7 +14,7 @@ void run(Graph& graph, const PassContext& /*context*/) {
   std::vector<Operation> kept;
   for (auto operation = graph.operations.rbegin(); operation != graph.operations.rend();
        ++operation) {
-    if (!needed[graph.root_of(operation->output())]) continue;
+    if (!needed[graph.root_of(operation->output())] && !operation->is_collective()) continue;
     for (const TensorId input : operation->inputs) needed[graph.root_of(input)] = true;
     kept.push_back(std::move(*operation));
   }

@@ -20,7 +20,7 @@ using Question = TilingQuestion;
 bool is_expanded(const Graph& graph, const Operation& operation) {
   return !is_tiled(graph, operation) && !operation.adds_atomically() && !operation.multiplies() &&
          operation.kind != Kind::zero && operation.kind != Kind::reduce_acc &&
-         operation.kind != Kind::to_l0;
+         operation.kind != Kind::to_l0 && !operation.is_collective();
 }
 
 /// Calls `visit(group)` for each; an operation that is not expanded is a group by itself.

@@ -8,6 +8,7 @@
 
 #include "components/graph_optimizer/contiguity.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/usage.hpp"
 
@@ -25,6 +26,7 @@ class InPlace {
         tensors_(graph.storages.size()),
         assembles_(graph.storages.size()),
         stays_(graph.storages.size()),
+        needs_dense_(graph.storages.size()),
         removed_(graph.operations.size()) {
     for (TensorId tensor = 0; tensor < graph.tensors.size(); ++tensor) {
       roots_.push_back(graph.root_of(tensor));
@@ -34,6 +36,13 @@ class InPlace {
       if (operation.assembles() && !operation.atomic)
         assembles_[roots_[operation.inputs[0]]].push_back(&operation);
       if (operation.kind == Kind::atomic_rmw) stays_[roots_[operation.inputs[0]]] = true;
+    }
+    // A collective's operands have no gaps, and a bucket is made of its members' own storages.
+    for (const auto task : tasks_of(graph)) {
+      for (const Operation& member : task) {
+        for (const TensorId input : member.inputs) stays_[roots_[input]] = true;
+        (task.size() > 1 ? stays_ : needs_dense_)[roots_[member.output()]] = true;
+      }
     }
   }
 
@@ -99,6 +108,9 @@ class InPlace {
       return copied_form(graph_, *assemble).valid == graph_.tensors[assemble->inputs[0]].valid;
     };
     if (!shift || !std::ranges::all_of(assembles, moves_all)) return;
+    if (needs_dense_[source] &&
+        !is_dense(layout_of(graph_, last.output()), graph_.storages[source].shape))
+      return;
     const Tensor destination = graph_.tensors[last.output()];
     for (const TensorId id : tensors_[source]) {
       Tensor& tensor = graph_.tensors[id];
@@ -115,7 +127,8 @@ class InPlace {
     const int time = time_of(&reshape);
     if (is_free(reshape.output()) || !may_move(reshape, time, time) || !graph_.is_whole(input) ||
         !graph_.is_whole(reshape.output()) || usage(reshape.output()).writes != 1 ||
-        graph_.space_of(input) != graph_.space_of(reshape.output()))
+        graph_.space_of(input) != graph_.space_of(reshape.output()) ||
+        (needs_dense_[roots_[input]] && graph_.storage_of(reshape.output()).alias))
       return;
     graph_.storage_of(input).alias =
         reshaped_layout(graph_, reshape.output(), graph_.tensors[input].shape);
@@ -159,6 +172,7 @@ class InPlace {
   std::vector<std::vector<TensorId>> tensors_;
   std::vector<std::vector<const Operation*>> assembles_;
   std::vector<bool> stays_;
+  std::vector<bool> needs_dense_;
   std::vector<bool> removed_;
 };
 

@@ -52,11 +52,17 @@ void run(Graph& graph, const PassContext& /*context*/) {
   std::int64_t work = 0;
   bool last_was_small = false;
   for (std::size_t first = 0, last = 0; first < pieces.size(); first = last) {
+    if (pieces[first].operations[0].is_collective()) {
+      last_was_small = false;
+      ++last;
+      continue;
+    }
     std::int64_t of_group = 0;
     do {
       of_group += pieces[last++].work;
     } while (last < pieces.size() && pieces[first].group() >= 0 &&
-             pieces[last].group() == pieces[first].group());
+             pieces[last].group() == pieces[first].group() &&
+             !pieces[last].operations[0].is_collective());
     const bool is_small = of_group < least_work;
     if (!std::exchange(last_was_small, is_small) || !is_small) work = least_work;
     for (const Piece& piece : std::span(pieces).subspan(first, last - first)) {
@@ -65,7 +71,8 @@ void run(Graph& graph, const PassContext& /*context*/) {
         work = 0;
       }
       work += piece.work;
-      for (Operation& operation : piece.operations) operation.block = block;
+      for (Operation& operation : piece.operations)
+        operation.block = operation.is_collective() ? -1 : block;
     }
   }
 }

@@ -1,0 +1,80 @@
+// Brings each bucket's members together where the last one stands, and puts before a collective
+// only what it needs. So data leaves as early as it can, and what waits for it comes late.
+//
+// Collectives keep their order otherwise, which thus does not depend on what a rank computes.
+
+#include <map>
+#include <utility>
+
+#include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/usage.hpp"
+
+namespace plait {
+namespace {
+
+using namespace ir;
+
+class Ordering {
+ public:
+  explicit Ordering(Graph& graph)
+      : graph_(graph),
+        before_(predecessors_of(graph)),
+        old_(std::exchange(graph.operations, {})),
+        placed_(old_.size()) {}
+
+  void run() {
+    std::map<int, std::vector<int>> buckets;
+    for (int time = 0; time < std::ssize(old_); ++time) {
+      if (old_[time].collective) buckets[old_[time].collective->bucket].push_back(time);
+    }
+    std::map<int, std::vector<int>> by_last;
+    for (const int alone : std::exchange(buckets[-1], {})) by_last[alone] = {alone};
+    for (const auto& [number, members] : buckets) {
+      if (number >= 0) by_last[members.back()] = members;
+    }
+    for (const auto& [last, members] : by_last) {
+      for (const int member : members) place_needs_of(member);
+      for (const int member : members) place(member);
+    }
+    for (int time = 0; time < std::ssize(old_); ++time) place(time);
+  }
+
+ private:
+  void place(int time) {
+    if (!placed_[time]) graph_.operations.push_back(std::move(old_[time]));
+    placed_[time] = true;
+  }
+
+  void place_needs_of(int time) {
+    std::vector<int> needed;
+    const auto note_needs_of = [&](int reader) {
+      for (const int earlier : before_[reader]) {
+        if (!placed_[earlier]) needed.push_back(earlier);
+        placed_[earlier] = true;
+      }
+    };
+    note_needs_of(time);
+    for (std::size_t next = 0; next < needed.size();) note_needs_of(needed[next++]);
+    std::ranges::sort(needed);
+    for (const int earlier : needed) graph_.operations.push_back(std::move(old_[earlier]));
+  }
+
+  Graph& graph_;
+  std::vector<std::vector<int>> before_;
+  std::vector<Operation> old_;
+  std::vector<bool> placed_;
+};
+
+// Tiles stay where they are, since one core's must follow each other.
+void run(Graph& graph, const PassContext& /*context*/) {
+  const auto is_tile = [&](const Operation& operation) { return is_tiled(graph, operation); };
+  if (std::ranges::any_of(graph.operations, &Operation::is_collective) &&
+      std::ranges::none_of(graph.operations, is_tile))
+    Ordering(graph).run();
+}
+
+}  // namespace
+
+const Pass passes::collective_order{.name = "collective_order", .run = run};
+
+}  // namespace plait

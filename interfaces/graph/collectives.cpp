@@ -1,0 +1,215 @@
+#include "interfaces/graph/collectives.hpp"
+
+#include <fmt/format.h>
+
+#include <numeric>
+#include <set>
+
+#include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/require.hpp"
+#include "interfaces/limits.hpp"
+#include "interfaces/vocabulary.hpp"
+
+namespace plait::ir {
+namespace {
+
+using Node = CollectiveNode;
+using plait::name_of;
+
+void check_attributes(const Node& node, DataType type) {
+  require(static_cast<std::size_t>(type) < type_names.size(), "there is no such type");
+  require(!node.group.empty(), "its group has no name");
+  require(node.reduction <= Op::bit_xor, "there is no such reduction");
+  require(!is_bitwise(node.reduction) || !is_float(type), "\"{}\" takes integers, not {}",
+          name_of(node.reduction), name_of(type));
+  require(node.rank >= 0 && node.rank < most_ranks, "there is no rank {}", node.rank);
+  require(node.tag >= 0, "the tag is {}, but must not be negative", node.tag);
+  require(node.fusion != Node::Fusion::by_id || node.fusion_id >= 0,
+          "fusion 2 needs a fusion_id, from 0 up");
+}
+
+void check_ranks(std::int64_t ranks) {
+  require(ranks >= 1 && ranks <= most_ranks, "it is for {} ranks, but a group has 1 to {}", ranks,
+          most_ranks);
+}
+
+std::int64_t total(const std::vector<std::int64_t>& rows) {
+  for (const std::int64_t some : rows)
+    require(some >= 0 && some <= most_elements, "a block cannot have {} rows", some);
+  return std::reduce(rows.begin(), rows.end());
+}
+
+std::int64_t rows_after_uneven_exchange(const Node& node, std::int64_t rows) {
+  check_ranks(node.ranks);
+  const std::int64_t ranks = node.ranks;
+  if (node.kind == Node::Kind::all_to_all_vc) {
+    require(std::ssize(node.send_rows) == ranks * ranks, "its {} counts are no square matrix",
+            node.send_rows.size());
+    require(node.rank < ranks, "its counts are for {} ranks, so there is no rank {}", ranks,
+            node.rank);
+  } else {
+    require(std::ssize(node.send_rows) == ranks && std::ssize(node.receive_rows) == ranks,
+            "it sends to {} ranks and receives from {}, but is for {}", node.send_rows.size(),
+            node.receive_rows.size(), ranks);
+  }
+  require(total(rows_sent(node)) == rows, "it sends {} rows, but its input has {}",
+          total(rows_sent(node)), rows);
+  return total(rows_received(node));
+}
+
+Form with_blocks(const Node& node, Form form) {
+  require(!form.shape.empty(), "a scalar has no rows to make blocks of; reshape it");
+  std::int64_t& rows = form.shape[0];
+  if (node.kind == Node::Kind::all_gather) {
+    check_ranks(node.ranks);
+    require(form.valid.empty() || form.valid[0].shift == 0,
+            "only a whole batch can be gathered, not a view of one");
+    rows *= node.ranks;
+    if (!form.valid.empty()) form.valid[0].per_batch *= node.ranks;
+    return form;
+  }
+  require(form.valid.empty(), "its input is batched, so the blocks would differ from run to run");
+  if (node.kind == Node::Kind::reduce_scatter) {
+    check_ranks(node.ranks);
+    require(rows % node.ranks == 0, "{} rows do not divide among {} ranks", rows, node.ranks);
+    rows /= node.ranks;
+  } else if (node.kind != Node::Kind::all_to_all) {
+    rows = rows_after_uneven_exchange(node, rows);
+  }
+  return form;
+}
+
+/// `laid_out` has the storages that other buckets have taken.
+void check_bucket(const Graph& graph, std::span<const Operation> bucket,
+                  std::set<StorageId>& laid_out) {
+  const Node& first = *bucket[0].collective;
+  for (const Operation& member : bucket) {
+    const Node& node = *member.collective;
+    require((node.kind == Node::Kind::all_reduce || node.kind == Node::Kind::broadcast) &&
+                node.kind == first.kind && node.group == first.group && node.rank == first.rank &&
+                node.reduction == first.reduction &&
+                graph.type_of(member.output()) == graph.type_of(bucket[0].output()),
+            "a bucket holds all-reduces or broadcasts, of one group, type, reduction and root");
+    for (const TensorId tensor : {member.inputs[0], member.output()}) {
+      const Storage& storage = graph.storage_of(tensor);
+      require(storage.role == Role::internal && !storage.alias && graph.is_whole(tensor) &&
+                  graph.tensors[tensor].valid.empty() &&
+                  laid_out.insert(graph.root_of(tensor)).second,
+              "each operand of a bucket is all of an internal storage of its own, and not batched");
+    }
+  }
+}
+
+}  // namespace
+
+std::string canonical_group(std::string name) {
+  return name == "hccl_world_group" ? "world" : std::move(name);
+}
+
+Node::Fusion fusion_numbered(int number) {
+  require(number >= 0 && number <= 2,
+          "fusion is {}; choose from 0 (never), 1 (by the split) and 2 (by fusion_id)", number);
+  return static_cast<Node::Fusion>(number);
+}
+
+std::string node_name(const Operation& collective) {
+  const Node& node = *collective.collective;
+  return node.name.empty() ? fmt::format("{}_{}", node.kind_name(), collective.output())
+                           : node.name;
+}
+
+CollectiveNode& edit_node(Operation& collective) {
+  const auto own = std::make_shared<Node>(*collective.collective);
+  collective.collective = own;
+  return *own;
+}
+
+Form infer_collective(const Node& node, const Form& operand) {
+  check_attributes(node, operand.type);
+  for (std::size_t axis = 1; axis < operand.valid.size(); ++axis) {
+    require(operand.valid[axis].is_always(operand.shape[axis]),
+            "its operand is batched on axis {}, but only the first may be", axis);
+  }
+  if (node.kind == Node::Kind::send || node.kind == Node::Kind::trace) return {operand.type, {0}};
+  if (node.kind == Node::Kind::receive || node.may_be_in_place()) return operand;
+  return with_blocks(node, operand);
+}
+
+std::vector<std::int64_t> rows_sent(const Node& node) {
+  if (node.kind != Node::Kind::all_to_all_vc) return node.send_rows;
+  const auto own = node.send_rows.begin() + (std::ptrdiff_t{node.rank} * node.ranks);
+  return {own, own + node.ranks};
+}
+
+std::vector<std::int64_t> rows_received(const Node& node) {
+  if (node.kind != Node::Kind::all_to_all_vc) return node.receive_rows;
+  std::vector<std::int64_t> column;
+  for (std::size_t at = node.rank; at < node.send_rows.size(); at += node.ranks)
+    column.push_back(node.send_rows[at]);
+  return column;
+}
+
+bool share_bucket(const Operation& first, const Operation& second) {
+  return first.collective && second.collective && first.collective->bucket >= 0 &&
+         first.collective->bucket == second.collective->bucket;
+}
+
+std::vector<std::span<const Operation>> tasks_of(const Graph& graph) {
+  std::vector<std::span<const Operation>> tasks;
+  const std::span all(graph.operations);
+  for (std::size_t first = 0, last = 1; first < all.size(); first = last++) {
+    while (last < all.size() && share_bucket(all[first], all[last])) ++last;
+    if (all[first].collective) tasks.push_back(all.subspan(first, last - first));
+  }
+  return tasks;
+}
+
+void check_collectives(const Graph& graph) {
+  std::set<StorageId> laid_out;
+  for (const auto task : tasks_of(graph)) {
+    try {
+      for (const Operation& member : task) {
+        const auto is_known = [&](TensorId tensor) { return !graph.storage_of(tensor).unknown; };
+        if (!is_known(member.output()) || !std::ranges::all_of(member.inputs, is_known)) return;
+      }
+      for (const auto* operands : {&task[0].inputs, &task[0].outputs}) {
+        for (const TensorId tensor : *operands) {
+          require(graph.space_of(tensor) == Space::ddr &&
+                      is_dense(layout_of(graph, tensor), graph.tensors[tensor].shape),
+                  "its operands must be in DDR, row-major and with no gaps");
+        }
+      }
+      require(task[0].inputs.empty() ||
+                  graph.root_of(task[0].inputs[0]) != graph.root_of(task[0].output()),
+              "its input and output must be different storages");
+      if (task.size() > 1) check_bucket(graph, task, laid_out);
+    } catch (const Error& error) {
+      refuse(fmt::format("the node \"{}\": {}", node_name(task[0]), error.what()));
+    }
+  }
+}
+
+bool may_fuse(const Graph& graph, const Operation& operation) {
+  const Node* node = operation.collective.get();
+  return node != nullptr && node->fusion != Node::Fusion::never && node->bucket < 0 &&
+         node->reduction == Op::sum && graph.tensors[operation.output()].valid.empty();
+}
+
+std::vector<GradientList> gradients_of(const Graph& graph) {
+  std::vector<GradientList> lists;
+  for (std::size_t index = 0; index < graph.operations.size(); ++index) {
+    const Operation& operation = graph.operations[index];
+    const Node* node = operation.collective.get();
+    if (!may_fuse(graph, operation) || node->kind != Node::Kind::all_reduce ||
+        node->fusion != Node::Fusion::by_split)
+      continue;
+    auto list = std::ranges::find(lists, node->group, &GradientList::group);
+    if (list == lists.end()) list = lists.insert(list, {node->group});
+    list->operations.push_back(index);
+    list->gradients.push_back({graph.type_of(operation.output()),
+                               static_cast<std::uint64_t>(bytes_of(graph, operation.output()))});
+  }
+  return lists;
+}
+
+}  // namespace plait::ir
