@@ -93,7 +93,7 @@ void give_own_storages(Graph& graph, const std::vector<bool>& is_new_member) {
 
 void form_buckets(Graph& graph, const std::vector<std::optional<int>>& sets,
                   std::uint64_t most_bytes) {
-  if (std::ranges::count(sets, std::nullopt) == std::ssize(sets)) return;
+  if (std::ranges::none_of(sets, &std::optional<int>::has_value)) return;
   std::vector<bool> is_member(graph.operations.size());
   int number = unused_bucket(graph);
   for (const Bucket& bucket : choose_members(graph, sets, most_bytes)) {

@@ -185,6 +185,7 @@ void compute(const Operation& operation, std::vector<Array>& inputs, Array& resu
       gather(inputs[0], inputs[1], result);
       return;
     case Kind::zero:
+    case Kind::collective:  // Refused before.
       return;
     case Kind::reduce_acc:
       result.type = inputs[0].type;

@@ -2,6 +2,7 @@ test(
   'graphs',
   executable(
     'graphs_test',
+    'collective_nodes_test.cpp',
     'compiled_graph_test.cpp',
     'random_graphs.cpp',
     'random_graphs_test.cpp',

@@ -22,14 +22,15 @@ class Builder {
  public:
   Builder(Dice& dice, DataType type) : dice_(dice), type_(type) {}
 
-  Graph build(bool batched) {
+  Graph build(bool batched, const std::function<Tensor(Graph&, const Tensor&)>& extra) {
     Shape first = shape(1 + dice_.below(4));
     if (batched) first[0] = 2 + dice_.below(8);
     values_.push_back(graph_.input("x", type_, first, {.batched = batched}));
-    for (int count = 2 + dice_.below(10); count > 0; --count) {
+    for (int count = 2 + dice_.below(extra ? 20 : 10); count > 0; --count) {
       choose_tiles();
       try {
-        const Tensor result = operation(dice_.one_in(3) ? pick() : values_.back());
+        const Tensor x = dice_.one_in(extra ? 2 : 3) ? pick() : values_.back();
+ const Tensor result = extra && dice_.one_in(2) ? extra(graph_, x) : operation(x);
         if (ir::volume_of(result.shape()) <= 2000) values_.push_back(result);
         if (dice_.one_in(5) || count == 1) graph_.output(name(), result);
       } catch (const Error&) {
@@ -174,8 +175,8 @@ class Builder {
 
 }  // namespace
 
-Graph random_graph(Dice& dice, DataType type, bool batched) {
-  return Builder(dice, type).build(batched);
+Graph random_graph(Dice& dice, DataType type, bool batched, const std::function<Tensor(Graph&, const Tensor&)>& extra) {
+  return Builder(dice, type).build(batched, extra);
 }
 
 Graph random_graph_on_shared_storages(Dice& dice) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "plait/graph.hpp"
 #include "tests/support/dice.hpp"
 
@@ -7,7 +9,9 @@ namespace plait::kit {
 
 /// Some operations of all kinds from the builder, with odd shapes and small tiles. Those on floats
 /// are smooth and keep their values near 1, so that rounding errors stay small.
-Graph random_graph(Dice& dice, DataType type, bool batched);
+/// `extra`, if given, is one more kind of operation, and a frequent one.
+Graph random_graph(Dice& dice, DataType type, bool batched,
+ const std::function<Tensor(Graph&, const Tensor&)>& extra = {});
 
 /// int32 operations on windows of a few storages, which overlap and overwrite each other.
 Graph random_graph_on_shared_storages(Dice& dice);

@@ -2,11 +2,14 @@
 
 #include "tests/graphs/random_graphs.hpp"
 
+#include <thread>
 #include <utility>
 
+#include "plait/communicator.hpp"
 #include "plait/error.hpp"
 #include "platform/variables.hpp"
 #include "tests/graphs/runs.hpp"
+#include "tests/support/expectations.hpp"
 
 namespace plait::kit {
 namespace {
@@ -75,6 +78,57 @@ TEST(RandomGraphs, OfInt32GiveTheSameBitsAtEveryStage) { expect_right_for(DataTy
 TEST(RandomGraphs, OfInt8GiveTheSameBitsAtEveryStage) { expect_right_for(DataType::int8, 0); }
 TEST(RandomGraphs, OfFp32GiveTheSameValuesAtEveryStage) { expect_right_for(DataType::fp32, 2e-4); }
 TEST(RandomGraphs, OfFp16GiveTheSameValuesAtEveryStage) { expect_right_for(DataType::fp16, 2e-2); }
+
+/// A collective of two ranks that hold the same values; or else plain operations with its result.
+Tensor exchange(Graph& graph, const Tensor& x, Dice& dice, int rank, bool is_plain) {
+  const int fusion = dice.one_in(3) ? dice.below(3) : 1;
+  const CollectiveOptions options{.fusion = fusion, .fusion_id = 0};
+  switch (dice.below(x.shape().empty() ? 8 : 10)) {
+    case 0:
+    case 1:
+      return is_plain ? x + 0 : x.broadcast(1, options);
+    case 2:
+      if (!is_plain) graph.send(x, 1 - rank);
+      return is_plain ? x + 0 : graph.receive(x.type(), x.shape(), 1 - rank);
+    case 8:
+      return is_plain ? graph.concat({x, x}, 0) : x.all_gather(2);
+    case 9:
+      return is_plain ? x * 2 : graph.concat({x, x}, 0).reduce_scatter(2);
+    default:
+      return is_plain ? x * 2 : x.all_reduce(Op::sum, options);
+  }
+}
+
+TEST(RandomGraphs, WithCollectivesGiveTheBitsOfPlainOperations) {
+  const std::string token = shared_runtime().create_root_token();
+  const auto be_rank = [&](int rank) {
+    Communicator world = Communicator::from_token(shared_runtime(), token, rank, 2);
+    for_each_seed([&](Dice& dice) {
+      const auto build = [&](Dice own, bool is_plain) {
+        return random_graph(own, DataType::int32, false, [&](Graph& graph, const Tensor& x) {
+          return exchange(graph, x, own, rank, is_plain);
+        });
+      };
+      const Graph plain = build(dice, true);
+      Graph graph = build(dice, false);
+      Buffers expected(plain);
+      if (fails([&] { expected.interpret(plain); }, ErrorKind::invalid_argument, "gather")) return;
+      CompileOptions options{.passes = default_passes(),
+                             .profile = dice.one_in(4) ? "ascend910b" : "host",
+                             .threads = 1 + dice.below(3),
+                             .groups = {{"world", &world}}};
+      if (dice.one_in(4)) graph = optimize(shared_runtime(), graph, options);
+      for (const char* optional : {"collective_order", "fusion", "in_place", "buffer_reuse"}) {
+        if (dice.one_in(6)) std::erase(*options.passes, optional);
+      }
+      CompiledGraph compiled(shared_runtime(), graph, options);
+      for (int run = 0; run < 2; ++run)
+        EXPECT_TRUE(Buffers(plain).run(compiled).agree_with(expected, 0)) << graph.text();
+    });
+  };
+  const std::jthread second(be_rank, 1);
+  be_rank(0);
+}
 
 TEST(RandomGraphs, OnSharedStoragesGiveTheSameBitsAtEveryStage) {
   for_each_seed([](Dice& dice) {

@@ -5,6 +5,7 @@ system_test = executable(
   'clusters_test.cpp',
   'collectives_test.cpp',
   'deaths_test.cpp',
+  'graph_mode_test.cpp',
   'harness.cpp',
   'hosts.cpp',
   'hygiene_test.cpp',
@@ -26,8 +27,9 @@ test(
     'PLAIT_AVERAGE_NPY': average_npy.full_path(),
     'PLAIT_FIRST_PROGRAM': first_program.full_path(),
     'PLAIT_KEEP_AVERAGING': keep_averaging.full_path(),
+    'PLAIT_TRAIN_MLP': train_mlp.full_path(),
   },
-  depends: [plait_cli, average_npy, first_program, keep_averaging],
+  depends: [plait_cli, average_npy, first_program, keep_averaging, train_mlp],
   protocol: 'gtest',
   timeout: 600,
 )
