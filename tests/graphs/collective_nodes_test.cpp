@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <numeric>
 #include <sstream>
 
 #include "apps/library/graph/collective_task.hpp"

@@ -311,7 +311,8 @@ TEST_P(GraphFaults, IncludeALateRankOtherSplitsAndAShortMessage) {
     if (self.rank == 0) {
       EXPECT_FAILS(mismatch, "sent 2 elements", Step(self, graph).run({}));
     } else {
-      self.world.send(Floats(2), 0);
+      const Floats two(2);
+      self.world.send(two, 0);
     }
     self.meet();
   });
