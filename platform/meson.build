@@ -7,6 +7,7 @@ platform_lib = static_library(
   'cpu_device.cpp',
   'device_threads.cpp',
   'file.cpp',
+  'folder_lock.cpp',
   'fork.cpp',
   'hardware.cpp',
   'json_document.cpp',

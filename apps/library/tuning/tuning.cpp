@@ -1,0 +1,84 @@
+#include "plait/tuning.hpp"
+
+#include "apps/library/tuning/agreement.hpp"
+#include "apps/library/tuning/candidates.hpp"
+#include "apps/library/tuning/contest.hpp"
+#include "apps/library/tuning/measured_cost.hpp"
+#include "apps/library/tuning/profile.hpp"
+#include "apps/library/tuning/search.hpp"
+#include "plait/error.hpp"
+
+namespace plait {
+namespace {
+
+using Splits = std::vector<Split>;
+
+/// For work that may fail on one rank while the others are in a collective.
+auto aborting_on_failure(Communicator& communicator, const auto& action) {
+  try {
+    return action();
+  } catch (...) {
+    communicator.abort();
+    throw;
+  }
+}
+
+Split time_candidates(Communicator& communicator, const Splits& candidates,
+                      const std::function<void(const Split&)>& use,
+                      const std::function<void()>& step) {
+  constexpr double turn_us = 20'000;
+  constexpr double most_steps = 16;
+  int steps = 0;
+  const std::size_t winner = hold_contest(candidates.size(), [&](std::size_t candidate) {
+    use(candidates[candidate]);
+    // The first step after a switch meets new memory and prepares new calls.
+    const double first_us = slowest_us(communicator, 1, step);
+    if (steps == 0) steps = static_cast<int>(std::min(1 + (turn_us / first_us), most_steps));
+    return slowest_us(communicator, steps, step);
+  });
+  use(candidates[winner]);
+  return candidates[winner];
+}
+
+}  // namespace
+
+Split tune_split(Communicator& communicator, std::span<const Gradient> gradients,
+                 const std::filesystem::path& folder, const std::function<void(const Split&)>& use,
+                 const std::function<void()>& step) {
+  if (!use || !step) throw Error(ErrorKind::invalid_argument, "tune_split needs a use and a step");
+  check_same_model(communicator, gradients);
+  if (gradients.empty()) return {};
+  const std::vector<Gradient> slowest = slowest_gradients(communicator, gradients);
+  const BucketCost cost =
+      aborting_on_failure(communicator, [&] { return measured_cost(communicator, slowest); });
+  const Splits candidates = decided_by_rank_0(communicator, [&] {
+    // A folder that cannot be written should fail before the contest, not after it.
+    if (!folder.empty()) write_profile(folder, slowest);
+    return candidate_splits(slowest, cost);
+  });
+  const Split winner = aborting_on_failure(
+      communicator, [&] { return time_candidates(communicator, candidates, use, step); });
+  return decided_by_rank_0(communicator, [&] {
+    if (!folder.empty()) write_profile(folder, slowest, winner);
+    return Splits{winner};
+  })[0];
+}
+
+std::optional<Split> tuned_split(Communicator& communicator, std::span<const Gradient> gradients,
+                                 const std::filesystem::path& folder) {
+  check_same_model(communicator, gradients);
+  std::optional<Profile> profile;
+  // None if there is no profile, and an empty one if it has no winner.
+  const Splits stored = decided_by_rank_0(communicator, [&] {
+    profile = find_profile(folder, gradients);
+    return profile ? Splits{profile->winner.value_or(Split())} : Splits();
+  });
+  if (stored.empty()) return std::nullopt;
+  if (!stored[0].empty()) return stored[0];
+  const BucketCost cost =
+      aborting_on_failure(communicator, [&] { return measured_cost(communicator, gradients); });
+  return decided_by_rank_0(communicator,
+                           [&] { return Splits{best_split(profile->gradients, cost)}; })[0];
+}
+
+}  // namespace plait
