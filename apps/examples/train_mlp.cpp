@@ -86,8 +86,9 @@ Data load(const plait::Runtime& runtime, const std::string& features_path,
     throw std::runtime_error(fmt::format("{} has values that are not finite", features_path));
   for (const float label : data.labels) {
     if (!(label >= 0 && label < most_classes) || label != std::floor(label)) {
-      throw std::runtime_error(fmt::format("{} has the label {}, but classes are 0, 1, ... below {}",
-                                           labels_path, label, most_classes));
+      throw std::runtime_error(
+          fmt::format("{} has the label {}, but classes are 0, 1, ... below {}", labels_path, label,
+                      most_classes));
     }
   }
   return data;

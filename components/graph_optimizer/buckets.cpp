@@ -60,8 +60,11 @@ std::vector<Bucket> choose_members(const Graph& graph, const std::vector<std::op
 void give_own_storages(Graph& graph, const std::vector<bool>& is_new_member) {
   const std::vector<Usage> usage = usage_of(graph);
   std::set<StorageId> taken;
+  std::set<TensorId> values;
   for (std::size_t time = 0; time < graph.operations.size(); ++time) {
     const Operation& operation = graph.operations[time];
+    if (is_new_member[time] && is_value(graph, usage, operation.output()))
+      values.insert(operation.output());
     if (!operation.collective || operation.collective->bucket < 0 || is_new_member[time]) continue;
     for (const TensorId input : operation.inputs) taken.insert(graph.root_of(input));
     taken.insert(graph.root_of(operation.output()));
@@ -80,7 +83,7 @@ void give_own_storages(Graph& graph, const std::vector<bool>& is_new_member) {
     if (usage[graph.root_of(input)].last_write >= static_cast<int>(time) || !take(input))
       input = emit(graph, {.inputs = {input}}, graph.form_of(input));
     const TensorId result = operation.output();
-    if (is_value(graph, usage, result) && take(result)) {
+    if (values.contains(result) && take(result)) {
       graph.operations.push_back(std::move(operation));
     } else {
       const TensorId own = emit(graph, std::move(operation));

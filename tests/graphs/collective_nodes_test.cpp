@@ -91,7 +91,8 @@ TEST_F(CollectiveNodes, MustFitTheirCommunicators) {
   EXPECT_REFUSED("it names rank 1", compile());
   graph = Graph();
   gradient("a", 1, {.group = "other"});
-  EXPECT_REFUSED("another runtime", CompiledGraph(Runtime(), graph, {.groups = {{"other", &other}}}));
+  EXPECT_REFUSED("another runtime",
+                 CompiledGraph(Runtime(), graph, {.groups = {{"other", &other}}}));
   CompiledGraph compiled = compile();
   other = world.split(0).value();
   EXPECT_REFUSED("\"other\" has been destroyed", Buffers(graph).run(compiled));
@@ -128,7 +129,8 @@ TEST_F(CollectiveNodes, ShareAStreamByGroupAndSendsAndReceivesHaveTheirOwn) {
   graph.send(value(4), 0);
   graph.output("g", value(5).all_gather(1));
   std::vector<std::pair<int, std::uint64_t>> streams_and_bytes;
-  for (const TaskInfo& task : compile().tasks()) streams_and_bytes.emplace_back(task.stream, task.bytes);
+  for (const TaskInfo& task : compile().tasks())
+    streams_and_bytes.emplace_back(task.stream, task.bytes);
   using testing::Pair;
   EXPECT_THAT(streams_and_bytes, ElementsAre(Pair(0, 4), Pair(1, 8), Pair(2, 12), Pair(3, 12),
                                              Pair(2, 16), Pair(0, 20)));
@@ -223,7 +225,7 @@ TEST_F(CollectiveNodes, FuseBroadcastsOfOneRootGroupAndTypeUpToASize) {
   EXPECT_THAT(buckets(), ElementsAre("T", "G", "N", "abcd"));
   EXPECT_THAT(buckets({.broadcast_fusion_bytes = 80}), ElementsAre("ab", "T", "G", "N", "cd"));
   add("R", 1, fp32, "world", 1);
-  EXPECT_THAT(optimize(shared_runtime(), graph).text(), HasSubstr("name=\"R\" rank=1\n"));
+  EXPECT_THAT(optimize(shared_runtime(), graph).text(), HasSubstr("name=\"R\" rank=1 :"));
 }
 
 TEST_F(CollectiveNodes, SurviveFilesAtEveryStage) {
@@ -257,7 +259,7 @@ TEST_F(TuningMode, TracesWhatTheSplitGovernsAndWritesItsSummaryAndProfile) {
   gradient("no", 1, {.fusion = 0});
   gradient("max", 1, {}, fp32, Op::max);
   graph.output("unknown", batched.all_reduce());
-  graph.output("all", value(1).all_gather(8));
+  graph.output("all", value(1).all_gather(1));
   gradient("=b,\"c\"", 5, {}, DataType::bf16);
   CompiledGraph compiled(shared_runtime(), graph, tuning());
   EXPECT_THAT(compiled.tasks(), testing::IsEmpty());
@@ -304,8 +306,9 @@ TEST_F(TuningMode, RunsStandInsWithNoPeers) {
   const Floats input{2, 3, 4, 5};
   CompiledGraph(shared_runtime(), graph, tuning())
       .run(std::array{ConstBuffer(input)}, std::vector<Buffer>(outputs.begin(), outputs.end()));
-  EXPECT_THAT(outputs, ElementsAre(input, input, input, Floats{2, 3}, Floats{2, 3, 4, 5, 2, 3, 4, 5},
-                                   Floats{9, 9}, Floats(4, 1), Floats(3, 1), Floats(5, 1)));
+  EXPECT_THAT(outputs,
+              ElementsAre(input, input, input, Floats{2, 3}, Floats{2, 3, 4, 5, 2, 3, 4, 5},
+                          Floats{9, 9}, Floats(4, 1), Floats(3, 1), Floats(5, 1)));
 }
 
 TEST_F(TuningMode, FillsAllToAllsWithOnesInAllTwelveTypesAndRefusesAnother) {

@@ -30,7 +30,7 @@ class Builder {
       choose_tiles();
       try {
         const Tensor x = dice_.one_in(extra ? 2 : 3) ? pick() : values_.back();
- const Tensor result = extra && dice_.one_in(2) ? extra(graph_, x) : operation(x);
+        const Tensor result = extra && dice_.one_in(2) ? extra(graph_, x) : operation(x);
         if (ir::volume_of(result.shape()) <= 2000) values_.push_back(result);
         if (dice_.one_in(5) || count == 1) graph_.output(name(), result);
       } catch (const Error&) {
@@ -175,7 +175,8 @@ class Builder {
 
 }  // namespace
 
-Graph random_graph(Dice& dice, DataType type, bool batched, const std::function<Tensor(Graph&, const Tensor&)>& extra) {
+Graph random_graph(Dice& dice, DataType type, bool batched,
+                   const std::function<Tensor(Graph&, const Tensor&)>& extra) {
   return Builder(dice, type).build(batched, extra);
 }
 

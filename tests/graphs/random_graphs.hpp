@@ -11,7 +11,7 @@ namespace plait::kit {
 /// are smooth and keep their values near 1, so that rounding errors stay small.
 /// `extra`, if given, is one more kind of operation, and a frequent one.
 Graph random_graph(Dice& dice, DataType type, bool batched,
- const std::function<Tensor(Graph&, const Tensor&)>& extra = {});
+                   const std::function<Tensor(Graph&, const Tensor&)>& extra = {});
 
 /// int32 operations on windows of a few storages, which overlap and overwrite each other.
 Graph random_graph_on_shared_storages(Dice& dice);

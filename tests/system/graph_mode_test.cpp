@@ -34,7 +34,8 @@ struct Step {
   Step(Rank& self, const Graph& graph, CompileOptions options = {})
       : compiled(self.runtime, graph, (options.groups["world"] = &self.world, options)) {}
 
-  std::vector<Floats> run(const std::vector<Floats>& inputs, std::optional<std::int64_t> batch = {}) {
+  std::vector<Floats> run(const std::vector<Floats>& inputs,
+                          std::optional<std::int64_t> batch = {}) {
     std::vector<Floats> outputs;
     for (const Port& port : compiled.graph().outputs(batch))
       outputs.emplace_back(count_of(port), -1.0F);
@@ -83,17 +84,18 @@ void check_all_ten(Rank& self, std::int64_t block, bool inside) {
   const std::size_t count = size * block;
   const auto rows_between = [](int from, int to) { return (from + (2 * to)) % 3 == 2 ? 0 : 1; };
   Tensor::Rows matrix;
-  for (int cell = 0; cell < size * size; ++cell) matrix.push_back(rows_between(cell / size, cell % size));
+  for (int cell = 0; cell < size * size; ++cell)
+    matrix.push_back(rows_between(cell / size, cell % size));
   Tensor::Rows sent;
   Tensor::Rows received;
-  std::vector<Floats> expected{over_ranks(size, count),
-                               self.rank == 0 ? over_ranks(size, count, std::multiplies())
-                                              : exact(self.rank, count),
-                               exact(size - 1, count),
-                               part(over_ranks(size, count), self.rank * block, block),
-                               {},
-                               {},
-                               {}};
+  std::vector<Floats> expected{
+      over_ranks(size, count),
+      self.rank == 0 ? over_ranks(size, count, std::multiplies()) : exact(self.rank, count),
+      exact(size - 1, count),
+      part(over_ranks(size, count), self.rank * block, block),
+      {},
+      {},
+      {}};
   for (int other = 0; other < size; ++other) {
     sent.push_back(rows_between(self.rank, other));
     received.push_back(rows_between(other, self.rank));
@@ -108,8 +110,13 @@ void check_all_ten(Rank& self, std::int64_t block, bool inside) {
   Graph graph;
   const Tensor input = graph.input("x", fp32, {size, block});
   double twist = 1;  // So that no two copies are merged.
-  const auto x = [&] { return inside ? (input + ++twist) - twist : input; };
-  const auto uneven = [&] { return x().view({std::reduce(sent.begin(), sent.end()), block}, {0, 0}); };
+  const auto x = [&] {
+    ++twist;
+    return inside ? input + twist - twist : input;
+  };
+  const auto uneven = [&] {
+    return x().view({std::reduce(sent.begin(), sent.end()), block}, {0, 0});
+  };
   graph.send(x(), self.right(), 5);
   for (int i = 0; const Tensor& result :
                   {x().all_reduce(), x().reduce(Op::prod, 0), x().broadcast(size - 1),
@@ -152,7 +159,8 @@ TEST(CollectiveNodesOnLevels, OfInt16TakeHalvingDoublingWhenAsked) {
             Graph graph;
             const Tensor x = graph.input("x", fp32, {4}).cast(DataType::int16);
             graph.output("y", x.reduce_scatter(4).all_gather(4).cast(fp32));
-            EXPECT_THAT(Step(self, graph).run({exact(self.rank, 4)}), ElementsAre(over_ranks(4, 4)));
+            EXPECT_THAT(Step(self, graph).run({exact(self.rank, 4)}),
+                        ElementsAre(over_ranks(4, 4)));
             EXPECT_THAT(self.world.last_algorithm(), HasSubstr("H-D_R"));
           });
 }
@@ -178,10 +186,12 @@ TEST_P(CollectiveNodes, OfTwoGroupsDoNotWaitForEachOther) {
     Communicator other = self.world.split(0).value();
     Graph graph;
     const Tensor x = graph.input("x", fp32, {100'000});
-    for (const char* group : {self.rank == 0 ? "world" : "other", self.rank == 0 ? "other" : "world"})
+    for (const char* group :
+         {self.rank == 0 ? "world" : "other", self.rank == 0 ? "other" : "world"})
       graph.output(group, x.all_reduce(Op::sum, {.group = group}));
-    EXPECT_TRUE(Step(self, graph, {.groups = {{"other", &other}}}).run({exact(self.rank, 100'000)}) ==
-                std::vector(2, over_ranks(2, 100'000)));
+    EXPECT_TRUE(
+        Step(self, graph, {.groups = {{"other", &other}}}).run({exact(self.rank, 100'000)}) ==
+        std::vector(2, over_ranks(2, 100'000)));
     other.barrier();
   });
 }
@@ -221,7 +231,8 @@ TEST(Pipelining, GivesTheSameBitsAsOneCollective) {
         const bool transposed = variant % 2 == 1;
         Graph graph;
         const Tensor left = graph.input("a", fp32, transposed ? Shape{9, rows} : Shape{rows, 9});
-        const Tensor right = graph.input("b", fp32, transposed ? Shape{columns, 9} : Shape{9, columns});
+        const Tensor right =
+            graph.input("b", fp32, transposed ? Shape{columns, 9} : Shape{9, columns});
         const Tensor product = left.matmul(right, {transposed, transposed});
         graph.output("c", variant < 2 ? product.all_reduce() : product.reduce_scatter(2));
         const std::vector inputs{scattered(self.rank, 9 * rows), scattered(self.rank, 9 * columns)};
@@ -237,9 +248,9 @@ TEST(Pipelining, GivesTheSameBitsAsOneCollective) {
 TEST(Pipelining, SendsABandBeforeTheNextIsComputed) {
   run_job({.ranks = 1, .hosting = Hosting::processes}, [](Rank& self) {
     Graph graph;
-    graph.output("c", graph.input("a", fp32, {512, 16})
-                          .matmul(graph.input("b", fp32, {16, 256}))
-                          .all_reduce());
+    graph.output(
+        "c",
+        graph.input("a", fp32, {512, 16}).matmul(graph.input("b", fp32, {16, 256})).all_reduce());
     Step step(self, graph, {.threads = 1});
     static const SharedMemory left = self.runtime.allocate(512 * 16 * sizeof(float));
     static const std::span last_rows = left.as<std::byte>().last(::getpagesize());
@@ -349,8 +360,8 @@ TEST_F(TunedGraphs, TakeRank0sWinnerAtTheNextCompile) {
     const std::vector<Gradient> gradients{{fp32, 16000}, {fp32, 12000}, {fp32, 8000}, {fp32, 4000}};
     EXPECT_EQ(stored_split(options.tuning_folder, gradients).has_value(), self.rank == 0);
     if (self.rank == 0) {
-      write_profile(options.tuning_folder, find_profile(options.tuning_folder, gradients)->gradients,
-                    Split{0, 1, 3});
+      write_profile(options.tuning_folder,
+                    find_profile(options.tuning_folder, gradients)->gradients, Split{0, 1, 3});
     }
     Step step(self, graph, options);
     EXPECT_EQ(std::ranges::count(step.compiled.tasks(), "all_reduce", &TaskInfo::collective), 3);
@@ -392,8 +403,10 @@ TEST_F(TrainMlp, LearnsTheSameOnAnyNumberOfRanks) {
 }
 
 TEST_F(TrainMlp, LearnsFromFilesAndNamesWhatIsWrongWithThem) {
-  const std::string features = save<std::uint8_t>("x.npy", {0, 0, 0, 200, 200, 0, 200, 200}, {4, 2});
-  const Floats losses = losses_of(train(2, {features, save<std::int64_t>("y.npy", {0, 1, 1, 0}, {4})}));
+  const std::string features =
+      save<std::uint8_t>("x.npy", {0, 0, 0, 200, 200, 0, 200, 200}, {4, 2});
+  const Floats losses =
+      losses_of(train(2, {features, save<std::int64_t>("y.npy", {0, 1, 1, 0}, {4})}));
   EXPECT_LT(losses.at(9), 0.01);
   EXPECT_THAT(train(1, {features, save<double>("y.npy", {0, 1, 1}, {3})}).errors,
               HasSubstr("each row needs one label"));
