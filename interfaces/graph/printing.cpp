@@ -83,7 +83,7 @@ std::string attributes_of(const Graph& graph, const Operation& operation) {
   if (operation.is_nz) text += fmt::format(" is_nz={:d}", *operation.is_nz);
   if (operation.outer != 0)
     text += fmt::format(" outer={} inner={}", operation.outer, operation.inner);
-  if (operation.group >= 0 && operation.block < 0)
+  if (operation.group >= 0 && operation.block < 0 && !operation.collective)
     text += fmt::format(" group={}", operation.group);
   std::vector<std::string> valid;
   for (const Extent& extent : graph.tensors[operation.output()].valid)

@@ -212,6 +212,16 @@ TEST_F(CollectiveNodes, HaveProducersWriteStraightIntoTheBucketWhichIsReducedInP
   EXPECT_THAT(writers, ElementsAre("multiply", "reduce", "exp", "abs")) << compiled.text();
 }
 
+TEST_F(CollectiveNodes, OfNoElementsDoNotDisplaceTheirBucket) {
+  static_cast<void>(graph.input("empty", fp32, {0}).all_reduce());
+  graph.output("y", value(3).all_reduce().abs());
+  CompiledGraph compiled = compile({.split_percentages = {100}});
+  const ir::Graph& tiles = detail::Access::state(compiled.graph()).graph();
+  const auto bucket = tasks_of(tiles).at(0);
+  ASSERT_EQ(bucket.size(), 2);
+  EXPECT_EQ(tiles.storage_of(bucket[0].inputs[0]).slot, tiles.storage_of(bucket[0].output()).slot);
+}
+
 TEST_F(CollectiveNodes, FuseBroadcastsOfOneRootGroupAndTypeUpToASize) {
   const auto add = [&](const char* name, int root, DataType type, const char* group, int fusion) {
     graph.output(name, value(10, type).broadcast(root, {group, name, fusion}));
@@ -225,7 +235,7 @@ TEST_F(CollectiveNodes, FuseBroadcastsOfOneRootGroupAndTypeUpToASize) {
   EXPECT_THAT(buckets(), ElementsAre("T", "G", "N", "abcd"));
   EXPECT_THAT(buckets({.broadcast_fusion_bytes = 80}), ElementsAre("ab", "T", "G", "N", "cd"));
   add("R", 1, fp32, "world", 1);
-  EXPECT_THAT(optimize(shared_runtime(), graph).text(), HasSubstr("name=\"R\" rank=1 :"));
+  EXPECT_THAT(optimize(shared_runtime(), graph).text(), HasSubstr("name=\"R\" rank=1\n"));
 }
 
 TEST_F(CollectiveNodes, SurviveFilesAtEveryStage) {

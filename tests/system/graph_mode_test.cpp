@@ -336,6 +336,7 @@ TEST_P(GraphFaults, OfOneRanksIndexDoNotReachThePeersAsValues) {
                             .gather(graph.input("i", fp32, {1}).cast(DataType::int32));
     graph.output("y", rows.all_reduce());
     Step step(self, graph);
+    self.meet();
     EXPECT_TRUE(fails(self.rank == 1 ? ErrorKind::invalid_argument : ErrorKind::aborted,
                       "the index 7", [&] {
                         step.run({Floats(4), {static_cast<float>(7 * self.rank)}});
