@@ -26,7 +26,11 @@ std::size_t round_up_to_pages(std::size_t bytes) {
 }
 
 std::shared_ptr<std::byte> map_private(std::size_t bytes) {
-  return map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  auto memory = map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  // Only a wish. Less, such as a communicator's scratch, is mostly left untouched.
+  constexpr std::size_t huge_from_bytes = std::size_t{8} << 20U;
+  if (bytes >= huge_from_bytes) ::madvise(memory.get(), bytes, MADV_HUGEPAGE);
+  return memory;
 }
 
 Descriptor create_memory_file(const char* name, std::size_t bytes) {
