@@ -5,4 +5,6 @@ if get_option('python')
   subdir('python')
 endif
 subdir('examples')
-subdir('benchmarks')
+if get_option('b_sanitize') == 'none'
+  subdir('benchmarks')
+endif

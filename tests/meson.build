@@ -1,12 +1,19 @@
-subdir('layering')
-subdir('tooling')
+# TSan can find nothing in tests that run on one thread, so its build has only the others.
+only_threaded = get_option('b_sanitize') == 'thread'
+
 subdir('support')
 subdir('platform')
 subdir('bus')
 subdir('components')
 subdir('apps')
 subdir('graphs')
-subdir('fuzz')
-subdir('simulation')
 subdir('system')
-subdir('rdma')
+if not only_threaded
+  subdir('layering')
+  subdir('tooling')
+  subdir('fuzz')
+  subdir('simulation')
+endif
+if get_option('b_sanitize') == 'none'
+  subdir('rdma')
+endif

@@ -9,6 +9,7 @@
 #include "apps/library/runtime_core.hpp"
 #include "components/collective_planner/algorithms/algorithms.hpp"
 #include "interfaces/link.hpp"
+#include "plait/graph.hpp"
 #include "platform/hardware.hpp"
 #include "platform/kernels/move.hpp"
 
@@ -33,6 +34,7 @@ Json gather_facts() {
   facts["collectives"] = collective_names;
   facts["types"] = type_names;
   facts["ops"] = op_names;
+  facts["graph_operations"] = supported_operations(Runtime());
   return facts;
 }
 

@@ -11,7 +11,10 @@ if get_option('fuzzers')
   kernels_args += ['-fno-sanitize-address-use-after-scope', '-fno-sanitize=undefined,fuzzer-no-link']
 endif
 
-tile_kernel_sources = [
+kernels_lib = static_library(
+  'plait_kernels',
+  'integer_average.cpp',
+  'move.cpp',
   'cpu_tile_kernels.cpp',
   'tiles/copy.cpp',
   'tiles/fold.cpp',
@@ -21,12 +24,6 @@ tile_kernel_sources = [
   'tiles/plain_loops.cpp',
   'tiles/stage.cpp',
   'tiles/vector_loops.cpp',
-]
-kernels_lib = static_library(
-  'plait_kernels',
-  'integer_average.cpp',
-  'move.cpp',
-  tile_kernel_sources,
   cpp_args: kernels_args,
   dependencies: [interfaces_dep, highway_dep],
 )

@@ -183,6 +183,23 @@ TEST_F(RunCommand, RefusesFilesThatDoNotFitThePorts) {
   }
 }
 
+TEST_F(RunCommand, IsOneRankOfAJobIfTheGraphHasCollectives) {
+  Graph graph;
+  const Tensor x = graph.input("x", fp32, {2});
+  graph.output("own", x.reduce_scatter(2));
+  graph.output("first", x.reduce(Op::max, 1));
+  graph.save(folder / "job.json");
+  put("x0.npy", {2}, {1, 2});
+  put("x1.npy", {2}, {10, 20});
+  const ProcessResult result =
+      run("launch --ranks 2 -- " + fs::absolute(plait_command({})[0]).string() +
+          " run job.json --input x=x{rank}.npy --output own=y{rank}.npy --output first=z.npy");
+  ASSERT_EQ(result.exit_code, 0) << result.errors;
+  EXPECT_THAT(floats_in("y0.npy", {1}), ElementsAre(11));
+  EXPECT_THAT(floats_in("y1.npy", {1}), ElementsAre(22));
+  EXPECT_THAT(floats_in("z.npy", {2}), ElementsAre(1, 2));
+}
+
 TEST_F(OptCommand, RunsOnlyTheChosenPassesAndSavesTheResult) {
   const ProcessResult result = run("opt g.json --passes shape_inference,dead_code --save h.plait");
   EXPECT_THAT(result.output, HasSubstr("atomic_rmw("));

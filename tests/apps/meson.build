@@ -9,12 +9,17 @@ test(
     'plan_test.cpp',
     'soak_test.cpp',
     dependencies: [interfaces_dep, measure_dep, npy_dep, json_dep, process_dep, test_deps],
+    override_options: 'optimization=1',
   ),
   env: {'PLAIT_CLI': plait_cli.full_path()},
   depends: plait_cli,
   protocol: 'gtest',
   timeout: 600,
 )
+
+if only_threaded
+  subdir_done()
+endif
 
 test(
   'graph_apps',

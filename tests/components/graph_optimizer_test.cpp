@@ -60,7 +60,7 @@ TEST_F(GraphOptimizerTest, ATileThatDoesNotFitIsRefusedWithItsBufferAndBothSizes
 
 TEST_F(GraphOptimizerTest, AnUnknownPassIsRefusedWithTheKnownOnesAndLeavesNoHandle) {
   EXPECT_TRUE(failed(optimize({"fusion", "magic"}), ErrorKind::invalid_argument,
-                     "\"magic\"; choose from atomic_lowering, buffer_reuse"));
+                     "\"magic\"; choose from all_reduce_fusion, atomic_lowering"));
   EXPECT_EQ(node().handles.size(), 0);
 }
 

@@ -16,7 +16,11 @@ component_tests = {
   'topology_matcher': [topology_matcher_dep, []],
   'transport_manager': [transport_manager_dep, ['link_conformance_test.cpp']],
 }
+threaded = ['dispatcher', 'stream_manager', 'transport_manager']
 foreach name, parts : component_tests
+  if only_threaded and name not in threaded
+    continue
+  endif
   test(
     name,
     executable(
@@ -30,5 +34,7 @@ foreach name, parts : component_tests
     timeout: 120,
   )
 endforeach
-subdir('layout')
-subdir('plans')
+if not only_threaded
+  subdir('layout')
+  subdir('plans')
+endif

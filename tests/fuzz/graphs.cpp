@@ -9,6 +9,7 @@
 #include "components/tiling_service/profiles.hpp"
 #include "components/tiling_service/tilings.hpp"
 #include "interfaces/graph/check.hpp"
+#include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/interpreter.hpp"
 #include "interfaces/graph/printing.hpp"
@@ -52,6 +53,16 @@ ir::Graph after_passes(ir::Graph graph, const ChipProfile& profile) {
   }
   check_fit(graph, profile);
   return graph;
+}
+
+template <class Action>
+bool is_refused(Action action) {
+  bool refused = true;
+  allow(ErrorKind::invalid_argument, [&] {
+    action();
+    refused = false;
+  });
+  return refused;
 }
 
 /// Calls `run(batch, inputs, outputs)`. Each buffer is an allocation of its own, for ASan.
@@ -104,6 +115,11 @@ void graphs(std::string_view bytes) {
     infer_all(shaped);
     check_complete(shaped);
     if (!is_small(shaped)) return;
+    if (std::ranges::any_of(shaped.operations, &ir::Operation::is_collective)) {
+      const ir::Graph tiles = after_passes(*graph, find_profile("host", {.cores = 2}));
+      require(!is_refused([&] { check_collectives(tiles); }), "passes keep collectives runnable");
+      return;
+    }
     with_buffers(shaped, [&](std::int64_t batch, const auto& inputs, const auto& outputs) {
       ir::interpret(shaped, batch, inputs, outputs);
     });

@@ -216,7 +216,8 @@ TEST_F(CollectiveNodes, OfNoElementsDoNotDisplaceTheirBucket) {
   static_cast<void>(graph.input("empty", fp32, {0}).all_reduce());
   graph.output("y", value(3).all_reduce().abs());
   CompiledGraph compiled = compile({.split_percentages = {100}});
-  const ir::Graph& tiles = detail::Access::state(compiled.graph()).graph();
+  const Graph result = compiled.graph();
+  const ir::Graph& tiles = detail::Access::state(result).graph();
   const auto bucket = tasks_of(tiles).at(0);
   ASSERT_EQ(bucket.size(), 2);
   EXPECT_EQ(tiles.storage_of(bucket[0].inputs[0]).slot, tiles.storage_of(bucket[0].output()).slot);
@@ -250,6 +251,15 @@ TEST_F(CollectiveNodes, SurviveFilesAtEveryStage) {
       EXPECT_EQ(buckets(), expected);
     }
   }
+}
+
+TEST_F(CollectiveNodes, OfAVersion1FileRun) {
+  graph = Graph::load(PLAIT_GRAPHS "/version1_collectives.json");
+  EXPECT_THAT(buckets(), ElementsAre("ab", "c", "d", "e", "f"));
+  const std::array input{1.0F, 2.0F, 3.0F, 4.0F, 5.0F, 6.0F};
+  std::array<float, 6> output{};
+  compile().run(std::array{ConstBuffer(input)}, std::array{Buffer(output)});
+  EXPECT_THAT(output, ElementsAre(-2, -4, -6, -8, -10, -12));
 }
 
 using TuningMode = CollectiveNodes;

@@ -1,4 +1,20 @@
 test(
+  'system_services',
+  executable(
+    'system_services_test',
+    'system_services_test.cpp',
+    dependencies: kit_dep,
+    override_options: quick_build,
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)
+
+if only_threaded
+  subdir_done()
+endif
+
+test(
   'platform',
   executable(
     'platform_test',
@@ -6,18 +22,6 @@ test(
     'move_kernel_test.cpp',
     'port_choice_test.cpp',
     dependencies: [platform_dep, test_deps],
-  ),
-  protocol: 'gtest',
-  timeout: 120,
-)
-
-test(
-  'system_services',
-  executable(
-    'system_services_test',
-    'system_services_test.cpp',
-    dependencies: kit_dep,
-    override_options: quick_build,
   ),
   protocol: 'gtest',
   timeout: 120,

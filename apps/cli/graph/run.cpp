@@ -8,6 +8,7 @@
 
 #include "apps/cli/graph/json_line.hpp"
 #include "apps/cli/graph/port_arrays.hpp"
+#include "apps/library/graph/graph_state.hpp"
 #include "interfaces/graph/shape.hpp"
 #include "interfaces/vocabulary.hpp"
 
@@ -66,6 +67,19 @@ Files output_files(const RunOptions& options, const Graph& graph) {
   return files;
 }
 
+constexpr std::string_view rank_mark = "{rank}";
+
+bool is_for_all_ranks(const Files::value_type& file) {
+  return file.second.find(rank_mark) == std::string::npos;
+}
+
+void fill_in_rank(Files& files, int rank) {
+  for (auto& [name, path] : files) {
+    for (std::size_t at = 0; (at = path.find(rank_mark, at)) != std::string::npos;)
+      path.replace(at, rank_mark.size(), std::to_string(rank));
+  }
+}
+
 /// NumPy has no bf16.
 DataType type_in_files(DataType type) { return type == DataType::bf16 ? DataType::fp32 : type; }
 
@@ -98,8 +112,17 @@ double milliseconds(Clock::duration time) {
 
 int run_graph(const RunOptions& options) {
   const Graph graph = Graph::load(options.graph);
-  const Files sources = input_files(options, graph);
-  const Files targets = output_files(options, graph);
+  Files sources = input_files(options, graph);
+  Files targets = output_files(options, graph);
+  const Runtime runtime;
+  CompileOptions compile = options.compile;
+  std::optional<Communicator> world;
+  if (std::ranges::any_of(detail::Access::state(graph).graph().operations,
+                          &ir::Operation::is_collective)) {
+    compile.groups["world"] = &world.emplace(Communicator::from_environment(runtime));
+    if (world->rank() != 0) std::erase_if(targets, is_for_all_ranks);
+    for (Files* files : {&sources, &targets}) fill_in_rank(*files, world->rank());
+  }
   std::optional<std::int64_t> batch;
   std::vector<npy::Array> inputs;
   for (const Port& port : graph.inputs())
@@ -112,9 +135,8 @@ int run_graph(const RunOptions& options) {
                                              : read_port(port, start->second, batch));
   }
 
-  const Runtime runtime;
   const Clock::time_point begun = Clock::now();
-  CompiledGraph compiled(runtime, graph, options.compile);
+  CompiledGraph compiled(runtime, graph, compile);
   const Clock::time_point ready = Clock::now();
   compiled.run(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs));
   const Clock::time_point ended = Clock::now();
