@@ -22,6 +22,7 @@
 #include "apps/cli/measure/workload.hpp"
 #include "apps/cli/plan.hpp"
 #include "apps/cli/soak.hpp"
+#include "apps/cli/tune.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
 
@@ -134,18 +135,22 @@ CLI::App* add_soak(CLI::App& app, SoakOptions& options) {
   return command;
 }
 
+CLI::Validator cost_from(double least) {
+  constexpr double most = 1e9;
+  const auto check = [least](const std::string& text) -> std::string {
+    double number = 0;
+    if (CLI::detail::lexical_cast(text, number) && number >= least && number <= most) return {};
+    return fmt::format("\"{}\" is not a number from {} to {}", text, least, double{most});
+  };
+  return {check, ""};
+}
+
 void add_level_costs(CLI::App& command, PlanOptions& options) {
   for (std::size_t level = 0; level < level_count; ++level) {
     const auto add = [&](const char* name, std::optional<double>& value, double least,
                          const char* help) {
-      constexpr double most = 1e9;
-      const auto check = [least](const std::string& text) -> std::string {
-        double number = 0;
-        if (CLI::detail::lexical_cast(text, number) && number >= least && number <= most) return {};
-        return fmt::format("\"{}\" is not a number from {} to {}", text, least, double{most});
-      };
       command.add_option(fmt::format("--level{}-{}", level, name), value, help)
-          ->check(check)
+          ->check(cost_from(least))
           ->group("Costs (default: shared memory on level 0, TCP above)");
     };
     PlanOptions::Level& costs = options.levels[level];
@@ -188,6 +193,32 @@ CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
   return command;
 }
 
+CLI::App* add_tune(CLI::App& app, TuneOptions& options) {
+  CLI::App* command = app.add_subcommand("tune", "Find the best buckets for a model's gradients");
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    return command->add_option(name, value, help)->check(refuse_empty);
+  };
+  add("profile", options.profile, "A file of profiles, ours or HCCL's, or a tuning folder")
+      ->required();
+  add("--model", options.model, "Which of its models: a hash, or a number from 1");
+  CLI::Option* latency = add("--latency-us", options.latency_us, "A bucket's fixed time");
+  CLI::Option* bandwidth = add("--bandwidth-gbs", options.bandwidth_gbs, "The rate of its bytes");
+  latency->check(cost_from(0))->needs(bandwidth);
+  bandwidth->check(cost_from(1e-6))->needs(latency);
+  CLI::Option* topology =
+      add("--topology", options.topology, "Predict a bucket's time for PxSxD")->excludes(latency);
+  CLI::Option* table = add("--rank-table", options.rank_table, "Predict it for this file's ranks")
+                           ->excludes(latency, topology);
+  add("--ranks", options.ranks,
+      "Measure it on this many ranks here (default: on the launcher's job, or else on 2)")
+      ->transform(whole_number(1, most_local_ranks))
+      ->excludes(latency, topology, table);
+  add("--transport", options.communicator.transport, "The kind of link to measure (default: auto)")
+      ->excludes(latency, topology, table);
+  command->add_flag("--json", options.json, json_help);
+  return command;
+}
+
 std::vector<std::string> program_of(const CLI::App& launch, std::span<char*> after_mark) {
   std::vector<std::string> words = launch.remaining();
   if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError({words.front()});
@@ -213,6 +244,8 @@ int run(std::span<char*> words) {
   const CLI::App* soak = add_soak(app, soak_options);
   PlanOptions plan_options;
   const CLI::App* plan = add_plan(app, plan_options);
+  TuneOptions tune_options;
+  const CLI::App* tune = add_tune(app, tune_options);
   const std::vector<GraphCommand> graph_commands = add_graph_commands(app);
   bool info_json = false;
   CLI::App* info = app.add_subcommand("info", "Describe this build and this machine");
@@ -243,6 +276,10 @@ int run(std::span<char*> words) {
     return run_soak(soak_options);
   }
   if (*plan) return run_plan(plan_options);
+  if (*tune) {
+    tune_options.rank_arguments = arguments_without(*tune, {"--ranks"});
+    return run_tune(tune_options);
+  }
   for (const GraphCommand& command : graph_commands) {
     if (*command.flags) return command.run();
   }

@@ -43,6 +43,8 @@ plait_cli = executable(
   'plan_report.cpp',
   'random_calls.cpp',
   'soak.cpp',
+  'tune.cpp',
+  'tune_report.cpp',
   dependencies: [runtime_dep, graph_values_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
   install: true,
 )

@@ -47,6 +47,7 @@ runtime_lib = static_library(
   'tuning/candidates.cpp',
   'tuning/contest.cpp',
   'tuning/measured_cost.cpp',
+  'tuning/predicted_cost.cpp',
   'tuning/profile.cpp',
   'tuning/search.cpp',
   'tuning/summary.cpp',

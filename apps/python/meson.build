@@ -92,6 +92,7 @@ if torch.length() == 2
     'c10d/monitored_barrier.cpp',
     'c10d/sparse.cpp',
     'c10d/staging.cpp',
+    'c10d/tuning.cpp',
     'c10d/work.cpp',
     cpp_args: [
       '-O2',

@@ -15,6 +15,7 @@ system_test = executable(
   'resources_test.cpp',
   'stalls_test.cpp',
   'topologies_test.cpp',
+  'tuning_test.cpp',
   dependencies: [runtime_dep, npy_dep, process_dep, test_deps],
   override_options: 'optimization=1',
 )
@@ -24,6 +25,7 @@ test(
   system_test,
   env: {
     'PLAIT_CLI': plait_cli.full_path(),
+    'PLAIT_PROFILES': meson.current_source_dir() / 'profiles',
     'PLAIT_AVERAGE_NPY': average_npy.full_path(),
     'PLAIT_FIRST_PROGRAM': first_program.full_path(),
     'PLAIT_KEEP_AVERAGING': keep_averaging.full_path(),

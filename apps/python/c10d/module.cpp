@@ -4,6 +4,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "apps/python/c10d/backend.hpp"
+#include "apps/python/c10d/tuning.hpp"
 
 namespace py = pybind11;
 using plait::pytorch::Backend;
@@ -29,6 +30,8 @@ PYBIND11_MODULE(_c10d, module) {
     return at::from_blob(
         memory.data(), model.sizes(), [memory](void* /*data*/) {}, model.scalar_type());
   });
+
+  plait::pytorch::bind_tuning(module);
 
   module.def("close_all", [] {
     const auto threads = CallbackThreads::of_this_process();

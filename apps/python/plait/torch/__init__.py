@@ -9,8 +9,9 @@ import torch.distributed as dist
 
 from plait import _torch_entry
 from plait.torch._backend import load_native, plait_backend_of
+from plait.torch._tuning import apply_profile, tune
 
-__all__ = ["empty", "recent_calls"]
+__all__ = ["apply_profile", "empty", "recent_calls", "tune"]
 
 _torch_entry.register()
 

@@ -1,0 +1,146 @@
+"""Times DDP steps with the tuned split, the default split and DDP's own buckets, on two ranks.
+
+    python apps/benchmarks/tuned_splits.py               # shared memory
+    python apps/benchmarks/tuned_splits.py --rate 5gbit  # two network namespaces; needs root
+
+The rounds are interleaved and apart from those of the tuning. A fourth model repeats the default
+split, to show the noise. All four must end with the same weights.
+"""
+
+import argparse
+import contextlib
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+
+import plait.torch
+import torch
+import torch.distributed as dist
+from beside_gloo import Heat, pin, race, timed
+from plait.torch._tuning import Gradients
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+#: Layers and their width.
+MODELS = {"many small": (100, 128), "few large": (4, 1536)}
+BATCH = 64
+
+
+class Trainer:
+    def __init__(self, layers: int, width: int) -> None:
+        torch.manual_seed(0)
+        self.layers = [nn.Linear(width, width) for _ in range(layers)]
+        for layer in self.layers:
+            nn.init.orthogonal_(layer.weight)  # Gradients must not fade into denormals.
+        parts = (part for layer in self.layers for part in (layer, nn.Tanh()))
+        self.model = DistributedDataParallel(nn.Sequential(*parts))
+        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
+        torch.manual_seed(1 + dist.get_rank())
+        self.inputs = torch.randn(BATCH, width)
+
+    def backward(self) -> None:
+        (self.model(self.inputs) - self.inputs).square().mean().backward()
+
+    def step(self) -> None:
+        self.optimizer.zero_grad()
+        self.backward()
+        self.optimizer.step()
+
+    def heat(self) -> float:
+        self.step()
+        return timed(self.step, 3)
+
+    def use_default_split(self) -> None:
+        gradients = Gradients(self.model, self.backward)
+        gradients.find_order()
+        ends = [*itertools.accumulate(gradients.parameters[i].nbytes for i in gradients.order)]
+        cut = min(range(len(ends) - 1), key=lambda last: abs(ends[last] - 0.9654 * ends[-1]))
+        gradients.use([cut, len(ends) - 1])
+
+
+def compare(label: str, rounds: int) -> None:
+    names = ("tuned", "default", "default again", "DDP's own")
+    trainers = {name: Trainer(*MODELS[label]) for name in names}
+    start = time.perf_counter()
+    buckets = plait.torch.tune(trainers["tuned"].model, trainers["tuned"].backward)
+    tuning_s = time.perf_counter() - start
+    trainers["default"].use_default_split()
+    trainers["default again"].use_default_split()
+    heats: dict[str, Heat] = {name: trainer.heat for name, trainer in trainers.items()}
+    times = race(heats, rounds)
+    expected = trainers["DDP's own"].model.state_dict()
+    for trainer in trainers.values():
+        torch.testing.assert_close(trainer.model.state_dict(), expected, rtol=0, atol=0)
+    if dist.get_rank() == 0:
+        cells = "  ".join(f"{name} {time_us / 1000:.1f} ms" for name, time_us in times.items())
+        print(f"{label}: {cells}  ({len(buckets)} buckets, tuned in {tuning_s:.1f} s)", flush=True)
+
+
+@contextlib.contextmanager
+def two_hosts(rate: str) -> Iterator[list[list[str]]]:
+    """Network namespaces with a slow cable between them, as the words that run a command in each."""
+
+    def run(*words: str) -> None:
+        subprocess.run(words, check=True)
+
+    names = [f"plait-benchmark-{os.getpid()}-{host}" for host in range(2)]
+    with contextlib.ExitStack() as undo:
+        for name in names:
+            run("ip", "netns", "add", name)
+            undo.callback(run, "ip", "netns", "delete", name)
+        run(*f"ip link add cable netns {names[0]} type veth peer cable netns {names[1]}".split())
+        for host, name in enumerate(names):
+            run(*f"ip -n {name} address add 10.0.0.{host + 1}/24 dev cable".split())
+            run(*f"ip -n {name} link set lo up".split())
+            run(*f"ip -n {name} link set cable up".split())
+            run(
+                *f"tc -n {name} qdisc add dev cable root tbf burst 256k limit 16m rate".split(),
+                rate,
+            )
+        settings = ["env", "PLAIT_TRANSPORT=tcp", "PLAIT_TOPOLOGY=2x1", "PLAIT_SOCKET_IFNAME=cable"]
+        yield [["ip", "netns", "exec", name, *settings] for name in names]
+
+
+def launch(rate: str | None) -> int:
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(tempfile.TemporaryDirectory()) + "/store"
+        hosts = stack.enter_context(two_hosts(rate)) if rate else [[], []]
+        ranks = [
+            subprocess.Popen(
+                [*host, sys.executable, *sys.argv, "--store", store],
+                env=os.environ | {"LOCAL_RANK": str(rank), "LOCAL_WORLD_SIZE": "2"},
+            )
+            for rank, host in enumerate(hosts)
+        ]
+        codes = [process.wait() for process in ranks]
+    return int(any(codes))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rate", help="of the link between the ranks, as tc spells it")
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--only", choices=MODELS)
+    parser.add_argument("--store", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if options.store is None:
+        try:
+            sys.exit(launch(options.rate))
+        except (subprocess.CalledProcessError, FileNotFoundError) as error:
+            sys.exit(f"cannot make the link, which takes root, iproute2 and a valid rate: {error}")
+    pin()
+    rank = int(os.environ["LOCAL_RANK"])
+    dist.init_process_group("plait", f"file://{options.store}", rank=rank, world_size=2)
+    for label in [options.only] if options.only else MODELS:
+        compare(label, options.rounds)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

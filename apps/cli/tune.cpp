@@ -1,0 +1,46 @@
+#include "apps/cli/tune.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/cli/own_ranks.hpp"
+#include "apps/cli/tune_report.hpp"
+#include "apps/library/tuning/agreement.hpp"
+#include "apps/library/tuning/measured_cost.hpp"
+#include "apps/library/tuning/predicted_cost.hpp"
+#include "plait/error.hpp"
+
+namespace plait {
+
+int run_tune(const TuneOptions& options) {
+  std::filesystem::path file = options.profile;
+  if (std::error_code unknown; is_directory(file, unknown)) file /= profiles_name;
+  const Profile profile = read_profile(file, options.model);
+  const auto report = [&](const BucketCost& cost, const std::string& origin) {
+    print_tuning(profile, cost, origin, options.json);
+    return 0;
+  };
+
+  if (options.latency_us && options.bandwidth_gbs) {
+    return report(BucketCost::linear(*options.latency_us, *options.bandwidth_gbs),
+                  fmt::format("{} us + {} GB/s", *options.latency_us, *options.bandwidth_gbs));
+  }
+  if (!options.topology.empty() || !options.rank_table.empty()) {
+    const RankLayout layout = read_layout(options.topology, options.rank_table);
+    return report(predicted_cost(layout.super_pods),
+                  fmt::format("predicted for {} ranks", layout.size()));
+  }
+  if (options.ranks || !is_rank_of_a_job()) {
+    if (!is_regular_file(file)) {
+      throw Error(ErrorKind::invalid_argument,
+                  "the ranks that measure cannot all read a pipe; save the profile as a file");
+    }
+    return OwnRanks(options.ranks, "", "").run(options.rank_arguments);
+  }
+  const Runtime runtime;
+  Communicator world = Communicator::from_environment(runtime, options.communicator);
+  check_same_model(world, profile.gradients);
+  const BucketCost cost = measured_cost(world, profile.gradients);
+  return world.rank() == 0 ? report(cost, fmt::format("measured on {} ranks", world.size())) : 0;
+}
+
+}  // namespace plait
