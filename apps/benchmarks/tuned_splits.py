@@ -82,7 +82,7 @@ def compare(label: str, rounds: int) -> None:
 
 @contextlib.contextmanager
 def two_hosts(rate: str) -> Iterator[list[list[str]]]:
-    """Network namespaces with a slow cable between them, as the words that run a command in each."""
+    """Network namespaces joined by a slow cable, as the words that run a command in each."""
 
     def run(*words: str) -> None:
         subprocess.run(words, check=True)

@@ -232,12 +232,15 @@ TEST_F(Tuning, AllRanksTryAndKeepTheSameSplitsAndFindTheWinnerLater) {
 }
 
 TEST_F(Tuning, AProfileWithoutAWinnerIsSearched) {
-  // However fast the link, all that can travel in the hour should.
-  const Gradients waiting{{.bytes = 4U << 20U}, {.bytes = 4}, {.bytes = 4, .time = 1h}};
+  const Gradients waiting{{.bytes = 1U << 20U}, {.bytes = 4, .time = 1h}};
   write_profile(folder, waiting);
+  std::array<Split, 2> splits;
   run_job({}, [&](Rank& self) {
-    EXPECT_EQ(tuned_split(self.world, waiting, folder), (Split{1, 2}));
+    splits[self.rank] = tuned_split(self.world, waiting, folder).value();
   });
+  EXPECT_EQ(splits[0], splits[1]);
+  // Which is better depends on the measured cost.
+  EXPECT_THAT(splits[0], testing::AnyOf(Split{0, 1}, Split{1}));
 }
 
 TEST_F(Tuning, AFailureOfOneRankReachesAll) {

@@ -7,6 +7,7 @@
 
 #include "apps/python/c10d/backend.hpp"
 #include "apps/python/c10d/errors.hpp"
+#include "apps/python/c10d/staging.hpp"
 
 namespace plait::pytorch {
 namespace {
@@ -16,27 +17,12 @@ namespace py = pybind11;
 /// Each parameter, and the nanoseconds from the gradient before to its own.
 using TimedParameters = std::vector<std::pair<at::Tensor, std::int64_t>>;
 
-DataType type_of_gradient(const at::Tensor& parameter) {
-  switch (c10::toRealValueType(parameter.scalar_type())) {
-    case at::kHalf:
-      return DataType::fp16;
-    case at::kBFloat16:
-      return DataType::bf16;
-    case at::kFloat:
-      return DataType::fp32;
-    case at::kDouble:
-      return DataType::fp64;
-    default:
-      throw py::type_error(c10::str("cannot tune a parameter of type ", parameter.scalar_type()));
-  }
-}
-
 /// Calls `tune(communicator, gradients)` without the GIL.
 auto on_communicator(Backend& backend, const TimedParameters& parameters, const auto& tune) {
   std::vector<Gradient> gradients;
   for (const auto& [parameter, time_ns] : parameters) {
     gradients.push_back(
-        {type_of_gradient(parameter), parameter.nbytes(), std::chrono::nanoseconds(time_ns)});
+        {elements_of(parameter).type, parameter.nbytes(), std::chrono::nanoseconds(time_ns)});
   }
   const py::gil_scoped_release unlocked;
   try {

@@ -22,7 +22,10 @@ def noisy_model(**options):
 
 
 def backward_of(model):
-    return lambda: (model(batch(0)[0]).sum() * random.random()).backward()
+    def step():
+        (model(batch(0)[0]).sum() * random.random()).backward()
+
+    return step
 
 
 def reduced_counts(model):
