@@ -8,6 +8,12 @@ namespace plait {
 
 /// How long the all-reduce of one bucket takes. More bytes never take less time.
 class BucketCost {
+  struct Line {
+    double from_bytes;
+    double us;
+    double us_per_byte;
+  };
+
  public:
   struct Sample {
     std::uint64_t bytes;
@@ -24,18 +30,25 @@ class BucketCost {
   /// Every bucket takes `factor` times as long, and then `extra_us` more.
   [[nodiscard]] BucketCost slowed(double factor, double extra_us) const;
 
-  [[nodiscard]] double us_for(double bytes) const {
-    const Line& line = *(std::ranges::upper_bound(lines_, bytes, {}, &Line::from_bytes) - 1);
-    return line.us + ((bytes - line.from_bytes) * line.us_per_byte);
-  }
+  /// For a bucket that only grows, which saves the search for its line.
+  class Growing {
+   public:
+    explicit Growing(const BucketCost& cost)
+        : line_(&cost.lines_.front()), last_(&cost.lines_.back()) {}
 
- private:
-  struct Line {
-    double from_bytes;
-    double us;
-    double us_per_byte;
+    double us_for(double bytes) {
+      while (line_ != last_ && line_[1].from_bytes <= bytes) ++line_;
+      return line_->us + ((bytes - line_->from_bytes) * line_->us_per_byte);
+    }
+
+   private:
+    const Line* line_;
+    const Line* last_;
   };
 
+  [[nodiscard]] double us_for(double bytes) const { return Growing(*this).us_for(bytes); }
+
+ private:
   explicit BucketCost(std::vector<Line> lines) : lines_(std::move(lines)) {}
 
   std::vector<Line> lines_;  // The first starts at no bytes.

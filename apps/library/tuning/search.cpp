@@ -36,9 +36,10 @@ void find_earliest_ends(std::span<Prefix> prefixes, const BucketCost& cost) {
   for (std::size_t end = 1; end < prefixes.size(); ++end) {
     Prefix& prefix = prefixes[end];
     double earliest_us = never;
+    BucketCost::Growing bucket(cost);
     for (std::size_t cut = end; cut-- > 0;) {
       const Prefix& before = prefixes[cut];
-      const double us = cost.us_for(prefix.bytes - before.bytes);
+      const double us = bucket.us_for(prefix.bytes - before.bytes);
       earliest_us = std::min(earliest_us, std::max(before.earliest_end_us, prefix.ready_us) + us);
       // A larger bucket would start no sooner.
       if (before.earliest_end_us <= prefix.ready_us) break;
@@ -68,13 +69,15 @@ std::vector<Suffix> timely_suffixes(std::span<const Prefix> prefixes, const Buck
     const std::size_t level = next;
     const std::size_t level_end = suffixes.size();
     for (; next < level_end; ++next) {
-      const Suffix& rest = suffixes[next];
-      const Prefix& prefix = prefixes[rest.cut];
+      const Suffix rest = suffixes[next];
+      const Prefix prefix = prefixes[rest.cut];
+      BucketCost::Growing bucket(cost);
       for (std::size_t cut = rest.cut; cut-- > 0;) {
-        const double start_us = rest.deadline_us - cost.us_for(prefix.bytes - prefixes[cut].bytes);
+        const double start_us =
+            rest.deadline_us - bucket.us_for(prefix.bytes - prefixes[cut].bytes);
         if (start_us < prefix.ready_us) break;
-        if (start_us >= prefixes[cut].earliest_end_us &&
-            start_us > latest[cut].deadline_us + rounding_us) {
+        if (start_us > latest[cut].deadline_us + rounding_us &&
+            start_us >= prefixes[cut].earliest_end_us) {
           latest[cut] = {cut, start_us, next};
         }
       }
