@@ -41,7 +41,7 @@ std::string_view trimmed(std::string_view text) {
 /// Also one in a string.
 double number_of(const JsonValue& value) {
   const std::string text = value.text();
-  const std::string_view digits = trimmed(text);
+  const std::string digits(trimmed(text));
   const char* const end = digits.data() + digits.size();
   double number = 0;
   const auto [rest, error] = std::from_chars(digits.data(), end, number);

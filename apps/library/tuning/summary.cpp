@@ -15,7 +15,7 @@ std::string spelling_of(DataType type) {
 std::string cell_of(const std::string& name) {
   const std::size_t start = name.find_first_not_of(" \t\r\n");
   const bool is_formula = start != std::string::npos && name.find_first_of("=+-@") == start;
-  const std::string text = is_formula ? '\'' + name : name;
+  std::string text = is_formula ? '\'' + name : name;
   if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
   std::string cell = "\"";
   for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
