@@ -121,5 +121,10 @@ install_subdir(
   install_dir: target_python.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_files: '_build.py.in',
-  exclude_directories: ['__pycache__', 'torch/__pycache__'],
+  exclude_directories: [
+    '__pycache__',
+    'torch/__pycache__',
+    'torch/_compile/__pycache__',
+    'torch/_compile/operators/__pycache__',
+  ],
 )

@@ -58,11 +58,20 @@ Compiled compile(const Runtime& runtime, const Graph& graph, const CompileOption
   return {std::move(compiled), std::move(call)};
 }
 
-nb::object call(Compiled& self, const nb::args& arrays, const nb::kwargs& keywords) {
+void check_process(const Compiled& self) {
   if (self.process != ::getpid())
     refuse_value("the graph was compiled before this process was forked; compile it here");
+}
+
+nb::object call(Compiled& self, const nb::args& arrays, const nb::kwargs& keywords) {
+  check_process(self);
   return self.call(arrays, keywords,
                    [&](auto inputs, auto outputs) { self.compiled.run(inputs, outputs); });
+}
+
+void run_at(Compiled& self, const std::vector<std::uintptr_t>& addresses) {
+  check_process(self);
+  self.call.at(addresses, [&](auto inputs, auto outputs) { self.compiled.run(inputs, outputs); });
 }
 
 nb::object interpret(const Graph& self, const nb::args& arrays, const nb::kwargs& keywords) {
@@ -140,6 +149,7 @@ void bind_graph(nb::module_& module) {
   Class type(module, "Graph", "Tensor operations, from named inputs to named outputs.");
   nb::class_<Compiled>(module, "CompiledGraph", "Call it with the inputs, by position or name.")
       .def("__call__", call)
+      .def("_run_at", run_at, "addresses"_a)
       .def_prop_ro(
           "graph", [](const Compiled& self) { return self.compiled.graph(); },
           "What runs: the graph after its passes.");

@@ -3,6 +3,8 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/gil.hpp"
@@ -141,6 +143,25 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
 
   without_gil([&] { run(input_buffers, output_buffers); });
   return ports.size() == 1 ? outputs.objects[0] : nb::object(nb::tuple(results));
+}
+
+void GraphCall::at(std::span<const std::uintptr_t> addresses, const Run& run) {
+  const std::vector<Port>& outputs = outputs_at(std::nullopt);
+  if (addresses.size() != inputs_.size() + outputs.size())
+    refuse_value("got " + std::to_string(addresses.size()) + " addresses, but the graph has " +
+                 std::to_string(inputs_.size() + outputs.size()) + " ports");
+  auto address = addresses.begin();
+  const auto next_buffer = [&](const Port& port) {
+    return Buffer(
+        std::bit_cast<void*>(*address++),
+        std::reduce(port.shape.begin(), port.shape.end(), std::size_t{1}, std::multiplies<>()),
+        port.type);
+  };
+  std::vector<ConstBuffer> input_buffers;
+  std::vector<Buffer> output_buffers;
+  for (const Port& port : inputs_) input_buffers.emplace_back(next_buffer(port));
+  for (const Port& port : outputs) output_buffers.push_back(next_buffer(port));
+  without_gil([&] { run(input_buffers, output_buffers); });
 }
 
 }  // namespace plait::python

@@ -24,6 +24,10 @@ class GraphCall {
   nanobind::object operator()(const nanobind::args& arrays, const nanobind::kwargs& keywords,
                               const Run& run);
 
+  /// The same on bare memory, for a caller that vouches for it: an address for each input, and then
+  /// for each output. Borrowing a torch tensor would take longer than a small graph runs.
+  void at(std::span<const std::uintptr_t> addresses, const Run& run);
+
  private:
   const std::vector<Port>& outputs_at(std::optional<std::int64_t> batch);
 

@@ -23,6 +23,25 @@ def register() -> None:
         _stand_in_for_gloo_on_request(c10d)
 
 
+def compile_graph(module: Any, example_inputs: Any, **settings: Any) -> Any:
+    """The backend of `torch.compile`, and its entry point."""
+    if refused := sorted(settings.keys() & {"mode", "options"}):
+        raise TypeError(f'the backend "plait" takes no {" and no ".join(refused)}')
+    from plait.torch._compile import backend
+
+    return backend.compile_graph(module, example_inputs)
+
+
+def register_compiler() -> None:
+    """Only a package without its metadata needs this, which pays for importing Dynamo."""
+    from importlib import metadata
+
+    if not metadata.entry_points(group="torch_dynamo_backends", name="plait"):
+        from torch._dynamo import register_backend
+
+        register_backend(compile_graph, name="plait")
+
+
 def _create(group: Any, _options: object) -> Any:
     from plait.torch._backend import create_backend
 

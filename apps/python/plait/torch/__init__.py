@@ -1,4 +1,4 @@
-"""Plait as a backend of `torch.distributed`. Importing this registers it under the name "plait"."""
+"""Plait as the backend "plait" of `torch.distributed` and `torch.compile`."""
 
 import json
 from collections.abc import Sequence
@@ -9,10 +9,12 @@ import torch.distributed as dist
 
 from plait import _torch_entry
 from plait.torch._backend import load_native, plait_backend_of
+from plait.torch._compile.report import compile_report
 
-__all__ = ["empty", "recent_calls"]
+__all__ = ["compile_report", "empty", "recent_calls"]
 
 _torch_entry.register()
+_torch_entry.register_compiler()
 
 
 def empty(*size: int | Sequence[int], dtype: torch.dtype | None = None) -> torch.Tensor:

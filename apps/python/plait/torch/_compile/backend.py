@@ -1,0 +1,77 @@
+"""Takes a graph from Dynamo through AOTAutograd, and makes each of its graphs callable."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx.graph import _BoxedCodeGen
+
+from plait.torch._compile.decompositions import DECOMPOSITIONS
+from plait.torch._compile.partition import Partition
+from plait.torch._compile.placement import place
+from plait.torch._compile.report import GraphReport, Kind, reporters
+from plait.torch._compile.traced import tensors_of
+
+
+def compile_graph(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    return aot_autograd(
+        inference_compiler=functools.partial(_SplitGraph, "inference"),
+        fw_compiler=functools.partial(_SplitGraph, "forward"),
+        bw_compiler=functools.partial(_SplitGraph, "backward"),
+        decompositions=DECOMPOSITIONS,
+    )(module, example_inputs)
+
+
+class _SplitGraph:
+    """A graph of which Plait runs some segments, and PyTorch the rest."""
+
+    def __init__(self, kind: Kind, module: fx.GraphModule, _example_inputs: object) -> None:
+        placement = place(module.graph)
+        partition = Partition(module.graph, placement)
+        # It takes a list and empties it, so that a saved tensor is freed after its last use.
+        partition.graph.set_codegen(_BoxedCodeGen())  # type: ignore[no-untyped-call]
+        self._boxed_call = True
+        self._forward = fx.GraphModule(module, partition.graph).forward
+
+        self._kind = kind
+        self._segments = [(segment, _names(nodes)) for segment, nodes in partition.segments]
+        self._left = [(name, why) for n, why in placement.reasons.items() for name in _names([n])]
+        self.runs = 0
+        reporters[self] = None
+
+    def __call__(self, inputs: list[Any]) -> Any:
+        self.runs += 1
+        return self._forward(inputs)
+
+    def report(self) -> GraphReport:
+        in_plait: Counter[str] = Counter()
+        left = list(self._left)
+        for segment, names in self._segments:
+            if segment.refusal is None:
+                in_plait.update(names)
+            else:
+                left += [(name, f"at some sizes, {segment.refusal}") for name in names]
+        distinct = {segment for segment, _ in self._segments}
+        return GraphReport(
+            self._kind,
+            self.runs,
+            segments=len(self._segments),
+            compilations=sum(segment.compilations for segment in distinct),
+            in_plait=in_plait,
+            in_pytorch=Counter(name for name, _ in left),
+            reasons=dict(left),
+        )
+
+
+def _names(nodes: Sequence[fx.Node]) -> list[str]:
+    """Of those that compute tensors: not views, parts of tuples, or arithmetic on sizes."""
+    return [
+        str(getattr(node.target, "overloadpacket", node.target))
+        for node in nodes
+        if tensors_of(node)
+        and hasattr(node.target, "namespace")
+        and not getattr(node.target, "is_view", False)
+    ]

@@ -1,0 +1,82 @@
+"""Opens up PyTorch's fused operations that hide matmuls. A transformer uses them for inference."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+aten = torch.ops.aten
+
+_KEY_PADDING_MASK = 1
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    rows = torch.addmm(bias, x.reshape(-1, x.shape[-1]), weight.t())
+    return rows.view(*x.shape[:-1], weight.shape[0])
+
+
+def _attend(packed: Tensor, heads: int, mask: Tensor | None, mask_type: int | None) -> Tensor:
+    """`packed` has the query, key and value of each token side by side."""
+    batch, length, _ = packed.shape
+    query, key, value = packed.view(batch, length, 3, heads, -1).permute(2, 0, 3, 1, 4).unbind()
+    if mask is not None:
+        if mask_type == _KEY_PADDING_MASK:
+            mask = mask.reshape(batch, 1, 1, length)
+        # The fused operation takes any mask as one of bools.
+        mask = torch.zeros_like(mask, dtype=packed.dtype).masked_fill(mask != 0, -math.inf)
+    attended: Tensor
+    attended, _ = aten._scaled_dot_product_flash_attention_for_cpu(
+        query, key, value, attn_mask=mask
+    )
+    return attended.transpose(1, 2).reshape(batch, length, -1)
+
+
+def _encoder_layer(
+    x: Tensor,
+    width: int,
+    heads: int,
+    qkv_weight: Tensor,
+    qkv_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    use_gelu: bool,
+    norm_first: bool,
+    epsilon: float,
+    norm_weight_1: Tensor,
+    norm_bias_1: Tensor,
+    norm_weight_2: Tensor,
+    norm_bias_2: Tensor,
+    up_weight: Tensor,
+    up_bias: Tensor,
+    down_weight: Tensor,
+    down_bias: Tensor,
+    mask: Tensor | None = None,
+    mask_type: int | None = None,
+) -> Any:
+    if x.is_nested or not x.is_cpu or x.numel() == 0 or x.dtype != qkv_weight.dtype:
+        return NotImplemented
+
+    def attention(x: Tensor) -> Tensor:
+        attended = _attend(_linear(x, qkv_weight, qkv_bias), heads, mask, mask_type)
+        return _linear(attended, out_weight, out_bias)
+
+    def feed_forward(x: Tensor) -> Tensor:
+        hidden = _linear(x, up_weight, up_bias)
+        return _linear(aten.gelu(hidden) if use_gelu else hidden.relu(), down_weight, down_bias)
+
+    for block, weight, bias in (
+        (attention, norm_weight_1, norm_bias_1),
+        (feed_forward, norm_weight_2, norm_bias_2),
+    ):
+        if norm_first:
+            x = x + block(aten.native_layer_norm(x, [width], weight, bias, epsilon)[0])
+        else:
+            x = aten.native_layer_norm(x + block(x), [width], weight, bias, epsilon)[0]
+    return x.contiguous()
+
+
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+}

@@ -1,0 +1,90 @@
+"""Describes a strided tensor as a window on a dense array, which is what a port takes."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import torch
+
+import plait
+from plait.torch._compile.value import Integers, Value, inverse
+
+
+class Window(NamedTuple):
+    #: The dense array's shape.
+    box: Integers
+    shape: Integers
+    offset: Integers
+    #: The tensor's axes that move through memory, the outermost first.
+    axes: Integers
+
+
+class Layout(NamedTuple):
+    dtype: torch.dtype
+    shape: Integers
+    #: None for a contiguous tensor.
+    window: Window | None = None
+    #: From the start of the dense array to the tensor's first element.
+    lead_bytes: int = 0
+
+    def read(self, graph: plait.Graph, name: str) -> Value:
+        """Adds an input, and returns the tensor that lies in it."""
+        window = self.window
+        port = graph.input(name, str(self.dtype), window.box if window else self.shape)
+        value = Value(graph, port, self.dtype)
+        if window is None:
+            return value
+        repeated = tuple(axis for axis in range(len(self.shape)) if axis not in window.axes)
+        stored = (1,) * len(repeated) + tuple(self.shape[axis] for axis in window.axes)
+        value = value.window(window.shape, window.offset).reshape(stored)
+        return value.permute(inverse(repeated + window.axes)).expand(self.shape)
+
+
+def layout_of(tensor: torch.Tensor) -> Layout | None:
+    """None if no dense array in the tensor's storage holds it, as when its rows overlap."""
+    if tensor.is_contiguous():
+        return Layout(tensor.dtype, tensor.shape)
+    window = _window_at_origin(tensor.shape, tensor.stride())
+    if window is None:
+        return None
+    if window.box == window.shape:
+        return Layout(tensor.dtype, tensor.shape, window)
+
+    # The array starts before the tensor if it would otherwise end after the storage.
+    start = int(tensor.storage_offset())
+    room = tensor.untyped_storage().nbytes() // tensor.element_size() - start
+    lead = max(math.prod(window.box) - room, 0)
+    offset = tuple(
+        lead // stride % extent
+        for stride, extent in zip(dense_strides(window.box), window.box, strict=True)
+    )
+    ends = zip(offset, window.shape, window.box, strict=True)
+    if lead > start or any(first + count > extent for first, count, extent in ends):
+        return None
+    window = window._replace(offset=offset)
+    return Layout(tensor.dtype, tensor.shape, window, lead * tensor.element_size())
+
+
+def dense_strides(shape: Integers) -> Integers:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def memory_order(shape: Integers, strides: Integers) -> Integers:
+    """The axes, the outermost first."""
+    return tuple(sorted(range(len(shape)), key=lambda axis: (-strides[axis], -shape[axis])))
+
+
+@functools.lru_cache(maxsize=1024)
+def _window_at_origin(shape: Integers, strides: Integers) -> Window | None:
+    axes = tuple(a for a in memory_order(shape, strides) if shape[a] > 1 and strides[a] > 0)
+    extents = [shape[axis] for axis in axes]
+    steps = [strides[axis] for axis in axes]
+    if steps and steps[-1] > 1:
+        extents.append(1)
+        steps.append(1)
+    box = extents[:1]
+    for outer, inner, extent in zip(steps, steps[1:], extents[1:], strict=False):
+        if outer % inner != 0 or outer // inner < extent:
+            return None
+        box.append(outer // inner)
+    return Window(tuple(box), tuple(extents), (0,) * len(box), axes)

@@ -1,0 +1,45 @@
+"""Operations that put elements in new places."""
+
+from collections.abc import Sequence
+
+from plait.torch._compile.operators.registry import Form, aten, rule
+from plait.torch._compile.operators.views import replaced
+from plait.torch._compile.value import UnsupportedError, Value
+
+
+@rule(aten.clone.default)
+def clone(_: Form, x: Value, memory_format: object = None) -> Value:
+    """A value has no layout until it leaves the graph."""
+    return x
+
+
+@rule(aten.cat.default)
+def cat(form: Form, parts: Sequence[Value], dim: int = 0) -> Value:
+    first = parts[0]
+    joined = first.graph.concat([part.cast(form.dtype) for part in parts], first.axis(dim))
+    return first.holding(joined, form.dtype)
+
+
+@rule(aten.embedding.default)
+def embedding(_: Form, table: Value, indices: Value, *_for_backward: object) -> Value:
+    return table.holding(table.tensor.gather(indices.tensor))
+
+
+@rule(aten.slice_backward.default, takes_sizes=True)
+def slice_backward(
+    _: Form, grad: Value, sizes: Sequence[int], dim: int, start: int, end: int, step: int
+) -> Value:
+    if step != 1:
+        raise UnsupportedError("it has a step")
+    return _among_zeros(grad, sizes, grad.axis(dim), range(sizes[dim])[start:end].start)
+
+
+@rule(aten.select_backward.default, takes_sizes=True)
+def select_backward(_: Form, grad: Value, sizes: Sequence[int], dim: int, index: int) -> Value:
+    axis = dim % len(sizes)
+    return _among_zeros(grad.reshape(replaced(sizes, axis, 1)), sizes, axis, index % sizes[axis])
+
+
+def _among_zeros(part: Value, shape: Sequence[int], axis: int, start: int) -> Value:
+    offset = replaced([0] * part.rank, axis, start)
+    return part.holding(part.graph.assemble(shape, [part.tensor], [offset]))

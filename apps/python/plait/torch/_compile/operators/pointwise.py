@@ -1,0 +1,240 @@
+"""Operations on each element. Their formulas take Plait's tensors, already of one type."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from plait import Tensor
+from plait.torch._compile.operators.registry import Form, Function, aten, rule
+from plait.torch._compile.value import Integers, UnsupportedError, Value, inverse, widened
+
+Operand = Tensor | float
+
+_TANH_GELU_SCALE = math.sqrt(2 / math.pi)
+_TANH_GELU_CUBIC = 0.044715
+
+
+def pointwise(*operations: object) -> Callable[[Function], Function]:
+    """For a function that takes the result's dtype, and values that it casts by itself."""
+
+    def register(compute: Function) -> Function:
+        rule(*operations)(functools.partial(_where_it_fuses, compute))
+        return compute
+
+    return register
+
+
+def formula(*operations: object) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        @pointwise(*operations)
+        def compute(dtype: torch.dtype, *args: Any, **kwargs: Any) -> Any:
+            if dtype == torch.bool:
+                raise UnsupportedError("it is arithmetic on bools")
+            return function(*(_cast(arg, widened(dtype)) for arg in args), **kwargs)
+
+        return function
+
+    return register
+
+
+def _cast(operand: Any, dtype: torch.dtype) -> Any:
+    return operand.cast(dtype) if isinstance(operand, Value) else operand
+
+
+def _where_it_fuses(compute: Callable[..., Tensor], form: Form, *args: Any, **kwargs: Any) -> Value:
+    """Computes in the order of the result's memory, and in the shape from before a reshape."""
+
+    def each(change: Callable[[Value], Value]) -> list[Any]:
+        return [change(arg) if isinstance(arg, Value) else arg for arg in args]
+
+    rank = len(form.order)
+    if form.order != tuple(range(rank)):
+        turned = each(lambda x: x.with_rank(rank).permute(form.order))
+        plain = Form(form.dtype, tuple(range(rank)))
+        return _where_it_fuses(compute, plain, *turned, **kwargs).permute(inverse(form.order))
+
+    values = [arg for arg in args if isinstance(arg, Value)]
+    if reshape := _shared_reshape(values):
+        before, after = reshape
+        earlier = each(lambda x: x.reshape(before) if x.shape == after else x)
+        return values[0].holding(compute(form.dtype, *earlier, **kwargs), form.dtype).reshape(after)
+    return values[0].holding(compute(form.dtype, *args, **kwargs), form.dtype)
+
+
+def _shared_reshape(values: list[Value]) -> tuple[Integers, Integers] | None:
+    """The shapes before and after one operand's reshape, if the others broadcast alike to both."""
+    for value in values:
+        if value.reshaped_from is None:
+            continue
+        before, after = value.reshaped_from.shape, value.shape
+        row = after[-1:] if before[-1:] == after[-1:] else ()
+        if all(other.shape in (after, row, ()) for other in values):
+            return before, after
+    return None
+
+
+# Arithmetic
+
+for _name in ("abs", "relu", "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sigmoid", "silu"):
+    formula(getattr(aten, _name).default)(getattr(Tensor, _name))
+formula(aten.neg.default)(operator.neg)
+formula(aten.mul.Tensor, aten.mul.Scalar)(operator.mul)
+formula(aten.div.Tensor, aten.div.Scalar)(operator.truediv)
+formula(aten.minimum.default, aten.clamp_max.default)(Tensor.minimum)
+formula(aten.maximum.default, aten.clamp_min.default)(Tensor.maximum)
+
+
+@formula(aten.add.Tensor, aten.add.Scalar)
+def add(x: Operand, y: Operand, alpha: float = 1) -> Operand:
+    return x + (y if alpha == 1 else y * alpha)
+
+
+@formula(aten.sub.Tensor, aten.sub.Scalar)
+def sub(x: Operand, y: Operand, alpha: float = 1) -> Operand:
+    return x - (y if alpha == 1 else y * alpha)
+
+
+@formula(aten.rsub.Tensor, aten.rsub.Scalar)
+def rsub(x: Operand, y: Operand, alpha: float = 1) -> Operand:
+    return sub(y, x, alpha)
+
+
+@formula(aten.reciprocal.default)
+def reciprocal(x: Tensor) -> Tensor:
+    return 1 / x
+
+
+@formula(aten.pow.Tensor_Scalar)
+def power(x: Tensor, exponent: float) -> Tensor:
+    shortcuts: dict[float, Callable[[Tensor], Tensor]] = {
+        1: lambda x: x,
+        0.5: Tensor.sqrt,
+        -0.5: Tensor.rsqrt,
+        -1: reciprocal,
+    }
+    return shortcuts[exponent](x) if exponent in shortcuts else x**exponent
+
+
+@formula(aten.clamp.default)
+def clamp(x: Tensor, low: float | None = None, high: float | None = None) -> Tensor:
+    x = x if low is None else x.maximum(low)
+    return x if high is None else x.minimum(high)
+
+
+# Activations, and their gradients
+
+
+@formula(aten.gelu.default)
+def gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    return x.gelu() if approximate == "none" else x * _tanh_gelu_gate(x)
+
+
+@formula(aten.gelu_backward.default)
+def gelu_backward(grad: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
+    if approximate == "none":
+        density = (x * x * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
+        return grad * ((x * math.sqrt(0.5)).erf() * 0.5 + 0.5 + x * density)
+    gate = _tanh_gelu_gate(x)
+    slope = (x * x * (3 * _TANH_GELU_CUBIC) + 1) * (2 * _TANH_GELU_SCALE)
+    return grad * (gate + x * gate * (1 - gate) * slope)
+
+
+def _tanh_gelu_gate(x: Tensor) -> Tensor:
+    """(1 + tanh(u)) / 2 is sigmoid(2u)."""
+    return ((x * x * _TANH_GELU_CUBIC + 1) * x * (2 * _TANH_GELU_SCALE)).sigmoid()
+
+
+@formula(aten.leaky_relu.default)
+def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
+    return (x > 0).where(x, x * negative_slope)
+
+
+@formula(aten.leaky_relu_backward.default)
+def leaky_relu_backward(grad: Tensor, x: Tensor, negative_slope: float, is_result: bool) -> Tensor:
+    if is_result and negative_slope < 0:
+        raise UnsupportedError("the input's sign is lost")
+    return (x > 0).where(grad, grad * negative_slope)
+
+
+@formula(aten.threshold_backward.default)
+def threshold_backward(grad: Tensor, x: Tensor, threshold: float) -> Tensor:
+    return (x <= threshold).where(0, grad)
+
+
+@formula(aten.tanh_backward.default)
+def tanh_backward(grad: Tensor, y: Tensor) -> Tensor:
+    return grad * (1 - y * y)
+
+
+@formula(aten.sigmoid_backward.default)
+def sigmoid_backward(grad: Tensor, y: Tensor) -> Tensor:
+    return grad * (1 - y) * y
+
+
+@formula(aten.silu_backward.default)
+def silu_backward(grad: Tensor, x: Tensor) -> Tensor:
+    gate = x.sigmoid()
+    return grad * gate * (1 + x * (1 - gate))
+
+
+@formula(aten.native_dropout_backward.default)
+def dropout_backward(grad: Tensor, mask: Tensor, scale: float) -> Tensor:
+    return grad * mask * scale
+
+
+# Types and truth
+
+
+@pointwise(aten._to_copy.default)
+def to_copy(result: torch.dtype, x: Value, **_placement: object) -> Tensor:
+    if x.dtype.is_floating_point and result in (torch.uint8, torch.int8, torch.int16):
+        raise UnsupportedError("PyTorch wraps where Plait saturates")
+    return x.cast(result)
+
+
+@pointwise(aten.where.self)
+def where(dtype: torch.dtype, condition: Value, yes: Value | float, no: Value) -> Tensor:
+    return condition.tensor.where(_cast(yes, dtype), no.cast(dtype))
+
+
+@pointwise(aten.masked_fill.Scalar)
+def masked_fill(dtype: torch.dtype, x: Value, mask: Value, value: float) -> Tensor:
+    return where(dtype, mask, bool(value) if dtype == torch.bool else value, x)
+
+
+@pointwise(aten.logical_not.default, aten.bitwise_not.default)
+def logical_not(dtype: torch.dtype, x: Value) -> Tensor:
+    return _truth(dtype, x) == 0
+
+
+@pointwise(aten.logical_and.default, aten.bitwise_and.Tensor)
+def logical_and(dtype: torch.dtype, x: Value, y: Value) -> Tensor:
+    return _truth(dtype, x).minimum(_truth(dtype, y))
+
+
+@pointwise(aten.logical_or.default, aten.bitwise_or.Tensor)
+def logical_or(dtype: torch.dtype, x: Value, y: Value) -> Tensor:
+    return _truth(dtype, x).maximum(_truth(dtype, y))
+
+
+def _truth(result: torch.dtype, x: Value) -> Tensor:
+    if result != torch.bool:
+        raise UnsupportedError("it works on bits")
+    return x.cast(torch.bool)
+
+
+def _compare(test: Callable[..., Tensor], _: torch.dtype, x: Value, y: Value | float) -> Tensor:
+    def stand_in(value: Value) -> torch.Tensor:
+        return torch.empty(value.shape, dtype=value.dtype, device="meta")
+
+    common = torch.result_type(stand_in(x), stand_in(y) if isinstance(y, Value) else y)
+    return test(x.cast(common), _cast(y, common))
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _packet = getattr(aten, _name)
+    pointwise(_packet.Tensor, _packet.Scalar)(functools.partial(_compare, getattr(operator, _name)))

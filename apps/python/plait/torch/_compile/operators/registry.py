@@ -1,0 +1,44 @@
+"""The table of rules. A rule writes one ATen operation in Plait's, or raises `UnsupportedError`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+
+from plait.torch._compile.value import Integers
+
+aten = torch.ops.aten
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Form(NamedTuple):
+    """Of a result, as far as it is the same for all sizes."""
+
+    dtype: torch.dtype
+    #: The axes in PyTorch's memory, the outermost first.
+    order: Integers
+
+
+@dataclass(frozen=True)
+class Rule:
+    #: Takes the result's `Form`, or a tuple of them, and then the operation's own arguments, with
+    #: a `Value` for each tensor. Returns the result's `Value`, or a sequence of them.
+    lower: Callable[..., Any]
+    #: The result shares the memory of the first argument.
+    is_view: bool = False
+    #: Its integers are extents, and may be symbolic. Any other number that changed from call to
+    #: call would have the graph compiled each time.
+    takes_sizes: bool = False
+
+
+RULES: dict[object, Rule] = {}
+
+
+def rule(*operations: object, **traits: bool) -> Callable[[Function], Function]:
+    def register(lower: Function) -> Function:
+        RULES.update(dict.fromkeys(operations, Rule(lower, **traits)))
+        return lower
+
+    return register

@@ -1,0 +1,79 @@
+"""Operations whose result shares the memory of their argument."""
+
+import itertools
+from collections.abc import Sequence
+
+from plait.torch._compile.operators.registry import Form, aten, rule
+from plait.torch._compile.value import UnsupportedError, Value
+
+
+def replaced(items: Sequence[int], axis: int, *new: int) -> tuple[int, ...]:
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def narrow(x: Value, axis: int, start: int, count: int) -> Value:
+    return x.window(replaced(x.shape, axis, count), replaced([0] * x.rank, axis, start))
+
+
+@rule(aten.alias.default, aten.detach.default, is_view=True)
+def alias(_: Form, x: Value) -> Value:
+    return x
+
+
+@rule(aten.view.default, aten._unsafe_view.default, is_view=True, takes_sizes=True)
+def view(_: Form, x: Value, size: Sequence[int]) -> Value:
+    return x.reshape(size)
+
+
+@rule(aten.expand.default, is_view=True, takes_sizes=True)
+def expand(_: Form, x: Value, size: Sequence[int], implicit: bool = False) -> Value:
+    return x.expand(size)
+
+
+@rule(aten.permute.default, is_view=True)
+def permute(_: Form, x: Value, dims: Sequence[int]) -> Value:
+    return x.permute([x.axis(dim) for dim in dims])
+
+
+@rule(aten.t.default, aten.transpose.int, is_view=True)
+def transpose(_: Form, x: Value, dim0: int = 0, dim1: int = -1) -> Value:
+    swapped = {x.axis(dim0): x.axis(dim1), x.axis(dim1): x.axis(dim0)}
+    return x.permute([swapped.get(axis, axis) for axis in range(x.rank)])
+
+
+@rule(aten.unsqueeze.default, is_view=True)
+def unsqueeze(_: Form, x: Value, dim: int) -> Value:
+    axis = dim % (x.rank + 1)
+    return x.reshape((*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+@rule(aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims, is_view=True)
+def squeeze(_: Form, x: Value, dim: int | Sequence[int] | None = None) -> Value:
+    dims = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
+    axes = set(map(x.axis, dims))
+    return x.reshape([n for axis, n in enumerate(x.shape) if n != 1 or axis not in axes])
+
+
+@rule(aten.slice.Tensor, is_view=True)
+def slice_(
+    _: Form, x: Value, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Value:
+    if step != 1:
+        raise UnsupportedError("it has a step")
+    kept = range(x.shape[dim])[start:end]
+    return narrow(x, x.axis(dim), kept.start, len(kept))
+
+
+@rule(aten.select.int, is_view=True)
+def select(_: Form, x: Value, dim: int, index: int) -> Value:
+    axis = x.axis(dim)
+    return narrow(x, axis, range(x.shape[axis])[index], 1).reshape(replaced(x.shape, axis))
+
+
+@rule(aten.split.Tensor, aten.split_with_sizes.default, is_view=True, takes_sizes=True)
+def split(_: object, x: Value, sizes: int | Sequence[int], dim: int = 0) -> list[Value]:
+    extent = x.shape[dim]
+    if isinstance(sizes, int):
+        sizes = [min(sizes, extent - start) for start in range(0, extent, sizes)]
+    starts = itertools.accumulate(sizes, initial=0)
+    return [narrow(x, x.axis(dim), *part) for part in zip(starts, sizes, strict=False)]

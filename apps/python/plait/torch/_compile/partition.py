@@ -1,0 +1,94 @@
+"""Rewrites a traced graph so that Plait's nodes become calls of a few segments.
+
+Plait's nodes wait in the *open* segment until PyTorch needs one of their results. PyTorch's nodes
+keep their order, so random numbers and collectives come as they would without Plait.
+"""
+
+import operator
+from collections.abc import Iterable
+
+from torch import fx
+
+from plait.torch._compile.placement import Placement
+from plait.torch._compile.recipe import Recipe
+from plait.torch._compile.segment import Segment
+
+
+class Partition:
+    def __init__(self, traced: fx.Graph, placement: Placement) -> None:
+        self.graph = fx.Graph()
+        #: In the order of their calls, each with the nodes that it computes.
+        self.segments: list[tuple[Segment, list[fx.Node]]] = []
+        self._views = placement.views
+        self._copies: dict[fx.Node, fx.Node] = {}
+        self._open: dict[fx.Node, None] = {}
+        self._by_recipe: dict[str, Segment] = {}
+
+        for node in traced.nodes:
+            if node in placement.computed:
+                self._add_to_open(node)
+            elif node not in placement.views:
+                if _must_follow_all(node) or self._reads_open(node):
+                    self._close()
+                self._copy_of(node)
+
+    def _add_to_open(self, node: fx.Node) -> None:
+        """The parts of a tuple come along at once, since a segment's results are tensors."""
+        if node.target is not operator.getitem:
+            parts = [user for user in node.users if user.target is operator.getitem]
+            self._open.update(dict.fromkeys([node, *parts]))
+
+    def _reads_open(self, node: fx.Node) -> bool:
+        return any(
+            source in self._open or (source in self._views and self._reads_open(source))
+            for source in node.all_input_nodes
+        )
+
+    def _is_read_outside(self, node: fx.Node) -> bool:
+        return any(
+            self._is_read_outside(user) if user in self._views else user not in self._open
+            for user in node.users
+        )
+
+    def _copy_of(self, node: fx.Node) -> fx.Node:
+        """A view gets into the new graph only here, when PyTorch turns out to read it."""
+        if node not in self._copies:
+            self._copies[node] = self.graph.node_copy(node, self._copy_of)
+        return self._copies[node]
+
+    def _close(self) -> None:
+        outputs = [node for node in self._open if self._is_read_outside(node)]
+        if outputs:
+            inputs, nodes = self._with_views(self._open)
+            recipe = Recipe.of(inputs, nodes, outputs)
+            segment = self._by_recipe.setdefault(repr(recipe), Segment(recipe))
+            self.segments.append((segment, list(self._open)))
+            call = self.graph.call_function(segment.run, tuple(map(self._copy_of, inputs)))
+            for index, node in enumerate(outputs):
+                self._copies[node] = self.graph.call_function(operator.getitem, (call, index))
+        self._open = {}
+
+    def _with_views(self, computed: Iterable[fx.Node]) -> tuple[list[fx.Node], list[fx.Node]]:
+        """What the nodes read from outside; and the nodes, each after the views that it reads."""
+        inputs: dict[fx.Node, None] = {}
+        nodes: dict[fx.Node, None] = {}
+
+        def add(node: fx.Node) -> None:
+            for source in node.all_input_nodes:
+                if source in nodes:
+                    continue
+                if source in self._views:
+                    add(source)
+                else:
+                    inputs[source] = None
+            nodes[node] = None
+
+        for node in computed:
+            add(node)
+        return list(inputs), list(nodes)
+
+
+def _must_follow_all(node: fx.Node) -> bool:
+    """It might overwrite what the open segment has yet to read."""
+    schema = getattr(node.target, "_schema", None)
+    return node.op == "output" or (schema is not None and schema.is_mutable)

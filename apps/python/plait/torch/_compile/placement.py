@@ -1,0 +1,88 @@
+"""Decides which nodes Plait runs, by lowering each one alone at the sizes that were traced."""
+
+import operator
+from dataclasses import dataclass, field
+
+import torch
+from torch import fx
+
+import plait
+from plait.torch._compile.layout import Layout
+from plait.torch._compile.operators import RULES, Rule
+from plait.torch._compile.recipe import Recipe
+from plait.torch._compile.traced import example_of, hint, shape_of, tensors_of
+from plait.torch._compile.value import UnsupportedError
+
+_FLOATS = {torch.float32, torch.bfloat16, torch.float16}
+_WHOLES = {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
+
+
+@dataclass
+class Placement:
+    #: What Plait computes.
+    computed: set[fx.Node] = field(default_factory=set)
+    #: Views that both can make. Each side makes those that it reads, so none is ever copied.
+    views: set[fx.Node] = field(default_factory=set)
+    #: Why PyTorch runs each of the other operations.
+    reasons: dict[fx.Node, str] = field(default_factory=dict)
+
+
+def place(graph: fx.Graph) -> Placement:
+    placement = Placement()
+    for node in graph.nodes:
+        if node.op != "call_function":
+            continue
+        if node.target is operator.getitem:
+            for side in (placement.computed, placement.views):
+                if node.all_input_nodes[0] in side:
+                    side.add(node)
+            continue
+        try:
+            rule = _rule_that_fits(node)
+        except (UnsupportedError, plait.Error) as refusal:
+            placement.reasons[node] = str(refusal)
+        else:
+            (placement.views if rule.is_view else placement.computed).add(node)
+    return placement
+
+
+def _rule_that_fits(node: fx.Node) -> Rule:
+    rule = RULES.get(node.target)
+    if rule is None or not tensors_of(node):
+        raise UnsupportedError("Plait has no such operation")
+    for result in tensors_of(node):
+        # A number that changes from call to call comes as a float64 scalar, so Plait may read one.
+        if result.dtype == torch.float64:
+            raise UnsupportedError(f"it has a tensor of {result.dtype}")
+        _check(result)
+
+    inputs = node.all_input_nodes
+    given = [_stand_in(each, rule) for each in inputs]
+    (lowered,) = Recipe.of(inputs, [node], [node]).lower(plait.Graph(), given)
+    values = lowered if isinstance(lowered, list) else [lowered]
+    forms = [(value.dtype, value.shape) for value in values if value is not None]
+    if forms != [(result.dtype, shape_of(result)) for result in tensors_of(node)]:
+        raise UnsupportedError("Plait's result would have another type or shape")
+    return rule
+
+
+def _stand_in(node: fx.Node, rule: Rule) -> Layout | int:
+    example = example_of(node)
+    if isinstance(example, torch.Tensor):
+        _check(example)
+        return Layout(example.dtype, shape_of(example))
+    if rule.takes_sizes and isinstance(example, (int, torch.SymInt)):
+        return hint(example)
+    raise UnsupportedError("an argument changes from call to call")
+
+
+def _check(example: torch.Tensor) -> None:
+    if example.device.type != "cpu":
+        raise UnsupportedError(f"it has a tensor on {example.device.type}")
+    if example.dtype not in _FLOATS | _WHOLES | {torch.float64}:
+        raise UnsupportedError(f"it has a tensor of {example.dtype}")
+    is_lazy = example.is_neg() or example._is_zerotensor()
+    if example.layout != torch.strided or example.is_nested or is_lazy:
+        raise UnsupportedError("a tensor's elements do not lie in its memory as they are")
+    if 0 in shape_of(example):
+        raise UnsupportedError("it has an empty tensor")

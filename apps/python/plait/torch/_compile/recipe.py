@@ -1,0 +1,82 @@
+"""Some nodes of a traced graph, as plain data that holds for all sizes."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+
+import plait
+from plait.torch._compile.layout import Layout
+from plait.torch._compile.operators import RULES, Form
+from plait.torch._compile.traced import example_of, order_of
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for an input or a step's result. The inputs come first."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class Step:
+    operation: Any
+    args: Any
+    kwargs: Any
+    form: Any
+
+    def lower(self, *args: Any, **kwargs: Any) -> Any:
+        if self.operation is operator.getitem:
+            return operator.getitem(*args)
+        return RULES[self.operation].lower(self.form, *args, **kwargs)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The recipes of a model's equal layers have equal `repr`s."""
+
+    steps: tuple[Step, ...]
+    outputs: tuple[tuple[Slot, Form], ...]
+
+    @staticmethod
+    def of(
+        inputs: Sequence[fx.Node], nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]
+    ) -> "Recipe":
+        slots = {node: Slot(index) for index, node in enumerate([*inputs, *nodes])}
+
+        def step(node: fx.Node) -> Step:
+            args, kwargs = fx.map_arg((node.args, node.kwargs), slots.__getitem__)  # type: ignore
+            return Step(node.target, args, kwargs, _form_of(example_of(node)))
+
+        results = tuple((slots[node], _form_of(example_of(node))) for node in outputs)
+        return Recipe(tuple(map(step, nodes)), results)
+
+    def lower(self, graph: plait.Graph, inputs: Sequence[Layout | int]) -> list[Any]:
+        """Adds an input for each layout, and the steps. Returns the outputs' values."""
+        values = [
+            given.read(graph, f"input{index}") if isinstance(given, Layout) else given
+            for index, given in enumerate(inputs)
+        ]
+        return self._follow(values, lambda step: step.lower)
+
+    def run_in_pytorch(self, inputs: Sequence[Any]) -> list[Any]:
+        return self._follow(list(inputs), lambda step: step.operation)
+
+    def _follow(self, values: list[Any], function_of: Callable[[Step], Any]) -> list[Any]:
+        def fill(argument: Any) -> Any:
+            return values[argument.index] if isinstance(argument, Slot) else argument
+
+        for step in self.steps:
+            args: Any = fx.node.map_aggregate(step.args, fill)
+            kwargs: Any = fx.node.map_aggregate(step.kwargs, fill)
+            values.append(function_of(step)(*args, **kwargs))
+        return [fill(slot) for slot, _ in self.outputs]
+
+
+def _form_of(example: Any) -> Any:
+    if isinstance(example, (tuple, list)):
+        return tuple(map(_form_of, example))
+    return Form(example.dtype, order_of(example)) if isinstance(example, torch.Tensor) else None

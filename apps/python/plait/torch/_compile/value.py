@@ -1,0 +1,96 @@
+"""A torch tensor's counterpart in a Plait graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+import plait
+
+Integers = tuple[int, ...]
+
+
+class UnsupportedError(Exception):
+    """Plait cannot do this as PyTorch would. The message is the reason that the report gives."""
+
+
+def widened(dtype: torch.dtype) -> torch.dtype:
+    """The type in which PyTorch computes a result of this one."""
+    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+
+
+def inverse(order: Sequence[int]) -> Integers:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """It remembers what it is a transpose or reshape of. So those cancel, and a rule can work on
+    the original, where the optimizer fuses it with what came before."""
+
+    graph: plait.Graph
+    tensor: plait.Tensor
+    #: Plait itself does not tell bool from uint8.
+    dtype: torch.dtype
+    permuted_from: tuple[Value, Integers] | None = None
+    reshaped_from: Value | None = None
+
+    @property
+    def shape(self) -> Integers:
+        return self.tensor.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def axis(self, dim: int) -> int:
+        """As in PyTorch, a scalar has the axes 0 and -1."""
+        return dim % max(self.rank, 1)
+
+    def cast(self, dtype: torch.dtype) -> plait.Tensor:
+        if dtype == self.dtype:
+            return self.tensor
+        return self.tensor != 0 if dtype == torch.bool else self.tensor.cast(str(dtype))
+
+    def wide(self) -> plait.Tensor:
+        return self.cast(widened(self.dtype))
+
+    def holding(self, tensor: plait.Tensor, dtype: torch.dtype | None = None) -> Value:
+        """Another value of this graph, by default of this type. A bool must hold only 0 and 1."""
+        dtype = dtype or self.dtype
+        name = "uint8" if dtype == torch.bool else str(dtype).removeprefix("torch.")
+        return Value(self.graph, tensor if tensor.dtype == name else tensor.cast(name), dtype)
+
+    def permute(self, order: Sequence[int]) -> Value:
+        source, earlier = self.permuted_from or (self, range(self.rank))
+        axes = tuple(earlier[axis] for axis in order)
+        if axes == tuple(range(self.rank)):
+            return source
+        return Value(self.graph, source.tensor.transpose(axes), self.dtype, (source, axes))
+
+    def reshape(self, shape: Sequence[int]) -> Value:
+        if tuple(shape) == self.shape:
+            return self
+        source = self.reshaped_from or self
+        tensor = source.tensor.reshape(shape)
+        if tensor.shape == source.shape:
+            return source
+        return Value(self.graph, tensor, self.dtype, reshaped_from=source)
+
+    def with_rank(self, rank: int) -> Value:
+        return self.reshape((1,) * (rank - self.rank) + self.shape)
+
+    def window(self, shape: Sequence[int], offset: Sequence[int]) -> Value:
+        return self if tuple(shape) == self.shape else self.holding(self.tensor.view(shape, offset))
+
+    def expand(self, shape: Sequence[int]) -> Value:
+        """Plait broadcasts only operands, so each axis grows by a choice that changes nothing."""
+        value = self.with_rank(len(shape))
+        for axis, extent in enumerate(shape):
+            if extent not in (-1, value.shape[axis]):
+                along = np.ones((extent,) + (1,) * (len(shape) - axis - 1), np.uint8)
+                value = self.holding(self.graph.constant(along).where(value.tensor, value.tensor))
+        return value

@@ -1,0 +1,164 @@
+"""How a compiled function takes its arguments, and who may call it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import plait.torch
+import pytest
+import torch
+from plait.torch._compile import segment
+from torch.nn import functional
+
+from .compiling import assert_same, check, compiled, leaf
+from .forking import describe, fork_ranks
+from .interpreters import python, run_together
+
+
+def layer(x, weight):
+    return (x @ weight).tanh()
+
+
+def compilations():
+    return sum(graph.compilations for graph in plait.torch.compile_report().graphs)
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """The tensors that could not be read in place."""
+    found, layout_of = [], segment.layout_of
+    monkeypatch.setattr(segment, "layout_of", lambda x: layout_of(x) or found.append(x))
+    return found
+
+
+def test_strided_inputs_are_read_where_they_lie(copies):
+    base = leaf(6, 8, 10).detach()
+    views = [base.mT, base[1:, 2:5, 3:], base[:, ::2, ::5], base[..., 9], base[-1, -1, 1::2]]
+    views += [base[:, :1].expand(6, 4, 10), base[0, 0, 0].expand(3, 2), base.permute(2, 0, 1)[4:]]
+    assert not check(lambda *xs: [x * 2 + x.sum(-1, keepdim=True) for x in xs], *views).in_pytorch
+    assert not copies
+
+
+def test_an_input_that_is_no_window_of_a_dense_array_is_copied(copies):
+    base = leaf(23).detach()
+    check(lambda *xs: [x * 2 for x in xs], base.unfold(0, 4, 2), base[::3])
+    assert len(copies) == 2
+
+
+def test_gradients_of_any_strides_flow_to_and_from_strided_tensors():
+    x, weight = leaf(7, 5), leaf(9, 12)
+    gradients = [
+        torch.autograd.grad(function(x.T, weight[1:8, ::2]).T[1:].sum(), (x, weight))
+        for function in (layer, compiled(layer))
+    ]
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_channels_last_result_stays_so():
+    x = leaf(2, 3, 4, 5).detach().contiguous(memory_format=torch.channels_last)
+    assert not check(lambda x, bias: (x + bias).relu(), x, leaf(3, 1, 1)).in_pytorch
+
+
+def test_views_alias_and_mutations_land_as_in_eager_mode():
+    def update(x, total):
+        total.add_(x).mul_(2)
+        y = total + 1
+        return x[1:].T, y, y[0], total.clone()
+
+    x, total = torch.arange(6.0).view(3, 2), torch.ones(3, 2)
+    view, y, row, clone = compiled(update)(x, total)
+    assert total.equal((x + 1) * 2) and y.equal(total + 1) and clone.equal(total)
+    assert view.data_ptr() == x[1].data_ptr() and row.data_ptr() == y.data_ptr()
+    assert clone.data_ptr() != total.data_ptr()
+    assert not plait.torch.compile_report().in_pytorch
+
+
+def test_a_size_is_compiled_once_and_only_the_latest_are_kept(monkeypatch):
+    monkeypatch.setattr(segment, "MOST_PROGRAMS", 3)
+    fast, weight = compiled(layer, dynamic=True), leaf(8, 9).detach()
+    for batch, expected in (2, 1), (3, 2), (2, 2), (40, 3), (3, 3), (5, 4), (2, 5):
+        assert_same(layer, fast, leaf(batch, 8).detach(), weight)
+        assert compilations() == expected
+    assert len(plait.torch.compile_report().graphs) == 1
+
+
+def test_a_number_that_changes_compiles_nothing_more():
+    def scaled(x, index, factor):
+        return (x[index] * index).exp() * factor
+
+    fast = compiled(scaled, dynamic=True)
+    counts = set()
+    for index in range(2, 7):
+        assert_same(scaled, fast, leaf(8, 3).detach(), index, index / 7)
+        counts.add(compilations())
+    assert len(counts) == 1
+
+
+def test_equal_layers_share_what_is_compiled():
+    def stack(x, weight):
+        for _ in range(4):
+            x = layer(x, weight).sin()
+        return x
+
+    (graph,) = check(stack, leaf(4, 6).detach(), leaf(6, 6).detach()).graphs
+    assert (graph.segments, graph.compilations) == (4, 1)
+
+
+@pytest.mark.parametrize("bad", [7, -1])
+def test_a_bad_embedding_index_raises_and_the_next_call_works(bad):
+    def embed(indices, table):
+        return functional.embedding(indices, table) * 2
+
+    fast, table = compiled(embed), leaf(7, 4)
+    with pytest.raises(IndexError, match=f"the index {bad} is outside the table's 7 rows"):
+        fast(torch.tensor([[1, bad]]), table)
+    assert_same(embed, fast, torch.tensor([[6, 0]]), table)
+
+
+def test_several_threads_may_call_at_once():
+    fast, weight = compiled(layer, dynamic=True), leaf(200, 300).detach()
+    inputs = [torch.randn(60 + call % 3, 200) / 10 for call in range(60)]
+    fast(inputs[0], weight)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda x: fast(x, weight), inputs))
+    torch.testing.assert_close(results, [layer(x, weight) for x in inputs])
+
+
+def test_a_forked_child_may_call_what_its_parent_compiled():
+    x, weight = leaf(100, 200).detach() / 10, leaf(200, 300).detach()
+    fast, threads = compiled(layer), torch.get_num_threads()
+    expected = fast(x, weight).numpy()
+
+    def child(_rank, _folder):
+        torch.set_num_threads(threads)
+        assert (fast(x, weight).numpy() == expected).all()
+        assert compilations() == 2
+
+    endings = fork_ranks(1, child, patience_s=60)
+    assert endings[0].exit_code == 0, describe(endings)
+
+
+def test_inductors_settings_are_refused():
+    with pytest.raises(Exception, match='the backend "plait" takes no mode'):
+        compiled(layer, mode="max-autotune")(leaf(2, 2), leaf(2, 2))
+
+
+def test_a_package_without_its_entry_point_registers_the_backend(monkeypatch):
+    from torch._dynamo.backends import registry
+
+    monkeypatch.setattr("importlib.metadata.entry_points", lambda **_: [])
+    monkeypatch.setattr(registry, "_BACKENDS", {})
+    monkeypatch.setattr(registry, "_COMPILER_FNS", {})
+    plait._torch_entry.register_compiler()
+    assert check(layer, leaf(2, 3).detach(), leaf(3, 4).detach()).in_plait["aten.mm"] == 1
+
+
+def test_torch_alone_knows_the_backend_and_loads_only_the_core_for_it():
+    code = """
+import torch
+def is_loaded(name): return any(name in line for line in open("/proc/self/maps"))
+assert "plait" in torch.compiler.list_backends()
+double = torch.compile(lambda x: x * 2, backend="plait")
+assert not is_loaded("libplait")
+assert double(torch.arange(3.0)).tolist() == [0, 2, 4]
+assert is_loaded("libplait") and not is_loaded("/_c10d.")
+"""
+    run_together(python(code))
