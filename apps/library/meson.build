@@ -24,6 +24,7 @@ runtime_lib = static_library(
   'graph/graph_message.cpp',
   'graph/message_json.cpp',
   'graph/ports.cpp',
+  'graph/team_run.cpp',
   'graph/tensor.cpp',
   'graph/tuning_mode.cpp',
   'member.cpp',

@@ -85,6 +85,12 @@ Group::Turn::Turn(Group& group) : group_(group), lock_(group.turn_mutex_, std::t
   }
 }
 
+void Group::in_turn(const std::function<void()>& act) {
+  const Use use(*this);
+  const Turn turn(*this);
+  act();
+}
+
 Group::Lane& Group::idle_lane() {
   const auto idle = std::ranges::find_if(lanes_, has_ended, &Lane::last);
   if (idle == lanes_.end()) return lanes_.emplace_back(Lane{Stream(runtime_)});

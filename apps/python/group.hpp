@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <optional>
@@ -20,7 +21,7 @@ class Group {
   Group(const Runtime& runtime, Communicator communicator);
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
-  ~Group();
+  virtual ~Group();
 
   /// `make(communicator, how)` makes one or more collective calls, and returns the last one's
   /// event. Unless `queued`, they have ended by then.
@@ -43,6 +44,12 @@ class Group {
     how.stream = &lane.stream;
     return lane.last = make(*communicator_, how);
   }
+
+  /// For a graph, which makes its collective calls by itself. It is virtual so that it runs in the
+  /// extension module that made the group, since each has its own list of open groups.
+  virtual void in_turn(const std::function<void()>& act);
+  /// Only for the `act` of `in_turn`.
+  Communicator& communicator_in_turn() { return communicator_.value(); }
 
   /// For what any thread may ask a communicator at any time.
   template <class Ask>

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -106,6 +107,10 @@ class PLAIT_API Graph {
   std::shared_ptr<detail::GraphState> state_;
 };
 
+/// Threads of the host, such as OpenMP's. It calls `work` with 0 on the calling thread, with 1, 2
+/// and so on on as many others as it likes, and returns when all have. Neither throws.
+using Team = std::function<void(const std::function<void(int member)>& work)>;
+
 /// Thread safety: a plain value.
 struct CompileOptions {
   /// By default `default_passes()`.
@@ -135,6 +140,10 @@ struct CompileOptions {
   /// Tuning mode: stand-ins replace the collectives, so the graph runs with no peers, and its
   /// results mean nothing. Each run writes when the gradients were ready into the tuning folder.
   bool tuning = false;
+
+  /// It runs the tiles in place of the device threads. That pays if the host's threads spin between
+  /// their own jobs, since the two kinds would compete for the cores.
+  Team team = {};
 };
 
 /// One call that a compiled graph makes in each run.

@@ -84,6 +84,47 @@ TEST(CompiledGraphs, DeterministicSplitKGivesTheSameBitsOnAnyThreads) {
   for (int run = 0; run < 30; ++run) ASSERT_TRUE(actual.run(together).agree_with(expected, 0));
 }
 
+/// Its members are new threads each time.
+Team team_of(int members, std::atomic<int>& runs) {
+  return [members, &runs](const std::function<void(int)>& work) {
+    ++runs;
+    std::vector<std::jthread> others;
+    for (int member = 1; member < members; ++member) others.emplace_back(work, member);
+    work(0);
+  };
+}
+
+TEST(CompiledGraphs, ATeamOfAnySizeGivesWhatTheDeviceThreadsDo) {
+  const Graph graph = layer(1500);
+  CompiledGraph own(shared_runtime(), graph, {.threads = 3, .deterministic = true});
+  Buffers expected(graph);
+  expected.run(own);
+  for (const int members : {1, 2, 5}) {
+    std::atomic<int> runs = 0;
+    CompiledGraph lent(shared_runtime(), graph,
+                       {.threads = 3, .deterministic = true, .team = team_of(members, runs)});
+    for (int run = 0; run < 3; ++run) ASSERT_TRUE(Buffers(graph).run(lent).agree_with(expected, 0));
+    EXPECT_EQ(runs, 3);
+  }
+}
+
+TEST(CompiledGraphs, AnErrorPassesThroughATeam) {
+  Graph graph;
+  graph.set_vector_tile({1, 2});
+  const std::array table{1.0F, 2.0F, 3.0F, 4.0F};
+  graph.output("rows", graph.constant(table, {2, 2}).gather(graph.input("indices", int32, {2})));
+  std::atomic<int> runs = 0;
+  CompiledGraph lent(shared_runtime(), graph, {.threads = 2, .team = team_of(2, runs)});
+  std::array<float, 4> rows{};
+  const auto run = [&](std::array<int, 2> indices) {
+    lent.run(std::array{ConstBuffer(indices)}, std::array{Buffer(rows)});
+  };
+  EXPECT_TRUE(is_refused("the index 2 is outside", [&] { run({0, 2}); }));
+  run({1, 0});
+  EXPECT_THAT(rows, testing::ElementsAre(3, 4, 1, 2));
+  EXPECT_EQ(runs, 2);
+}
+
 TEST(CompiledGraphs, AnNzResultHasElementsWhereTheLayoutSays) {
   constexpr int m = 5;
   constexpr int n = 11;

@@ -6,6 +6,7 @@
 #include "apps/library/graph/compiling.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/graph/ports.hpp"
+#include "apps/library/graph/team_run.hpp"
 #include "apps/library/graph/tuning_mode.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/tuning/profile.hpp"
@@ -22,7 +23,9 @@ class detail::CompiledState {
       : graph(run_passes(*Access::core(runtime), given, options, tuned)),
         runtime_(runtime),
         executable_(prepare(*Access::core(runtime), graph, options, make_tasks(options))),
-        ports_(*graph) {
+        ports_(*graph),
+        team_(options.team),
+        team_seats_(team_ ? executable_->vacate_seats() : 0) {
     for (const auto& task : collectives) task->load();
     if (!options.tuning) return;
     const auto shaped = with_shapes(Access::state(given));
@@ -46,7 +49,12 @@ class detail::CompiledState {
       if (task->communicator().is_crowded()) spins = 0;
     }
     executable_->start(batch, inputs, outputs);
-    drive(*executable_, scheduler, spins);
+    const auto lead = [&] { drive(*executable_, scheduler, spins); };
+    if (team_seats_ > 1) {
+      run_with_team(team_, team_seats_, *executable_, scheduler, std::cref(lead));
+    } else {
+      lead();
+    }
     if (timer) timer->note_run();
     if (!timer || folder.empty()) return;
     for (const ir::GradientList& list : timer->measured()) write_profile(folder, list.gradients);
@@ -88,6 +96,8 @@ class detail::CompiledState {
   std::vector<std::shared_ptr<TraceTask>> traces_;
   std::shared_ptr<GraphExecutable> executable_;
   Ports ports_;
+  Team team_;
+  int team_seats_;
   std::mutex mutex_;
 };
 

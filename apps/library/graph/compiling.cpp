@@ -96,7 +96,7 @@ std::shared_ptr<GraphExecutable> prepare(RuntimeCore& core, const std::shared_pt
                                          const CompileOptions& options,
                                          const std::vector<std::shared_ptr<GraphTask>>& tasks) {
   const int threads = count_threads(core, options);
-  core.threads().grow(threads - 1);
+  if (!options.team) core.threads().grow(threads - 1);
   const Payload answer = core.ask<schema::PrepareGraph>(actors::dispatcher, [&](auto request) {
     request.setGraph(core.handles().put(graph));
     request.setThreads(threads);

@@ -40,6 +40,7 @@ class TorchStore final : public Store {
 Communicator join(const Runtime& runtime, c10d::Store& store, int rank, int size,
                   milliseconds timeout, const std::string& name) {
   CommunicatorOptions options{.name = name};
+  options.timeout = CallOptions(std::max(timeout, 1ms)).timeout;  // For compiled graphs.
   // A short timeout is meant for calls, and ranks need some time to start.
   if (std::getenv("PLAIT_CONNECT_TIMEOUT") == nullptr)
     options.connect_timeout = std::max<milliseconds>(timeout, 10s);

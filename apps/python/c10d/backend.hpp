@@ -22,6 +22,7 @@ class Backend final : public c10d::Backend {
           int rank, int size, std::chrono::milliseconds timeout, const std::string& name);
 
   [[nodiscard]] std::string recent_calls_json();
+  python::Group& group() { return group_; }
 
   [[nodiscard]] const std::string getBackendName() const override { return "plait"; }
   c10::intrusive_ptr<Options> getBackendOptions() override;

@@ -21,6 +21,7 @@ PYBIND11_MODULE(_c10d, module) {
         const py::gil_scoped_release unlocked;
         return c10::make_intrusive<Backend>(own, threads, *store, rank, size, timeout, name);
       }))
+      .def("_plait_group", [](Backend& self) { return py::capsule(&self.group()); })
       .def("recent_calls_json", &Backend::recent_calls_json, Unlocked());
 
   module.def("empty_like", [](const py::capsule& runtime, const at::Tensor& model) {

@@ -6,10 +6,15 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <climits>
+
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/gil.hpp"
 #include "apps/python/core/graph_arguments.hpp"
 #include "apps/python/core/graph_call.hpp"
+#include "apps/python/core/graph_groups.hpp"
+#include "apps/python/core/openmp_team.hpp"
 #include "apps/python/core/options.hpp"
 #include "apps/python/core/runtime.hpp"
 
@@ -22,6 +27,7 @@ namespace {
 using Class = nb::class_<Graph>;
 
 struct Compiled {
+  GraphGroups groups;
   CompiledGraph compiled;
   GraphCall call;
   /// Its threads are not in a forked child.
@@ -36,42 +42,106 @@ auto made_without_gil(Make make) {
   return *std::move(made);
 }
 
-/// Binds `act(runtime, graph, options)`, which runs without the GIL, with the options as keywords.
-template <class Act>
-void bind_compiling(Class& type, const char* name, Act act, const char* text) {
+/// What the keywords of `compile` say.
+struct Compiling {
+  const Runtime& runtime;
+  CompileOptions options;
+  GraphGroups groups;
+
+  /// Calls `act(options)` in the groups' turn, since it may make collective calls. It must not
+  /// have the GIL.
+  void in_turn(const std::function<void(const CompileOptions&)>& act) {
+    groups.in_turn([&] {
+      options.groups = groups.communicators();
+      act(options);
+    });
+  }
+
+  template <class Made, class Make>
+  Made make(Make make_with) {
+    std::optional<Made> made;
+    without_gil([&] { in_turn([&](const CompileOptions& all) { made.emplace(make_with(all)); }); });
+    return std::move(made).value();
+  }
+};
+
+Split split_of(nb::handle indices) {
+  Split split;
+  for (const std::int64_t index : integers_of(indices, "split_indices"))
+    split.push_back(static_cast<int>(std::clamp<std::int64_t>(index, INT_MIN, INT_MAX)));
+  return split;
+}
+
+/// Binds `act(graph, compiling, ...)`, with the options as the last parameters.
+template <class Result, class... Own, class... Parameters>
+void bind_compiling(Class& type, const char* name, Result (*act)(const Graph&, Compiling&, Own...),
+                    const char* text, const Parameters&... parameters) {
+  const CompileOptions usual;
   type.def(
       name,
-      [act](const Graph& self, std::optional<std::vector<std::string>> passes, std::string profile,
-            const std::optional<std::string>& strategy, int threads, bool deterministic) {
-        const CompileOptions options{std::move(passes), std::move(profile), strategy.value_or(""),
-                                     threads, deterministic};
-        const Runtime& runtime = process_runtime();
-        return made_without_gil([&] { return act(runtime, self, options); });
+      [act](const Graph& self, Own... own, std::optional<std::vector<std::string>> passes,
+            std::string profile, const std::optional<std::string>& strategy, int threads,
+            bool deterministic, bool openmp, nb::handle groups,
+            const std::optional<std::vector<double>>& percentages, nb::handle indices,
+            nb::handle folder, nb::handle broadcast_bytes, bool tuning) {
+        Compiling how{
+            process_runtime(),
+            {.passes = std::move(passes),
+             .profile = std::move(profile),
+             .strategy = strategy.value_or(""),
+             .threads = threads,
+             .deterministic = deterministic,
+             .split_percentages = percentages.value_or(std::vector<double>()),
+             .split_indices = split_of(indices),
+             .tuning_folder = folder.is_none() ? "" : path_of(folder, "tuning_folder"),
+             .broadcast_fusion_bytes = count_of(broadcast_bytes, "broadcast_fusion_bytes"),
+             .tuning = tuning,
+             .team = openmp ? openmp_team() : Team()},
+            GraphGroups(groups)};
+        return act(self, how, own...);
       },
-      "passes"_a = nb::none(), nb::kw_only(), "profile"_a = "host", "strategy"_a = nb::none(),
-      "threads"_a = 0, "deterministic"_a = false, text);
+      parameters..., "passes"_a = nb::none(), nb::kw_only(), "profile"_a = usual.profile,
+      "strategy"_a = nb::none(), "threads"_a = 0, "deterministic"_a = false, "openmp"_a = false,
+      "groups"_a = nb::none(), "split_percentages"_a = nb::none(), "split_indices"_a = nb::none(),
+      "tuning_folder"_a = nb::none(), "broadcast_fusion_bytes"_a = usual.broadcast_fusion_bytes,
+      "tuning"_a = false, text);
 }
 
-Compiled compile(const Runtime& runtime, const Graph& graph, const CompileOptions& options) {
-  CompiledGraph compiled(runtime, graph, options);
+Graph optimized(const Graph& self, Compiling& how) {
+  return how.make<Graph>([&](const auto& options) { return optimize(how.runtime, self, options); });
+}
+
+Compiled compile(const Graph& self, Compiling& how) {
+  auto compiled = how.make<CompiledGraph>(
+      [&](const auto& options) { return CompiledGraph(how.runtime, self, options); });
   GraphCall call(compiled.graph());
-  return {std::move(compiled), std::move(call)};
+  return {std::move(how.groups), std::move(compiled), std::move(call)};
 }
 
-void check_process(const Compiled& self) {
+void tune_on(const Graph& self, Compiling& how, const std::vector<nb::object>& arrays) {
+  GraphCall call(self);
+  call(nb::borrow<nb::args>(nb::tuple(nb::cast(arrays))), nb::borrow<nb::kwargs>(nb::dict()),
+       [&](auto inputs, auto outputs) {
+         how.in_turn(
+             [&](const auto& options) { tune(how.runtime, self, options, inputs, outputs); });
+       });
+}
+
+GraphCall::Run runner_of(Compiled& self) {
   if (self.process != ::getpid())
     refuse_value("the graph was compiled before this process was forked; compile it here");
+  return [&self](auto inputs, auto outputs) {
+    const auto run = [&] { self.compiled.run(inputs, outputs); };
+    self.groups.in_turn(std::cref(run));
+  };
 }
 
 nb::object call(Compiled& self, const nb::args& arrays, const nb::kwargs& keywords) {
-  check_process(self);
-  return self.call(arrays, keywords,
-                   [&](auto inputs, auto outputs) { self.compiled.run(inputs, outputs); });
+  return self.call(arrays, keywords, runner_of(self));
 }
 
 void run_at(Compiled& self, const std::vector<std::uintptr_t>& addresses) {
-  check_process(self);
-  self.call.at(addresses, [&](auto inputs, auto outputs) { self.compiled.run(inputs, outputs); });
+  self.call.at(addresses, runner_of(self));
 }
 
 nb::object interpret(const Graph& self, const nb::args& arrays, const nb::kwargs& keywords) {
@@ -142,14 +212,35 @@ void bind_port(nb::module_& module) {
       });
 }
 
+void bind_task(nb::module_& module) {
+  nb::class_<TaskInfo>(module, "Task", "One call that a compiled graph makes in each run.")
+      .def_ro("collective", &TaskInfo::collective)
+      .def_prop_ro("group", [](const TaskInfo& self) { return text_of(self.group); })
+      .def_prop_ro("nodes",
+                   [](const TaskInfo& self) {
+                     nb::list names;
+                     for (const std::string& name : self.nodes) names.append(text_of(name));
+                     return names;
+                   })
+      .def_ro("bytes", &TaskInfo::bytes)
+      .def_ro("stream", &TaskInfo::stream)
+      .def_ro("workspace_bytes", &TaskInfo::workspace_bytes)
+      .def("__repr__", [](const TaskInfo& self) {
+        return nb::str("<plait.Task {} of {} bytes on {!r}>")
+            .format(self.collective, self.bytes, text_of(self.group));
+      });
+}
+
 }  // namespace
 
 void bind_graph(nb::module_& module) {
   bind_port(module);
+  bind_task(module);
   Class type(module, "Graph", "Tensor operations, from named inputs to named outputs.");
   nb::class_<Compiled>(module, "CompiledGraph", "Call it with the inputs, by position or name.")
       .def("__call__", call)
       .def("_run_at", run_at, "addresses"_a)
+      .def_prop_ro("tasks", [](const Compiled& self) { return self.compiled.tasks(); })
       .def_prop_ro(
           "graph", [](const Compiled& self) { return self.compiled.graph(); },
           "What runs: the graph after its passes.");
@@ -173,8 +264,15 @@ void bind_graph(nb::module_& module) {
       },
       "path"_a, "Writes JSON if the name ends in .json, and otherwise the binary form.");
   type.def("interpret", interpret, "Like a compiled graph's call, but slow, and the reference.");
-  bind_compiling(type, "optimize", optimize, "A new graph: this one after the passes.");
+  bind_compiling(type, "optimize", optimized, "A new graph: this one after the passes.");
   bind_compiling(type, "compile", compile, "Runs the passes, and binds the tiles to kernels.");
+  bind_compiling(type, "tune", tune_on,
+                 "Every rank calls it, to leave the best split in tuning_folder for compile.",
+                 "inputs"_a);
+  module.def("supported_operations", [] {
+    const Runtime& runtime = process_runtime();
+    return made_without_gil([&] { return supported_operations(runtime); });
+  });
   module.def("default_passes", default_passes);
 }
 

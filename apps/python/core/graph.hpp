@@ -7,5 +7,6 @@ namespace plait::python {
 // In this order, since each names the classes before it.
 void bind_tensor(nanobind::module_& module);
 void bind_graph(nanobind::module_& module);
+void bind_graph_collectives();
 
 }  // namespace plait::python

@@ -20,4 +20,5 @@ NB_MODULE(_core, module) {
   bind_transfers(module);
   bind_tensor(module);
   bind_graph(module);
+  bind_graph_collectives();
 }

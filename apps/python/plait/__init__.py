@@ -17,10 +17,12 @@ __all__ = [
     "Graph",
     "Port",
     "Received",
+    "Task",
     "Tensor",
     "create_root_token",
     "default_passes",
     "empty",
+    "supported_operations",
 ]
 
 if TYPE_CHECKING:
@@ -31,9 +33,11 @@ if TYPE_CHECKING:
         Graph,
         Port,
         Received,
+        Task,
         Tensor,
         create_root_token,
         default_passes,
+        supported_operations,
     )
     from plait._core import __version__ as __version__
     from plait._shared_array import empty

@@ -8,6 +8,9 @@ from typing import Any
 
 from plait import _exit  # noqa: F401 (its handler must be among the first)
 
+#: The process that imported torch.
+FIRST_PROCESS = os.getpid()
+
 
 def on_import_of_torch() -> None:
     """The entry point. An exception here would break torch for programs that never use Plait."""

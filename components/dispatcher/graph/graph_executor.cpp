@@ -124,7 +124,12 @@ class GraphExecutor final : public GraphExecutable,
     return tasks_->prepare_to_sleep(now);
   }
 
-  bool run_a_block(std::size_t seat) {
+  int vacate_seats() override {
+    helpers_.clear();
+    return static_cast<int>(bases_.size());
+  }
+
+  bool run_a_block(std::size_t seat) override {
     std::optional<std::uint32_t> block = urgent_.pop();
     if (!block) block = ready_.pop();
     if (!block) return false;

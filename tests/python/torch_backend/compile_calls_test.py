@@ -144,9 +144,11 @@ def test_inductors_settings_are_refused():
 def test_a_package_without_its_entry_point_registers_the_backend(monkeypatch):
     from torch._dynamo.backends import registry
 
+    registry.list_backends()
     monkeypatch.setattr("importlib.metadata.entry_points", lambda **_: [])
-    monkeypatch.setattr(registry, "_BACKENDS", {})
-    monkeypatch.setattr(registry, "_COMPILER_FNS", {})
+    for table in "_BACKENDS", "_COMPILER_FNS":
+        others = {name: each for name, each in getattr(registry, table).items() if name != "plait"}
+        monkeypatch.setattr(registry, table, others)
     plait._torch_entry.register_compiler()
     assert check(layer, leaf(2, 3).detach(), leaf(3, 4).detach()).in_plait["aten.mm"] == 1
 

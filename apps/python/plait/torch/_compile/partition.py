@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterable
 
 from torch import fx
+from torch._ops import HigherOrderOperator, OpOverload
 
 from plait.torch._compile.placement import Placement
 from plait.torch._compile.recipe import Recipe
@@ -58,9 +59,9 @@ class Partition:
 
     def _close(self) -> None:
         outputs = [node for node in self._open if self._is_read_outside(node)]
-        if outputs:
-            inputs, nodes = self._with_views(self._open)
-            recipe = Recipe.of(inputs, nodes, outputs)
+        inputs, nodes = self._with_views(self._open)
+        recipe = Recipe.of(inputs, nodes, outputs)
+        if outputs or recipe.groups:
             segment = self._by_recipe.setdefault(repr(recipe), Segment(recipe))
             self.segments.append((segment, list(self._open)))
             call = self.graph.call_function(segment.run, tuple(map(self._copy_of, inputs)))
@@ -89,6 +90,7 @@ class Partition:
 
 
 def _must_follow_all(node: fx.Node) -> bool:
-    """It might overwrite what the open segment has yet to read."""
-    schema = getattr(node.target, "_schema", None)
-    return node.op == "output" or (schema is not None and schema.is_mutable)
+    """It might overwrite what the open segment has yet to read, or overtake its collectives."""
+    if isinstance(node.target, OpOverload):
+        return node.target.namespace not in ("aten", "prims") or node.target._schema.is_mutable
+    return node.op == "output" or isinstance(node.target, HigherOrderOperator)

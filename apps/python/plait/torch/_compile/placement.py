@@ -38,7 +38,7 @@ def place(graph: fx.Graph) -> Placement:
                     side.add(node)
             continue
         try:
-            rule = _rule_that_fits(node)
+            rule = _rule_that_fits(node, placement)
         except (UnsupportedError, plait.Error) as refusal:
             placement.reasons[node] = str(refusal)
         else:
@@ -46,10 +46,12 @@ def place(graph: fx.Graph) -> Placement:
     return placement
 
 
-def _rule_that_fits(node: fx.Node) -> Rule:
+def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
     rule = RULES.get(node.target)
     if rule is None or not tensors_of(node):
         raise UnsupportedError("Plait has no such operation")
+    if rule.waits and node.all_input_nodes[0] not in placement.computed:
+        raise UnsupportedError("its collective runs in PyTorch")
     for result in tensors_of(node):
         # A number that changes from call to call comes as a float64 scalar, so Plait may read one.
         if result.dtype == torch.float64:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils._pytree import tree_map
 
 import plait
 from plait.torch._compile.layout import Layout
@@ -33,6 +34,20 @@ class Step:
             return operator.getitem(*args)
         return RULES[self.operation].lower(self.form, *args, **kwargs)
 
+    def run_in_pytorch(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.operation(*args, **kwargs)
+        if self.group is None:
+            return result
+        # What follows the segment takes its collectives for ended.
+        return tree_map(torch.ops._c10d_functional.wait_tensor, result)
+
+    @property
+    def group(self) -> str | None:
+        if self.operation is operator.getitem or not RULES[self.operation].communicates:
+            return None
+        names = [parameter.name for parameter in self.operation._schema.arguments]
+        return str({**dict(zip(names, self.args, strict=False)), **self.kwargs}["group_name"])
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -54,6 +69,10 @@ class Recipe:
         results = tuple((slots[node], _form_of(example_of(node))) for node in outputs)
         return Recipe(tuple(map(step, nodes)), results)
 
+    @property
+    def groups(self) -> list[str]:
+        return sorted({step.group for step in self.steps if step.group is not None})
+
     def lower(self, graph: plait.Graph, inputs: Sequence[Layout | int]) -> list[Any]:
         """Adds an input for each layout, and the steps. Returns the outputs' values."""
         values = [
@@ -63,7 +82,7 @@ class Recipe:
         return self._follow(values, lambda step: step.lower)
 
     def run_in_pytorch(self, inputs: Sequence[Any]) -> list[Any]:
-        return self._follow(list(inputs), lambda step: step.operation)
+        return self._follow(list(inputs), lambda step: step.run_in_pytorch)
 
     def _follow(self, values: list[Any], function_of: Callable[[Step], Any]) -> list[Any]:
         def fill(argument: Any) -> Any:

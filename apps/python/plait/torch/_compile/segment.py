@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import torch
 
 import plait
+from plait._torch_entry import FIRST_PROCESS
+from plait.torch._compile.groups import plait_backend_named
 from plait.torch._compile.layout import Layout, dense_strides, layout_of
+from plait.torch._compile.operators.collectives import UNSAFE_PASS
 from plait.torch._compile.recipe import Recipe
 from plait.torch._compile.value import Integers, UnsupportedError, inverse
 
@@ -27,6 +30,7 @@ class Segment:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
+        self._groups = recipe.groups
         self._program_for = functools.lru_cache(MOST_PROGRAMS)(functools.partial(_compile, recipe))
         #: Why PyTorch has had to stand in, for sizes other than those that were traced.
         self.refusal: str | None = None
@@ -50,7 +54,8 @@ class Segment:
                 layouts.append(Layout(given.dtype, given.shape))
                 addresses.append(copies[-1].data_ptr())
 
-        program = self._program_for(tuple(layouts), torch.get_num_threads(), os.getpid())
+        backends = tuple(map(plait_backend_named, self._groups))
+        program = self._program_for(tuple(layouts), backends, torch.get_num_threads(), os.getpid())
         if isinstance(program, str):
             self.refusal = program
             return self._recipe.run_in_pytorch(inputs)
@@ -64,12 +69,14 @@ class Segment:
         except plait.Error as error:
             if str(error).startswith("gather: "):
                 raise IndexError(f"index out of range in an embedding ({error})") from None
+            if backends:
+                raise torch.distributed.DistBackendError(f"Plait error: {error}") from error
             raise
         return outputs
 
 
 def _compile(
-    recipe: Recipe, inputs: Sequence[Layout | int], threads: int, _process: int
+    recipe: Recipe, inputs: Sequence[Layout | int], backends: Sequence[Any], threads: int, process: int
 ) -> _Program | str:
     """Or else the reason why not. A forked child needs programs of its own."""
     graph = plait.Graph()
@@ -84,7 +91,14 @@ def _compile(
             strides = dense_strides(stored.shape)
             in_order = tuple(strides[axis] for axis in inverse(form.order))
             outputs.append((value.shape, in_order, value.dtype))
-        return _Program(graph.compile(threads=threads, deterministic=True), outputs)
+        compiled = graph.compile(
+            [name for name in plait.default_passes() if name != UNSAFE_PASS],
+            threads=threads,
+            deterministic=True,
+            openmp=process == FIRST_PROCESS,  # GNU's OpenMP hangs after a fork.
+            groups=dict(zip(recipe.groups, backends, strict=True)),
+        )
+        return _Program(compiled, outputs)
     except (UnsupportedError, plait.Error) as refusal:
         if isinstance(refusal, plait.Error) and refusal.kind != "invalid_argument":
             raise

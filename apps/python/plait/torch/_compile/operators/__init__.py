@@ -1,6 +1,6 @@
 """The ATen operations that Plait runs. A new one is a function in one of these files."""
 
-from plait.torch._compile.operators import matmuls, moves, pointwise, reductions, views
+from plait.torch._compile.operators import collectives, matmuls, moves, pointwise, reductions, views
 from plait.torch._compile.operators.registry import RULES, Form, Rule
 
-__all__ = ["RULES", "Form", "Rule", "matmuls", "moves", "pointwise", "reductions", "views"]
+__all__ = ["RULES", "Form", "Rule", "collectives", "matmuls", "moves", "pointwise", "reductions", "views"]

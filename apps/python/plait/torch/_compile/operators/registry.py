@@ -31,6 +31,10 @@ class Rule:
     #: Its integers are extents, and may be symbolic. Any other number that changed from call to
     #: call would have the graph compiled each time.
     takes_sizes: bool = False
+    #: A collective, whose argument `group_name` names its group. It runs even if nothing reads it.
+    communicates: bool = False
+    #: It waits for a collective, and so belongs to the side that runs that.
+    waits: bool = False
 
 
 RULES: dict[object, Rule] = {}

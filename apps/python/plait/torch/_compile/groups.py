@@ -1,0 +1,16 @@
+"""Finds the process groups that a traced graph names."""
+
+from typing import Any
+
+import torch
+from torch.distributed import distributed_c10d as c10d
+
+
+def plait_backend_named(name: str) -> Any:
+    """None unless the group's CPU tensors go straight to Plait. A name may outlive its group."""
+    try:
+        group = c10d._resolve_process_group(c10d.GroupName(name))
+        backend = group._get_backend(torch.device("cpu"))
+    except RuntimeError:
+        return None
+    return backend if hasattr(backend, "_plait_group") else None
