@@ -8,8 +8,8 @@
 
 namespace plait {
 
-/// Where a tile's elements lie. Strides count elements and are not negative; 0 repeats one. The
-/// data is aligned to its element.
+/// Where a tile's elements lie. Strides count elements and are not negative; 0 repeats one. An
+/// output is aligned to its element, but an input need not be.
 struct Matrix {
   std::byte* data = nullptr;
   std::int64_t row_stride = 0;

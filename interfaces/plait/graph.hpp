@@ -183,7 +183,7 @@ class PLAIT_API CompiledGraph {
   CompiledGraph& operator=(CompiledGraph&& other) noexcept;
   ~CompiledGraph();
 
-  /// Takes a buffer for each port, aligned to its elements. No output may overlap another buffer.
+  /// Takes a buffer for each port. An output is aligned to its elements, and overlaps no other.
   /// The counts of the batched inputs give the batch. It allocates nothing. If it fails midway, so
   /// do the groups in which it had calls left to make.
   void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);

@@ -1,3 +1,4 @@
+#include <cstring>
 #include <thread>
 
 #include "tests/graphs/runs.hpp"
@@ -82,6 +83,28 @@ TEST(CompiledGraphs, DeterministicSplitKGivesTheSameBitsOnAnyThreads) {
   expected.run(alone);
   Buffers actual(graph);
   for (int run = 0; run < 30; ++run) ASSERT_TRUE(actual.run(together).agree_with(expected, 0));
+}
+
+TEST(CompiledGraphs, InputsNeedNotBeAligned) {
+  for (const DataType type : {fp32, bf16, fp64}) {
+    Graph graph;
+    const Tensor x = graph.input("x", type, {37, 50});
+    const Tensor indices = graph.input("indices", int64, {9});
+    graph.output("mapped", (x * graph.input("scales", type, {37, 1})).cast(int32));
+    graph.output("rows", x.gather(indices));
+    graph.output("folded", x.amax({0}) + x.amax() + indices.sum().cast(type));
+    if (type != fp64) graph.output("product", x.matmul(x.transpose()).matmul(x));
+    CompiledGraph compiled(shared_runtime(), graph, {.deterministic = true});
+    Buffers expected(graph);
+    Buffers actual(graph);
+    std::vector<std::vector<char>> shifted;
+    for (ConstBuffer& input : actual.inputs) {
+      const std::size_t bytes = input.count * size_of(input.type);
+      char* start = shifted.emplace_back(bytes + 1).data() + 1;
+      input.data = std::memcpy(start, input.data, bytes);
+    }
+    EXPECT_TRUE(actual.run(compiled).agree_with(expected.run(compiled), 0));
+  }
 }
 
 /// Its members are new threads each time.
@@ -268,7 +291,7 @@ TEST(CompiledGraphs, BuffersThatDoNotFitAreRefusedByName) {
   EXPECT_TRUE(is_refused("4 int32", [&] { run({&memory[4], 4, int32}, first); }));
   EXPECT_TRUE(is_refused("\"y\" overlaps", [&] { run({&memory[3], 4, fp32}, first); }));
   EXPECT_TRUE(is_refused("not aligned", [&] {
-    run({reinterpret_cast<char*>(&memory[4]) + 1, 4, fp32}, first);
+    run({&memory[4], 4, fp32}, {reinterpret_cast<char*>(memory.data()) + 1, 4, fp32});
   }));
   EXPECT_TRUE(is_refused("1 inputs and 1 outputs", [&] { compiled.run({}, {}); }));
 }

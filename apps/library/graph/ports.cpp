@@ -65,8 +65,10 @@ void Ports::check_buffer(const Entry& port, ConstBuffer buffer, std::int64_t bat
                        storage.rows ? fmt::format(" at a batch of {}", batch) : "", buffer.count,
                        name_of(buffer.type)));
   }
-  if (count > 0 && (buffer.data == nullptr ||
-                    reinterpret_cast<std::uintptr_t>(buffer.data) % size_of(buffer.type) != 0))
+  // An input may lie anywhere, as weights do that are mapped from a file.
+  const std::size_t alignment = storage.role == Role::input ? 1 : size_of(buffer.type);
+  if (count > 0 &&
+      (buffer.data == nullptr || reinterpret_cast<std::uintptr_t>(buffer.data) % alignment != 0))
     refuse(fmt::format("the buffer of the {} \"{}\" is null, or not aligned to its elements", role,
                        storage.name));
 }

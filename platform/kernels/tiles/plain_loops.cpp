@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
@@ -14,6 +15,15 @@ using enum Elementwise;
 template <class T>
 T& element(const Matrix& matrix, std::int64_t row, std::int64_t column) {
   return reinterpret_cast<T*>(matrix.data)[row * matrix.row_stride + column * matrix.column_stride];
+}
+
+template <class T>
+T read(const Matrix& matrix, std::int64_t row, std::int64_t column) {
+  T value{};
+  std::memcpy(&value,
+              matrix.data + (row * matrix.row_stride + column * matrix.column_stride) * sizeof(T),
+              sizeof value);
+  return value;
 }
 
 template <Elementwise Function, class T>
@@ -67,11 +77,11 @@ void map_each(const TileCall& original) {
     for (std::int64_t j = 0; j < call.columns; ++j) {
       if constexpr (Function == where) {
         element<T>(call.output, i, j) =
-            element<T>(element<std::int32_t>(first, i, j) != 0 ? second : third, i, j);
+            read<T>(read<std::int32_t>(first, i, j) != 0 ? second : third, i, j);
       } else {
-        const T a = element<T>(first, i, j);
+        const T a = read<T>(first, i, j);
         auto result =
-            compute<Function>(a, traits_of(Function).inputs > 1 ? element<T>(second, i, j) : a);
+            compute<Function>(a, traits_of(Function).inputs > 1 ? read<T>(second, i, j) : a);
         element<decltype(result)>(call.output, i, j) = result;
       }
     }
@@ -123,7 +133,7 @@ void convert_each(const TileCall& original) {
   const TileCall call = original;
   for (std::int64_t i = 0; i < call.rows; ++i) {
     for (std::int64_t j = 0; j < call.columns; ++j) {
-      element<To>(call.output, i, j) = converted<To>(element<From>(call.inputs[0], i, j));
+      element<To>(call.output, i, j) = converted<To>(read<From>(call.inputs[0], i, j));
     }
   }
 }
@@ -146,11 +156,11 @@ constexpr std::array<TileKernel, 12> conversions_from{convert_each<From, std::in
 template <Elementwise Function, class T>
 void fold_each(const TileCall& call) {
   for (std::int64_t i = 0; i < call.rows; ++i) {
-    T total = element<T>(call.inputs[0], i, 0);
+    T total = read<T>(call.inputs[0], i, 0);
     // A sum starts from +0.
     if constexpr (Function == add) total += 0;
     for (std::int64_t j = 1; j < call.columns; ++j) {
-      total = compute<Function>(total, element<T>(call.inputs[0], i, j));
+      total = compute<Function>(total, read<T>(call.inputs[0], i, j));
     }
     reinterpret_cast<T*>(call.output.data)[i] = total;
   }

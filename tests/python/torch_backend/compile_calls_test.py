@@ -1,5 +1,6 @@
 """How a compiled function takes its arguments, and who may call it."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import plait.torch
@@ -8,9 +9,10 @@ import torch
 from plait.torch._compile import segment
 from torch.nn import functional
 
-from .compiling import assert_same, check, compiled, leaf
-from .forking import describe, fork_ranks
-from .interpreters import python, run_together
+from .compiling import assert_same, check, compiled, in_child, leaf
+from .interpreters import PROGRAMS, run_together
+
+pytestmark = pytest.mark.usefixtures("warm_dynamo")
 
 
 def layer(x, weight):
@@ -29,6 +31,7 @@ def copies(monkeypatch):
     return found
 
 
+@in_child
 def test_strided_inputs_are_read_where_they_lie(copies):
     base = leaf(6, 8, 10).detach()
     views = [base.mT, base[1:, 2:5, 3:], base[:, ::2, ::5], base[..., 9], base[-1, -1, 1::2]]
@@ -37,12 +40,21 @@ def test_strided_inputs_are_read_where_they_lie(copies):
     assert not copies
 
 
+@in_child
+def test_weights_that_a_file_left_unaligned_are_read_where_they_lie(copies):
+    weight = torch.frombuffer(bytearray(1 + 4 * 600), dtype=torch.float32, offset=1).view(20, 30)
+    assert not check(layer, leaf(5, 20), weight.copy_(leaf(20, 30).detach())).in_pytorch
+    assert not copies
+
+
+@in_child
 def test_an_input_that_is_no_window_of_a_dense_array_is_copied(copies):
     base = leaf(23).detach()
     check(lambda *xs: [x * 2 for x in xs], base.unfold(0, 4, 2), base[::3])
     assert len(copies) == 2
 
 
+@in_child
 def test_gradients_of_any_strides_flow_to_and_from_strided_tensors():
     x, weight = leaf(7, 5), leaf(9, 12)
     gradients = [
@@ -52,11 +64,13 @@ def test_gradients_of_any_strides_flow_to_and_from_strided_tensors():
     torch.testing.assert_close(*gradients)
 
 
+@in_child
 def test_a_channels_last_result_stays_so():
     x = leaf(2, 3, 4, 5).detach().contiguous(memory_format=torch.channels_last)
     assert not check(lambda x, bias: (x + bias).relu(), x, leaf(3, 1, 1)).in_pytorch
 
 
+@in_child
 def test_views_alias_and_mutations_land_as_in_eager_mode():
     def update(x, total):
         total.add_(x).mul_(2)
@@ -71,6 +85,7 @@ def test_views_alias_and_mutations_land_as_in_eager_mode():
     assert not plait.torch.compile_report().in_pytorch
 
 
+@in_child
 def test_a_size_is_compiled_once_and_only_the_latest_are_kept(monkeypatch):
     monkeypatch.setattr(segment, "MOST_PROGRAMS", 3)
     fast, weight = compiled(layer, dynamic=True), leaf(8, 9).detach()
@@ -80,6 +95,7 @@ def test_a_size_is_compiled_once_and_only_the_latest_are_kept(monkeypatch):
     assert len(plait.torch.compile_report().graphs) == 1
 
 
+@in_child
 def test_a_number_that_changes_compiles_nothing_more():
     def scaled(x, index, factor):
         return (x[index] * index).exp() * factor
@@ -92,6 +108,7 @@ def test_a_number_that_changes_compiles_nothing_more():
     assert len(counts) == 1
 
 
+@in_child
 def test_equal_layers_share_what_is_compiled():
     def stack(x, weight):
         for _ in range(4):
@@ -103,6 +120,7 @@ def test_equal_layers_share_what_is_compiled():
 
 
 @pytest.mark.parametrize("bad", [7, -1])
+@in_child
 def test_a_bad_embedding_index_raises_and_the_next_call_works(bad):
     def embed(indices, table):
         return functional.embedding(indices, table) * 2
@@ -113,6 +131,7 @@ def test_a_bad_embedding_index_raises_and_the_next_call_works(bad):
     assert_same(embed, fast, torch.tensor([[6, 0]]), table)
 
 
+@in_child
 def test_several_threads_may_call_at_once():
     fast, weight = compiled(layer, dynamic=True), leaf(200, 300).detach()
     inputs = [torch.randn(60 + call % 3, 200) / 10 for call in range(60)]
@@ -122,25 +141,13 @@ def test_several_threads_may_call_at_once():
     torch.testing.assert_close(results, [layer(x, weight) for x in inputs])
 
 
-def test_a_forked_child_may_call_what_its_parent_compiled():
-    x, weight = leaf(100, 200).detach() / 10, leaf(200, 300).detach()
-    fast, threads = compiled(layer), torch.get_num_threads()
-    expected = fast(x, weight).numpy()
-
-    def child(_rank, _folder):
-        torch.set_num_threads(threads)
-        assert (fast(x, weight).numpy() == expected).all()
-        assert compilations() == 2
-
-    endings = fork_ranks(1, child, patience_s=60)
-    assert endings[0].exit_code == 0, describe(endings)
-
-
+@in_child
 def test_inductors_settings_are_refused():
     with pytest.raises(Exception, match='the backend "plait" takes no mode'):
         compiled(layer, mode="max-autotune")(leaf(2, 2), leaf(2, 2))
 
 
+@in_child
 def test_a_package_without_its_entry_point_registers_the_backend(monkeypatch):
     from torch._dynamo.backends import registry
 
@@ -153,14 +160,5 @@ def test_a_package_without_its_entry_point_registers_the_backend(monkeypatch):
     assert check(layer, leaf(2, 3).detach(), leaf(3, 4).detach()).in_plait["aten.mm"] == 1
 
 
-def test_torch_alone_knows_the_backend_and_loads_only_the_core_for_it():
-    code = """
-import torch
-def is_loaded(name): return any(name in line for line in open("/proc/self/maps"))
-assert "plait" in torch.compiler.list_backends()
-double = torch.compile(lambda x: x * 2, backend="plait")
-assert not is_loaded("libplait")
-assert double(torch.arange(3.0)).tolist() == [0, 2, 4]
-assert is_loaded("libplait") and not is_loaded("/_c10d.")
-"""
-    run_together(python(code))
+def test_torch_alone_knows_the_backend_which_runs_on_its_threads_and_in_a_forked_child():
+    run_together([sys.executable, PROGRAMS / "compile_and_fork.py"], OMP_NUM_THREADS="2")

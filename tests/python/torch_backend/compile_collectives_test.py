@@ -6,7 +6,6 @@ from datetime import timedelta
 import plait.torch
 import pytest
 import torch
-import torch._dynamo.backends.common  # Once, before the ranks are forked.
 import torch.distributed as dist
 from torch import nn
 from torch.distributed import _functional_collectives as functional
@@ -15,6 +14,8 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 from .compiling import assert_same, check, compiled
 from .jobs import on_ranks
+
+pytestmark = pytest.mark.usefixtures("warm_dynamo")
 
 
 def collectives_in(names):

@@ -5,7 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from .compiling import MATMULS, assert_same, check, compiled, leaf
+from .compiling import MATMULS, assert_same, check, compiled, in_child, leaf
+
+pytestmark = pytest.mark.usefixtures("warm_dynamo")
 
 
 def mlp():
@@ -24,6 +26,7 @@ def matmuls_in_plait(report):
     return [sum(graph.in_plait[name] for name in MATMULS) for graph in report.graphs]
 
 
+@in_child
 def test_an_mlp_is_one_call_into_plait_each_way():
     report = check(mlp(), leaf(32, 96))
     assert [(each.kind, each.segments) for each in report.graphs] == [("forward", 1), ("backward", 1)]
@@ -31,12 +34,14 @@ def test_an_mlp_is_one_call_into_plait_each_way():
     assert not report.in_pytorch
 
 
+@in_child
 def test_an_mlp_runs_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         report = check(mlp(), leaf(32, 96), tolerance=2e-2)
     assert matmuls_in_plait(report) == [3, 6]
 
 
+@in_child
 def test_an_encoder_trains_at_changing_batches_and_lengths():
     model = encoder(dropout=0.0, activation="gelu", norm_first=True)
     fast = compiled(model, dynamic=True)
@@ -45,12 +50,14 @@ def test_an_encoder_trains_at_changing_batches_and_lengths():
     assert matmuls_in_plait(plait.torch.compile_report()) == [8, 16]
 
 
+@in_child
 def test_dropout_draws_what_it_does_in_eager_mode():
     report = check(encoder(dropout=0.3).layers[0], leaf(3, 10, 32))
     assert matmuls_in_plait(report) == [6, 12]
 
 
 @pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}])
+@in_child
 def test_the_matmuls_of_an_encoders_fused_inference_run_in_plait(options):
     model = encoder(**options).eval()
     padding = torch.arange(10) >= torch.tensor([[10], [4], [7]])
@@ -63,8 +70,9 @@ def test_the_matmuls_of_an_encoders_fused_inference_run_in_plait(options):
         assert matmuls_in_plait(check(each_mask, leaf(3, 10, 32))) == [24]
 
 
+@in_child
 def test_distilgpt2_gives_eagers_logits_and_gradients():
-    transformers = pytest.importorskip("transformers")
+    import transformers
 
     class Logits(nn.Module):
         def __init__(self):

@@ -6,7 +6,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from .compiling import check, leaf
+from .compiling import check, in_child, leaf
+
+pytestmark = pytest.mark.usefixtures("warm_dynamo")
 
 
 def arithmetic(x, y):
@@ -60,17 +62,20 @@ def moves(x, y):
 
 
 @pytest.mark.parametrize("family", [arithmetic, activations, choices, reductions, products, moves])
+@in_child
 def test_an_operation_and_its_gradient_run_in_plait_as_in_pytorch(family):
     forward, _ = check(family, leaf(3, 4, 5), leaf(5)).graphs
     assert forward.in_pytorch.keys() <= {"aten.scalar_tensor"}, forward
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@in_child
 def test_16_bit_floats_round_once_and_their_numbers_not_at_all(dtype):
     x = leaf(64, 64, dtype=dtype).detach()
     assert not check(lambda x: (x * 0.1, x / 1.003, x > 0.3, x.float()), x, tolerance=0).in_pytorch
 
 
+@in_child
 def test_scalars_and_infinities_work():
     x = torch.tensor([[-math.inf, -math.inf], [math.nan, 1], [0, -math.inf]])
     safe = torch.ops.aten._safe_softmax
@@ -78,6 +83,7 @@ def test_scalars_and_infinities_work():
     assert report.graphs[0].in_pytorch == {"aten.sum": 1}
 
 
+@in_child
 def test_what_plait_lacks_runs_in_pytorch_with_a_reason():
     def mixed(x, empty, wide):
         return (x * 2).sin()[::2].cumsum(0) + 1, empty + 1, wide @ wide, (x * 200).to(torch.int8)

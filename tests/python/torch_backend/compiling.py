@@ -1,5 +1,6 @@
 """Compares a compiled function with the same one run eagerly."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,21 @@ import plait.torch
 import torch
 from torch.utils._pytree import tree_leaves
 
+from .forking import describe, fork_ranks
+from .jobs import Test
+
 MATMULS = {"aten.mm", "aten.addmm", "aten.bmm", "aten.baddbmm", "aten._transformer_encoder_layer_fwd"}
+
+
+def in_child(test: Test) -> Test:
+    """A backward pass in pytest's own process would forbid one in every rank forked later."""
+
+    @functools.wraps(test)
+    def run(**arguments: Any) -> None:
+        endings = fork_ranks(1, lambda _rank, _folder: test(**arguments), patience_s=600)
+        assert endings[0].exit_code == 0, describe(endings)
+
+    return run
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -1,3 +1,11 @@
 import pytest
 
 pytest.importorskip("torch", reason="these tests need torch")
+
+
+@pytest.fixture(scope="session")
+def warm_dynamo():
+    """Its first graph takes a second or two, which forked tests then need not repeat."""
+    import torch
+
+    torch.compile(lambda x: x.sum(), backend="aot_eager", dynamic=True)(torch.ones(2))

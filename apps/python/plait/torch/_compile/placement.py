@@ -50,7 +50,7 @@ def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
     rule = RULES.get(node.target)
     if rule is None or not tensors_of(node):
         raise UnsupportedError("Plait has no such operation")
-    if rule.waits and node.all_input_nodes[0] not in placement.computed:
+    if rule.waits and not placement.computed.issuperset(node.all_input_nodes):
         raise UnsupportedError("its collective runs in PyTorch")
     for result in tensors_of(node):
         # A number that changes from call to call comes as a float64 scalar, so Plait may read one.

@@ -18,6 +18,7 @@ functional = torch.ops._c10d_functional
 #: It cuts a collective into several.
 UNSAFE_PASS = "collective_pipelining"
 
+_WAITS_FOR_SEVERAL = [functional.wait_tensors.default] if hasattr(functional, "wait_tensors") else []
 _OPS = {"sum": "sum", "avg": "avg", "product": "prod", "min": "min", "max": "max"}
 
 
@@ -58,6 +59,11 @@ def all_to_all(
 @rule(functional.wait_tensor.default, is_view=True, waits=True)
 def wait(_: Form, x: Value) -> Value:
     return x
+
+
+@rule(*_WAITS_FOR_SEVERAL, is_view=True, waits=True)
+def wait_for_several(_: object, parts: Sequence[Value]) -> list[Value]:
+    return list(parts)
 
 
 def _coalesced(single: Any) -> Any:
