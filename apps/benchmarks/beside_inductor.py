@@ -101,8 +101,9 @@ def main() -> None:
             model, x = MODELS[name]()
             for mode in (inference, step):
                 torch.compiler.reset()
-                forwards = {backend: torch.compile(model, backend=backend) for backend in backends}
-                calls = {key: mode(model, f, x) for key, f in {"eager": model, **forwards}.items()}
+                calls = {"eager": mode(model, model, x)}
+                for backend in backends:
+                    calls[backend] = mode(model, torch.compile(model, backend=backend), x)
                 race(f"{name} {mode.__name__}", calls, arguments.rounds)
 
 

@@ -16,7 +16,8 @@ class GraphGroups {
  public:
   using Communicators = std::map<std::string, Communicator*>;
 
-  /// `None`, the world, or a dict by name. A group is a `plait.Communicator`, or a backend of torch.
+  /// `None`, the world, or a dict by name. A group is a `plait.Communicator`, or a backend of
+  /// torch.
   explicit GraphGroups(nanobind::handle given);
 
   /// Calls `act` while this thread has its turn in each group. Call it without the GIL.

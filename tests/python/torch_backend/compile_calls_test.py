@@ -109,6 +109,20 @@ def test_a_number_that_changes_compiles_nothing_more():
 
 
 @in_child
+def test_pytorch_stands_in_at_sizes_that_plait_refuses(monkeypatch):
+    fast, weight = compiled(layer, dynamic=True), leaf(8, 9).detach()
+    assert_same(layer, fast, leaf(3, 8).detach(), weight)
+
+    def refuse(*_):
+        raise plait.Error("invalid_argument", "too many tiles")
+
+    monkeypatch.setattr(segment.Recipe, "lower", refuse)
+    assert_same(layer, fast, leaf(4, 8).detach(), weight)
+    (graph,) = plait.torch.compile_report().graphs
+    assert graph.reasons["aten.mm"] == "at some sizes, too many tiles"
+
+
+@in_child
 def test_equal_layers_share_what_is_compiled():
     def stack(x, weight):
         for _ in range(4):

@@ -89,7 +89,9 @@ def test_gradients_flow_through_collectives_and_tensor_parallel_layers(job):
     gathered = [each.full_tensor() if hasattr(each, "full_tensor") else each for each in results[1]]
     torch.testing.assert_close(gathered, results[0])
     report = plait.torch.compile_report()
-    assert [collectives_in(graph.in_plait) for graph in report.graphs] == [{"all_reduce": 1}] * 2
+    for graph in report.graphs:
+        assert (collectives_in(graph.in_plait), graph.segments) == ({"all_reduce": 1}, 1)
+    assert len(report.graphs) == 2
     assert not report.in_pytorch
 
 

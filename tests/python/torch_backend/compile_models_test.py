@@ -29,7 +29,10 @@ def matmuls_in_plait(report):
 @in_child
 def test_an_mlp_is_one_call_into_plait_each_way():
     report = check(mlp(), leaf(32, 96))
-    assert [(each.kind, each.segments) for each in report.graphs] == [("forward", 1), ("backward", 1)]
+    assert [(each.kind, each.segments) for each in report.graphs] == [
+        ("forward", 1),
+        ("backward", 1),
+    ]
     assert matmuls_in_plait(report) == [3, 6]
     assert not report.in_pytorch
 

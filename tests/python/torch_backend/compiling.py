@@ -11,7 +11,13 @@ from torch.utils._pytree import tree_leaves
 from .forking import describe, fork_ranks
 from .jobs import Test
 
-MATMULS = {"aten.mm", "aten.addmm", "aten.bmm", "aten.baddbmm", "aten._transformer_encoder_layer_fwd"}
+MATMULS = {
+    "aten.mm",
+    "aten.addmm",
+    "aten.bmm",
+    "aten.baddbmm",
+    "aten._transformer_encoder_layer_fwd",
+}
 
 
 def in_child(test: Test) -> Test:

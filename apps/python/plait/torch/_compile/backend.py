@@ -32,7 +32,7 @@ class _SplitGraph:
         placement = place(module.graph)
         partition = Partition(module.graph, placement)
         # It takes a list and empties it, so that a saved tensor is freed after its last use.
-        partition.graph.set_codegen(_BoxedCodeGen())  # type: ignore[no-untyped-call]
+        partition.graph.set_codegen(_BoxedCodeGen())
         self._boxed_call = True
         self._forward = fx.GraphModule(module, partition.graph).forward
 

@@ -26,10 +26,9 @@ def _attend(packed: Tensor, heads: int, mask: Tensor | None, mask_type: int | No
             mask = mask.reshape(batch, 1, 1, length)
         # The fused operation takes any mask as one of bools.
         mask = torch.zeros_like(mask, dtype=packed.dtype).masked_fill(mask != 0, -math.inf)
-    attended: Tensor
-    attended, _ = aten._scaled_dot_product_flash_attention_for_cpu(
+    attended: Tensor = aten._scaled_dot_product_flash_attention_for_cpu(
         query, key, value, attn_mask=mask
-    )
+    )[0]
     return attended.transpose(1, 2).reshape(batch, length, -1)
 
 

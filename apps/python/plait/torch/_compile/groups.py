@@ -3,13 +3,12 @@
 from typing import Any
 
 import torch
-from torch.distributed import distributed_c10d as c10d
 
 
 def plait_backend_named(name: str) -> Any:
     """None unless the group's CPU tensors go straight to Plait. A name may outlive its group."""
     try:
-        group = c10d._resolve_process_group(c10d.GroupName(name))
+        group = torch._C._distributed_c10d._resolve_process_group(name)  # type: ignore[arg-type]
         backend = group._get_backend(torch.device("cpu"))
     except RuntimeError:
         return None

@@ -48,7 +48,7 @@ def place(graph: fx.Graph) -> Placement:
 
 def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
     rule = RULES.get(node.target)
-    if rule is None or not tensors_of(node):
+    if rule is None or not tensors_of(node) or not node.all_input_nodes:
         raise UnsupportedError("Plait has no such operation")
     if rule.waits and not placement.computed.issuperset(node.all_input_nodes):
         raise UnsupportedError("its collective runs in PyTorch")

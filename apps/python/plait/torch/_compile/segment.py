@@ -76,7 +76,11 @@ class Segment:
 
 
 def _compile(
-    recipe: Recipe, inputs: Sequence[Layout | int], backends: Sequence[Any], threads: int, process: int
+    recipe: Recipe,
+    inputs: Sequence[Layout | int],
+    backends: Sequence[Any],
+    threads: int,
+    process: int,
 ) -> _Program | str:
     """Or else the reason why not. A forked child needs programs of its own."""
     graph = plait.Graph()

@@ -22,7 +22,7 @@ def tensors_of(node: fx.Node) -> list[torch.Tensor]:
 
 def hint(number: int | torch.SymInt) -> int:
     """Its value in the traced call. Unlike `int`, this does not tie the graph to that value."""
-    value: int | None = number.node.hint if isinstance(number, torch.SymInt) else number
+    value = number.node.hint if isinstance(number, torch.SymInt) else number
     if value is None:
         raise UnsupportedError("a size depends on data")
     return int(value)

@@ -3,4 +3,14 @@
 from plait.torch._compile.operators import collectives, matmuls, moves, pointwise, reductions, views
 from plait.torch._compile.operators.registry import RULES, Form, Rule
 
-__all__ = ["RULES", "Form", "Rule", "collectives", "matmuls", "moves", "pointwise", "reductions", "views"]
+__all__ = [
+    "RULES",
+    "Form",
+    "Rule",
+    "collectives",
+    "matmuls",
+    "moves",
+    "pointwise",
+    "reductions",
+    "views",
+]

@@ -18,7 +18,9 @@ functional = torch.ops._c10d_functional
 #: It cuts a collective into several.
 UNSAFE_PASS = "collective_pipelining"
 
-_WAITS_FOR_SEVERAL = [functional.wait_tensors.default] if hasattr(functional, "wait_tensors") else []
+_WAITS_FOR_SEVERAL = (
+    [functional.wait_tensors.default] if hasattr(functional, "wait_tensors") else []
+)
 _OPS = {"sum": "sum", "avg": "avg", "product": "prod", "min": "min", "max": "max"}
 
 
