@@ -132,19 +132,16 @@ TEST(CompiledGraphs, ATeamOfAnySizeGivesWhatTheDeviceThreadsDo) {
 }
 
 TEST(CompiledGraphs, AnErrorPassesThroughATeam) {
-  Graph graph;
-  graph.set_vector_tile({1, 2});
-  const std::array table{1.0F, 2.0F, 3.0F, 4.0F};
-  graph.output("rows", graph.constant(table, {2, 2}).gather(graph.input("indices", int32, {2})));
+  Graph graph = layer(1500);
+  const Tensor table = graph.input("table", fp32, {4, 8});
+  graph.output("rows", table.gather(graph.input("indices", int32, {2})));
   std::atomic<int> runs = 0;
   CompiledGraph lent(shared_runtime(), graph, {.threads = 2, .team = team_of(2, runs)});
-  std::array<float, 4> rows{};
-  const auto run = [&](std::array<int, 2> indices) {
-    lent.run(std::array{ConstBuffer(indices)}, std::array{Buffer(rows)});
-  };
-  EXPECT_TRUE(is_refused("the index 2 is outside", [&] { run({0, 2}); }));
-  run({1, 0});
-  EXPECT_THAT(rows, testing::ElementsAre(3, 4, 1, 2));
+  Buffers spoilt(graph);
+  const std::array indices{0, 4};
+  spoilt.inputs.back() = indices;
+  EXPECT_TRUE(is_refused("the index 4 is outside", [&] { spoilt.run(lent); }));
+  Buffers(graph).run(lent);
   EXPECT_EQ(runs, 2);
 }
 

@@ -159,6 +159,8 @@ void GraphCall::at(std::span<const std::uintptr_t> addresses, const Run& run) {
   };
   std::vector<ConstBuffer> input_buffers;
   std::vector<Buffer> output_buffers;
+  input_buffers.reserve(inputs_.size());
+  output_buffers.reserve(outputs.size());
   for (const Port& port : inputs_) input_buffers.emplace_back(next_buffer(port));
   for (const Port& port : outputs) output_buffers.push_back(next_buffer(port));
   without_gil([&] { run(input_buffers, output_buffers); });
