@@ -67,7 +67,10 @@ package_targets += target_python.extension_module(
   'core/graph.cpp',
   'core/graph_arguments.cpp',
   'core/graph_call.cpp',
+  'core/graph_collectives.cpp',
+  'core/graph_groups.cpp',
   'core/module.cpp',
+  'core/openmp_team.cpp',
   'core/options.cpp',
   'core/runtime.cpp',
   'core/store.cpp',
@@ -122,5 +125,10 @@ install_subdir(
   install_dir: target_python.get_install_dir(),
   install_tag: 'python-runtime',
   exclude_files: '_build.py.in',
-  exclude_directories: ['__pycache__', 'torch/__pycache__'],
+  exclude_directories: [
+    '__pycache__',
+    'torch/__pycache__',
+    'torch/_compile/__pycache__',
+    'torch/_compile/operators/__pycache__',
+  ],
 )

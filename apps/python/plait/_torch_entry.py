@@ -8,6 +8,9 @@ from typing import Any
 
 from plait import _exit  # noqa: F401 (its handler must be among the first)
 
+#: The process that imported torch.
+FIRST_PROCESS = os.getpid()
+
 
 def on_import_of_torch() -> None:
     """The entry point. An exception here would break torch for programs that never use Plait."""
@@ -21,6 +24,25 @@ def register() -> None:
     if "PLAIT" not in c10d.Backend._plugins:
         c10d.Backend.register_backend("plait", _create, extended_api=True, devices=["cpu"])
         _stand_in_for_gloo_on_request(c10d)
+
+
+def compile_graph(module: Any, example_inputs: Any, **settings: Any) -> Any:
+    """The backend of `torch.compile`, and its entry point."""
+    if refused := sorted(settings.keys() & {"mode", "options"}):
+        raise TypeError(f'the backend "plait" takes no {" and no ".join(refused)}')
+    from plait.torch._compile import backend
+
+    return backend.compile_graph(module, example_inputs)
+
+
+def register_compiler() -> None:
+    """Only a package without its metadata needs this, which pays for importing Dynamo."""
+    from importlib import metadata
+
+    if not metadata.entry_points(group="torch_dynamo_backends", name="plait"):
+        from torch._dynamo import register_backend
+
+        register_backend(compile_graph, name="plait")
 
 
 def _create(group: Any, _options: object) -> Any:

@@ -1,0 +1,16 @@
+"""The ATen operations that Plait runs. A new one is a function in one of these files."""
+
+from plait.torch._compile.operators import collectives, matmuls, moves, pointwise, reductions, views
+from plait.torch._compile.operators.registry import RULES, Form, Rule
+
+__all__ = [
+    "RULES",
+    "Form",
+    "Rule",
+    "collectives",
+    "matmuls",
+    "moves",
+    "pointwise",
+    "reductions",
+    "views",
+]
