@@ -105,6 +105,7 @@ if get_option('tests')
 endif
 
 project_root = include_directories('.')
+extension_include_dir = get_option('includedir') / 'plait-extension'
 
 python = find_program('python3')
 

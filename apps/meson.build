@@ -1,8 +1,13 @@
 subdir('library')
+subdir('extension')
+subdir('kit')
 subdir('npy')
 subdir('cli')
 if get_option('python')
   subdir('python')
+else
+  subdir('hccl')
+  subdir('package')
 endif
 subdir('examples')
 if get_option('b_sanitize') == 'none'

@@ -8,10 +8,12 @@
 #include "bus/payload.hpp"
 #include "bus/responder.hpp"
 #include "interfaces/device.hpp"
+#include "interfaces/log.hpp"
 #include "interfaces/network.hpp"
-#include "platform/log.hpp"
 
 namespace plait {
+
+class Registry;
 
 /// What a runtime gives all its actors.
 struct Services {
@@ -19,6 +21,7 @@ struct Services {
   Network& network;
   Handles& handles;
   const Log& log;
+  const Registry& registry;
 };
 
 /// An actor's own state. Its constructor tells its `Context` which messages it takes.
@@ -45,6 +48,15 @@ class Context {
                         [handler](const Payload& payload, const Responder& responder) {
                           handler(payload.as<Request>(), responder);
                         });
+  }
+
+  /// For the requests that have no handler of their own.
+  void answer_the_rest(RequestHandler handler) { add_request_handler(0, std::move(handler)); }
+
+  /// Has another actor answer the request.
+  void forward(std::string_view actor, Payload request, const Responder& responder) {
+    ask(actor, std::move(request), Milliseconds::max(),
+        [responder](const Payload& reply) { responder.reply(reply); });
   }
 
   /// `handler(Event::Reader)`; only from the constructor.

@@ -7,25 +7,50 @@
 
 namespace plait {
 
-Bus::Bus(const Registry& registry, const Services& services) : services_(services) {
-  for (const auto& [name, factory] : registry.factories()) {
-    cells_.emplace(name, std::make_shared<Cell>(*this, name));
-  }
+namespace {
+
+void show(const std::vector<Tap>& taps, const Envelope& envelope) {
+  for (const Tap& tap : taps) tap(envelope);
+}
+
+}  // namespace
+
+Bus::Bus(const Services& services, std::vector<Tap> taps)
+    : services_(services), taps_(std::make_shared<std::vector<Tap>>(std::move(taps))) {
+  const auto& actors = services.registry.actors();
+  for (const Label& label : actors.labels())
+    cells_.emplace(label.name, std::make_shared<Cell>(*this, label.name));
   // Constructors may send, but nothing is delivered until all actors stand.
-  for (const auto& [name, factory] : registry.factories()) cells_.at(name)->start(factory);
+  try {
+    for (const auto& [name, cell] : cells_) cell->start(actors[name]);
+  } catch (...) {
+    stop();
+    throw;
+  }
   for (const auto& [name, cell] : cells_) cell->open();
 }
 
-void Bus::ask(std::string_view actor, Payload request, ReplyHandler on_reply) {
-  const Responder responder = on_reply ? Responder(std::move(on_reply)) : Responder();
+void Bus::ask(std::string_view actor, Payload request, ReplyHandler on_reply,
+              std::string_view from) {
   const auto cell = cells_.find(actor);
   if (cell == cells_.end()) {
-    responder.fail({ErrorKind::internal, fmt::format("there is no actor \"{}\"", actor)});
+    Responder(std::move(on_reply))
+        .fail({ErrorKind::internal, fmt::format("there is no actor \"{}\"", actor)});
     return;
   }
-  message_count_.fetch_add(1, std::memory_order_relaxed);
-  cell->second->post(
-      {.kind = Message::Kind::request, .payload = std::move(request), .responder = responder});
+  const std::uint64_t number = message_count_.fetch_add(1, std::memory_order_relaxed) + 1;
+  show(*taps_, {Envelope::Kind::request, number, from, actor, request});
+  if (on_reply && !taps_->empty()) {
+    on_reply = [taps = std::weak_ptr(taps_), number, asked = cell->first, asker = std::string(from),
+                deliver = std::move(on_reply)](const Payload& reply) {
+      if (const auto alive = taps.lock())
+        show(*alive, {Envelope::Kind::reply, number, asked, asker, reply});
+      deliver(reply);
+    };
+  }
+  cell->second->post({.kind = Message::Kind::request,
+                      .payload = std::move(request),
+                      .responder = on_reply ? Responder(std::move(on_reply)) : Responder()});
 }
 
 Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds timeout,
@@ -52,8 +77,9 @@ Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds 
   return answer->payload;
 }
 
-void Bus::publish(const Payload& event) {
-  message_count_.fetch_add(1, std::memory_order_relaxed);
+void Bus::publish(const Payload& event, std::string_view from) {
+  const std::uint64_t number = message_count_.fetch_add(1, std::memory_order_relaxed) + 1;
+  show(*taps_, {Envelope::Kind::event, number, from, {}, event});
   for (const auto& [name, cell] : cells_) {
     if (cell->may_want(event.type_id()))
       cell->post({.kind = Message::Kind::event, .payload = event});

@@ -55,11 +55,12 @@ void Cell::ask(std::string_view actor, Payload request, Milliseconds timeout,
   const Timer timer =
       after(timeout, [this, question, late] { settle(question, Payload::failure(late)); });
   questions_.emplace(question, Question{std::move(on_reply), serving_, timer});
-  bus_.ask(actor, std::move(request), [self = weak_self(), question](const Payload& reply) {
+  const auto post_reply = [self = weak_self(), question](const Payload& reply) {
     if (const auto cell = self.lock()) {
       cell->post({.kind = Message::Kind::reply, .payload = reply, .request = question});
     }
-  });
+  };
+  bus_.ask(actor, std::move(request), post_reply, name_);
 }
 
 void Cell::settle(std::uint64_t question, const Payload& reply) {
@@ -70,7 +71,7 @@ void Cell::settle(std::uint64_t question, const Payload& reply) {
   open.mapped().on_reply(reply);
 }
 
-void Cell::publish(const Payload& event) { bus_.publish(event); }
+void Cell::publish(const Payload& event) { bus_.publish(event, name_); }
 
 Context::Timer Cell::after(Milliseconds delay, std::function<void()> action) {
   const TimePoint due = later(scheduler().now(), delay);
@@ -119,7 +120,8 @@ void Cell::deliver(const Message& message) {
   switch (message.kind) {
     case Message::Kind::request: {
       serving_ = message.responder;
-      const auto handler = request_handlers_.find(message.payload.type_id());
+      auto handler = request_handlers_.find(message.payload.type_id());
+      if (handler == request_handlers_.end()) handler = request_handlers_.find(0);
       if (handler == request_handlers_.end()) {
         throw Error(ErrorKind::internal, fmt::format("the actor {} does not answer {}", name_,
                                                      message.payload.type_name()));

@@ -12,7 +12,7 @@ Handle Handles::insert(std::any object) {
   return latest_;
 }
 
-std::any Handles::find(Handle handle) const {
+std::any Handles::find_any(Handle handle) const {
   const std::scoped_lock lock(mutex_);
   const auto found = objects_.find(handle);
   return found == objects_.end() ? std::any() : found->second;

@@ -18,13 +18,20 @@ class Handles {
     return insert(std::move(object));
   }
 
+  /// Null unless the handle holds a `T`.
+  template <class T>
+  std::shared_ptr<T> find(Handle handle) const {
+    const std::any object = find_any(handle);
+    const auto* typed = std::any_cast<std::shared_ptr<T>>(&object);
+    return typed != nullptr ? *typed : nullptr;
+  }
+
   /// These throw unless the handle holds a `T`.
   template <class T>
   std::shared_ptr<T> get(Handle handle) const {
-    const std::any object = find(handle);
-    const auto* typed = std::any_cast<std::shared_ptr<T>>(&object);
-    if (typed == nullptr) refuse(handle);
-    return *typed;
+    std::shared_ptr<T> object = find<T>(handle);
+    if (!object) refuse(handle);
+    return object;
   }
 
   template <class T>
@@ -40,7 +47,7 @@ class Handles {
 
  private:
   Handle insert(std::any object);
-  std::any find(Handle handle) const;
+  std::any find_any(Handle handle) const;
   [[noreturn]] static void refuse(Handle handle);
 
   mutable std::mutex mutex_;

@@ -1,12 +1,105 @@
+# What a plugin may include, from the root. Any change to one of these is a new interface version.
+extension_headers = [
+  'bus/actor.hpp',
+  'bus/handles.hpp',
+  'bus/host.hpp',
+  'bus/payload.hpp',
+  'bus/registry.hpp',
+  'bus/responder.hpp',
+  'bus/shelf.hpp',
+  'interfaces/actor_names.hpp',
+  'interfaces/algorithm.hpp',
+  'interfaces/call_log.hpp',
+  'interfaces/clock.hpp',
+  'interfaces/codec.hpp',
+  'interfaces/current_error.hpp',
+  'interfaces/descriptor.hpp',
+  'interfaces/device.hpp',
+  'interfaces/device_profile.hpp',
+  'interfaces/encoding.hpp',
+  'interfaces/executable.hpp',
+  'interfaces/graph/collective_node.hpp',
+  'interfaces/graph/elementwise.hpp',
+  'interfaces/graph/executable.hpp',
+  'interfaces/graph/graph.hpp',
+  'interfaces/graph/inference.hpp',
+  'interfaces/graph/pass.hpp',
+  'interfaces/graph/printing.hpp',
+  'interfaces/graph/shape.hpp',
+  'interfaces/graph/tiling.hpp',
+  'interfaces/graph/tiling_encoding.hpp',
+  'interfaces/graph/usage.hpp',
+  'interfaces/group.hpp',
+  'interfaces/link.hpp',
+  'interfaces/link_driver.hpp',
+  'interfaces/log.hpp',
+  'interfaces/move_kernel.hpp',
+  'interfaces/network.hpp',
+  'interfaces/obstacles.hpp',
+  'interfaces/plait/buffer.hpp',
+  'interfaces/plait/communicator.hpp',
+  'interfaces/plait/error.hpp',
+  'interfaces/plait/export.hpp',
+  'interfaces/plait/runtime.hpp',
+  'interfaces/plait/shape.hpp',
+  'interfaces/plait/store.hpp',
+  'interfaces/plait/stream.hpp',
+  'interfaces/plait/tuning.hpp',
+  'interfaces/plan.hpp',
+  'interfaces/resumable.hpp',
+  'interfaces/scheduler.hpp',
+  'interfaces/signature.hpp',
+  'interfaces/tile_kernels.hpp',
+  'interfaces/topology.hpp',
+  'interfaces/vocabulary.hpp',
+  'interfaces/work_queue.hpp',
+]
+extension_schemas = [
+  'bus',
+  'collective_planner',
+  'dispatcher',
+  'graph_optimizer',
+  'stream_manager',
+  'tiling_service',
+  'topology_matcher',
+  'transport_manager',
+]
+versioned_files = []
+foreach header : extension_headers
+  versioned_files += files('..' / header)
+endforeach
+foreach name : extension_schemas
+  versioned_files += files('../interfaces/schemas' / name + '.capnp')
+endforeach
+
+interface_version = custom_target(
+  'interface_version',
+  input: ['interface_version.py', versioned_files],
+  output: 'interface_version.hpp',
+  command: [python, '@INPUT0@', '@OUTPUT@', capnp_dep.version(), versioned_files],
+  install: true,
+  install_dir: extension_include_dir / 'bus',
+)
+
+# A plugin carries its own copy of this, so it needs no symbol of its host. None of it has globals.
+bus_values_lib = static_library(
+  'plait_bus_values',
+  'handles.cpp',
+  'payload.cpp',
+  'registry.cpp',
+  'responder.cpp',
+  'shelf.cpp',
+  dependencies: interfaces_dep,
+)
+
 bus_lib = static_library(
   'plait_bus',
   'bus.cpp',
   'cell.cpp',
-  'handles.cpp',
   'mailbox.cpp',
-  'payload.cpp',
-  'registry.cpp',
-  'responder.cpp',
-  dependencies: [platform_dep, queue_dep],
+  'plugins.cpp',
+  interface_version,
+  link_with: bus_values_lib,
+  dependencies: [platform_dep, queue_dep, cpp.find_library('dl', required: false)],
 )
-bus_dep = declare_dependency(link_with: bus_lib, dependencies: platform_dep)
+bus_dep = declare_dependency(link_with: [bus_lib, bus_values_lib], dependencies: platform_dep)

@@ -15,7 +15,12 @@ namespace plait {
 /// The content of a message: one Cap'n Proto struct. It is immutable, and copies share it.
 class Payload {
  public:
+  using Type = capnp::Schema;
+
   Payload() = default;
+  /// For a type that is known only at run time. `storage` keeps the root and the type alive.
+  Payload(std::shared_ptr<const void> storage, capnp::AnyStruct::Reader root, Type type)
+      : storage_(std::move(storage)), root_(root), type_(type) {}
 
   template <class Struct, class Fill>
   static Payload make(Fill fill) {
@@ -50,12 +55,10 @@ class Payload {
 
   [[nodiscard]] std::uint64_t type_id() const;
   [[nodiscard]] std::string_view type_name() const;
+  [[nodiscard]] Type type() const { return type_; }
+  [[nodiscard]] capnp::AnyStruct::Reader root() const { return root_; }
 
  private:
-  using Type = capnp::Schema;
-
-  Payload(std::shared_ptr<const void> storage, capnp::AnyStruct::Reader root, Type type)
-      : storage_(std::move(storage)), root_(root), type_(type) {}
   [[noreturn]] void refuse(Type wanted) const;
 
   std::shared_ptr<const void> storage_;

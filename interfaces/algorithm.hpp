@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "interfaces/vocabulary.hpp"
 
 namespace plait {
+
+class Codec;
 
 /// A member's block, or one of the equal `Algorithm::ways()` shares that it is cut into.
 struct Share {
@@ -73,6 +76,13 @@ class Algorithm {
   /// Whether the levels below work block by block, in the order in which this algorithm takes and
   /// yields the blocks, so that they all run at once.
   [[nodiscard]] virtual bool overlaps_lower_levels() const { return false; }
+
+  /// Whether results may be only near the true ones. Such an algorithm serves only reductions of
+  /// floats, and the checker does not ask that each contribution counts exactly once.
+  [[nodiscard]] virtual bool is_lossy() const { return codec() != nullptr; }
+  /// Compresses all that it sends. Each finished reduction passes through it on its own rank too,
+  /// so that all ranks get the same bits.
+  [[nodiscard]] virtual std::shared_ptr<const Codec> codec() const { return nullptr; }
 
   /// Afterwards each member has the reduction of its own block.
   virtual void reduce_scatter(Stage& stage) const;

@@ -11,6 +11,7 @@
 namespace plait {
 
 class TileKernels;
+class Tracer;
 
 /// Where plans run: memory, threads, kernels and a profile. Thread-safe.
 class Device {
@@ -19,6 +20,8 @@ class Device {
 
   [[nodiscard]] virtual const DeviceProfile& profile() const = 0;
   virtual Scheduler& scheduler() = 0;
+  /// Null unless the job is traced.
+  virtual Tracer* tracer() { return nullptr; }
 
   /// Null where the operation does not apply to the type.
   [[nodiscard]] virtual MoveKernel move_kernel(DataType type, Op op) const = 0;

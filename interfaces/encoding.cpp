@@ -33,6 +33,8 @@ void encode(const Plan& plan, schema::Plan::Builder into) {
   into.setScratchSlots(plan.scratch_slots);
   into.setSegmentBytes(plan.segment_bytes);
   into.setInPlace(plan.in_place);
+  into.setCodec(plan.codec);
+  into.setCodedPeers(kj::arrayPtr(plan.coded_peers.data(), plan.coded_peers.size()));
   auto tasks = into.initTasks(plan.tasks.size());
   for (unsigned i = 0; i < tasks.size(); ++i) {
     const Task& task = plan.tasks[i];
@@ -53,7 +55,9 @@ Plan decode(schema::Plan::Reader from) {
             .scratch_slots = from.getScratchSlots(),
             .segment_bytes = from.getSegmentBytes(),
             .in_place = from.getInPlace(),
-            .tasks = {}};
+            .tasks = {},
+            .codec = from.getCodec()};
+  for (const int peer : from.getCodedPeers()) plan.coded_peers.push_back(peer);
   plan.tasks.reserve(from.getTasks().size());
   for (const auto task : from.getTasks()) {
     plan.tasks.push_back({.sources = decode(task.getSources()),

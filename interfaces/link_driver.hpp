@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,6 +12,8 @@
 #include "interfaces/network.hpp"
 
 namespace plait {
+
+class Device;
 
 /// The same at both ends of a link.
 struct LinkShape {
@@ -41,6 +44,16 @@ class LinkDriver {
  public:
   virtual ~LinkDriver() = default;
   virtual std::unique_ptr<LinkEnd> begin(const LinkShape& shape) = 0;
+};
+
+/// A kind of link, as the registry has it. Plait's are `same_process`, `shm`, `tcp` and `verbs`.
+/// The setting `TRANSPORT` chooses one that was added, for all pairs of ranks.
+struct LinkType {
+  std::string name;
+  /// Whose costs it has, and over which socket its offers go. One that is added is like
+  /// `shared_memory`, for ranks of one host and with a Unix socket, or like `tcp`.
+  LinkKind like = LinkKind::tcp;
+  std::function<std::unique_ptr<LinkDriver>(Device&, Network&)> make_driver = {};
 };
 
 }  // namespace plait

@@ -64,6 +64,10 @@ struct Plan {
   /// Input slice `s` is the same memory as output slice `s`.
   bool in_place = false;
   std::vector<Task> tasks;
+  /// The handle of a `Codec`, which the dispatcher takes out of the table, or 0; and the ranks,
+  /// ascending, whose links it serves.
+  std::uint64_t codec = 0;
+  std::vector<int> coded_peers = {};
 };
 
 /// Equal for two buffer operands of the plan exactly when they are the same memory.

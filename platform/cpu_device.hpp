@@ -10,11 +10,12 @@ namespace plait {
 /// This machine's CPUs and memory.
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const DeviceProfile& profile, Scheduler& scheduler)
-      : profile_(profile), scheduler_(scheduler) {}
+  CpuDevice(const DeviceProfile& profile, Scheduler& scheduler, Tracer* tracer = nullptr)
+      : profile_(profile), scheduler_(scheduler), tracer_(tracer) {}
 
   [[nodiscard]] const DeviceProfile& profile() const override { return profile_; }
   Scheduler& scheduler() override { return scheduler_; }
+  Tracer* tracer() override { return tracer_; }
   [[nodiscard]] MoveKernel move_kernel(DataType type, Op op) const override;
   [[nodiscard]] const TileKernels& tile_kernels() const override;
 
@@ -30,6 +31,7 @@ class CpuDevice final : public Device {
  private:
   DeviceProfile profile_;
   Scheduler& scheduler_;
+  Tracer* tracer_;
   std::shared_ptr<SharedHeap> heap_ = std::make_shared<SharedHeap>();
 };
 

@@ -1,5 +1,6 @@
 #include "platform/device_threads.hpp"
 
+#include <fmt/core.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -10,6 +11,7 @@
 #include <system_error>
 #include <utility>
 
+#include "plait/error.hpp"
 #include "platform/system_error.hpp"
 #include "platform/yielder.hpp"
 
@@ -45,36 +47,57 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+void pin(std::thread& thread, int cpu) {
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  if (cpu >= 0 && cpu < CPU_SETSIZE) CPU_SET(cpu, &only);
+  if (::pthread_setaffinity_np(thread.native_handle(), sizeof only, &only) == 0) return;
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format("device_cpus has {}, which is no CPU that this process may use", cpu));
+}
+
 }  // namespace
 
-DeviceThreads::DeviceThreads(int count, int most)
-    : reactor_(std::make_shared<Reactor>([this] { ring(); })), ids_(std::max(count, most)) {
+DeviceThreads::DeviceThreads(int count, int most, std::vector<int> cpus,
+                             const LentThreads::Lender& lender)
+    : reactor_(std::make_shared<Reactor>([this] { ring(); })),
+      ids_(lender ? count : std::max(count, most)),
+      cpus_(std::move(cpus)),
+      are_lent_(lender != nullptr) {
   try {
+    for (int i = 0; are_lent_ && i < count; ++i) lent_.borrow(lender);
     grow(count);
   } catch (...) {
     stop();
     throw;
   }
-  while (ids_[0] == std::thread::id()) std::this_thread::yield();
+  while (!are_lent_ && ids_[0] == std::thread::id()) std::this_thread::yield();
 }
 
 void DeviceThreads::grow(int count) {
+  if (are_lent_) return;
   const std::scoped_lock lock(growth_mutex_);
   const SignalsBlocked blocked;
   try {
-    while (std::ssize(threads_) < std::min(count, most())) {
-      threads_.emplace_back([this, &id = ids_[threads_.size()]] {
-        if (&id == ids_.data()) vital_sign_.hold();
-        id = std::this_thread::get_id();
+    for (int number = static_cast<int>(threads_.size()); number < std::min(count, most());
+         ++number) {
+      threads_.emplace_back([this, number] {
         ::pthread_setname_np(::pthread_self(), "plait-device");
-        serve();
-        id = std::thread::id();
-        if (&id == ids_.data()) vital_sign_.let_go();
+        work_as(number);
       });
+      if (!cpus_.empty()) pin(threads_.back(), cpus_[number % cpus_.size()]);
     }
   } catch (const std::system_error& error) {
     throw_system_error("start a device thread", error.code().value());
   }
+}
+
+void DeviceThreads::work_as(int number) {
+  if (number == 0) vital_sign_.hold();
+  ids_[number] = std::this_thread::get_id();
+  serve();
+  ids_[number] = std::thread::id();
+  if (number == 0) vital_sign_.let_go();
 }
 
 DeviceThreads::~DeviceThreads() { stop(); }
@@ -84,6 +107,7 @@ void DeviceThreads::stop() {
   reactor_->stop();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
+  lent_.close();
   resting_.clear();
   queue_.clear();
 }
@@ -142,7 +166,8 @@ void DeviceThreads::serve() {
       blocked_in_a_row = progress == Progress::blocked ? blocked_in_a_row + 1 : 0;
       if (blocked_in_a_row > 0 && blocked_in_a_row >= queue_.size()) {
         blocked_in_a_row = 0;
-        yielder.yield(std::exchange(has_advanced, false));
+        // Told of no progress, it never moves the thread.
+        yielder.yield(std::exchange(has_advanced, false) && !are_lent_);
       }
       if (time >= next_poll) {
         next_poll = time + poll_interval;

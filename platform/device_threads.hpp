@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "interfaces/scheduler.hpp"
+#include "platform/lent_threads.hpp"
 #include "platform/reactor.hpp"
 #include "platform/resting_jobs.hpp"
 #include "platform/run_queue.hpp"
@@ -14,12 +15,15 @@
 
 namespace plait {
 
-/// The threads that serve a runtime's jobs, one step each in turn. They inherit the affinity of the
-/// thread that creates them, take no signals, and use no CPU when there is nothing to do.
+/// The threads that serve a runtime's jobs, one step each in turn. They use no CPU when there is
+/// nothing to do. Those that it starts take no signals; those that are lent stay as the host has
+/// set them up.
 class DeviceThreads final : public Scheduler {
  public:
-  /// Starts `count` of them, and can `grow` to `most`.
-  explicit DeviceThreads(int count, int most = 0);
+  /// Starts `count` of them, and can `grow` to `most`. They are pinned to the `cpus` in turn, or
+  /// else inherit the caller's affinity. With a `lender` it borrows `count`, and no more.
+  explicit DeviceThreads(int count, int most = 0, std::vector<int> cpus = {},
+                         const LentThreads::Lender& lender = {});
   ~DeviceThreads() override;
 
   /// Lets the current steps end, and drops all jobs. Not from a device thread.
@@ -44,6 +48,7 @@ class DeviceThreads final : public Scheduler {
   [[nodiscard]] int vital_sign() const override { return vital_sign_.file(); }
 
  private:
+  void work_as(int number);
   void serve();
   std::optional<Progress> run_one_job();
   void look_for_a_job(TimePoint until);
@@ -59,6 +64,9 @@ class DeviceThreads final : public Scheduler {
   std::atomic<int> sleeping_callers_ = 0;
   std::atomic<bool> stopping_ = false;
   std::vector<std::atomic<std::thread::id>> ids_;
+  std::vector<int> cpus_;
+  bool are_lent_;
+  LentThreads lent_{[this](int number) { work_as(number); }};
   std::mutex growth_mutex_;
   std::vector<std::thread> threads_;
 };

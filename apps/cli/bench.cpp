@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
+#include <functional>
 
 #include "apps/cli/bench_report.hpp"
 #include "apps/cli/bench_sizes.hpp"
@@ -12,6 +14,10 @@
 #include "apps/cli/measure/measure.hpp"
 #include "apps/cli/measure/plait_group.hpp"
 #include "apps/cli/own_ranks.hpp"
+#include "apps/library/parts.hpp"
+#include "interfaces/algorithm.hpp"
+#include "interfaces/text.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {
@@ -59,9 +65,37 @@ void check_memory(std::size_t bytes, int local_ranks) {
   }
 }
 
+/// Whether `setting`, in the syntax of `ALGO`, names an algorithm of a plugin that `is_wanted`.
+template <class Condition>
+bool names_a_guest(std::string setting, const Registry& parts, Condition is_wanted) {
+  std::ranges::replace_if(
+      setting, [](char letter) { return std::strchr(":;/=", letter) != nullptr; }, ' ');
+  return std::ranges::any_of(split(setting, ' '), [&](std::string_view name) {
+    const auto& algorithms = parts.algorithms();
+    return algorithms.has(name) && !algorithms.label(name).origin.empty() &&
+           is_wanted(*algorithms[name]);
+  });
+}
+
+/// Fills in both times, from rounds in turn.
+void race(BenchRow& row, PlaitGroup& group, PlaitGroup& automatic, const Trial& trial,
+          const Schedule& schedule) {
+  constexpr int rounds = 3;
+  std::vector<double> own;
+  std::vector<double> rival;
+  for (int round = 0; round < rounds; ++round) {
+    rival.push_back(measure(automatic, trial, schedule).time_us);
+    own.push_back(measure(group, trial, schedule).time_us);
+  }
+  row.out_of_place.time_us = median(own);
+  row.automatic = {automatic.algorithm_of(trial), median(rival)};
+}
+
 /// Measures each size, out of place and in place, and returns the number of wrong elements.
 std::size_t sweep(const BenchOptions& options, const Workload& workload,
-                  const std::vector<std::size_t>& sizes, PlaitGroup group, const Arena& arena) {
+                  const std::vector<std::size_t>& sizes, PlaitGroup group,
+                  std::optional<PlaitGroup> automatic, const Arena& arena) {
+  const Registry parts = parts_for({});
   std::unique_ptr<BenchReport> report;
   Pattern pattern(workload);
   Schedule schedule{.warmup_calls = static_cast<std::size_t>(options.warmup_iterations)};
@@ -75,11 +109,13 @@ std::size_t sweep(const BenchOptions& options, const Workload& workload,
     row.count = apart.layout().count;
     row.out_of_place = measure(group, apart, schedule);
     row.algorithm = group.algorithm_of(apart);
+    row.is_lossy = names_a_guest(row.algorithm, parts, std::mem_fn(&Algorithm::is_lossy));
+    if (automatic) race(row, group, *automatic, apart, schedule);
     if (workload.has_in_place_form()) {
       const Trial in_place(workload, pattern, arena, bytes, Placement::in_place);
       row.in_place = measure(group, in_place, schedule);
     }
-    wrong += row.wrong();
+    if (!row.is_lossy) wrong += row.wrong();
     if (workload.rank != 0) continue;
     // Only now, so that a call which is refused leaves no heading behind.
     if (!report) report = (options.json ? json_report : table_report)(workload, options.buffers);
@@ -101,7 +137,19 @@ int run_rank(const BenchOptions& options, Workload workload,
   const std::size_t bytes = std::max<std::size_t>(sizes.back(), 1);
   const Arena arena =
       options.buffers == "shared" ? shared_arena(runtime, bytes) : private_arena(bytes);
-  const std::size_t wrong = sweep(options, workload, sizes, PlaitGroup(world), arena);
+  std::optional<Communicator> usual;
+  const std::string setting =
+      options.communicator.algorithm.value_or(variable("PLAIT_ALGO").value_or(""));
+  if (options.compare ||
+      names_a_guest(setting, parts_for({}), [](const Algorithm&) { return true; })) {
+    CommunicatorOptions open = options.communicator;
+    open.name = "automatic";
+    open.algorithm = "NA";
+    usual = Communicator::from_environment(runtime, open);
+  }
+  const std::size_t wrong =
+      sweep(options, workload, sizes, PlaitGroup(world, usual ? *usual : world),
+            usual ? std::optional(PlaitGroup(*usual)) : std::nullopt, arena);
   if (wrong != 0 && workload.rank == 0) {
     print_failure(fmt::format("{} gave {} wrong elements", options.collective, wrong));
   }

@@ -24,6 +24,7 @@ struct BenchOptions {
   int root = 0;
   CommunicatorOptions communicator;
   std::string buffers = "private";
+  bool compare = false;
   bool json = false;
   /// The arguments that make `plait` run this same benchmark as one rank of a job.
   std::vector<std::string> rank_arguments;

@@ -36,16 +36,25 @@ class TableReport : public BenchReport {
 
   void add(const BenchRow& row) override {
     wrong_ += row.wrong();
+    is_lossy_ = is_lossy_ || row.is_lossy;
     fmt::print("{:>12}{:>13}{:>8}{:>7}{:>6}", row.bytes, row.count, name_of(workload_.type),
                op_of(workload_), root_of(workload_));
     print_columns(row.bytes, row.out_of_place);
     print_columns(row.bytes, row.in_place);
-    fmt::print("  {}\n", row.algorithm);
+    fmt::print("  {}", row.algorithm);
+    if (const auto& rival = row.automatic) {
+      fmt::print(", {:.2f}x the speed of {} ({:.2f} us)", rival->time_us / row.out_of_place.time_us,
+                 rival->algorithm, rival->time_us);
+    }
+    fmt::print("\n");
     std::fflush(stdout);
   }
 
   void finish() override {
-    fmt::print("# Out of bounds values : {} {}\n", wrong_, wrong_ == 0 ? "OK" : "FAILED");
+    fmt::print("# Out of bounds values : {} {}\n", wrong_,
+               wrong_ == 0 ? "OK"
+               : is_lossy_ ? "OK, as it is lossy"
+                           : "FAILED");
     fmt::print("# Avg bus bandwidth    : {:.3f}\n", bus_sum_gbs_ / measurements_);
   }
 
@@ -69,6 +78,7 @@ class TableReport : public BenchReport {
 
   Workload workload_;
   std::size_t wrong_ = 0;
+  bool is_lossy_ = false;
   double bus_sum_gbs_ = 0;
   int measurements_ = 0;
 };
@@ -91,6 +101,10 @@ class JsonReport : public BenchReport {
     add_times(result, "", row.bytes, row.out_of_place);
     result["wrong"] = row.wrong();
     result["algorithm"] = row.algorithm;
+    if (row.automatic) {
+      result["automatic_algorithm"] = row.automatic->algorithm;
+      result["automatic_time_us"] = row.automatic->time_us;
+    }
     if (row.in_place) {
       add_times(result, "in_place_", row.bytes, *row.in_place);
       result["in_place_wrong"] = row.in_place->wrong;

@@ -16,8 +16,16 @@ struct BenchRow {
   std::size_t bytes = 0;
   std::size_t count = 0;
   std::string algorithm;
+  /// Then wrong elements are counted, but are no failure.
+  bool is_lossy = false;
   Measurement out_of_place;
   std::optional<Measurement> in_place;
+  /// The automatic choice, out of place, if it is compared.
+  struct Rival {
+    std::string algorithm;
+    double time_us = 0;
+  };
+  std::optional<Rival> automatic;
 
   [[nodiscard]] std::size_t wrong() const {
     return out_of_place.wrong + (in_place ? in_place->wrong : 0);

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "apps/library/runtime_core.hpp"
-#include "components/collective_planner/algorithms/algorithms.hpp"
-#include "interfaces/link.hpp"
+#include "apps/library/parts.hpp"
+#include "bus/plugins.hpp"
+#include "interfaces/vocabulary.hpp"
 #include "plait/graph.hpp"
 #include "platform/hardware.hpp"
 #include "platform/kernels/move.hpp"
@@ -24,21 +24,35 @@ Json gather_facts() {
              {"cores", profile.cores},       {"l1_bytes", profile.l1_bytes},
              {"l2_bytes", profile.l2_bytes}, {"last_cache_bytes", profile.last_cache_bytes},
              {"simd", simd_target()}};
-  const Registry components = builtin_components();
-  for (const auto& [name, factory] : components.factories()) facts["components"].push_back(name);
-  for (const auto& algorithm : builtin_algorithms())
-    facts["algorithms"].push_back(algorithm->name());
-  for (const LinkKind kind :
-       {LinkKind::same_process, LinkKind::shared_memory, LinkKind::tcp, LinkKind::verbs})
-    facts["links"].push_back(name_of(kind));
+  const Registry parts = parts_for({});
+  facts["interface"] = interface_version();
+  facts["plugins"] = parts.origins();
+  Json changes = Json::array();
+  const auto list = [&](const char* key, const Labels& shelf) {
+    for (const Label& label : shelf.labels()) {
+      facts[key].push_back(label.name);
+      if (label.origin.empty()) continue;
+      changes.push_back({{"kind", shelf.kind()},
+                         {"name", label.name},
+                         {"change", label.is_added ? "added" : "replaced"},
+                         {"from", label.origin}});
+    }
+  };
+  list("components", parts.actors());
+  list("algorithms", parts.algorithms());
+  list("passes", parts.passes());
+  list("strategies", parts.strategies());
+  list("links", parts.links());
   facts["collectives"] = collective_names;
   facts["types"] = type_names;
   facts["ops"] = op_names;
   facts["graph_operations"] = supported_operations(Runtime());
+  facts["changes"] = changes;
   return facts;
 }
 
 std::string as_text(const Json& value) {
+  if (value.is_array() && value.empty()) return "none";
   if (value.is_array())
     return fmt::to_string(fmt::join(value.get<std::vector<std::string>>(), ", "));
   return value.is_string() ? value.get<std::string>() : value.dump();
@@ -47,12 +61,18 @@ std::string as_text(const Json& value) {
 }  // namespace
 
 int run_info(bool json) {
-  const Json facts = gather_facts();
+  Json facts = gather_facts();
   if (json) {
     fmt::print("{}\n", facts.dump(-1, ' ', false, Json::error_handler_t::replace));
   } else {
+    const Json changes = facts["changes"];
+    facts.erase("changes");
     for (const auto& fact : facts.items())
       fmt::print("{:<18}{}\n", fact.key(), as_text(fact.value()));
+    for (const Json& one : changes) {
+      fmt::print("{:<18}{} {}, from {}\n", as_text(one["change"]), as_text(one["kind"]),
+                 as_text(one["name"]), as_text(one["from"]));
+    }
   }
   return 0;
 }

@@ -20,6 +20,7 @@
 #include "apps/cli/info.hpp"
 #include "apps/cli/launch.hpp"
 #include "apps/cli/measure/workload.hpp"
+#include "apps/cli/parts/commands.hpp"
 #include "apps/cli/plan.hpp"
 #include "apps/cli/soak.hpp"
 #include "apps/cli/tune.hpp"
@@ -110,6 +111,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
                       "Override the choice of algorithm, as in level0:ring");
   command->add_option("--transport", options.communicator.transport,
                       "The kind of link, such as shm (default: auto)");
+  command->add_flag("--compare", options.compare,
+                    "Time the automatic choice too (default: if --algo names a plugin's)");
   command->add_option("--buffers", options.buffers, "From the heap, or from Plait's allocator")
       ->capture_default_str()
       ->check(CLI::IsMember({"private", "shared"}));
@@ -219,6 +222,29 @@ CLI::App* add_tune(CLI::App& app, TuneOptions& options) {
   return command;
 }
 
+/// The commands for parts of one's own.
+struct PartCommands {
+  explicit PartCommands(CLI::App& app)
+      : check(app.add_subcommand("check", "Run the conformance suites of the plugins' parts")),
+        messages(app.add_subcommand("messages", "Print a recording's bus messages as JSON")),
+        replay(app.add_subcommand("replay", "Replay one component's side of a recording")) {
+    check->add_flag("--all", all, "Check Plait's own parts too");
+    for (CLI::App* command : {messages, replay})
+      command->add_option("recording", recording, "A file from PLAIT_RECORD")->required();
+    replay->add_option("component", component, "As in collective_planner")->required();
+    for (CLI::App* command : {check, messages, replay})
+      command->add_flag("--json", json, json_help);
+  }
+
+  CLI::App* check;
+  CLI::App* messages;
+  CLI::App* replay;
+  std::string recording;
+  std::string component;
+  bool all = false;
+  bool json = false;
+};
+
 std::vector<std::string> program_of(const CLI::App& launch, std::span<char*> after_mark) {
   std::vector<std::string> words = launch.remaining();
   if (!words.empty() && words.front().starts_with('-')) throw CLI::ExtrasError({words.front()});
@@ -250,6 +276,13 @@ int run(std::span<char*> words) {
   bool info_json = false;
   CLI::App* info = app.add_subcommand("info", "Describe this build and this machine");
   info->add_flag("--json", info_json, json_help);
+  PartCommands parts(app);  // NOLINT(misc-const-correctness): parsing fills it in.
+  std::vector<std::string> plugins;
+  for (CLI::App* command :
+       app.get_subcommands([&](CLI::App* one) { return one != parts.messages; })) {
+    command->add_option("--plugin", plugins, "Load this shared object; once for each")
+        ->allow_extra_args(false);
+  }
 
   // What follows "--" belongs to the launched program, even if it is "--help" or "bench".
   auto mark = words.end();
@@ -262,6 +295,7 @@ int run(std::span<char*> words) {
     return app.exit(help_or_version);
   }
 
+  use_plugins(plugins);
   if (*launch) {
     job.command = program_of(*launch, {mark == words.end() ? mark : mark + 1, words.end()});
     return run_launch(job);
@@ -283,6 +317,9 @@ int run(std::span<char*> words) {
   for (const GraphCommand& command : graph_commands) {
     if (*command.flags) return command.run();
   }
+  if (*parts.check) return run_check(parts.all, parts.json);
+  if (*parts.messages) return run_messages(parts.recording);
+  if (*parts.replay) return run_replay(parts.recording, parts.component, parts.json);
   if (*info) return run_info(info_json);
   throw CLI::RequiredError("A command");
 }

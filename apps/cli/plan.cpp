@@ -7,7 +7,8 @@
 #include "apps/cli/bench_sizes.hpp"
 #include "apps/cli/layout_flags.hpp"
 #include "apps/cli/plan_report.hpp"
-#include "components/collective_planner/checker/checker.hpp"
+#include "apps/library/parts.hpp"
+#include "components/collective_planner/guest.hpp"
 #include "components/collective_planner/planning.hpp"
 #include "components/collective_planner/simulator.hpp"
 #include "components/transport_manager/budget.hpp"
@@ -60,10 +61,11 @@ Problem problem_of(const PlanOptions& options) {
   return problem;
 }
 
-std::vector<PlanReport::Rival> rank_candidates(const Planning& planning, std::uint64_t bytes) {
+std::vector<PlanReport::Rival> rank_candidates(const std::vector<Candidate>& candidates,
+                                               std::uint64_t bytes) {
   // Equal times stay in the planner's order.
   std::vector<std::pair<double, const Candidate*>> times;
-  for (const Candidate& candidate : planning.candidates())
+  for (const Candidate& candidate : candidates)
     times.emplace_back(candidate.time.us_for(static_cast<double>(bytes)), &candidate);
   std::ranges::sort(times);
   std::vector<PlanReport::Rival> rivals;
@@ -78,12 +80,19 @@ int run_plan(const PlanOptions& options) {
   const Problem problem = problem_of(options);
   const std::uint64_t given_bytes = parse_bytes(options.bytes);
   const std::uint64_t bytes = problem.collective == Collective::barrier ? 0 : given_bytes;
-  const Algorithms algorithms = builtin_algorithms();
+  const Algorithms algorithms = algorithms_in(parts_for({}));
   const Planning planning(problem, algorithms);
   const Candidate& chosen = *planning.choose(bytes).candidate;
-  const auto plan_of = [&](int rank) {
-    return planning.plan(chosen, rank, options.root, options.in_place);
-  };
+  // A plugin's algorithm is always checked, and shown among those that it would stand in for.
+  const bool has_guest = chosen.recipe.uses(as_guest);
+  Problem open_problem = problem;
+  open_problem.algorithm_setting = "";
+  std::vector<Candidate> candidates = planning.candidates();
+  if (has_guest && !options.algorithm.empty()) {
+    const Planning open(open_problem, algorithms);
+    std::ranges::copy_if(open.candidates(), std::back_inserter(candidates),
+                         [](const Candidate& one) { return !one.recipe.uses(as_guest); });
+  }
   const int ranks = problem.topology.size();
   const int blocks = has_rank_blocks(problem.collective) ? ranks : 1;
 
@@ -95,12 +104,13 @@ int run_plan(const PlanOptions& options) {
       .rank = options.rank,
       .plan = planning.plan(chosen, script, options.rank, options.root, options.in_place),
       .predicted_us = chosen.time.us_for(static_cast<double>(bytes)),
-      .candidates = rank_candidates(planning, bytes)};
+      .candidates = rank_candidates(candidates, bytes)};
   report.steps = outline(script, SliceLengths(bytes / blocks, report.plan.parts));
-  if (options.verify || options.simulate) {
-    const JobGraph job(planning.collective(), ranks, plan_of);
-    if (options.verify) {
-      check_plans(job, {.root = options.root, .rank_order = planning.needs_rank_order()});
+  if (options.verify || has_guest || options.simulate) {
+    const JobGraph job = planning.job(chosen, options.root, options.in_place);
+    if (options.verify || has_guest) {
+      planning.check(chosen, job, options.root);
+      report.is_lossy = chosen.recipe.uses(&Algorithm::is_lossy);
       report.verified = true;
     }
     if (options.simulate)

@@ -83,7 +83,8 @@ void print_text(const PlanReport& report, bool in_full) {
   fmt::print("algorithm  {}\npredicted  {:.2f} us\n", report.plan.algorithm, report.predicted_us);
   if (report.simulated_us) fmt::print("simulated  {:.2f} us\n", *report.simulated_us);
   if (report.verified)
-    fmt::print("verified   right results, no race and no deadlock, on all ranks\n");
+    fmt::print("verified   {}no race and no deadlock, on all ranks{}\n",
+               report.is_lossy ? "" : "right results, ", report.is_lossy ? "; it is lossy" : "");
   print_steps(report, in_full);
   print_candidates(report, in_full);
 }

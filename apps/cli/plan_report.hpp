@@ -27,6 +27,7 @@ struct PlanReport {
   std::vector<Rival> candidates;
   std::vector<StepOutline> steps = {};
   bool verified = false;
+  bool is_lossy = false;
   std::optional<double> simulated_us = {};
 };
 

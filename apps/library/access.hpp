@@ -10,7 +10,6 @@ class RuntimeCore;
 
 /// The library's way behind the public classes.
 struct detail::Access {
-  static Runtime runtime(std::shared_ptr<RuntimeLease> lease) { return Runtime(std::move(lease)); }
   static const std::shared_ptr<RuntimeCore>& core(const Runtime& runtime);
 
   /// Takes over one of the operation's references.

@@ -42,7 +42,7 @@ void check_algorithm(RuntimeCore& core, const Settings& settings) {
 
 /// Checked, and with the layout that the topology setting stands for.
 Settings resolve_settings(RuntimeCore& core, const CommunicatorOptions& options) {
-  Settings settings(options);
+  Settings settings(options, core.registry());
   try {
     if (!settings.topology.empty())
       settings.layout = read_shape_or_table(core, settings.topology).super_pods;

@@ -29,7 +29,12 @@ runtime_lib = static_library(
   'graph/tuning_mode.cpp',
   'member.cpp',
   'operation.cpp',
+  'parts.cpp',
   'point_to_point.cpp',
+  'recording/marks.cpp',
+  'recording/payload_json.cpp',
+  'recording/recorder.cpp',
+  'recording/recording.cpp',
   'runs.cpp',
   'runtime.cpp',
   'runtime_core.cpp',
@@ -73,9 +78,3 @@ plait_lib = shared_library(
 
 # What users get.
 plait_dep = declare_dependency(link_with: plait_lib, include_directories: public_headers, dependencies: threads_dep)
-
-import('pkgconfig').generate(
-  name: 'plait',
-  description: 'Collectives and tensor work across ranks',
-  libraries: ['-L${libdir}', '-Wl,-rpath,${libdir}', '-lplait', '-pthread'],
-)

@@ -5,6 +5,7 @@
 #include "apps/library/access.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/startup/store_client.hpp"
+#include "bus/host.hpp"
 
 namespace plait {
 
@@ -29,7 +30,7 @@ void Access::refuse_inherited(const char* what) {
 }
 
 Runtime::Runtime(const RuntimeOptions& options)
-    : Runtime(make_runtime(options, builtin_components())) {}
+    : lease_(std::make_shared<detail::RuntimeLease>(std::make_shared<RuntimeCore>(options))) {}
 
 SharedMemory Runtime::allocate(std::size_t bytes) const {
   SharedMemory memory;
@@ -40,6 +41,12 @@ SharedMemory Runtime::allocate(std::size_t bytes) const {
 
 std::string Runtime::create_root_token(Reach reach) const {
   return plait::create_root_token(*Access::core(*this), reach);
+}
+
+Payload ask(const Runtime& runtime, std::string_view actor, const Payload& request,
+            Milliseconds timeout) {
+  RuntimeCore& core = *Access::core(runtime);
+  return core.bus().ask_and_wait(actor, request, timeout, [&] { core.check_interrupt(); });
 }
 
 const char* version() { return PLAIT_VERSION; }

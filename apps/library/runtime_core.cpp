@@ -6,18 +6,12 @@
 #include <filesystem>
 #include <thread>
 
-#include "apps/library/access.hpp"
-#include "components/collective_planner/collective_planner.hpp"
-#include "components/dispatcher/dispatcher.hpp"
-#include "components/graph_optimizer/graph_optimizer.hpp"
-#include "components/stream_manager/stream_manager.hpp"
-#include "components/tiling_service/tiling_service.hpp"
-#include "components/topology_matcher/topology_matcher.hpp"
-#include "components/transport_manager/transport_manager.hpp"
-#include "interfaces/actor_names.hpp"
+#include "apps/library/parts.hpp"
+#include "apps/library/recording/recorder.hpp"
 #include "interfaces/text.hpp"
 #include "platform/hardware.hpp"
 #include "platform/sockets.hpp"
+#include "platform/standard_error_log.hpp"
 #include "platform/variables.hpp"
 
 namespace plait {
@@ -32,8 +26,14 @@ int count_threads(const RuntimeOptions& options, const DeviceProfile& profile) {
                 fmt::format("device_threads is {}; give 1 to {}, or 0 for automatic",
                             options.device_threads, most_threads));
   }
-  return options.device_threads > 0 ? options.device_threads
-                                    : std::min(profile.cores, most_by_default);
+  if (options.lend_thread && !options.device_cpus.empty()) {
+    throw Error(ErrorKind::invalid_argument,
+                "Plait does not pin threads that are lent; give lend_thread or device_cpus");
+  }
+  if (options.device_threads > 0) return options.device_threads;
+  if (options.lend_thread) return 1;
+  return options.device_cpus.empty() ? std::min(profile.cores, most_by_default)
+                                     : static_cast<int>(options.device_cpus.size());
 }
 
 std::string read_socket_directory() {
@@ -48,33 +48,33 @@ std::string read_socket_directory() {
 
 }  // namespace
 
-Registry builtin_components() {
-  Registry registry;
-  registry.add(actors::topology_matcher, make_topology_matcher);
-  registry.add(actors::collective_planner, make_collective_planner);
-  registry.add(actors::transport_manager, make_transport_manager);
-  registry.add(actors::stream_manager, make_stream_manager);
-  registry.add(actors::dispatcher, make_dispatcher);
-  registry.add(actors::tiling_service, make_tiling_service);
-  registry.add(actors::graph_optimizer, make_graph_optimizer);
-  return registry;
-}
-
-Runtime make_runtime(const RuntimeOptions& options, const Registry& components) {
-  return detail::Access::runtime(
-      std::make_shared<detail::RuntimeLease>(std::make_shared<RuntimeCore>(options, components)));
-}
-
-RuntimeCore::RuntimeCore(const RuntimeOptions& options, const Registry& components)
+RuntimeCore::RuntimeCore(const RuntimeOptions& options)
     : is_interrupted_(options.is_interrupted),
-      log_(lower_case(variable("PLAIT_LOG").value_or("off"))),
+      log_(options.log ? options.log
+                       : standard_error_log(lower_case(variable("PLAIT_LOG").value_or("off")))),
+      registry_(parts_for(options)),
       socket_directory_(read_socket_directory()),
       profile_(probe_hardware()),
-      threads_(count_threads(options, profile_), options.device_threads == 0 ? profile_.cores : 0),
+      threads_(count_threads(options, profile_),
+               options.device_threads == 0 && options.device_cpus.empty() ? profile_.cores : 0,
+               options.device_cpus, options.lend_thread),
       device_(profile_, threads_),
       network_(system_network(threads_.reactor(), socket_directory_)),
-      bus_(components,
-           {.device = device_, .network = *network_, .handles = handles_, .log = log_}) {}
+      bus_({.device = device_,
+            .network = *network_,
+            .handles = handles_,
+            .log = log_,
+            .registry = registry_},
+           make_taps(options)) {
+  for (const std::string& origin : registry_.origins()) log_.info("extended by " + origin);
+}
+
+std::vector<Tap> RuntimeCore::make_taps(const RuntimeOptions& options) {
+  std::vector<Tap> taps;
+  if (Tap recorder = make_recorder(options.record, handles_, log_))
+    taps.push_back(std::move(recorder));
+  return taps;
+}
 
 bool RuntimeCore::is_interrupted() const {
   threads_.reactor()->check();

@@ -11,16 +11,10 @@
 
 namespace plait {
 
-/// Plait's own actors, under the names of `interfaces/actor_names.hpp`.
-Registry builtin_components();
-
-/// A runtime with other actors than Plait's own.
-Runtime make_runtime(const RuntimeOptions& options, const Registry& components);
-
 /// All the parts of a runtime, wired together. After `stop` it is inert, and may die on any thread.
 class RuntimeCore {
  public:
-  RuntimeCore(const RuntimeOptions& options, const Registry& components);
+  explicit RuntimeCore(const RuntimeOptions& options);
   ~RuntimeCore() { stop(); }
 
   void stop();
@@ -57,6 +51,7 @@ class RuntimeCore {
   [[nodiscard]] const std::string& socket_directory() const { return socket_directory_; }
   Handles& handles() { return handles_; }
   Bus& bus() { return bus_; }
+  [[nodiscard]] const Registry& registry() const { return registry_; }
 
   Birthplace birthplace;
 
@@ -64,8 +59,11 @@ class RuntimeCore {
   /// For requests that wait for no peer. Only a faulty actor takes this long.
   static constexpr Milliseconds answer_time{120'000};
 
+  std::vector<Tap> make_taps(const RuntimeOptions& options);
+
   std::function<bool()> is_interrupted_;
   Log log_;
+  Registry registry_;
   std::string socket_directory_;
   DeviceProfile profile_;
   DeviceThreads threads_;

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
-
 namespace plait {
 
-class Actor;
-class Context;
+class Registry;
 
 /// Chooses the algorithms for a collective, and writes one rank's plan.
-std::unique_ptr<Actor> make_collective_planner(Context& context);
+void add_collective_planner(Registry& registry);
 
 }  // namespace plait

@@ -17,6 +17,7 @@ collective_planner_lib = static_library(
   'checker/deadlock.cpp',
   'collective_planner.cpp',
   'cost_model.cpp',
+  'guest.cpp',
   'job_graph.cpp',
   'lowering.cpp',
   'network_peers.cpp',

@@ -8,6 +8,7 @@
 #include <functional>
 #include <utility>
 
+#include "components/collective_planner/guest.hpp"
 #include "components/collective_planner/lowering.hpp"
 #include "components/collective_planner/network_peers.hpp"
 #include "plait/error.hpp"
@@ -51,12 +52,25 @@ Planning::Planning(const Problem& problem, const Algorithms& algorithms)
   }
 }
 
+bool Planning::may_use(const Algorithm& algorithm, const std::string& wish, bool on_top) const {
+  if (!algorithm.serves(collective_) || (needs_rank_order_ && !algorithm.keeps_rank_order()))
+    return false;
+  const Guest* guest = as_guest(&algorithm);
+  if (guest == nullptr) return true;
+  if (guest->is_added() && !answers_to(algorithm, wish)) return false;
+  if (algorithm.is_lossy() && !(reduces(problem_.collective) && is_float(problem_.type)))
+    return false;
+  // Below the top, a level's part is one of these on the way up and one on the way down.
+  return on_top || has_rank_blocks(collective_) ||
+         (algorithm.cuts_data() && algorithm.serves(Collective::reduce_scatter) &&
+          algorithm.serves(Collective::all_gather));
+}
+
 std::vector<const Algorithm*> Planning::options_for(const std::string& wish, bool at_bottom,
                                                     bool on_top) const {
   std::vector<const Algorithm*> options;
   for (const auto& algorithm : algorithms_) {
-    if (algorithm->serves(collective_) && (algorithm->keeps_rank_order() || !needs_rank_order_))
-      options.push_back(algorithm.get());
+    if (may_use(*algorithm, wish, on_top)) options.push_back(algorithm.get());
   }
   // Each of these narrows the choice, unless it would leave none.
   const auto prefer = [&](auto condition) {
@@ -152,6 +166,17 @@ Plan Planning::plan(const Candidate& candidate, const Script& actions, int rank,
   plan.algorithm = recipe.name();
   plan.segment_bytes = candidate.segment_bytes;
   return plan;
+}
+
+JobGraph Planning::job(const Candidate& candidate, int root, bool in_place) const {
+  return {collective_, problem_.topology.size(),
+          [&](int rank) { return plan(candidate, rank, root, in_place); }};
+}
+
+void Planning::check(const Candidate& candidate, const JobGraph& job, int root) const {
+  check_plans(job, {.root = root,
+                    .rank_order = needs_rank_order_,
+                    .lossy = candidate.recipe.uses(&Algorithm::is_lossy)});
 }
 
 }  // namespace plait

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "components/collective_planner/algorithm_setting.hpp"
+#include "components/collective_planner/checker/checker.hpp"
 #include "components/collective_planner/cost_model.hpp"
 #include "components/collective_planner/script.hpp"
 #include "interfaces/plan.hpp"
@@ -62,7 +63,14 @@ class Planning {
   [[nodiscard]] Plan plan(const Candidate& candidate, const Script& actions, int rank, int root,
                           bool in_place) const;
 
+  /// The plans of all ranks.
+  [[nodiscard]] JobGraph job(const Candidate& candidate, int root, bool in_place) const;
+  /// Throws unless the checker proves them right.
+  void check(const Candidate& candidate, const JobGraph& job, int root) const;
+
  private:
+  [[nodiscard]] bool may_use(const Algorithm& algorithm, const std::string& wish,
+                             bool on_top) const;
   void add_candidates(bool flat, const std::array<std::string, level_count>& wishes);
   [[nodiscard]] std::vector<const Algorithm*> options_for(const std::string& wish, bool at_bottom,
                                                           bool on_top) const;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -51,6 +53,14 @@ struct Recipe {
 
   /// Going up the levels, each phase leaves a rank with a smaller share; coming down, a larger one.
   [[nodiscard]] std::vector<Phase> phases() const;
+
+  /// Whether `holds(const Algorithm*)` for some level's.
+  template <class Condition>
+  [[nodiscard]] bool uses(Condition holds) const {
+    return std::ranges::any_of(algorithms, [&](const Algorithm* algorithm) {
+      return algorithm != nullptr && std::invoke(holds, algorithm);
+    });
+  }
 
   /// The slices that each rank's or holder's share is cut into.
   [[nodiscard]] int ways() const;

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "bus/actor.hpp"
+#include "bus/registry.hpp"
 #include "components/dispatcher/executor.hpp"
 #include "components/dispatcher/graph/graph_executor.hpp"
 #include "components/dispatcher/post_office.hpp"
@@ -110,6 +111,7 @@ class Dispatcher final : public Actor {
     const auto call = question.getCall();
     const auto setting = question.getSetting();
     const int size = to.group->size();
+    const auto codec = plan.codec != 0 ? services_.handles.take<const Codec>(plan.codec) : nullptr;
     check_form(plan, to.group->rank(), size,
                has_rank_blocks(static_cast<Collective>(call.getCollective())) ? size : 1);
     if (plan.segment_bytes > setting.getFrameBytes() ||
@@ -126,7 +128,8 @@ class Dispatcher final : public Actor {
                      {.group = to.group,
                       .scratch = to.scratch,
                       .type = static_cast<DataType>(call.getType()),
-                      .op = static_cast<Op>(call.getOp())},
+                      .op = static_cast<Op>(call.getOp()),
+                      .codec = codec},
                      services_.device, services_.handles);
   }
 
@@ -157,8 +160,9 @@ class Dispatcher final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_dispatcher(Context& context) {
-  return std::make_unique<Dispatcher>(context);
+void add_dispatcher(Registry& registry) {
+  registry.add(actors::dispatcher,
+               [](Context& context) { return std::make_unique<Dispatcher>(context); });
 }
 
 }  // namespace plait

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
-
 namespace plait {
 
-class Actor;
-class Context;
+class Registry;
 
 /// Turns a kind of call into an executable: it gets the plan, has the links opened, and binds them.
-std::unique_ptr<Actor> make_dispatcher(Context& context);
+void add_dispatcher(Registry& registry);
 
 }  // namespace plait

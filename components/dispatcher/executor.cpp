@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "components/dispatcher/coded_link.hpp"
 #include "components/dispatcher/kernel_job.hpp"
 #include "components/dispatcher/program.hpp"
 
@@ -33,8 +34,11 @@ class Executor final : public Executable {
         sources_(program_.widest_step),
         destinations_(program_.widest_step),
         peers_(peers_of(plan)),
+        coded_peers_(plan.coded_peers),
         binding_(std::move(binding)) {
     links_.reserve(peers_.size());
+    if (binding_.codec)
+      coder_ = std::make_unique<Coder>(binding_.codec, binding_.type, segment_bytes_);
     for (Program::Place& slot : std::span(program_.places).subspan(program_.slice_count)) {
       slot.address =
           reinterpret_cast<std::uintptr_t>(binding_.scratch.get()) + (slot.block * segment_bytes_);
@@ -49,6 +53,7 @@ class Executor final : public Executable {
 
   Progress start(const Call& call) override {
     signature_ = call.signature;
+    if (coder_) coder_->begin_call(signature_);
     place_slices(call);
     offset_ = 0;
     begin_round();
@@ -107,12 +112,15 @@ class Executor final : public Executable {
 
   [[gnu::noinline]] bool find_links() {
     while (links_.size() < peers_.size()) {
-      Link* link = binding_.group->link(Lane::collective, peers_[links_.size()]);
+      const int peer = peers_[links_.size()];
+      Link* link = binding_.group->link(Lane::collective, peer);
       if (link == nullptr) return false;
-      links_.push_back(link);
+      const bool is_coded = coder_ && std::ranges::count(coded_peers_, peer) > 0;
+      links_.push_back(is_coded ? &coder_->wrap(*link) : link);
     }
     for (Port& port : program_.ports) {
-      if (port.place == nullptr) port.link = binding_.group->link(Lane::collective, port.peer);
+      if (port.place == nullptr)
+        port.link = links_[std::ranges::lower_bound(peers_, port.peer) - peers_.begin()];
     }
     return true;
   }
@@ -191,6 +199,7 @@ class Executor final : public Executable {
 
     if (step.kernel != nullptr) return run_elsewhere(*step.kernel, move);
     if (bytes != 0 && move.destination_count != 0) move_(move);
+    if (coder_ && step.completes) round_results(move);
 
     // Releasing comes first, so that nothing is passed on from a loan that was taken back.
     for (const Port& port : step.sources) {
@@ -213,6 +222,11 @@ class Executor final : public Executable {
     if (state == KernelJob::State::resting) kernel.offer(operands);
     if (state == KernelJob::State::finished) kernel.rest();
     return state == KernelJob::State::finished;
+  }
+
+  [[gnu::noinline]] void round_results(const Move& move) {
+    for (std::byte* result : std::span(move.destinations, move.destination_count))
+      coder_->round({result, move.bytes});
   }
 
   void flush() {
@@ -246,6 +260,7 @@ class Executor final : public Executable {
   std::uint32_t parts_;
   std::size_t segment_bytes_;
   std::size_t streaming_from_bytes_;
+  std::unique_ptr<Coder> coder_;
 
   // The call under way.
   Signature signature_;
@@ -261,6 +276,7 @@ class Executor final : public Executable {
   std::vector<std::byte*> destinations_;
 
   std::vector<int> peers_;
+  std::vector<int> coded_peers_;
   std::vector<Link*> links_;  // Of the first peers, as far as they are open.
   std::vector<std::shared_ptr<KernelJob>> kernels_;
   Binding binding_;

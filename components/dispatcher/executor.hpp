@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "bus/handles.hpp"
+#include "interfaces/codec.hpp"
 #include "interfaces/device.hpp"
 #include "interfaces/executable.hpp"
 #include "interfaces/group.hpp"
@@ -16,6 +17,8 @@ struct Binding {
   std::shared_ptr<void> scratch;
   DataType type;
   Op op;
+  /// The one that the plan names.
+  std::shared_ptr<const Codec> codec = {};
 };
 
 /// The one executor of all plans. The plan must be well formed; its links need not be open yet.

@@ -1,5 +1,6 @@
 dispatcher_lib = static_library(
   'plait_dispatcher',
+  'coded_link.cpp',
   'dispatcher.cpp',
   'executor.cpp',
   'graph/block_order.cpp',

@@ -1,8 +1,11 @@
 #include "components/graph_optimizer/graph_optimizer.hpp"
 
+#include <fmt/format.h>
+
 #include <deque>
 
 #include "bus/actor.hpp"
+#include "bus/registry.hpp"
 #include "components/graph_optimizer/fit.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/actor_names.hpp"
@@ -48,6 +51,15 @@ void check_tuning(schema::Fusion::Reader fusion) {
     ir::refuse("tuning mode would measure the cost of tracing too; unset PLAIT_TRACE");
 }
 
+void check_after(const Pass& pass, const ir::Graph& graph) {
+  try {
+    ir::check(graph);
+  } catch (const Error& error) {
+    throw Error(ErrorKind::internal,
+                fmt::format("the pass {} has broken the graph: {}", pass.name, error.what()));
+  }
+}
+
 /// The pass manager. Each pass is a turn of its own, after a message to the tiling service, so
 /// other work of the runtime goes on in between.
 class GraphOptimizer final : public Actor {
@@ -80,7 +92,8 @@ class GraphOptimizer final : public Actor {
         context_.services().handles.take<ir::Graph>(request.getGraph()), request.getStrategy(),
         request.getDeterministic(), decode(request.getFusion()), responder});
     check_tuning(request.getFusion());
-    for (const auto name : request.getPasses()) work->passes.push_back(&find_pass(name.cStr()));
+    for (const auto name : request.getPasses())
+      work->passes.push_back(context_.services().registry.passes()[name.cStr()].get());
     ir::check(*work->graph);
     const Payload question = Payload::make<schema::FindProfile>([&](auto find) {
       find.setName(request.getProfile());
@@ -113,6 +126,9 @@ class GraphOptimizer final : public Actor {
             throw Error(ErrorKind::internal, "the tiling service did not answer each question");
           *work->graph = finish_pass(*work->passes.front(), std::move(*work->graph),
                                      {work->profile, work->deterministic, tilings, work->fusion});
+          // Plait's own passes and tiles are tested to keep a graph well formed.
+          if (!context_.services().registry.origins().empty())
+            check_after(*work->passes.front(), *work->graph);
           work->passes.pop_front();
           go_on(work);
         });
@@ -123,8 +139,10 @@ class GraphOptimizer final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_graph_optimizer(Context& context) {
-  return std::make_unique<GraphOptimizer>(context);
+void add_graph_optimizer(Registry& registry) {
+  registry.add(actors::graph_optimizer,
+               [](Context& context) { return std::make_unique<GraphOptimizer>(context); });
+  add_builtin_passes(registry);
 }
 
 }  // namespace plait

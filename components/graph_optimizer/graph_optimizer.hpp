@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
-
 namespace plait {
 
-class Actor;
-class Context;
+class Registry;
 
 /// Runs a list of passes over a graph.
-std::unique_ptr<Actor> make_graph_optimizer(Context& context);
+void add_graph_optimizer(Registry& registry);
 
 }  // namespace plait

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <set>
+#include "bus/registry.hpp"
+#include "interfaces/current_error.hpp"
+#include "interfaces/text.hpp"
 
 namespace plait {
 namespace {
@@ -40,7 +42,8 @@ template <class Action>
 auto in_name_of(const Pass& pass, Action action) {
   try {
     return action();
-  } catch (const Error& error) {
+  } catch (...) {
+    const Error error = current_error();
     throw Error(error.kind(), fmt::format("the pass {}: {}", pass.name, error.what()));
   }
 }
@@ -54,18 +57,29 @@ std::vector<std::string> default_pass_names() {
   return names;
 }
 
-const Pass& find_pass(std::string_view name) {
-  std::set<std::string_view> names;
-  for (const Pass* pass : default_list) {
-    if (pass->name == name) return *pass;
-    names.insert(pass->name);
+std::vector<std::string> default_pass_names(const Registry& registry) {
+  std::vector<std::string> names = default_pass_names();
+  const auto is_added = [&](const std::string& name) {
+    return registry.passes().label(name).is_added;
+  };
+  for (const Label& label : registry.passes().labels()) {
+    const auto leader =
+        std::ranges::find(names, lower_case(registry.passes()[label.name]->after), lower_case);
+    if (leader != names.end())
+      names.insert(std::find_if_not(leader + 1, names.end(), is_added), label.name);
   }
-  ir::refuse(fmt::format("unknown pass \"{}\"; choose from {}", name, fmt::join(names, ", ")));
+  return names;
+}
+
+void add_builtin_passes(Registry& registry) {
+  for (const Pass* pass : default_list) {
+    if (!registry.passes().has(pass->name)) registry.add(*pass);
+  }
 }
 
 std::vector<TilingQuestion> begin_pass(const Pass& pass, const ir::Graph& graph) {
   return in_name_of(pass, [&] {
-    if (&pass != &passes::shape_inference &&
+    if (pass.name != passes::shape_inference.name &&
         std::ranges::any_of(graph.storages, &ir::Storage::unknown))
       ir::refuse("some shapes are not known; run shape_inference first");
     if (pass.pre_check != nullptr) pass.pre_check(graph);

@@ -9,6 +9,8 @@
 
 namespace plait {
 
+class Registry;
+
 namespace passes {
 extern const Pass shape_inference;
 extern const Pass dead_code;
@@ -32,10 +34,11 @@ extern const Pass stream_assignment;
 extern const Pass buffer_reuse;
 }  // namespace passes
 
-std::vector<std::string> default_pass_names();
+void add_builtin_passes(Registry& registry);
 
-/// Refuses an unknown name, and lists the known ones.
-const Pass& find_pass(std::string_view name);
+/// Plait's own; and the same with each added pass after the first run of the one that it follows.
+std::vector<std::string> default_pass_names();
+std::vector<std::string> default_pass_names(const Registry& registry);
 
 /// Checks that the pass can begin, and returns what it wants to know of the tiling service.
 std::vector<TilingQuestion> begin_pass(const Pass& pass, const ir::Graph& graph);

@@ -1,10 +1,13 @@
 #include "components/stream_manager/stream_manager.hpp"
 
 #include "bus/actor.hpp"
+#include "bus/registry.hpp"
 #include "components/stream_manager/stream_queue.hpp"
+#include "interfaces/actor_names.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
 
 namespace plait {
+namespace {
 
 std::unique_ptr<Actor> make_stream_manager(Context& context) {
   const Services& services = context.services();
@@ -14,6 +17,12 @@ std::unique_ptr<Actor> make_stream_manager(Context& context) {
     responder.reply<schema::CreateStream::Reply>([&](auto reply) { reply.setQueue(queue); });
   });
   return std::make_unique<Actor>();
+}
+
+}  // namespace
+
+void add_stream_manager(Registry& registry) {
+  registry.add(actors::stream_manager, make_stream_manager);
 }
 
 }  // namespace plait

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
-
 namespace plait {
 
-class Actor;
-class Context;
+class Registry;
 
 /// Makes the in-order queues that the device threads serve.
-std::unique_ptr<Actor> make_stream_manager(Context& context);
+void add_stream_manager(Registry& registry);
 
 }  // namespace plait

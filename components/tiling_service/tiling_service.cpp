@@ -1,8 +1,10 @@
 #include "components/tiling_service/tiling_service.hpp"
 
 #include "bus/actor.hpp"
+#include "bus/registry.hpp"
 #include "components/tiling_service/profiles.hpp"
 #include "components/tiling_service/tilings.hpp"
+#include "interfaces/actor_names.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
 
 namespace plait {
@@ -18,9 +20,11 @@ class TilingService final : public Actor {
       responder.reply<schema::FindProfile::Reply>(
           [&](auto reply) { encode(profile, reply.initProfile()); });
     });
-    context.answer<schema::Tile>([](auto request, const Responder& responder) {
+    context.answer<schema::Tile>([&context](auto request, const Responder& responder) {
       const ChipProfile profile = decode(request.getProfile());
-      const BroadcastStrategy strategy = find_strategy(request.getStrategy(), profile);
+      const std::string_view name = request.getStrategy().cStr();
+      const TilingStrategy& strategy =
+          *context.services().registry.strategies()[name.empty() ? usual_strategy(profile) : name];
       const auto questions = request.getQuestions();
       responder.reply<schema::Tile::Reply>([&](auto reply) {
         auto tilings = reply.initTilings(questions.size());
@@ -33,8 +37,10 @@ class TilingService final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_tiling_service(Context& context) {
-  return std::make_unique<TilingService>(context);
+void add_tiling_service(Registry& registry) {
+  registry.add(actors::tiling_service,
+               [](Context& context) { return std::make_unique<TilingService>(context); });
+  for (const TilingStrategy& strategy : builtin_strategies()) registry.add(strategy);
 }
 
 }  // namespace plait

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
-
 namespace plait {
 
-class Actor;
-class Context;
+class Registry;
 
 /// Chooses tile sizes, and knows the chips' profiles.
-std::unique_ptr<Actor> make_tiling_service(Context& context);
+void add_tiling_service(Registry& registry);
 
 }  // namespace plait

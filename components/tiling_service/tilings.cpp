@@ -2,17 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "interfaces/text.hpp"
+#include "plait/error.hpp"
 
 namespace plait {
 namespace {
 
 using Kind = TilingQuestion::Kind;
-
-constexpr std::array<std::pair<std::string_view, BroadcastStrategy>, 2> strategies{{
-    {"host", tile_host_broadcast},
-    {"reference", tile_reference_broadcast},
-}};
 
 void check(const TilingQuestion& question, const ChipProfile& profile) {
   if (std::min(profile.vector_cores, profile.cube_cores) < 1)
@@ -42,27 +37,55 @@ Tiling as_wished(TilingQuestion question) {
   return tiling;
 }
 
+Tiling usual_tiling(const TilingQuestion& question, const ChipProfile& profile) {
+  check(question, profile);
+  if (question.kind == Kind::matmul) return tile_matmul(question, profile);
+  if (!question.tile.empty()) return as_wished(question);
+  if (question.kind == Kind::reduction) return tile_host_reduction(question, profile);
+  return (profile.is_host() ? tile_host_broadcast : tile_reference_broadcast)(question, profile);
+}
+
+/// Plait's own differ only for broadcasts.
+template <auto tile_broadcast>
+Tiling tile_with(const TilingQuestion& question, const ChipProfile& profile,
+                 const TilingStrategy::Usual& usual) {
+  return question.kind == Kind::broadcast ? tile_broadcast(question, profile) : usual(question);
+}
+
+bool fits(const Tiling& tiling, const TilingQuestion& question) {
+  const std::size_t axes = tiling.shape.size();
+  if (tiling.tile.size() != axes) return false;
+  if (question.kind == Kind::matmul)
+    return axes == 4 && std::ranges::min(tiling.tile) > 0 && tiling.splits >= 0;
+  const auto has_the_axes = [&](const Shape& input) { return input.size() == axes; };
+  return tiling.inputs.size() == question.shapes.size() &&
+         std::ranges::all_of(tiling.inputs, has_the_axes) &&
+         ir::volume_of(tiling.shape) == ir::volume_of(aligned(question).shape);
+}
+
 }  // namespace
 
-BroadcastStrategy find_strategy(const std::string& name, const ChipProfile& profile) {
-  const std::string wanted = !name.empty()       ? lower_case(name)
-                             : profile.is_host() ? "host"
-                                                 : "reference";
-  std::vector<std::string_view> names;
-  for (const auto& [known, strategy] : strategies) {
-    if (known == wanted) return strategy;
-    names.push_back(known);
-  }
-  ir::refuse(fmt::format("unknown strategy \"{}\"; choose from {}", name, fmt::join(names, ", ")));
+std::vector<TilingStrategy> builtin_strategies() {
+  return {{"host", tile_with<tile_host_broadcast>},
+          {"reference", tile_with<tile_reference_broadcast>}};
+}
+
+std::string_view usual_strategy(const ChipProfile& profile) {
+  return profile.is_host() ? "host" : "reference";
 }
 
 Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile,
-                     BroadcastStrategy strategy) {
+                     const TilingStrategy& strategy) {
   check(question, profile);
-  if (question.kind == Kind::matmul) return tile_matmul(question, profile);
-  Tiling tiling = !question.tile.empty()             ? as_wished(question)
-                  : question.kind == Kind::reduction ? tile_host_reduction(question, profile)
-                                                     : strategy(question, profile);
+  const auto usual = [&](const TilingQuestion& asked) { return usual_tiling(asked, profile); };
+  Tiling tiling = question.tile.empty() ? strategy.tile(question, profile, usual) : usual(question);
+  if (!fits(tiling, question)) {
+    throw Error(ErrorKind::internal,
+                fmt::format("the strategy \"{}\" gives tiles of {} on {} for an input of {}",
+                            strategy.name, ir::describe(tiling.tile), ir::describe(tiling.shape),
+                            ir::describe(question.shapes[0])));
+  }
+  if (question.kind == Kind::matmul) return tiling;
   if (question.whole_rows) tiling.tile.back() = tiling.shape.back();
   for (std::size_t axis = 0; axis < tiling.shape.size(); ++axis)
     tiling.tile[axis] = std::max<std::int64_t>(std::min(tiling.tile[axis], tiling.shape[axis]), 1);

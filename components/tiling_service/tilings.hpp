@@ -6,12 +6,13 @@
 
 namespace plait {
 
-/// An empty name gives the one that suits the profile.
-BroadcastStrategy find_strategy(const std::string& name, const ChipProfile& profile);
+std::vector<TilingStrategy> builtin_strategies();
+/// The name of the one that suits the profile.
+std::string_view usual_strategy(const ChipProfile& profile);
 
-/// Checks the question, and answers it.
+/// Checks the question, has the strategy answer it, and checks the answer.
 Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile,
-                     BroadcastStrategy strategy);
+                     const TilingStrategy& strategy);
 
 // The ways to tile. Each gets a question that has been checked.
 Tiling tile_reference_broadcast(const TilingQuestion& question, const ChipProfile& profile);

@@ -1,9 +1,11 @@
 #include "components/topology_matcher/topology_matcher.hpp"
 
 #include "bus/actor.hpp"
+#include "bus/registry.hpp"
 #include "components/topology_matcher/layout.hpp"
 #include "components/topology_matcher/matching.hpp"
 #include "components/topology_matcher/whereabouts.hpp"
+#include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
 
 namespace plait {
@@ -45,8 +47,9 @@ class TopologyMatcher final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_topology_matcher(Context& context) {
-  return std::make_unique<TopologyMatcher>(context);
+void add_topology_matcher(Registry& registry) {
+  registry.add(actors::topology_matcher,
+               [](Context& context) { return std::make_unique<TopologyMatcher>(context); });
 }
 
 }  // namespace plait

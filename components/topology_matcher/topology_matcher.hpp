@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
-
 namespace plait {
 
-class Actor;
-class Context;
+class Registry;
 
 /// Finds out where a process is, and arranges a communicator's ranks into levels.
-std::unique_ptr<Actor> make_topology_matcher(Context& context);
+void add_topology_matcher(Registry& registry);
 
 }  // namespace plait

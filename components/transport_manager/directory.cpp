@@ -20,6 +20,7 @@ Directory::Directory(Context& context, Sessions& sessions, int rank, std::string
       rank_(rank),
       job_secret_(std::move(job_secret)),
       transport_(join.getTransport()),
+      added_link_(join.getLink()),
       topology_(decode(join.getTopology())) {
   for (const auto contact : join.getContacts()) {
     if (why_no_rdma_.empty() && contact.hasWhyNoRdma()) {

@@ -31,6 +31,8 @@ class Directory {
             schema::Join::Reader join);
 
   [[nodiscard]] const Topology& topology() const { return topology_; }
+  /// The link that stands in for all kinds; empty if there is none.
+  [[nodiscard]] const std::string& added_link() const { return added_link_; }
   /// Both ranks of a pair get the same kind.
   [[nodiscard]] Route route_to(int peer) const;
   [[nodiscard]] bool shares_host_with(int peer) const {
@@ -69,6 +71,7 @@ class Directory {
   int rank_;
   std::string job_secret_;
   std::string transport_;
+  std::string added_link_;
   Topology topology_;
   std::vector<Entry> entries_;
   std::string why_no_rdma_;

@@ -313,10 +313,14 @@ void Endpoint::announce_failure() {
 void Endpoint::announce_link(Lane lane, int peer) {
   if (peer != group_->rank()) {
     const Directory::Route route = directory_->route_to(peer);
+    const std::string& added = directory_->added_link();
+    const std::string how =
+        !added.empty() ? added
+                       : fmt::format("{}{}{}", name_of(route.kind),
+                                     route.reason.empty() ? "" : ", because ", route.reason);
     context_.services().log.info(
-        fmt::format("group \"{}\": rank {} to rank {}, for {}: {}{}{}", group_->name(),
-                    group_->rank(), peer, lane == Lane::collective ? "collectives" : "messages",
-                    name_of(route.kind), route.reason.empty() ? "" : ", because ", route.reason));
+        fmt::format("group \"{}\": rank {} to rank {}, for {}: {}", group_->name(), group_->rank(),
+                    peer, lane == Lane::collective ? "collectives" : "messages", how));
   }
   context_.publish(Payload::make<schema::LinkOpened>([&](auto event) {
     event.setGroup(handle_);

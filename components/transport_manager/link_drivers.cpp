@@ -2,30 +2,49 @@
 
 #include <fmt/format.h>
 
+#include "bus/registry.hpp"
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/verbs.hpp"
 #include "platform/random.hpp"
 
 namespace plait {
 
-LinkDrivers::LinkDrivers(const Services& services)
-    : services_(services), runtime_name_(random_hex(12)) {
-  drivers_[LinkKind::same_process] = same_process_driver(services.device);
-  drivers_[LinkKind::shared_memory] = shared_memory_driver(services.device);
-  drivers_[LinkKind::tcp] = tcp_driver(services.device);
+namespace {
+
+template <auto make>
+std::unique_ptr<LinkDriver> without_network(Device& device, Network& /*network*/) {
+  return make(device);
 }
 
-LinkDriver& LinkDrivers::of(LinkKind kind) {
-  const auto found = drivers_.find(kind);
-  if (found == drivers_.end())
-    throw Error(ErrorKind::internal, fmt::format("there is no driver for {}", name_of(kind)));
-  return *found->second;
+}  // namespace
+
+std::vector<LinkType> builtin_links() {
+  return {{"same_process", LinkKind::same_process, without_network<same_process_driver>},
+          {"shm", LinkKind::shared_memory, without_network<shared_memory_driver>},
+          {"tcp", LinkKind::tcp, without_network<tcp_driver>},
+          {"verbs", LinkKind::verbs, verbs_driver}};
+}
+
+std::string link_name(LinkKind kind) {
+  return builtin_links()[static_cast<std::size_t>(kind)].name;
+}
+
+LinkDrivers::LinkDrivers(const Services& services)
+    : services_(services), runtime_name_(random_hex(12)) {}
+
+LinkDriver& LinkDrivers::of(const std::string& link) {
+  std::unique_ptr<LinkDriver>& driver = drivers_[link];
+  if (!driver)
+    driver = services_.registry.links()[link]->make_driver(services_.device, services_.network);
+  if (!driver)
+    throw Error(ErrorKind::internal, fmt::format("the link \"{}\" made no driver", link));
+  return *driver;
 }
 
 const std::string& LinkDrivers::why_no_rdma() {
   if (why_no_rdma_) return *why_no_rdma_;
   try {
-    drivers_.emplace(LinkKind::verbs, verbs_driver(services_.device, services_.network));
+    of(link_name(LinkKind::verbs));
     return why_no_rdma_.emplace();
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::invalid_argument) throw;

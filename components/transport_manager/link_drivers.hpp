@@ -4,19 +4,25 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "bus/actor.hpp"
 #include "interfaces/link_driver.hpp"
 
 namespace plait {
 
+std::vector<LinkType> builtin_links();
+
+/// That of Plait's own link of this kind, in the registry.
+std::string link_name(LinkKind kind);
+
 /// The drivers that a runtime's endpoints share.
 class LinkDrivers {
  public:
   explicit LinkDrivers(const Services& services);
 
-  /// Throws if there is none of that kind.
-  LinkDriver& of(LinkKind kind);
+  /// Makes the driver of the registry's link the first time.
+  LinkDriver& of(const std::string& link);
 
   /// Looks for a device the first time, and is empty if it found one.
   const std::string& why_no_rdma();
@@ -26,7 +32,7 @@ class LinkDrivers {
 
  private:
   const Services& services_;
-  std::map<LinkKind, std::unique_ptr<LinkDriver>> drivers_;
+  std::map<std::string, std::unique_ptr<LinkDriver>> drivers_;
   std::optional<std::string> why_no_rdma_;
   std::string runtime_name_;
 };

@@ -53,8 +53,11 @@ void LinkOpener::dial_more() {
 
 LinkOpener::Attempt& LinkOpener::begin(Key key, std::shared_ptr<Connection> connection, bool ours) {
   const LinkKind kind = directory_.route_to(key.second).kind;
+  const std::string& added = directory_.added_link();
   return attempts_[key] = {std::move(connection),
-                           drivers_.of(kind).begin(budget_.shape(key.first, kind)), ours};
+                           drivers_.of(added.empty() ? link_name(kind) : added)
+                               .begin(budget_.shape(key.first, kind)),
+                           ours};
 }
 
 void LinkOpener::dial(Key key) {

@@ -5,8 +5,10 @@
 #include <functional>
 #include <map>
 
+#include "bus/registry.hpp"
 #include "components/transport_manager/endpoint.hpp"
 #include "components/transport_manager/store_server.hpp"
+#include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
 
 namespace plait {
@@ -106,8 +108,10 @@ class TransportManager final : public Actor {
 
 }  // namespace
 
-std::unique_ptr<Actor> make_transport_manager(Context& context) {
-  return std::make_unique<TransportManager>(context);
+void add_transport_manager(Registry& registry) {
+  registry.add(actors::transport_manager,
+               [](Context& context) { return std::make_unique<TransportManager>(context); });
+  for (const LinkType& link : builtin_links()) registry.add(link);
 }
 
 }  // namespace plait

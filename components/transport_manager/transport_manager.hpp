@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
-
 namespace plait {
 
-class Actor;
-class Context;
+class Registry;
 
 /// Owns every socket: the built-in store, the control channels, and the opening of links.
-std::unique_ptr<Actor> make_transport_manager(Context& context);
+void add_transport_manager(Registry& registry);
 
 }  // namespace plait

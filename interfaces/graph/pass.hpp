@@ -38,6 +38,8 @@ struct Pass {
   std::vector<TilingQuestion> (*questions)(const ir::Graph&) = nullptr;
   void (*run)(ir::Graph&, const PassContext&) = nullptr;
   void (*post_check)(const ir::Graph&) = nullptr;
+  /// Of one that is added: the default pass that it follows. With none, it runs only by name.
+  std::string_view after = {};
 };
 
 }  // namespace plait

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -63,7 +64,13 @@ struct Tiling {
   std::vector<std::int64_t> record = {};
 };
 
-/// Tiles a `broadcast` question that has been checked, and has no tile of the user's.
-using BroadcastStrategy = Tiling (*)(const TilingQuestion&, const ChipProfile&);
+/// A way to choose tiles. It gets each question that has no tile of the user's, checked.
+struct TilingStrategy {
+  /// Plait's own answer. The easy way to another is to set the question's `tile`, and ask this.
+  using Usual = std::function<Tiling(const TilingQuestion&)>;
+
+  std::string name;
+  std::function<Tiling(const TilingQuestion&, const ChipProfile&, const Usual&)> tile = {};
+};
 
 }  // namespace plait

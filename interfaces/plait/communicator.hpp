@@ -38,7 +38,7 @@ struct CommunicatorOptions {
   std::optional<std::chrono::milliseconds> connect_timeout = {};
   /// Overrides the choice of algorithm, as in `level0:ring` (`ALGO`; automatic).
   std::optional<std::string> algorithm = {};
-  /// `auto`, `shm`, `tcp` or `verbs` (`TRANSPORT`; `auto`).
+  /// `auto`, `shm`, `tcp`, `verbs` or a plugin's link (`TRANSPORT`; `auto`).
   std::optional<std::string> transport = {};
   /// The most memory for link slots and scratch, in MiB (`BUFFSIZE`; 16).
   std::optional<std::size_t> buffer_mib = {};

@@ -113,12 +113,11 @@ using Team = std::function<void(const std::function<void(int member)>& work)>;
 
 /// Thread safety: a plain value.
 struct CompileOptions {
-  /// By default `default_passes()`.
+  /// By default `default_passes(runtime)`.
   std::optional<std::vector<std::string>> passes = {};
   /// Whose buffers the tiles must fit: `host`, `ascend910b` or `ascend950`. All run on the CPU.
   std::string profile = "host";
-  /// The tiling of elementwise work: `host` or `reference`; by default the one that suits the
-  /// profile.
+  /// How tiles are chosen: `host`, `reference` or a plugin's; by default as suits the profile.
   std::string strategy = {};
   /// The most threads that a run uses, the caller's included. 0 takes all that the runtime may
   /// have.
@@ -163,7 +162,9 @@ struct TaskInfo {
   std::uint64_t workspace_bytes = 0;
 };
 
+/// Plait's own; and the same with those that the runtime's plugins have put among them.
 PLAIT_API std::vector<std::string> default_passes();
+PLAIT_API std::vector<std::string> default_passes(const Runtime& runtime);
 
 /// What the runtime's graph optimizer takes, by the names of graph files.
 PLAIT_API std::vector<std::string> supported_operations(const Runtime& runtime);

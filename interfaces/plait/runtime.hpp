@@ -6,6 +6,8 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "plait/export.hpp"
 
@@ -16,6 +18,18 @@ struct Access;
 class RuntimeLease;
 }  // namespace detail
 
+class Registry;
+
+/// Adds or replaces parts of a runtime. `plait::extension` of <plait/plugin.hpp> makes one.
+///
+/// Thread safety: a plain value.
+struct Extension {
+  std::string interface_version;
+  std::function<void(Registry&)> change;
+};
+
+enum class LogLevel : std::uint8_t { info, warn };
+
 /// Thread safety: a plain value.
 struct RuntimeOptions {
   /// The threads that serve actors and streams. 0 chooses from the affinity mask and CPU quota.
@@ -23,6 +37,25 @@ struct RuntimeOptions {
   /// Asked several times a second, on a thread of the host that waits for other ranks. If it says
   /// yes, the group is aborted and the wait throws. This is how a host lets Ctrl-C in.
   std::function<bool()> is_interrupted = {};
+
+  /// The CPUs that the device threads are pinned to, in turn. By default there is then a thread for
+  /// each.
+  std::vector<int> device_cpus = {};
+  /// With this the runtime starts no thread. It hands over `device_threads` functions, by default
+  /// one, and the host runs each on a thread of its own. They return when the runtime stops.
+  std::function<void(std::function<void()> serve)> lend_thread = {};
+
+  /// Gets every diagnostic, whatever `PLAIT_LOG` says, from several threads at once. It must not
+  /// call Plait.
+  std::function<void(LogLevel, std::string_view)> log = {};
+  /// Files for the job's trace and for the bus's messages; by default `PLAIT_TRACE` and
+  /// `PLAIT_RECORD`.
+  std::string trace = {};
+  std::string record = {};
+
+  /// Shared objects to load after those of `PLAIT_PLUGINS`. The extensions come last.
+  std::vector<std::string> plugins = {};
+  std::vector<Extension> extensions = {};
 };
 
 /// Where the ranks that use a root token may be.
@@ -69,7 +102,6 @@ class PLAIT_API Runtime {
 
  private:
   friend struct detail::Access;
-  explicit Runtime(std::shared_ptr<detail::RuntimeLease> lease) : lease_(std::move(lease)) {}
   std::shared_ptr<detail::RuntimeLease> lease_;
 };
 

@@ -1,6 +1,7 @@
 @0xdba44071da657074;
 
 $import "/capnp/c++.capnp".namespace("plait::schema");
+using import "bus.capnp".handle;
 using import "topology_matcher.capnp".Topology;
 
 # The actor "collective_planner".
@@ -19,7 +20,7 @@ struct Task {
   after @3 :List(UInt32);
   step @4 :UInt32;
   completes @5 :Bool;
-  kernel @6 :UInt64;
+  kernel @6 :UInt64 $handle;
 }
 
 struct Plan {
@@ -31,6 +32,8 @@ struct Plan {
   segmentBytes @3 :UInt64;
   inPlace @4 :Bool;
   tasks @5 :List(Task);
+  codec @6 :UInt64 $handle;
+  codedPeers @7 :List(Int32);
 }
 
 struct Setting {

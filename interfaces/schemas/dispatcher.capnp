@@ -1,27 +1,28 @@
 @0xf9b67b93b087ed5f;
 
 $import "/capnp/c++.capnp".namespace("plait::schema");
+using import "bus.capnp".handle;
 using import "collective_planner.capnp".CallKind;
 using import "collective_planner.capnp".Setting;
 
 # The actor "dispatcher". The asker takes the objects in its replies out of the table.
 
 struct AttachGroup {
-  group @0 :UInt64;  # A plait::Group.
+  group @0 :UInt64 $handle;  # A plait::Group.
   setting @1 :Setting;
   messageFrameBytes @2 :UInt64;
 
   struct Reply {
-    messenger @0 :UInt64;  # A plait::Messenger.
+    messenger @0 :UInt64 $handle;  # A plait::Messenger.
   }
 }
 
 struct Prepare {
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   call @1 :CallKind;
 
   struct Reply {
-    executable @0 :UInt64;  # A plait::Executable.
+    executable @0 :UInt64 $handle;  # A plait::Executable.
     algorithm @1 :Text;
     leastBytes @2 :UInt64;
     mostBytes @3 :UInt64;
@@ -30,16 +31,16 @@ struct Prepare {
 }
 
 struct DetachGroup {
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
 }
 
 struct PrepareGraph {
-  graph @0 :UInt64;  # A plait::ir::Graph after its passes, which the dispatcher takes out of the table.
+  graph @0 :UInt64 $handle;  # A plait::ir::Graph after its passes, which the dispatcher takes out of the table.
   threads @1 :Int32;
   deterministic @2 :Bool;
-  tasks @3 :List(UInt64);  # A plait::GraphTask for each of its tasks, which it takes out too.
+  tasks @3 :List(UInt64) $handle;  # A plait::GraphTask for each of its tasks, which it takes out too.
 
   struct Reply {
-    executable @0 :UInt64;  # A plait::GraphExecutable.
+    executable @0 :UInt64 $handle;  # A plait::GraphExecutable.
   }
 }

@@ -1,6 +1,7 @@
 @0xd84a27c1e9b5f063;
 
 $import "/capnp/c++.capnp".namespace("plait::schema");
+using import "bus.capnp".handle;
 
 # The actor "graph_optimizer". A graph can be large, so it goes by handle.
 
@@ -28,7 +29,7 @@ struct ListOperations {
 }
 
 struct Optimize {
-  graph @0 :UInt64;  # A plait::ir::Graph, which the optimizer takes out of the table.
+  graph @0 :UInt64 $handle;  # A plait::ir::Graph, which the optimizer takes out of the table.
   passes @1 :List(Text);
   profile @2 :Text;
   strategy @3 :Text;
@@ -37,6 +38,6 @@ struct Optimize {
   fusion @6 :Fusion;
 
   struct Reply {
-    graph @0 :UInt64;  # The asker takes it out.
+    graph @0 :UInt64 $handle;  # The asker takes it out.
   }
 }

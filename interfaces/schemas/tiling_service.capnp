@@ -54,7 +54,7 @@ struct Tiling {
 
 struct Tile {
   profile @0 :ChipProfile;
-  strategy @1 :Text;  # For broadcasts. Empty for the one that suits the profile.
+  strategy @1 :Text;  # Empty for the one that suits the profile.
   questions @2 :List(TilingQuestion);
 
   struct Reply {

@@ -1,6 +1,8 @@
 @0xbf8667fa103c978a;
 
 $import "/capnp/c++.capnp".namespace("plait::schema");
+using import "bus.capnp".handle;
+using Bus = import "bus.capnp";
 using import "bus.capnp".Failure;
 using import "topology_matcher.capnp".Topology;
 using import "topology_matcher.capnp".Whereabouts;
@@ -13,7 +15,7 @@ struct HostStore {
 
   address @0 :Text;
   label @1 :Text;  # See plait::Credentials.
-  secret @2 :Text;
+  secret @2 :Text $Bus.secret;
 
   struct Reply {
     address @0 :Text;
@@ -31,7 +33,7 @@ struct Contact {
 
   localAddress @0 :Text;
   networkAddress @1 :Text;  # Empty if no rank needs it.
-  key @2 :Text;             # Random; a caller over the network must prove that it knows it.
+  key @2 :Text $Bus.secret;  # Random; a caller over the network must prove that it knows it.
   runtime @3 :Text;
   host @4 :Text;            # As in Whereabouts.
   machine @5 :Text;
@@ -39,11 +41,11 @@ struct Contact {
 }
 
 struct OpenEndpoint {
-  group @0 :UInt64;  # A plait::Group, which the manager fills in from now on.
+  group @0 :UInt64 $handle;  # A plait::Group, which the manager fills in from now on.
   whereabouts @1 :Whereabouts;
   networkHost @2 :Text;  # The address to listen on for TCP; empty for none.
   wantsRdma @3 :Bool;
-  secret @4 :Text;
+  secret @4 :Text $Bus.secret;
 
   struct Reply {
     contact @0 :Contact;
@@ -53,7 +55,7 @@ struct OpenEndpoint {
 struct Join {
   # Answered once the control channel stands.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   contacts @1 :List(Contact);
   topology @2 :Topology;
   transport @3 :Text;
@@ -61,6 +63,7 @@ struct Join {
   timeoutMs @5 :Int64 = 120000;
   heartbeatLimitMs @6 :Int64 = 60000;
   retryLevels @7 :UInt8;  # Bit n: broken TCP connections of level n are mended.
+  link @8 :Text;          # One that was added, in place of the transport's; or empty.
 
   struct Reply {
     frameBytes @0 :UInt64;
@@ -73,7 +76,7 @@ struct OpenLinks {
   # Answered at once, so that a stalled peer stalls no actor. Each link appears in the group when it
   # is open, on both sides; if one cannot be opened, the group fails.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   lane @1 :UInt8;  # plait::Lane
   peers @2 :List(Int32);
 }
@@ -89,14 +92,14 @@ struct Signature {
 struct ReportStall {
   # This call has been blocked for a while: compare its signature with the other ranks'.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   signature @1 :Signature;
 }
 
 struct ReportTimeout {
   # Find out who is late for this call, and then fail the group.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   number @1 :UInt32;
   complaint @2 :Text;
   suspicion @3 :Text;  # Is added if nobody is found.
@@ -105,37 +108,37 @@ struct ReportTimeout {
 struct Regroup {
   # Agree with the other survivors of a failed group on who they are, and where they meet.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   patienceMs @1 :Int64;
 
   struct Reply {
     members @0 :List(Int32);
     storeAddress @1 :Text;
     label @2 :Text;
-    secret @3 :Text;
+    secret @3 :Text $Bus.secret;
   }
 }
 
 struct ReportRegrouped {
   # They have met. A rank that was left out must not take the others for dead.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
 }
 
 struct ReportFailure {
   # The group has failed on this rank: tell the others.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
 }
 
 struct CloseEndpoint {
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
 }
 
 struct LinkOpened {
   # An event.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   lane @1 :UInt8;
   peer @2 :Int32;
 }
@@ -143,6 +146,6 @@ struct LinkOpened {
 struct GroupFailed {
   # An event: a peer is lost, or a rank has reported a failure.
 
-  group @0 :UInt64;
+  group @0 :UInt64 $handle;
   cause @1 :Failure;
 }

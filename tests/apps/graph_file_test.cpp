@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "apps/kit/expectations.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "platform/read_file.hpp"
 #include "tests/apps/scratch_folder.hpp"
-#include "tests/support/expectations.hpp"
 
 namespace plait {
 namespace {

@@ -36,3 +36,29 @@ test(
   protocol: 'gtest',
   timeout: 600,
 )
+
+if not get_option('python')
+  hccl_example = [
+    meson.project_source_root() / 'apps/examples/hccl_all_reduce.c',
+    '-I' + meson.project_source_root() / 'apps/hccl/include',
+    '-Wl,-rpath,' + import('fs').parent(hccl_lib.full_path()),
+    '-L' + import('fs').parent(hccl_lib.full_path()),
+    '-lplait-hccl',
+    '-pthread',
+    get_option('b_sanitize') == 'none' ? [] : '-fsanitize=' + get_option('b_sanitize'),
+  ]
+  test(
+    'hccl',
+    executable(
+      'hccl_test',
+      'hccl_test.cpp',
+      include_directories: project_root,
+      dependencies: [hccl_dep, process_dep, test_deps],
+      override_options: quick_build,
+    ),
+    # The test builds the example itself, with the compiler and these arguments, one on each line.
+    env: {'PLAIT_COMPILER': '\n'.join(cpp.cmd_array()), 'PLAIT_HCCL_EXAMPLE': '\n'.join(hccl_example)},
+    protocol: 'gtest',
+    timeout: 600,
+  )
+endif

@@ -2,10 +2,10 @@
 #include <atomic>
 #include <numeric>
 
+#include "apps/kit/component_test.hpp"
 #include "interfaces/schemas/bus.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
 #include "platform/device_threads.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 namespace {
@@ -205,9 +205,10 @@ TEST_F(BusTest, AComponentIsReplacedByName) {
   front.answer<Number>(double_it);
   Registry registry;
   registry.add("worker", back.factory());
-  EXPECT_TRUE(fails([&] { registry.add("worker", {}); }, ErrorKind::invalid_argument, "already"));
-  EXPECT_TRUE(fails([&] { registry.replace("wroker", {}); }, ErrorKind::invalid_argument,
-                    "choose from worker"));
+  EXPECT_TRUE(fails([&] { registry.add("Worker", front.factory()); }, ErrorKind::invalid_argument,
+                    "already"));
+  EXPECT_TRUE(fails([&] { registry.replace("wroker", front.factory()); },
+                    ErrorKind::invalid_argument, "choose from worker"));
   registry.replace("worker", front.factory());
   Node own(registry, scheduler, network);
   EXPECT_EQ(own.bus.ask_and_wait("worker", number(2), 1s).as<Number>().getCount(), 4);

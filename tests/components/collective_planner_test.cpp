@@ -2,9 +2,9 @@
 
 #include <numeric>
 
+#include "apps/kit/component_test.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 namespace {
@@ -20,7 +20,7 @@ class CollectivePlannerTest : public ComponentTest {
     std::uint64_t most_bytes;
   };
 
-  CollectivePlannerTest() { start(actors::collective_planner, make_collective_planner); }
+  CollectivePlannerTest() { start_own(add_collective_planner); }
 
   Planned plan(std::uint64_t bytes, int rank = 0) {
     Topology::Server server(size);

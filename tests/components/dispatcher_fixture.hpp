@@ -2,13 +2,13 @@
 
 #include <numeric>
 
+#include "apps/kit/component_test.hpp"
 #include "components/dispatcher/dispatcher.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
 #include "interfaces/executable.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "tests/components/fake_link.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 
@@ -75,7 +75,7 @@ class DispatcherTest : public ComponentTest {
           }
           responder.done();
         });
-    start(actors::dispatcher, make_dispatcher);
+    start_own(add_dispatcher);
     for (int rank = 0; rank < 3; ++rank) attach(rank);
   }
 

@@ -1,10 +1,10 @@
 #include "components/graph_optimizer/graph_optimizer.hpp"
 
+#include "apps/kit/component_test.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
 #include "tests/components/passes/fragment.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 namespace {
@@ -24,7 +24,7 @@ class GraphOptimizerTest : public ComponentTest {
               encode(Tiling{.shape = {100}, .tile = {tile}}, reply.initTilings(1)[0]);
           });
         });
-    start(actors::graph_optimizer, make_graph_optimizer);
+    start_own(add_graph_optimizer);
   }
 
   static ChipProfile small_chip() { return {"toy", 1, 1, {0, 400}}; }

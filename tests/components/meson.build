@@ -27,7 +27,7 @@ foreach name, parts : component_tests
       name + '_test',
       name + '_test.cpp',
       parts[1],
-      dependencies: [parts[0], kit_dep],
+      dependencies: [parts[0], support_dep],
       override_options: quick_build,
     ),
     protocol: 'gtest',

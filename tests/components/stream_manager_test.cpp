@@ -2,11 +2,11 @@
 
 #include <array>
 
+#include "apps/kit/component_test.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
 #include "interfaces/work_queue.hpp"
 #include "platform/device_threads.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 namespace {
@@ -67,8 +67,7 @@ class StreamTest : public ComponentTest {
   void let_streams_rest() { scheduler.advance(2ms); }
 
   std::array<Errand, 3> errands;
-  std::shared_ptr<WorkQueue> stream =
-      create_stream(start(actors::stream_manager, make_stream_manager));
+  std::shared_ptr<WorkQueue> stream = create_stream(start_own(add_stream_manager));
 };
 
 TEST_F(StreamTest, WorkRunsInOrderWithNobodyWaiting) {
@@ -161,7 +160,7 @@ class ThreadedStreamTest : public testing::Test {
  public:
   static Registry registry() {
     Registry alone;
-    alone.add(actors::stream_manager, make_stream_manager);
+    add_stream_manager(alone);
     return alone;
   }
 

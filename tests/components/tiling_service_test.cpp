@@ -1,8 +1,8 @@
 #include "components/tiling_service/tiling_service.hpp"
 
+#include "apps/kit/component_test.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
-#include "tests/support/component_test.hpp"
 #include "tests/support/dice.hpp"
 
 namespace plait::kit {
@@ -14,7 +14,7 @@ using Numbers = std::vector<std::int64_t>;
 
 class TilingServiceTest : public ComponentTest {
  public:
-  TilingServiceTest() { start(actors::tiling_service, make_tiling_service); }
+  TilingServiceTest() { start_own(add_tiling_service); }
 
   ChipProfile profile(const char* name, int cores = 2) {
     const Answer answer = ask(Payload::make<schema::FindProfile>([&](auto request) {

@@ -1,8 +1,8 @@
 #include "components/topology_matcher/topology_matcher.hpp"
 
+#include "apps/kit/component_test.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 namespace {
@@ -15,7 +15,7 @@ class TopologyMatcherTest : public ComponentTest {
     double quota = 0;
   };
 
-  TopologyMatcherTest() { start(actors::topology_matcher, make_topology_matcher); }
+  TopologyMatcherTest() { start_own(add_topology_matcher); }
 
   Topology match(const std::vector<Rank>& ranks) {
     const Answer answer = ask(Payload::make<schema::Match>([&](auto request) {

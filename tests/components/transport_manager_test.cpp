@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "apps/kit/component_test.hpp"
 #include "components/transport_manager/budget.hpp"
 #include "components/transport_manager/links/ring_link.hpp"
 #include "interfaces/actor_names.hpp"
@@ -11,7 +12,6 @@
 #include "platform/memory.hpp"
 #include "platform/packet.hpp"
 #include "platform/packet_socket.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 namespace {
@@ -64,7 +64,7 @@ class TransportManagerTest : public ComponentTest {
   void open(int size) {
     for (int rank = 0; rank < size; ++rank) {
       const auto own = std::make_shared<Group>("world", rank, size, scheduler);
-      Node& host = start(actors::transport_manager, make_transport_manager);
+      Node& host = start_own(add_transport_manager);
       ranks.push_back({own, host.handles.put(own), {}});
       ranks.back().opened = tell<schema::OpenEndpoint>(rank).get();
     }
@@ -266,7 +266,7 @@ class StoreTest : public ComponentTest {
  public:
   StoreTest() {
     network.deliver_in_pieces(5);
-    start(actors::transport_manager, make_transport_manager);
+    start_own(add_transport_manager);
     host().get();
   }
 

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "apps/kit/memory_network.hpp"
+#include "apps/kit/stepped_scheduler.hpp"
 #include "components/dispatcher/post_office.hpp"
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/ring_link.hpp"
@@ -17,8 +19,6 @@
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/script.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "tests/support/memory_network.hpp"
-#include "tests/support/stepped_scheduler.hpp"
 
 namespace plait::fuzz {
 namespace {

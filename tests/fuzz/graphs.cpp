@@ -1,8 +1,10 @@
 // Graph files. What loads must save and load again; and if it is small, be interpreted, compiled
 // and run, or refused.
 
+#include "apps/kit/stepped_scheduler.hpp"
 #include "apps/library/graph/graph_file.hpp"
 #include "apps/library/graph/ports.hpp"
+#include "apps/library/parts.hpp"
 #include "components/dispatcher/graph/graph_executor.hpp"
 #include "components/graph_optimizer/fit.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
@@ -16,7 +18,6 @@
 #include "platform/cpu_device.hpp"
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "tests/support/stepped_scheduler.hpp"
 
 namespace plait::fuzz {
 namespace {
@@ -44,11 +45,13 @@ bool is_small(const ir::Graph& graph) {
 }
 
 ir::Graph after_passes(ir::Graph graph, const ChipProfile& profile) {
+  static const Registry parts = parts_for({});
   for (const std::string& name : default_pass_names()) {
-    const Pass& pass = find_pass(name);
+    const Pass& pass = *parts.passes()[name];
     std::vector<Tiling> tilings;
     for (const TilingQuestion& question : begin_pass(pass, graph))
-      tilings.push_back(choose_tiling(question, profile, find_strategy("", profile)));
+      tilings.push_back(
+          choose_tiling(question, profile, *parts.strategies()[usual_strategy(profile)]));
     graph = finish_pass(pass, std::move(graph), {profile, false, tilings});
   }
   check_fit(graph, profile);

@@ -5,6 +5,9 @@
 #include <string>
 #include <utility>
 
+#include "apps/kit/memory_network.hpp"
+#include "apps/kit/node.hpp"
+#include "apps/kit/stepped_scheduler.hpp"
 #include "components/transport_manager/directory.hpp"
 #include "components/transport_manager/transport_manager.hpp"
 #include "interfaces/actor_names.hpp"
@@ -12,9 +15,6 @@
 #include "interfaces/group.hpp"
 #include "tests/fuzz/packets.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "tests/support/memory_network.hpp"
-#include "tests/support/node.hpp"
-#include "tests/support/stepped_scheduler.hpp"
 
 namespace plait::fuzz {
 namespace {
@@ -26,7 +26,7 @@ constexpr int most_actions = 100;
 
 Registry components() {
   Registry registry;
-  registry.add(actors::transport_manager, make_transport_manager);
+  add_transport_manager(registry);
   return registry;
 }
 

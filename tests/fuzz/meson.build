@@ -11,7 +11,7 @@ test(
     'replay_test.cpp',
     'settings.cpp',
     cpp_args: '-DPLAIT_CORPUS="@0@"'.format(meson.current_source_dir() / 'corpus'),
-    dependencies: [runtime_dep, npy_dep, kit_dep],
+    dependencies: [runtime_dep, npy_dep, support_dep],
     override_options: quick_build,
   ),
   protocol: 'gtest',
@@ -29,7 +29,6 @@ foreach name : ['arrays', 'frames', 'graphs', 'handshake', 'layouts', 'settings'
     name == 'handshake' ? ['packets.cpp'] : [],
     cpp_args: '-DPLAIT_FUZZ_TARGET=' + name,
     link_args: '-fsanitize=fuzzer',
-    link_with: kit_lib,
-    dependencies: [runtime_dep, npy_dep],
+    dependencies: [runtime_dep, npy_dep, kit_core_dep],
   )
 endforeach

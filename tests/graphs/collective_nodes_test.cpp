@@ -5,6 +5,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "apps/kit/expectations.hpp"
 #include "apps/library/graph/collective_task.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/tuning/profile.hpp"
@@ -12,7 +13,6 @@
 #include "platform/read_file.hpp"
 #include "tests/apps/scratch_folder.hpp"
 #include "tests/graphs/runs.hpp"
-#include "tests/support/expectations.hpp"
 
 namespace plait::kit {
 namespace {

@@ -1,8 +1,8 @@
 #include <cstring>
 #include <thread>
 
+#include "apps/kit/expectations.hpp"
 #include "tests/graphs/runs.hpp"
-#include "tests/support/expectations.hpp"
 #include "tests/system/allocation_count.hpp"
 
 namespace plait::kit {

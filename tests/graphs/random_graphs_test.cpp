@@ -5,11 +5,11 @@
 #include <thread>
 #include <utility>
 
+#include "apps/kit/expectations.hpp"
 #include "plait/communicator.hpp"
 #include "plait/error.hpp"
 #include "platform/variables.hpp"
 #include "tests/graphs/runs.hpp"
-#include "tests/support/expectations.hpp"
 
 namespace plait::kit {
 namespace {

@@ -3,7 +3,7 @@ test(
   executable(
     'system_services_test',
     'system_services_test.cpp',
-    dependencies: kit_dep,
+    dependencies: support_dep,
     override_options: quick_build,
   ),
   protocol: 'gtest',

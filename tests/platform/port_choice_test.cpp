@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "tests/support/expectations.hpp"
+#include "apps/kit/expectations.hpp"
 
 namespace plait::verbs {
 namespace {

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "apps/kit/expectations.hpp"
+#include "apps/kit/memory_network.hpp"
 #include "platform/device_threads.hpp"
 #include "platform/memory.hpp"
 #include "platform/packet_socket.hpp"
@@ -13,8 +15,6 @@
 #include "platform/shared_heap.hpp"
 #include "platform/sockets.hpp"
 #include "platform/waiting.hpp"
-#include "tests/support/expectations.hpp"
-#include "tests/support/memory_network.hpp"
 
 namespace plait::kit {
 namespace {

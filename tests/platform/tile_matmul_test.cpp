@@ -91,8 +91,11 @@ void check(const Kernels& kernels, DataType type, Extents extents, bool add, Ran
   const std::vector<Number> b = right.numbers();
   const std::vector<Number> before = add ? output.numbers() : std::vector<Number>(rows * columns);
 
-  kernels.pack_left({rows, depth, 0, packed_left.matrix, {left.matrix}});
-  kernels.pack_right({depth, columns, 0, packed_right.matrix, {right.matrix}});
+  // The dispatcher leaves out a copy of nothing.
+  if (depth > 0) {
+    kernels.pack_left({rows, depth, 0, packed_left.matrix, {left.matrix}});
+    kernels.pack_right({depth, columns, 0, packed_right.matrix, {right.matrix}});
+  }
   kernels.multiply({rows, columns, depth, output.matrix, {packed_left.matrix, packed_right.matrix}},
                    add);
 
@@ -128,6 +131,7 @@ void check_edges(const Multiplier& multiplier) {
               random() % 2 == 0, random);
       }
       check(matmul, type, {2, 531, 35}, true, random);
+      check(matmul, type, {3, 0, 35}, false, random);
     }
   }
 }

@@ -5,6 +5,6 @@ executable(
   '../system/harness.cpp',
   'jobs_test.cpp',
   'verbs_link_test.cpp',
-  dependencies: [runtime_dep, json_dep, process_dep, verbs_dep, test_deps],
+  dependencies: [runtime_dep, kit_core_dep, json_dep, process_dep, verbs_dep, test_deps],
   override_options: quick_build,
 )

@@ -8,13 +8,13 @@
 #include <csignal>
 #include <cstring>
 
+#include "apps/kit/expectations.hpp"
 #include "components/transport_manager/links/verbs.hpp"
 #include "components/transport_manager/links/verbs_wire.hpp"
 #include "platform/cpu_device.hpp"
 #include "platform/device_threads.hpp"
 #include "platform/random.hpp"
 #include "platform/sockets.hpp"
-#include "tests/support/expectations.hpp"
 
 namespace plait::kit {
 namespace {

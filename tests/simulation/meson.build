@@ -6,7 +6,7 @@ test(
     'scenario.cpp',
     'simulate.cpp',
     'simulation_test.cpp',
-    dependencies: [runtime_dep, measure_dep, kit_dep],
+    dependencies: [runtime_dep, measure_dep, support_dep],
     override_options: quick_build,
   ),
   protocol: 'gtest',

@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "apps/library/runtime_core.hpp"
+#include "apps/library/parts.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/current_error.hpp"
 #include "interfaces/encoding.hpp"
@@ -43,7 +43,7 @@ Rank::Rank(const Scenario& scenario, int rank, Scheduler& scheduler,
       rank_(rank),
       dice_((scenario.seed * 64) + rank),
       network_(std::move(network)),
-      node_(builtin_components(), scheduler, *network_),
+      node_(parts_for({}), scheduler, *network_),
       member_{.bus = {std::shared_ptr<void>(), &node_.bus},
               .scheduler = scheduler,
               .group = std::make_shared<Group>("world", rank, scenario.size, scheduler)} {

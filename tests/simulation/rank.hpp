@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "apps/cli/measure/trial.hpp"
+#include "apps/kit/node.hpp"
 #include "apps/library/runs.hpp"
 #include "interfaces/schemas/transport_manager.capnp.h"
 #include "tests/simulation/scenario.hpp"
 #include "tests/support/dice.hpp"
-#include "tests/support/node.hpp"
 
 namespace plait::simulation {
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
+#include "apps/kit/stepped_scheduler.hpp"
 #include "tests/support/faulty_network.hpp"
-#include "tests/support/stepped_scheduler.hpp"
 
 namespace plait::simulation {
 namespace {

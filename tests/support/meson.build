@@ -6,11 +6,5 @@ process_dep = declare_dependency(link_with: process_lib)
 # Tests of logic need no speed, and compile in half the time like this.
 quick_build = ['optimization=0']
 
-kit_lib = static_library(
-  'plait_kit',
-  'faulty_network.cpp',
-  'memory_network.cpp',
-  'stepped_scheduler.cpp',
-  dependencies: bus_dep,
-)
-kit_dep = declare_dependency(link_with: kit_lib, dependencies: [bus_dep, test_deps])
+faulty_network_lib = static_library('faulty_network', 'faulty_network.cpp', dependencies: bus_dep)
+support_dep = declare_dependency(link_with: faulty_network_lib, dependencies: [kit_core_dep, test_deps])

@@ -23,40 +23,6 @@ namespace {
 
 constexpr std::int64_t mib = 1 << 20;
 
-/// Answers every request with a plan that swaps two ranks' data.
-class SwappingPlanner final : public Actor {
- public:
-  explicit SwappingPlanner(Context& context) {
-    context.answer<schema::CheckSetting>(
-        [](auto /*request*/, const Responder& responder) { responder.done(); });
-    context.answer<schema::PlanCollective>([](auto request, const Responder& responder) {
-      const Operand input{Operand::Kind::input};
-      const Operand output{Operand::Kind::output};
-      const Operand peer{Operand::Kind::link, request.getRank() == 0 ? 1U : 0U};
-      const Plan plan{.algorithm = "swap",
-                      .segment_bytes = request.getSetting().getFrameBytes(),
-                      .tasks = {{{input}, {peer}, input}, {{peer}, {output}, output}}};
-      responder.reply<schema::PlanCollective::Reply>([&](auto reply) {
-        encode(plan, reply.initPlan());
-        reply.setMostBytes(UINT64_MAX);
-      });
-    });
-  }
-};
-
-TEST(Components, AReplacedPlannerDecidesWhatRuns) {
-  Registry components = builtin_components();
-  components.replace(actors::collective_planner,
-                     [](Context& context) { return std::make_unique<SwappingPlanner>(context); });
-  run_job({.make_runtime = [&] { return make_runtime({}, components); }}, [](Rank& self) {
-    const std::array input{10 + self.rank, 20 + self.rank};
-    std::array<int, 2> output{};
-    self.world.all_reduce(input, output);
-    EXPECT_THAT(output, testing::ElementsAre(10 + self.left(), 20 + self.left()));
-    EXPECT_EQ(self.world.last_algorithm(), "swap");
-  });
-}
-
 HOSTED_SUITE(RepeatCalls);
 
 // A call that a loaded machine blocks for 100 ms rightly sends a message, and a thread's first

@@ -6,6 +6,7 @@
 #include "apps/cli/graph/comparison.hpp"
 #include "apps/cli/graph/json_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
+#include "apps/library/parts.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/text.hpp"
 #include "platform/file.hpp"
@@ -14,11 +15,13 @@ namespace plait {
 namespace {
 
 std::vector<std::string> passes_of(const std::string& list) {
-  if (list.empty()) return default_passes();
+  const Registry parts = parts_for({});
+  if (list.empty()) return default_pass_names(parts);
   const std::string plain = lower_case(without_spaces(list));
   std::vector<std::string> passes;
   if (plain == "none") return passes;
-  for (const std::string_view name : split(plain, ',')) passes.emplace_back(find_pass(name).name);
+  for (const std::string_view name : split(plain, ','))
+    passes.push_back(parts.passes().label(name).name);
   return passes;
 }
 

@@ -27,9 +27,11 @@ class PlaitGroup {
 
   /// `how` is for the calls of trials.
   explicit PlaitGroup(Communicator& world, const CallOptions& how = {})
-      : world_(&world), how_(how) {}
+      : world_(&world), referee_(&world), how_(how) {}
+  /// `referee` has the same ranks, and takes the calls that are no trial's.
+  PlaitGroup(Communicator& world, Communicator& referee) : world_(&world), referee_(&referee) {}
 
-  void barrier() { world_->barrier(); }
+  void barrier() { referee_->barrier(); }
   double maximum(double value) { return reduce(value, Op::max); }
   double total(double value) { return reduce(value, Op::sum); }
 
@@ -92,11 +94,12 @@ class PlaitGroup {
  private:
   double reduce(double value, Op op) {
     const std::span one(&value, 1);
-    world_->all_reduce(one, one, op);
+    referee_->all_reduce(one, one, op);
     return value;
   }
 
   Communicator* world_;
+  Communicator* referee_;
   CallOptions how_;
 };
 

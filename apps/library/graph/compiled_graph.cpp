@@ -83,7 +83,7 @@ class detail::CompiledState {
         ir::refuse(fmt::format("the group \"{}\" belongs to another runtime", node.group));
       if (const std::string& name = names.try_emplace(&group, node.group).first->second;
           name != node.group) {
-        ir::refuse(fmt::format("the groups \"{}\" and \"{}\" are one communicator; use one name",
+        ir::refuse(fmt::format(R"(the groups "{}" and "{}" are one communicator; use one name)",
                                name, node.group));
       }
       tasks.push_back(

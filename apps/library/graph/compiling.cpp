@@ -76,7 +76,8 @@ Splits tuned_splits(const Graph& graph, const CompileOptions& options) {
 
 std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
                                       const CompileOptions& options, const Splits& tuned) {
-  const std::vector<std::string> passes = options.passes ? *options.passes : default_passes();
+  const std::vector<std::string> passes =
+      options.passes ? *options.passes : default_pass_names(core.registry());
   const int threads = count_threads(core, options);
   const auto fill = [&](schema::Optimize::Builder request) {
     auto names = request.initPasses(passes.size());
@@ -109,6 +110,10 @@ std::shared_ptr<GraphExecutable> prepare(RuntimeCore& core, const std::shared_pt
 }
 
 std::vector<std::string> default_passes() { return default_pass_names(); }
+
+std::vector<std::string> default_passes(const Runtime& runtime) {
+  return default_pass_names(Access::core(runtime)->registry());
+}
 
 std::vector<std::string> supported_operations(const Runtime& runtime) {
   const Payload answer = Access::core(runtime)->ask<schema::ListOperations>(

@@ -153,6 +153,7 @@ class Joining {
         list.setWithCaveats(rank, contacts[rank].as<Contact>());
       request.setTopology(topology);
       request.setTransport(settings_.transport);
+      request.setLink(settings_.link);
       request.setBufferBytes(settings_.buffer_bytes);
       request.setHeartbeatLimitMs(settings_.heartbeat_timeout.count());
       request.setRetryLevels(settings_.retry_levels);

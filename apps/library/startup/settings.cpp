@@ -5,8 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 
+#include "bus/registry.hpp"
+#include "interfaces/link_driver.hpp"
 #include "interfaces/text.hpp"
 #include "plait/error.hpp"
 #include "platform/authentication.hpp"
@@ -40,17 +41,23 @@ Milliseconds resolve_time(const std::optional<Milliseconds>& option, std::string
 
 /// The first of `valid` is the default.
 std::string resolve_choice(const std::optional<std::string>& option, const std::string& option_name,
-                           const std::string& setting,
-                           std::initializer_list<std::string_view> valid) {
+                           const std::string& setting, const std::vector<std::string>& valid) {
   const std::string origin = option ? "the option " + option_name : variable_for(setting);
-  const std::string given =
-      option ? *option : variable(origin).value_or(std::string(*valid.begin()));
+  const std::string given = option ? *option : variable(origin).value_or(valid.front());
   std::string choice = lower_case(given);
   if (std::ranges::count(valid, choice) == 0) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("{} is \"{}\"; choose from {}", origin, given, fmt::join(valid, ", ")));
   }
   return choice;
+}
+
+std::vector<std::string> transports_in(const Registry& parts) {
+  std::vector<std::string> names{"auto", "shm", "tcp", "verbs"};
+  for (const Label& label : parts.links().labels()) {
+    if (label.is_added) names.push_back(lower_case(label.name));
+  }
+  return names;
 }
 
 std::size_t resolve_buffer_mib(const std::optional<std::size_t>& option) {
@@ -84,15 +91,14 @@ unsigned parse_retry_levels(const std::string& text, const std::string& origin) 
   return levels;
 }
 
-Settings::Settings(const CommunicatorOptions& options)
+Settings::Settings(const CommunicatorOptions& options, const Registry& parts)
     : name(options.name),
       timeout(resolve_time(options.timeout, "timeout", "EXEC_TIMEOUT", 1836s)),
       connect_timeout(
           resolve_time(options.connect_timeout, "connect_timeout", "CONNECT_TIMEOUT", 120s)),
       algorithm(options.algorithm.value_or(variable(variable_for("ALGO")).value_or(""))),
       algorithm_origin(options.algorithm ? "the option algorithm" : variable_for("ALGO")),
-      transport(resolve_choice(options.transport, "transport", "TRANSPORT",
-                               {"auto", "shm", "tcp", "verbs"})),
+      transport(resolve_choice(options.transport, "transport", "TRANSPORT", transports_in(parts))),
       buffer_bytes(resolve_buffer_mib(options.buffer_mib) << 20U),
       strict(resolve_choice(options.deterministic, "deterministic", "DETERMINISTIC",
                             {"false", "true", "strict"}) == "strict"),
@@ -103,7 +109,17 @@ Settings::Settings(const CommunicatorOptions& options)
           options.retry ? "the option retry" : variable_for("OP_RETRY_ENABLE"))),
       secret(variable("PLAIT_SECRET").value_or("")),
       topology(options.topology.value_or(variable("PLAIT_TOPOLOGY").value_or(""))),
-      topology_origin(options.topology ? "the option topology" : "PLAIT_TOPOLOGY") {}
+      topology_origin(options.topology ? "the option topology" : "PLAIT_TOPOLOGY") {
+  if (parts.links().has(transport) && parts.links().label(transport).is_added) {
+    link = transport;
+    transport = parts.links()[link]->like == LinkKind::tcp ? "tcp" : "shm";
+  }
+  for (const auto* labels : {&parts.algorithms().labels(), &parts.links().labels()}) {
+    for (const Label& label : *labels) {
+      if (!label.origin.empty() && !label.is_added) replaced.push_back(label.name);
+    }
+  }
+}
 
 std::string Settings::agreed_layout() const {
   return to_hex(digest_of(fmt::to_string(layout)).substr(0, 6));
@@ -112,13 +128,15 @@ std::string Settings::agreed_layout() const {
 std::string Settings::agreed_part() const {
   std::string text = fmt::format(
       "ALGO=\"{}\" TRANSPORT={} BUFFSIZE={} HEARTBEAT_TIMEOUT={}",
-      lower_case(without_spaces(algorithm)), transport, buffer_bytes >> 20U,
+      lower_case(without_spaces(algorithm)), link.empty() ? transport : link, buffer_bytes >> 20U,
       heartbeat_timeout == forever ? 0 : std::chrono::duration<double>(heartbeat_timeout).count());
   if (strict) text += " DETERMINISTIC=strict";
   if (retry_levels != 0)
     text += fmt::format(" OP_RETRY_ENABLE=L0:{},L1:{},L2:{}", retry_levels & 1U,
                         retry_levels >> 1U & 1U, retry_levels >> 2U);
   if (!layout.empty()) text += " TOPOLOGY=#" + agreed_layout();
+  if (!replaced.empty())
+    text += fmt::format(" and a replacement for {}", fmt::join(replaced, ", "));
   return text;
 }
 

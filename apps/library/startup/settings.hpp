@@ -10,13 +10,15 @@
 
 namespace plait {
 
+class Registry;
+
 /// `OP_RETRY_ENABLE`, as in `L0:0, L1:1, L2:1`. Throws an error that names `origin`.
 unsigned parse_retry_levels(const std::string& text, const std::string& origin);
 
 /// `CommunicatorOptions`, filled in from the environment and the defaults.
 struct Settings {
   /// Throws an error that names the option or variable with the bad value.
-  explicit Settings(const CommunicatorOptions& options);
+  Settings(const CommunicatorOptions& options, const Registry& parts);
 
   /// Equal on two ranks if they can work together.
   [[nodiscard]] std::string agreed_part() const;
@@ -29,6 +31,10 @@ struct Settings {
   /// The planner checks the algorithms; this is what its complaint is about.
   std::string algorithm_origin;
   std::string transport;
+  /// One that was added, if the setting names it. `transport` is then what it is like.
+  std::string link;
+  /// The algorithms and links that have been replaced, which every rank must have done alike.
+  std::vector<std::string> replaced;
   std::size_t buffer_bytes;
   bool strict;
   Milliseconds heartbeat_timeout;

@@ -273,7 +273,7 @@ void bind_graph(nb::module_& module) {
     const Runtime& runtime = process_runtime();
     return made_without_gil([&] { return supported_operations(runtime); });
   });
-  module.def("default_passes", default_passes);
+  module.def("default_passes", [] { return default_passes(process_runtime()); });
 }
 
 }  // namespace plait::python

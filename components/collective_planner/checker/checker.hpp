@@ -9,6 +9,8 @@ struct Claim {
   int root = 0;
   /// Each reduction is one pass over all contributions, in rank order.
   bool rank_order = false;
+  /// A reduction need not have each contribution exactly once.
+  bool lossy = false;
 };
 
 /// Proves that the plans do their collective, for all lengths of slices and all timings. Otherwise

@@ -26,12 +26,8 @@ struct Value {
 class ContributionChecker {
  public:
   ContributionChecker(const JobGraph& job, const Contract& contract, const Writers& writers,
-                      bool rank_order)
-      : job_(job),
-        contract_(contract),
-        writers_(writers),
-        rank_order_(rank_order),
-        values_(job.size()) {}
+                      const Claim& claim)
+      : job_(job), contract_(contract), writers_(writers), claim_(claim), values_(job.size()) {}
 
   void run(std::span<const Id> order) {
     for (const Id task : order) {
@@ -70,6 +66,7 @@ class ContributionChecker {
         writer == JobGraph::none ? Value{.origin = {rank_, slice_}} : values_[writer];
     const Origin wanted = contract_.wanted_in(rank_, slice_);
     if (wanted.rank == Contract::every_rank) {
+      if (claim_.lossy) return;
       const auto proved = proved_.find(value.reduction);
       if (proved == proved_.end() || proved->second != slice_) check_reduction(value);
     } else if (!value.is_input()) {
@@ -87,7 +84,7 @@ class ContributionChecker {
     if (!job_.node(last).completes)
       refuse(fmt::format("has its last reduction in {}, which is not marked `completes`",
                          job_.describe(last)));
-    for (int rank = 0; rank_order_ && rank < job_.ranks(); ++rank) {
+    for (int rank = 0; claim_.rank_order && rank < job_.ranks(); ++rank) {
       const Value source = source_of(last, rank);
       if (source.is_input() && source.origin.rank == rank) continue;
       refuse(
@@ -128,7 +125,7 @@ class ContributionChecker {
   const JobGraph& job_;
   const Contract& contract_;
   const Writers& writers_;
-  bool rank_order_;
+  Claim claim_;
   std::vector<Value> values_;  // What each task yields.
   std::unordered_map<Id, std::uint32_t>
       proved_;  // Reductions, and the slice that each is right for.
@@ -139,8 +136,8 @@ class ContributionChecker {
 }  // namespace
 
 void check_contributions(const JobGraph& job, const Contract& contract, std::span<const Id> order,
-                         const Writers& writers, bool rank_order) {
-  ContributionChecker(job, contract, writers, rank_order).run(order);
+                         const Writers& writers, const Claim& claim) {
+  ContributionChecker(job, contract, writers, claim).run(order);
 }
 
 }  // namespace plait

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "components/collective_planner/checker/accesses.hpp"
+#include "components/collective_planner/checker/checker.hpp"
 
 namespace plait {
 
@@ -10,6 +11,6 @@ namespace plait {
 /// each, and `completes` marks its last reduction and nothing else on its way.
 void check_contributions(const JobGraph& job, const Contract& contract,
                          std::span<const JobGraph::Id> order, const Writers& writers,
-                         bool rank_order);
+                         const Claim& claim);
 
 }  // namespace plait

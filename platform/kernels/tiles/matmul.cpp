@@ -97,6 +97,13 @@ void Matmul::fill_panels(const TileCall& call, std::int64_t step, std::int64_t p
 
 void Matmul::multiply(const TileCall& call, bool add) const {
   if (call.rows == 0 || call.columns == 0) return;
+  if (call.depth == 0) {
+    // Empty operands may never have been packed, and so have no bias.
+    for (std::int64_t row = 0; !add && row < call.rows; ++row)
+      std::memset(call.output.data + row * call.output.row_stride * word_bytes, 0,
+                  call.columns * word_bytes);
+    return;
+  }
   const std::int64_t width = multiplier_.panel_columns;
   const std::int64_t steps = multiplier_.steps(call.depth);
   const std::int64_t left_stride = multiplier_.left_stride(call.depth);

@@ -4,9 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "apps/cli/layout_flags.hpp"
+#include "apps/kit/expectations.hpp"
 #include "interfaces/limits.hpp"
 #include "platform/read_file.hpp"
-#include "tests/support/expectations.hpp"
 
 namespace plait::kit {
 namespace {

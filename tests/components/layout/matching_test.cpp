@@ -1,8 +1,8 @@
+#include "apps/kit/component_test.hpp"
 #include "components/topology_matcher/layout.hpp"
 #include "components/topology_matcher/topology_matcher.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
-#include "tests/support/component_test.hpp"
 
 namespace plait::kit {
 namespace {
@@ -21,7 +21,7 @@ class MatchingTest : public ComponentTest {
     std::vector<std::array<int, 3>> places = {};
   };
 
-  MatchingTest() { start(actors::topology_matcher, make_topology_matcher); }
+  MatchingTest() { start_own(add_topology_matcher); }
 
   Topology match(const Question& question) {
     const Answer answer = ask(Payload::make<schema::Match>([&](schema::Match::Builder request) {

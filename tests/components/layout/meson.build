@@ -5,7 +5,7 @@ test(
     'layout_test.cpp',
     'matching_test.cpp',
     files('../../../apps/cli/layout_flags.cpp'),
-    dependencies: [topology_matcher_dep, kit_dep],
+    dependencies: [topology_matcher_dep, support_dep],
     override_options: quick_build,
   ),
   protocol: 'gtest',

@@ -2,12 +2,12 @@
 
 #include <string>
 
+#include "apps/kit/expectations.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/graph/check.hpp"
 #include "interfaces/graph/interpreter.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/printing.hpp"
-#include "tests/support/expectations.hpp"
 
 namespace plait::kit {
 

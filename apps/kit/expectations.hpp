@@ -3,10 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <chrono>
 #include <string_view>
-#include <thread>
 
+#include "apps/kit/eventually.hpp"
 #include "plait/error.hpp"
 
 namespace plait::kit {
@@ -22,18 +21,6 @@ testing::AssertionResult fails(Action action, ErrorKind kind, std::string_view t
            << "it failed with kind " << static_cast<int>(error.kind()) << ": " << error.what();
   }
   return testing::AssertionFailure() << "it did not fail";
-}
-
-/// Polls for what other threads or the kernel bring about. The limit only turns a hang into a
-/// failure.
-template <class Condition>
-bool eventually(Condition holds) {
-  const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-  while (!holds()) {
-    if (std::chrono::steady_clock::now() > limit) return false;
-    std::this_thread::yield();
-  }
-  return true;
 }
 
 }  // namespace plait::kit

@@ -1,4 +1,4 @@
-#include "tests/support/memory_network.hpp"
+#include "apps/kit/memory_network.hpp"
 
 #include <fcntl.h>
 

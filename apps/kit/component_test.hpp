@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "tests/support/expectations.hpp"
-#include "tests/support/memory_network.hpp"
-#include "tests/support/mock_actor.hpp"
-#include "tests/support/node.hpp"
-#include "tests/support/stepped_scheduler.hpp"
+#include "apps/kit/expectations.hpp"
+#include "apps/kit/memory_network.hpp"
+#include "apps/kit/mock_actor.hpp"
+#include "apps/kit/node.hpp"
+#include "apps/kit/stepped_scheduler.hpp"
 
 namespace plait::kit {
 
@@ -21,7 +21,7 @@ inline testing::AssertionResult failed(const Answer& answer, ErrorKind kind,
 /// Runs one component on a real bus, with mocks as the other actors:
 ///
 ///     mock("planner").hold<Plan>();
-///     start("dispatcher", make_dispatcher);
+///     start("dispatcher", make_my_dispatcher);
 ///     const Answer answer = ask(Payload::make<Prepare>());
 ///     scheduler.advance(1min);
 ///     EXPECT_TRUE(failed(answer, ErrorKind::timeout));
@@ -32,10 +32,19 @@ class ComponentTest : public testing::Test {
   /// Each call starts another node, as if in another process on the same network.
   Node& start(std::string_view name, const Registry::Factory& component) {
     name_ = name;
-    Registry registry;
+    Registry registry = parts.without_actors();
     registry.add(name, component);
     for (auto& [peer, actor] : mocks_) registry.add(peer, actor.factory());
     return nodes_.emplace_back(registry, scheduler, network);
+  }
+
+  /// The same with the one of `parts`.
+  Node& start(std::string_view name) { return start(name, parts.actors()[name]); }
+
+  /// The same with the one actor that `add` puts into a registry, and the parts that come with it.
+  Node& start_own(void (*add)(Registry&)) {
+    add(parts = {});
+    return start(parts.actors().labels().at(0).name);
   }
 
   Node& node(std::size_t index = 0) { return nodes_.at(index); }
@@ -47,6 +56,8 @@ class ComponentTest : public testing::Test {
     return answer;
   }
 
+  /// The algorithms, passes and so on that the component finds. `parts_for({})` gives Plait's own.
+  Registry parts;
   SteppedScheduler scheduler;
   MemoryNetwork network;
 

@@ -1,4 +1,4 @@
-#include "tests/support/stepped_scheduler.hpp"
+#include "apps/kit/stepped_scheduler.hpp"
 
 #include <sys/eventfd.h>
 

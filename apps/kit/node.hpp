@@ -22,11 +22,16 @@ class Answer {
 
   [[nodiscard]] bool given() const { return payload_->has_value(); }
 
-  /// Throws if it is a failure, or has not come.
-  const Payload& get() const {
+  /// Throws if it has not come.
+  [[nodiscard]] const Payload& payload() const {
     if (!given()) throw std::logic_error("the request has not been answered");
-    (*payload_)->check();
     return **payload_;
+  }
+
+  /// Also throws if it is a failure.
+  const Payload& get() const {
+    payload().check();
+    return payload();
   }
 
  private:
@@ -36,9 +41,15 @@ class Answer {
 /// One runtime's bus and services, on a scheduler and a network that the test supplies. The
 /// scheduler must have stopped before the node is destroyed.
 struct Node {
-  Node(const Registry& registry, Scheduler& scheduler, Network& network)
-      : device({}, scheduler),
-        bus(registry, {.device = device, .network = network, .handles = handles, .log = log}) {}
+  Node(Registry parts, Scheduler& scheduler, Network& network, std::vector<Tap> taps = {})
+      : registry(std::move(parts)),
+        device({}, scheduler),
+        bus({.device = device,
+             .network = network,
+             .handles = handles,
+             .log = log,
+             .registry = registry},
+            std::move(taps)) {}
 
   /// Only sends the request.
   Answer ask(std::string_view actor, const Payload& request) {
@@ -48,6 +59,7 @@ struct Node {
   }
 
   Log log;
+  Registry registry;
   CpuDevice device;
   Handles handles;
   Bus bus;

@@ -1,0 +1,46 @@
+#include "apps/hccl/devices.hpp"
+
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+
+#include "apps/hccl/boundary.hpp"
+
+namespace plait::hccl {
+namespace {
+
+std::int32_t device_count() {
+  const char* setting = std::getenv("PLAIT_DEVICES");
+  if (setting == nullptr || *setting == '\0') return 8;
+  const std::string_view text = setting;
+  std::int32_t count = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
+  require(end == text.end() && count > 0, "PLAIT_DEVICES is \"{}\"; give a whole number from 1",
+          text);
+  return count;
+}
+
+}  // namespace
+
+void check_device(std::int32_t device) {
+  const std::int32_t count = device_count();
+  require(device >= 0 && device < count,
+          "there is no device {}: they are 0 to {}, and PLAIT_DEVICES sets their count", device,
+          count - 1);
+}
+
+}  // namespace plait::hccl
+
+using namespace plait::hccl;
+
+aclError aclrtGetDeviceCount(uint32_t* count) {
+  return as_acl_call(__func__, [&] { *non_null(count, "count") = device_count(); });
+}
+
+aclError aclrtSetDevice(int32_t device) {
+  return as_acl_call(__func__, [&] { check_device(device); });
+}
+
+aclError aclrtResetDevice(int32_t device) {
+  return as_acl_call(__func__, [&] { check_device(device); });
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace plait::hccl {
+
+/// Refuses a number that is not below the device count.
+void check_device(std::int32_t device);
+
+}  // namespace plait::hccl

@@ -1,0 +1,145 @@
+#include "apps/library/recording/recorder.hpp"
+
+#include <capnp/serialize.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "apps/library/graph/graph_file.hpp"
+#include "apps/library/recording/marks.hpp"
+#include "apps/library/recording/recording.hpp"
+#include "apps/library/startup/launcher.hpp"
+#include "interfaces/current_error.hpp"
+#include "interfaces/group.hpp"
+#include "interfaces/schemas/recording.capnp.h"
+#include "platform/file.hpp"
+#include "platform/variables.hpp"
+
+namespace plait {
+namespace {
+
+void check(bool has_succeeded) {
+  if (!has_succeeded) throw std::system_error(errno, std::generic_category());
+}
+
+File open_own_file(const std::string& path) {
+  for (int number = 1;; ++number) {
+    const std::string name = number == 1 ? path : fmt::format("{}-{}", path, number);
+    // Not emptied until it is ours.
+    File file = open_file(name, "abe");
+    if (::flock(::fileno(file.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) continue;
+    if (std::filesystem::is_regular_file(name)) std::filesystem::resize_file(name, 0);
+    return file;
+  }
+}
+
+class Recorder {
+ public:
+  Recorder(const std::string& path, const Handles& handles, const Log& log)
+      : handles_(handles), log_(log), path_(path) {
+    naming_file("record to", path, [&] {
+      file_ = open_own_file(path);
+      write(std::as_bytes(std::span(recording_header)));
+    });
+  }
+
+  void note(const Envelope& envelope) noexcept {
+    const std::scoped_lock lock(mutex_);
+    if (!file_) return;
+    try {
+      naming_file("record to", path_, [&] { add(envelope); });
+    } catch (...) {
+      file_.reset();
+      log_.warn(current_error().what());
+    }
+  }
+
+ private:
+  void write(std::span<const std::byte> bytes) {
+    check(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
+    check(std::fflush(file_.get()) == 0);
+  }
+
+  void add(const Envelope& envelope) {
+    std::vector<Handle> named;
+    const Payload content =
+        rewritten(envelope.payload, [&](Handle handle) { return named.emplace_back(handle); });
+    capnp::MallocMessageBuilder message;
+    auto entry = message.initRoot<file::Entry>();
+    entry.setKind(static_cast<std::uint8_t>(envelope.kind));
+    entry.setNumber(envelope.number);
+    entry.setTimeNs(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_).count());
+    entry.setFrom(std::string(envelope.from));
+    entry.setTo(std::string(envelope.to));
+    entry.setType(content.type_id());
+    entry.setContent(content.root());
+
+    std::vector<capnp::Schema> types;
+    find_new_types(content.type().asStruct(), types);
+    auto nodes = entry.initNewTypes(types.size());
+    for (unsigned i = 0; i < types.size(); ++i) nodes.setWithCaveats(i, types[i].getProto());
+    add_objects(named, entry);
+
+    const kj::Array<capnp::word> words = capnp::messageToFlatArray(message);
+    write(std::as_bytes(std::span(words.asBytes().begin(), words.asBytes().size())));
+  }
+
+  void find_new_types(capnp::Type type, std::vector<capnp::Schema>& found) {
+    if (type.isList()) return find_new_types(type.asList().getElementType(), found);
+    if (!type.isStruct() && !type.isEnum()) return;
+    const capnp::Schema schema = type.isEnum() ? capnp::Schema(type.asEnum()) : type.asStruct();
+    if (!known_types_.insert(schema.getProto().getId()).second) return;
+    found.push_back(schema);
+    if (type.isEnum()) return;
+    for (const auto field : type.asStruct().getFields()) find_new_types(field.getType(), found);
+  }
+
+  void add_objects(const std::vector<Handle>& named, file::Entry::Builder entry) const {
+    std::vector<std::tuple<Handle, std::shared_ptr<ir::Graph>, std::shared_ptr<Group>>> found;
+    for (const Handle handle : named) {
+      auto graph = handles_.find<ir::Graph>(handle);
+      auto group = handles_.find<Group>(handle);
+      if (graph || group) found.emplace_back(handle, std::move(graph), std::move(group));
+    }
+    auto objects = entry.initObjects(found.size());
+    for (unsigned i = 0; const auto& [handle, graph, group] : found) {
+      auto object = objects[i++];
+      object.setHandle(handle);
+      if (graph) {
+        const std::string bytes = format_graph(*graph, GraphFormat::binary);
+        object.setGraph(kj::arrayPtr(bytes.data(), bytes.size()).asBytes());
+      } else {
+        auto facts = object.initGroup();
+        facts.setName(group->name());
+        facts.setRank(group->rank());
+        facts.setSize(group->size());
+      }
+    }
+  }
+
+  const Handles& handles_;
+  const Log& log_;
+  std::string path_;
+  TimePoint start_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;
+  File file_;
+  std::set<std::uint64_t> known_types_;
+};
+
+}  // namespace
+
+Tap make_recorder(const std::string& option, const Handles& handles, const Log& log) {
+  std::string path = option.empty() ? variable("PLAIT_RECORD").value_or("") : option;
+  if (path.empty()) return nullptr;
+  if (option.empty()) {
+    if (const Seat seat = read_launch().seat; seat.size > 1) path += fmt::format(".{}", seat.rank);
+  }
+  return [recorder = std::make_shared<Recorder>(path, handles, log)](const Envelope& envelope) {
+    recorder->note(envelope);
+  };
+}
+
+}  // namespace plait
