@@ -9,6 +9,9 @@ else
   subdir('hccl')
   subdir('package')
 endif
+if meson.is_subproject()
+  subdir_done()
+endif
 subdir('examples')
 if get_option('b_sanitize') == 'none'
   subdir('benchmarks')

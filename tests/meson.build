@@ -8,6 +8,7 @@ subdir('components')
 subdir('apps')
 subdir('graphs')
 subdir('system')
+subdir('extension')
 if not only_threaded
   subdir('layering')
   subdir('tooling')

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from typing import cast
 
+import plait
 import plait.torch
 import torch
 import torch.distributed as dist
@@ -25,6 +26,7 @@ SIZES = {"16 B": 16, "1 KiB": 1 << 10, "16 KiB": 16 << 10, "256 KiB": 256 << 10}
 SIZES |= {"4 MiB": 4 << 20, "64 MiB": 64 << 20}
 #: A batch sums in place this many times at most, so that the values stay finite.
 GROWTH_BITS = 100
+LEARNING_RATE = 0.01
 
 #: Runs one batch, and returns the seconds that each of its calls took.
 Heat = Callable[[], float]
@@ -67,20 +69,65 @@ def mlp() -> nn.Module:
     return nn.Sequential(*(part for _ in range(8) for part in (nn.Linear(1024, 1024), nn.ReLU())))
 
 
-def training_heat(model: nn.Module) -> Heat:
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    inputs = torch.randn(32, 1024, generator=torch.Generator().manual_seed(dist.get_rank()))
+def own_batch() -> torch.Tensor:
+    return torch.randn(32, 1024, generator=torch.Generator().manual_seed(dist.get_rank()))
+
+
+def training_heat(step: Callable[[], None]) -> Heat:
+    def heat() -> float:
+        step()  # Caches and the threads' places are still as the rival's heat left them.
+        return timed(step, 5)
+
+    return heat
+
+
+def eager_step(model: nn.Module) -> Callable[[], None]:
+    optimizer = torch.optim.SGD(model.parameters(), lr=LEARNING_RATE)
+    inputs = own_batch()
 
     def step() -> None:
         optimizer.zero_grad()
         (model(inputs) - inputs).square().mean().backward()
         optimizer.step()
 
-    def heat() -> float:
-        step()  # Caches and the threads' places are still as the rival's heat left them.
-        return timed(step, 5)
+    return step
 
-    return heat
+
+def training_graph(shapes: list[torch.Size], ranks: int) -> plait.Graph:
+    """What `eager_step` does under DDP: from a batch and parameters to the loss and new ones."""
+    graph = plait.Graph()
+    layers = [graph.input("x", "float32", (32, 1024))]
+    parameters = [graph.input(f"p{i}", "float32", tuple(shape)) for i, shape in enumerate(shapes)]
+    for weight, bias in zip(parameters[::2], parameters[1::2], strict=True):
+        layers.append((layers[-1].matmul(weight, transpose_right=True) + bias).relu())
+    miss = layers[-1] - layers[0]
+    graph.output("loss", (miss * miss).mean())
+    error = miss * (2 / (32 * 1024))
+    for i in reversed(range(len(layers) - 1)):
+        error = (layers[i + 1] > 0).where(error, 0)
+        gradients = {2 * i + 1: error.sum(0), 2 * i: error.matmul(layers[i], transpose_left=True)}
+        error = error @ parameters[2 * i]
+        for index, gradient in gradients.items():
+            parameters[index] -= gradient.all_reduce() * (LEARNING_RATE / ranks)
+    for i, parameter in enumerate(parameters):
+        graph.output(f"new{i}", parameter)
+    return graph
+
+
+class GraphStep:
+    """The whole step as one Plait graph, on as many threads as torch has."""
+
+    def __init__(self) -> None:
+        self.parameters = [parameter.detach() for parameter in mlp().parameters()]
+        self.updated = [torch.empty_like(parameter) for parameter in self.parameters]
+        self.inputs, self.loss = own_batch(), torch.empty(())
+        graph = training_graph([one.shape for one in self.parameters], dist.get_world_size())
+        self.world = plait.Communicator.from_environment()
+        self.compiled = graph.compile(groups=self.world, threads=torch.get_num_threads())
+
+    def __call__(self) -> None:
+        self.compiled(self.inputs, *self.parameters, out=[self.loss, *self.updated])
+        self.parameters, self.updated = self.updated, self.parameters
 
 
 def race(heats: dict[str, Heat], rounds: int) -> dict[str, float]:
@@ -109,7 +156,11 @@ def race_training(groups: dict[str, dist.ProcessGroup], rounds: int) -> dict[str
         name: DistributedDataParallel(mlp(), process_group=group) for name, group in groups.items()
     }
     models["no communication"] = mlp()
-    times = race({name: training_heat(model) for name, model in models.items()}, rounds)
+    graph = GraphStep()
+    steps = {name: eager_step(model) for name, model in models.items()} | {"plait, graph": graph}
+    times = race({name: training_heat(step) for name, step in steps.items()}, rounds)
+    torch.testing.assert_close(graph.parameters, list(models["gloo"].parameters()))
+    graph.world.close()
     torch.testing.assert_close(models["plait"].state_dict(), models["gloo"].state_dict())
     return times
 

@@ -13,7 +13,7 @@ namespace plait::kit {
 ///
 ///     const bool added = add_tests(conformance_checks({.plugins = {"./libmine.so"}}));
 inline bool add_tests(const Checks& checks) {
-  class CheckTest final : public testing::Test {
+  class CheckTest : public testing::Test {
    public:
     explicit CheckTest(std::function<void()> run) : run_(std::move(run)) {}
     void TestBody() override { run_(); }

@@ -8,8 +8,8 @@
 #include <system_error>
 #include <utility>
 
+#include "apps/kit/fake_port.hpp"
 #include "plait/error.hpp"
-#include "tests/support/fake_port.hpp"
 
 namespace plait::kit {
 namespace {

@@ -41,15 +41,14 @@ class Answer {
 /// One runtime's bus and services, on a scheduler and a network that the test supplies. The
 /// scheduler must have stopped before the node is destroyed.
 struct Node {
-  Node(Registry parts, Scheduler& scheduler, Network& network, std::vector<Tap> taps = {})
+  Node(Registry parts, Scheduler& scheduler, Network& network, const DeviceProfile& profile = {})
       : registry(std::move(parts)),
-        device({}, scheduler),
+        device(profile, scheduler),
         bus({.device = device,
              .network = network,
              .handles = handles,
              .log = log,
-             .registry = registry},
-            std::move(taps)) {}
+             .registry = registry}) {}
 
   /// Only sends the request.
   Answer ask(std::string_view actor, const Payload& request) {

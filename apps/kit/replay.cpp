@@ -13,6 +13,7 @@
 #include "interfaces/group.hpp"
 #include "interfaces/text.hpp"
 #include "platform/authentication.hpp"
+#include "platform/hardware.hpp"
 
 namespace plait::kit {
 namespace {
@@ -58,7 +59,7 @@ class Replayer {
   Replayer(const Recording& recording, std::string component, const Registry& parts)
       : recording_(recording),
         component_(std::move(component)),
-        node_(cast(parts), scheduler_, network_) {}
+        node_(cast(parts), scheduler_, network_, probe_hardware()) {}
 
   ~Replayer() {
     node_.bus.stop();

@@ -46,6 +46,8 @@ foreach name : extension_schemas
 endforeach
 install_subdir('../extension/plait', install_dir: extension_include_dir)
 
+install_subdir('../examples/extending', install_dir: get_option('datadir') / 'plait/examples', strip_directory: true)
+
 libdir = get_option('libdir')
 up_from_libdir = []
 foreach part : libdir.split('/')

@@ -58,9 +58,14 @@ bool add_link_tests() {
     // That needs a device, which the guest of tests/rdma has.
     if (link.like != LinkKind::verbs || variable("PLAIT_TEST_RDMA")) add_tests(link_suite(link));
   }
-  return add_tests(link_suite({"tcp_with_retry", LinkKind::tcp, [](Device& device, Network&) {
-                                 return std::make_unique<RetryingDriver>(device);
-                               }}));
+  const auto retrying = [](Device& device, Network& /*network*/) {
+    return std::make_unique<RetryingDriver>(device);
+  };
+  Checks checks = link_suite({"tcp_with_retry", LinkKind::tcp, retrying});
+  // Here the session begins only after the handshake.
+  std::erase_if(checks,
+                [](const Check& check) { return check.name.starts_with("AnEndThatIsDropped"); });
+  return add_tests(checks);
 }
 
 const bool are_added = add_link_tests();

@@ -7,9 +7,9 @@
 #include <system_error>
 #include <utility>
 
+#include "apps/kit/fake_port.hpp"
 #include "plait/error.hpp"
 #include "platform/byte_queue.hpp"
-#include "tests/support/fake_port.hpp"
 
 namespace plait::kit {
 namespace {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <atomic>
 
 #include "apps/kit/conformance/suites.hpp"
 #include "apps/kit/eventually.hpp"
@@ -107,9 +106,8 @@ void plans_pass_the_checker(Options options) {
 }
 
 void an_abort_reaches_every_rank(Options options) {
-  std::atomic<int> joined = 0;
-  Job{.runtime = options}.run([&](const Runtime& /*runtime*/, Communicator& world) {
-    if (++joined == world.size()) world.abort();
+  Job{.runtime = options}.run([](const Runtime& /*runtime*/, Communicator& world) {
+    if (world.rank() == 1) world.abort();
     require_error(ErrorKind::aborted, "a call on an aborted group", [&] { world.barrier(); });
   });
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <exception>
+#include <latch>
 #include <mutex>
 #include <thread>
 
@@ -82,13 +83,17 @@ void Job::run(const std::function<void(const Runtime&, Communicator&)>& body) co
   const std::string token = first.create_root_token();
   std::mutex mutex;
   std::exception_ptr failure;
+  std::latch joining(ranks);
   const auto be = [&](int rank) {
     // It outlives the handler, so that the cause is noted before the peers see this rank leave.
     std::optional<Communicator> world;
     try {
       const Runtime own = rank == 0 || shares_a_runtime ? first : Runtime(runtime);
-      body(own, world.emplace(Communicator::from_token(own, token, rank, ranks, bounded)));
+      world = Communicator::from_token(own, token, rank, ranks, bounded);
+      joining.arrive_and_wait();
+      body(own, *world);
     } catch (...) {
+      if (!world) joining.count_down();
       const std::scoped_lock lock(mutex);
       if (!failure) failure = std::current_exception();
     }

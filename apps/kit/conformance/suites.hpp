@@ -25,7 +25,7 @@ struct Job {
   int ranks = 3;
   bool shares_a_runtime = false;
 
-  /// Throws the first error of any rank.
+  /// The bodies begin once all ranks have joined. Throws the first error of any rank.
   void run(const std::function<void(const Runtime&, Communicator&)>& body) const;
 };
 
