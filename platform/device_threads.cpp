@@ -7,11 +7,11 @@
 
 #include <algorithm>
 #include <climits>
-#include <csignal>
 #include <system_error>
 #include <utility>
 
 #include "plait/error.hpp"
+#include "platform/signals_blocked.hpp"
 #include "platform/system_error.hpp"
 #include "platform/yielder.hpp"
 
@@ -31,21 +31,6 @@ void futex_wait(const std::atomic<std::uint32_t>& word, std::uint32_t seen, Time
   ::syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, seen, deadline == never ? nullptr : &until,
             nullptr, FUTEX_BITSET_MATCH_ANY);
 }
-
-/// Threads started while this lives take no signals, which are the host's business.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    ::sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) ::sigdelset(&all, fault);
-    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 void pin(std::thread& thread, int cpu) {
   cpu_set_t only;

@@ -4,6 +4,7 @@
 
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/stream_state.hpp"
+#include "apps/library/tracing.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
@@ -22,6 +23,8 @@ CommunicatorState::CommunicatorState(const Runtime& runtime, const Settings& set
   member_ = std::make_shared<Member>(std::shared_ptr<Bus>(core_, &core_->bus()), core_->threads(),
                                      group, core_->handles().put(group));
   member_->is_interrupted = [core = core_.get()] { return core->is_interrupted(); };
+  if (Tracer* tracer = core_->device().tracer())
+    member_->on_failure = trace_failure(*tracer, group);
 }
 
 CommunicatorState::~CommunicatorState() {
@@ -36,6 +39,7 @@ CommunicatorState::~CommunicatorState() {
     // There was no endpoint, or no memory. What is left goes when the runtime stops.
   }
   core.handles().erase(member_->group_handle);
+  if (Tracer* tracer = core.device().tracer()) tracer->flush();
 }
 
 void CommunicatorState::end_pending_calls() {

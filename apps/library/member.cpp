@@ -43,6 +43,7 @@ void Member::report_timeout(std::uint32_t call_number, const std::string& compla
 }
 
 Error Member::failure() const {
+  if (on_failure) on_failure();
   const Error cause = group->cause();
   std::vector<std::string> calls;
   for (const Signature& call : group->calls().recent(3)) calls.push_back(describe(call));

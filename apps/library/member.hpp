@@ -22,6 +22,8 @@ struct Member {
   std::shared_ptr<Messenger> messenger = {};
   /// Whether the host wants the calling thread's wait to end. Throws if nothing else could end it.
   std::function<bool()> is_interrupted = [] { return false; };
+  /// If set, it is called before a call throws the group's failure.
+  std::function<void()> on_failure = {};
 
   /// The number of the collective that may run now.
   std::atomic<std::uint32_t> turn = 1;

@@ -48,6 +48,7 @@ runtime_lib = static_library(
   'startup/store_client.cpp',
   'startup/vigil.cpp',
   'stream.cpp',
+  'tracing.cpp',
   'tuning/agreement.cpp',
   'tuning/bucket_cost.cpp',
   'tuning/candidates.cpp',

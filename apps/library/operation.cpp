@@ -35,6 +35,12 @@ void Operation::release() {
 
 const RuntimeCore* Operation::runtime() const { return stream_->runtime.get(); }
 
+std::string_view Operation::name() const {
+  if (std::holds_alternative<CollectiveRun>(task_)) return name_of(call_.signature.collective());
+  if (member_) return "sends and receives";
+  return std::holds_alternative<Event>(task_) ? "wait for an event" : "record an event";
+}
+
 void Operation::await(Event event) { task_ = std::move(event); }
 
 void Operation::run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable,

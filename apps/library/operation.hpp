@@ -49,6 +49,8 @@ class Operation final : public Work {
   void set_timeout(Milliseconds timeout);
 
   [[nodiscard]] const RuntimeCore* runtime() const;
+  /// What it does, for a trace. Only before it is queued.
+  [[nodiscard]] std::string_view name() const;
 
   Operation* next_free = nullptr;
 

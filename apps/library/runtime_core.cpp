@@ -8,6 +8,7 @@
 
 #include "apps/library/parts.hpp"
 #include "apps/library/recording/recorder.hpp"
+#include "apps/library/tracing.hpp"
 #include "interfaces/text.hpp"
 #include "platform/hardware.hpp"
 #include "platform/sockets.hpp"
@@ -55,10 +56,11 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options)
       registry_(parts_for(options)),
       socket_directory_(read_socket_directory()),
       profile_(probe_hardware()),
+      tracer_(open_tracer(options)),
       threads_(count_threads(options, profile_),
                options.device_threads == 0 && options.device_cpus.empty() ? profile_.cores : 0,
                options.device_cpus, options.lend_thread),
-      device_(profile_, threads_),
+      device_(profile_, threads_, tracer_.get()),
       network_(system_network(threads_.reactor(), socket_directory_)),
       bus_({.device = device_,
             .network = *network_,
@@ -73,6 +75,7 @@ std::vector<Tap> RuntimeCore::make_taps(const RuntimeOptions& options) {
   std::vector<Tap> taps;
   if (Tap recorder = make_recorder(options.record, handles_, log_))
     taps.push_back(std::move(recorder));
+  if (tracer_) taps.push_back(trace_bus(*tracer_));
   return taps;
 }
 
@@ -89,6 +92,7 @@ void RuntimeCore::stop() {
   threads_.stop();
   bus_.stop();
   handles_.clear();
+  if (tracer_) tracer_->flush();
 }
 
 detail::RuntimeLease::~RuntimeLease() {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "bus/bus.hpp"
+#include "interfaces/tracer.hpp"
 #include "plait/communicator.hpp"
 #include "plait/runtime.hpp"
 #include "platform/cpu_device.hpp"
@@ -66,6 +67,7 @@ class RuntimeCore {
   Registry registry_;
   std::string socket_directory_;
   DeviceProfile profile_;
+  std::unique_ptr<Tracer> tracer_;
   DeviceThreads threads_;
   CpuDevice device_;
   std::unique_ptr<Network> network_;

@@ -4,6 +4,7 @@
 
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/stream_state.hpp"
+#include "apps/library/tracing.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
 
@@ -56,6 +57,8 @@ StreamState::StreamState(const Runtime& runtime)
       core_->runtime->ask<schema::CreateStream>(actors::stream_manager, [](auto /*request*/) {});
   core_->queue = core_->runtime->handles().take<WorkQueue>(
       answer.as<schema::CreateStream::Reply>().getQueue());
+  if (Tracer* tracer = core_->runtime->device().tracer())
+    core_->queue = trace_stream(*tracer, core_->queue);
 }
 
 StreamState::~StreamState() {

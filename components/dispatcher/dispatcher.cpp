@@ -9,6 +9,7 @@
 #include "bus/registry.hpp"
 #include "components/dispatcher/executor.hpp"
 #include "components/dispatcher/graph/graph_executor.hpp"
+#include "components/dispatcher/group_trace.hpp"
 #include "components/dispatcher/post_office.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
@@ -55,6 +56,7 @@ class Dispatcher final : public Actor {
     Payload setting;
     std::shared_ptr<PostOffice> post_office;
     std::shared_ptr<void> scratch;  // Made for the first plan that needs it, and shared by all.
+    std::optional<GroupTrace> trace = {};
   };
 
   void attach(schema::AttachGroup::Reader request, const Responder& responder) {
@@ -72,8 +74,15 @@ class Dispatcher final : public Actor {
                            [&](auto keeper) { keeper.setSetting(request.getSetting()); }),
                        .post_office = post_office,
                        .scratch = nullptr};
+    std::shared_ptr<Messenger> messenger = post_office;
+    if (Tracer* tracer = services_.device.tracer()) {
+      messenger =
+          groups_[handle]
+              .trace.emplace(*tracer, *group, request.getIdentity(), request.getOneMachine())
+              .wrap(post_office);
+    }
     responder.reply<schema::AttachGroup::Reply>(
-        [&](auto reply) { reply.setMessenger(services_.handles.put<Messenger>(post_office)); });
+        [&](auto reply) { reply.setMessenger(services_.handles.put(messenger)); });
   }
 
   void prepare(schema::Prepare::Reader request, const Responder& responder) {
@@ -124,13 +133,13 @@ class Dispatcher final : public Actor {
     }
     if (plan.scratch_slots > 0 && !to.scratch)
       to.scratch = services_.device.allocate(setting.getScratchBytes());
-    return bind_plan(plan,
-                     {.group = to.group,
-                      .scratch = to.scratch,
-                      .type = static_cast<DataType>(call.getType()),
-                      .op = static_cast<Op>(call.getOp()),
-                      .codec = codec},
-                     services_.device, services_.handles);
+    const Binding binding{.group = to.group,
+                          .scratch = to.scratch,
+                          .type = static_cast<DataType>(call.getType()),
+                          .op = static_cast<Op>(call.getOp()),
+                          .codec = codec};
+    return to.trace ? to.trace->bind(plan, binding, services_.device, services_.handles)
+                    : bind_plan(plan, binding, services_.device, services_.handles);
   }
 
   void open_links(Handle group, Lane lane, const std::vector<int>& peers,

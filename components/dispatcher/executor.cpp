@@ -115,6 +115,7 @@ class Executor final : public Executable {
       const int peer = peers_[links_.size()];
       Link* link = binding_.group->link(Lane::collective, peer);
       if (link == nullptr) return false;
+      if (binding_.wrap_link) link = binding_.wrap_link(*link, peer);
       const bool is_coded = coder_ && std::ranges::count(coded_peers_, peer) > 0;
       links_.push_back(is_coded ? &coder_->wrap(*link) : link);
     }

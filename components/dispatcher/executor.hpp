@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "bus/handles.hpp"
@@ -19,6 +20,8 @@ struct Binding {
   Op op;
   /// The one that the plan names.
   std::shared_ptr<const Codec> codec = {};
+  /// If set, it is asked once for each peer what to use in place of the group's link.
+  std::function<Link*(Link& link, int peer)> wrap_link = {};
 };
 
 /// The one executor of all plans. The plan must be well formed; its links need not be open yet.

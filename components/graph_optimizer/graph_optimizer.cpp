@@ -48,7 +48,9 @@ void check_tuning(schema::Fusion::Reader fusion) {
   if (fusion.getTuningFolder().size() == 0)
     ir::refuse("tuning mode needs a tuning_folder for what it measures");
   if (fusion.getProfiling())
-    ir::refuse("tuning mode would measure the cost of tracing too; unset PLAIT_TRACE");
+    ir::refuse(
+        "tuning mode would measure the cost of tracing too; unset PLAIT_TRACE, and give the "
+        "runtime no trace");
 }
 
 void check_after(const Pass& pass, const ir::Graph& graph) {

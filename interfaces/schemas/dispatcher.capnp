@@ -11,6 +11,9 @@ struct AttachGroup {
   group @0 :UInt64 $handle;  # A plait::Group.
   setting @1 :Setting;
   messageFrameBytes @2 :UInt64;
+  # For a trace.
+  identity @3 :Int64;  # Random, and the same on all ranks.
+  oneMachine @4 :Bool;
 
   struct Reply {
     messenger @0 :UInt64 $handle;  # A plait::Messenger.

@@ -10,7 +10,6 @@
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
-#include "platform/variables.hpp"
 
 namespace plait {
 namespace {
@@ -37,7 +36,6 @@ void encode(const CompileOptions& options, const Splits& tuned, schema::Fusion::
   into.setBroadcastBytes(options.broadcast_fusion_bytes);
   into.setTuning(options.tuning);
   into.setTuningFolder(options.tuning_folder.string());
-  into.setProfiling(variable("PLAIT_TRACE").has_value());
 }
 
 }  // namespace
@@ -87,6 +85,7 @@ std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
     encode(options, tuned, request.initFusion());
+    request.getFusion().setProfiling(core.device().tracer() != nullptr);
     request.setGraph(core.handles().put(std::make_shared<ir::Graph>(Access::state(graph).graph())));
   };
   const Payload answer = core.ask<schema::Optimize>(actors::graph_optimizer, fill, forever);

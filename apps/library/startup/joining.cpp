@@ -78,7 +78,7 @@ class Joining {
 
     const Payload matched = match(cards, contacts);
     const auto topology = matched.as<schema::Match::Reply>().getTopology();
-    attach(topology, connect(topology, contacts));
+    attach(topology, connect(topology, contacts), contacts);
     return topology.getCrowded();
   }
 
@@ -163,11 +163,16 @@ class Joining {
     return core_.ask_patiently<schema::Join>(actors::transport_manager, fill, introduction_.check);
   }
 
-  void attach(schema::Topology::Reader topology, const Payload& joined) {
+  void attach(schema::Topology::Reader topology, const Payload& joined, const Packets& contacts) {
+    const auto first = contacts[0].as<Contact>();
     const auto budget = joined.as<schema::Join::Reply>();
     const Payload attached = core_.ask<schema::AttachGroup>(actors::dispatcher, [&](auto request) {
       request.setGroup(member_.group_handle);
       request.setMessageFrameBytes(budget.getMessageFrameBytes());
+      request.setIdentity(std::hash<std::string>()(first.getLocalAddress()) >> 16U);
+      request.setOneMachine(std::ranges::all_of(contacts, [&](const Packet& contact) {
+        return contact.as<Contact>().getMachine() == first.getMachine();
+      }));
       auto setting = request.initSetting();
       setting.setTopology(topology);
       setting.setAlgorithm(settings_.algorithm);

@@ -36,7 +36,8 @@ double slowest_us(Communicator& communicator, int repeats, const std::function<v
   return us[0] / repeats;
 }
 
-BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> gradients) {
+BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> gradients,
+                         const std::function<void(std::uint64_t bytes)>& before_size) {
   const DataType type = std::ranges::max(gradients, {}, &Gradient::bytes).type;
   std::uint64_t total = 0;
   for (const Gradient& gradient : gradients) total += gradient.bytes;
@@ -45,6 +46,7 @@ BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> g
   std::vector<BucketCost::Sample> samples;
   std::vector<std::byte> zeros;
   for (std::uint64_t bytes = least_bytes;; bytes = std::min(4 * bytes, last)) {
+    if (before_size) before_size(bytes);
     zeros.resize(bytes);
     const double us = all_reduce_us(communicator, {zeros.data(), bytes / size_of(type), type});
     samples.push_back({bytes, us});

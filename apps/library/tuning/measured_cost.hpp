@@ -13,7 +13,8 @@ namespace plait {
 double slowest_us(Communicator& communicator, int repeats, const std::function<void()>& action);
 
 /// A collective: times all-reduces of the sizes that buckets of `gradients` may have, in the type
-/// of the largest. Every rank gets the same cost.
-BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> gradients);
+/// of the largest. Every rank gets the same cost. `before_size` hears of each size, untimed.
+BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> gradients,
+                         const std::function<void(std::uint64_t bytes)>& before_size = {});
 
 }  // namespace plait

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "components/dispatcher/graph/block_order.hpp"
+#include "components/dispatcher/graph/graph_trace.hpp"
 #include "components/dispatcher/graph/ready_blocks.hpp"
 #include "components/dispatcher/graph/task_runner.hpp"
 #include "components/dispatcher/graph/translation.hpp"
@@ -60,6 +61,9 @@ class GraphExecutor final : public GraphExecutable,
       block_ends_.push_back(instructions_.size());
       if (order_.predecessor_counts[block] == 0) first_blocks_.push_back(block);
     }
+    const auto seats = std::clamp<std::size_t>(order_.blocks.size(), 1, threads);
+    if (Tracer* tracer = device.tracer())
+      trace_.emplace(*tracer, order_, seats).wrap(order_, tasks);
     tasks_.emplace(*graph_, order_, memory, std::move(tasks),
                    [this](std::uint32_t block) { finish(block, 1); });
     const auto allocate = [&](std::int64_t bytes) {
@@ -69,7 +73,7 @@ class GraphExecutor final : public GraphExecutable,
     };
     std::vector<std::uintptr_t> bases(memory.base_count);
     bases[MemoryMap::workspace] = allocate(memory.workspace_bytes);
-    bases_.assign(std::clamp<std::size_t>(order_.blocks.size(), 1, threads), bases);
+    bases_.assign(seats, bases);
     for (auto& of_seat : bases_) of_seat[MemoryMap::scratch] = allocate(memory.scratch_bytes);
     port_bytes_.resize(memory.base_count);
     chosen_.reserve(instructions_.size());
@@ -94,6 +98,7 @@ class GraphExecutor final : public GraphExecutable,
       check_reach(batch);
       choose_instructions(batch);
     }
+    if (trace_) trace_->begin_run(batch);
     batch_ = batch;
     bad_index_.claimed = bad_index_.found = false;
     skipping_ = false;
@@ -114,6 +119,7 @@ class GraphExecutor final : public GraphExecutable,
     }
     const bool worked = run_a_block(0);
     if (unfinished_.load() > 0) return worked ? Progress::advanced : Progress::blocked;
+    if (trace_) trace_->end_run();
     note_bad_index();
     if (const SharedError error = tasks_->take_error()) throw copy_of(*error);
     return Progress::done;
@@ -134,8 +140,10 @@ class GraphExecutor final : public GraphExecutable,
     if (!block) block = ready_.pop();
     if (!block) return false;
     if (!skipping_.load(std::memory_order_relaxed)) {
+      const TimePoint begin = trace_ ? trace_->now() : never;
       for (const Instruction* instruction : chosen_of_block_[*block])
         execute(*instruction, bases_[seat], batch_, bad_index_);
+      if (trace_ && !chosen_of_block_[*block].empty()) trace_->record_block(*block, seat, begin);
     }
     finish(*block, seat == 0 && !tasks_->is_idle() ? 1 : 0);
     return true;
@@ -226,6 +234,7 @@ class GraphExecutor final : public GraphExecutable,
   std::vector<std::shared_ptr<void>> memory_;
   std::vector<std::shared_ptr<Helper>> helpers_;
   std::optional<TaskRunner> tasks_;
+  std::optional<GraphTrace> trace_;
   std::uint32_t urgent_end_ = 0;  // The last task.
 
   // The run under way.
