@@ -14,6 +14,7 @@
 #include "apps/cli/measure/measure.hpp"
 #include "apps/cli/measure/plait_group.hpp"
 #include "apps/cli/own_ranks.hpp"
+#include "apps/cli/progress_line.hpp"
 #include "apps/library/parts.hpp"
 #include "interfaces/algorithm.hpp"
 #include "interfaces/text.hpp"
@@ -99,10 +100,14 @@ std::size_t sweep(const BenchOptions& options, const Workload& workload,
   std::unique_ptr<BenchReport> report;
   Pattern pattern(workload);
   Schedule schedule{.warmup_calls = static_cast<std::size_t>(options.warmup_iterations)};
+  // Enough calls to fill a few ms would flood a trace.
+  if (variable("PLAIT_TRACE")) schedule.calls = 20;
   if (options.iterations) schedule.calls = *options.iterations;
 
   std::size_t wrong = 0;
-  for (const std::size_t bytes : sizes) {
+  ProgressLine progress(workload.rank == 0);
+  for (std::size_t done = 0; const std::size_t bytes : sizes) {
+    progress.show(fmt::format("sizes; timing {} B", bytes), done++, sizes.size());
     const Trial apart(workload, pattern, arena, bytes, Placement::apart);
     BenchRow row;
     row.bytes = apart.layout().whole * size_of(workload.type);
@@ -116,6 +121,7 @@ std::size_t sweep(const BenchOptions& options, const Workload& workload,
       row.in_place = measure(group, in_place, schedule);
     }
     if (!row.is_lossy) wrong += row.wrong();
+    progress.clear();
     if (workload.rank != 0) continue;
     // Only now, so that a call which is refused leaves no heading behind.
     if (!report) report = (options.json ? json_report : table_report)(workload, options.buffers);

@@ -23,6 +23,7 @@
 #include "apps/cli/parts/commands.hpp"
 #include "apps/cli/plan.hpp"
 #include "apps/cli/soak.hpp"
+#include "apps/cli/trace_flag.hpp"
 #include "apps/cli/tune.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
@@ -54,6 +55,7 @@ CLI::App* add_launch(CLI::App& app, JobOrder& job) {
       ->required()
       ->transform(whole_number(1, most_local_ranks));
   command->add_flag("--pin", job.pin, "Give each rank its own share of the allowed CPUs");
+  add_trace_flag(*command);
   // The program's words are taken as they are; as an option, "[a,b]" would become two.
   command->prefix_command();
   command->footer(
@@ -116,6 +118,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   command->add_option("--buffers", options.buffers, "From the heap, or from Plait's allocator")
       ->capture_default_str()
       ->check(CLI::IsMember({"private", "shared"}));
+  add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
   command->footer(
       "A size is that of the whole buffer, and the bandwidths are those of nccl-tests. A time is\n"
@@ -134,6 +137,7 @@ CLI::App* add_soak(CLI::App& app, SoakOptions& options) {
   command->add_option("--seed", options.seed, "The same seed and ranks give the same calls")
       ->capture_default_str()
       ->transform(whole_number(0));
+  add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
   return command;
 }
@@ -187,6 +191,7 @@ CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
   add("--rank", options.rank, "The rank whose steps are shown")->transform(whole_number(0));
   add("--export", options.export_path, "Write that rank's plan to this file, as JSON")
       ->check(refuse_empty);
+  add("--svg", options.svg_path, "Draw the steps of all ranks into this file")->check(refuse_empty);
   command->add_flag("--in-place", options.in_place, "The input lies in the output");
   command->add_flag("--verify", options.verify, "Prove the plans of all ranks right");
   command->add_flag("--simulate", options.simulate, "Time the plans of all ranks, frame by frame");
@@ -295,6 +300,7 @@ int run(std::span<char*> words) {
     return app.exit(help_or_version);
   }
 
+  keep_trace_unless_running(app);
   use_plugins(plugins);
   if (*launch) {
     job.command = program_of(*launch, {mark == words.end() ? mark : mark + 1, words.end()});

@@ -7,6 +7,8 @@
 #include "apps/cli/bench_sizes.hpp"
 #include "apps/cli/layout_flags.hpp"
 #include "apps/cli/plan_report.hpp"
+#include "apps/cli/plan_svg.hpp"
+#include "apps/cli/progress_line.hpp"
 #include "apps/library/parts.hpp"
 #include "components/collective_planner/guest.hpp"
 #include "components/collective_planner/planning.hpp"
@@ -107,14 +109,25 @@ int run_plan(const PlanOptions& options) {
       .candidates = rank_candidates(candidates, bytes)};
   report.steps = outline(script, SliceLengths(bytes / blocks, report.plan.parts));
   if (options.verify || has_guest || options.simulate) {
+    ProgressLine progress;
+    progress.show("planning all ranks");
     const JobGraph job = planning.job(chosen, options.root, options.in_place);
     if (options.verify || has_guest) {
+      progress.show("verifying");
       planning.check(chosen, job, options.root);
       report.is_lossy = chosen.recipe.uses(&Algorithm::is_lossy);
       report.verified = true;
     }
-    if (options.simulate)
+    if (options.simulate) {
+      progress.show("simulating");
       report.simulated_us = simulate_us(job, problem.topology, {.bytes = bytes});
+    }
+  }
+  if (!options.svg_path.empty()) {
+    const auto script_of = [&](int rank) { return planning.script(chosen, rank, options.root); };
+    const SliceLengths lengths(bytes / blocks, report.plan.parts);
+    export_svg(report, chart_plan(problem.topology, options.rank, lengths, script_of),
+               options.svg_path);
   }
   if (!options.export_path.empty()) export_plan(report, options.export_path);
   if (options.json) {

@@ -33,6 +33,7 @@ struct PlanOptions {
   bool simulate = false;
   bool all = false;
   std::string export_path;
+  std::string svg_path;
   bool json = false;
 };
 

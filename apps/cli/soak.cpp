@@ -1,7 +1,6 @@
 #include "apps/cli/soak.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +9,7 @@
 
 #include "apps/cli/failure.hpp"
 #include "apps/cli/own_ranks.hpp"
+#include "apps/cli/progress_line.hpp"
 #include "apps/cli/random_calls.hpp"
 
 namespace plait {
@@ -21,13 +21,14 @@ constexpr int calls_in_a_stretch = 1000;
 int run_rank(const SoakOptions& options) {
   const Runtime runtime;
   Communicator world = Communicator::from_environment(runtime, options.communicator);
-  const bool shows_progress = world.rank() == 0 && isatty(STDERR_FILENO) != 0;
+  ProgressLine progress(world.rank() == 0);
   const auto start = std::chrono::steady_clock::now();
   RandomCalls random_calls(runtime, world, options.seed);
 
   int calls = 0;
   std::size_t wrong = 0;
   while (calls < options.calls && wrong == 0) {
+    progress.show("calls", calls, options.calls);
     const int stretch = std::min(calls_in_a_stretch, options.calls - calls);
     const std::size_t own_wrong = random_calls.make(stretch);
     calls += stretch;
@@ -35,9 +36,8 @@ int run_rank(const SoakOptions& options) {
     world.all_reduce(total, total);
     // The total comes from the library under test, which must not be able to hide what we saw.
     wrong = std::max(own_wrong, total[0]);
-    if (shows_progress) fmt::print(stderr, "{} of {} calls\r", calls, options.calls);
   }
-  if (shows_progress) fmt::print(stderr, "\033[K");
+  progress.clear();
 
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   if (world.rank() == 0 && options.json) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "apps/cli/own_ranks.hpp"
+#include "apps/cli/progress_line.hpp"
 #include "apps/cli/tune_report.hpp"
 #include "apps/library/tuning/agreement.hpp"
 #include "apps/library/tuning/measured_cost.hpp"
@@ -39,7 +40,11 @@ int run_tune(const TuneOptions& options) {
   const Runtime runtime;
   Communicator world = Communicator::from_environment(runtime, options.communicator);
   check_same_model(world, profile.gradients);
-  const BucketCost cost = measured_cost(world, profile.gradients);
+  ProgressLine progress(world.rank() == 0);
+  const BucketCost cost = measured_cost(world, profile.gradients, [&](std::uint64_t bytes) {
+    progress.show(fmt::format("timing buckets of {} B", bytes));
+  });
+  progress.clear();
   return world.rank() == 0 ? report(cost, fmt::format("measured on {} ranks", world.size())) : 0;
 }
 

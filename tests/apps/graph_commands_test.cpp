@@ -148,6 +148,14 @@ TEST_F(RunCommand, TakesASmallerBatchAndAccumulates) {
   EXPECT_THAT(floats_in("t.npy", {2, 3}), ElementsAre(1, 1, 1, 6, 1, 4.5));
 }
 
+TEST_F(RunCommand, TracesItsTiles) {
+  put("x.npy", {2, 2}, {1, 0, 2, 1});
+  report_of("run g.json --input x=x.npy --trace trace.json");
+  const json events = json::parse(std::ifstream(folder / "trace.json")).at("traceEvents");
+  EXPECT_TRUE(std::ranges::any_of(
+      events, [](const json& event) { return event.value("cat", "") == "tile"; }));
+}
+
 TEST_F(RunCommand, TakesBooleansAndRoundsToBf16) {
   Graph graph;
   const Tensor mask = graph.input("mask", uint8, {2});

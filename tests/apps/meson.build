@@ -7,6 +7,8 @@ test(
     'measure_test.cpp',
     'npy_test.cpp',
     'plan_test.cpp',
+    'plan_svg_test.cpp',
+    'progress_test.cpp',
     'soak_test.cpp',
     dependencies: [interfaces_dep, measure_dep, npy_dep, json_dep, process_dep, test_deps],
     override_options: 'optimization=1',

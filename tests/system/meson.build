@@ -35,3 +35,18 @@ test(
   protocol: 'gtest',
   timeout: 600,
 )
+
+test(
+  'trace',
+  executable(
+    'trace_test',
+    'harness.cpp',
+    'trace_test.cpp',
+    dependencies: [runtime_dep, json_dep, process_dep, test_deps],
+    override_options: quick_build,
+  ),
+  env: {'PLAIT_CLI': plait_cli.full_path(), 'PLAIT_FIRST_PROGRAM': first_program.full_path()},
+  depends: [plait_cli, first_program],
+  protocol: 'gtest',
+  timeout: 600,
+)

@@ -6,6 +6,7 @@
 #include "apps/cli/graph/opt.hpp"
 #include "apps/cli/graph/run.hpp"
 #include "apps/cli/graph/tile.hpp"
+#include "apps/cli/trace_flag.hpp"
 
 namespace plait {
 namespace {
@@ -57,6 +58,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       ->allow_extra_args(false);
   command->add_option("--output", options.outputs, "NAME=FILE.npy, for each output that is wanted")
       ->allow_extra_args(false);
+  add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
   command->footer(
       "A bf16 port takes and gives float32 files, and a uint8 port also takes booleans. An output\n"

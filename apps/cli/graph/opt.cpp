@@ -5,6 +5,7 @@
 #include "apps/cli/failure.hpp"
 #include "apps/cli/graph/comparison.hpp"
 #include "apps/cli/graph/json_line.hpp"
+#include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/parts.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
@@ -60,11 +61,15 @@ Graph run_passes(Graph graph, const std::vector<std::string>& passes, const OptO
 int run_opt(const OptOptions& options) {
   const std::vector<std::string> passes = passes_of(options.passes);
   const Graph before = Graph::load(options.graph);
+  ProgressLine progress;
+  progress.show("running the passes");
   const Graph after = run_passes(before, passes, options);
+  progress.show("comparing values");
   const Comparison values =
       options.compare == "never"
           ? Comparison{.skipped = "--compare is never"}
           : compare_values(before, after, options.seed, options.compare == "always");
+  progress.clear();
   if (!options.save.empty() && values.wrong == 0) after.save(options.save);
 
   if (options.json) {

@@ -8,6 +8,7 @@
 
 #include "apps/cli/graph/json_line.hpp"
 #include "apps/cli/graph/port_arrays.hpp"
+#include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "interfaces/graph/shape.hpp"
 #include "interfaces/vocabulary.hpp"
@@ -135,11 +136,14 @@ int run_graph(const RunOptions& options) {
                                              : read_port(port, start->second, batch));
   }
 
+  ProgressLine progress(!world || world->rank() == 0);
+  progress.show("compiling and running");
   const Clock::time_point begun = Clock::now();
   CompiledGraph compiled(runtime, graph, compile);
   const Clock::time_point ready = Clock::now();
   compiled.run(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs));
   const Clock::time_point ended = Clock::now();
+  progress.clear();
 
   auto rows = nlohmann::ordered_json::array();
   std::string text;

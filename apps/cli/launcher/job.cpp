@@ -19,6 +19,8 @@
 #include "apps/cli/launcher/rank_starter.hpp"
 #include "apps/cli/launcher/report_pipe.hpp"
 #include "apps/cli/launcher/supervisor.hpp"
+#include "platform/trace/trace_file.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {
@@ -60,6 +62,8 @@ int JobEnd::exit_code() const {
 
 JobEnd run_job(const JobOrder& job) {
   const RankStarter starter(job);
+  std::optional<TraceFile> trace;
+  if (const auto path = variable("PLAIT_TRACE")) trace.emplace(TraceFile::for_launcher(*path));
   // A shell may leave us children of its own, such as the `tee` of `> >(tee log)`.
   const std::vector<pid_t> inherited = list_children();
   adopt_orphans();
@@ -79,6 +83,7 @@ JobEnd run_job(const JobOrder& job) {
   }
 
   relay_signals_until_exit(supervisor);
+  if (trace) trace->mend();
   if (const auto end = report.receive()) return *end;
   kill_descendants(inherited);
   return {.cause = JobEnd::Cause::supervisor_lost};
