@@ -9,8 +9,8 @@ namespace plait {
 
 namespace {
 
-void show(const std::vector<Tap>& taps, const Envelope& envelope) {
-  for (const Tap& tap : taps) tap(envelope);
+void show(const std::vector<Tap>& taps, const SentMessage& sent) {
+  for (const Tap& tap : taps) tap(sent);
 }
 
 }  // namespace
@@ -39,12 +39,12 @@ void Bus::ask(std::string_view actor, Payload request, ReplyHandler on_reply,
     return;
   }
   const std::uint64_t number = message_count_.fetch_add(1, std::memory_order_relaxed) + 1;
-  show(*taps_, {Envelope::Kind::request, number, from, actor, request});
+  show(*taps_, {SentMessage::Kind::request, number, from, actor, request});
   if (on_reply && !taps_->empty()) {
     on_reply = [taps = std::weak_ptr(taps_), number, asked = cell->first, asker = std::string(from),
                 deliver = std::move(on_reply)](const Payload& reply) {
       if (const auto alive = taps.lock())
-        show(*alive, {Envelope::Kind::reply, number, asked, asker, reply});
+        show(*alive, {SentMessage::Kind::reply, number, asked, asker, reply});
       deliver(reply);
     };
   }
@@ -79,7 +79,7 @@ Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds 
 
 void Bus::publish(const Payload& event, std::string_view from) {
   const std::uint64_t number = message_count_.fetch_add(1, std::memory_order_relaxed) + 1;
-  show(*taps_, {Envelope::Kind::event, number, from, {}, event});
+  show(*taps_, {SentMessage::Kind::event, number, from, {}, event});
   for (const auto& [name, cell] : cells_) {
     if (cell->may_want(event.type_id()))
       cell->post({.kind = Message::Kind::event, .payload = event});

@@ -9,7 +9,7 @@
 namespace plait {
 
 /// A message as it is sent.
-struct Envelope {
+struct SentMessage {
   enum class Kind : std::uint8_t { request, reply, event };
 
   Kind kind;
@@ -23,6 +23,6 @@ struct Envelope {
 
 /// Sees each message before its receiver does, on the sender's thread, and so on several at once.
 /// It must not throw.
-using Tap = std::function<void(const Envelope&)>;
+using Tap = std::function<void(const SentMessage&)>;
 
 }  // namespace plait

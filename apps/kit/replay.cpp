@@ -18,7 +18,7 @@
 namespace plait::kit {
 namespace {
 
-using Kind = Envelope::Kind;
+using Kind = SentMessage::Kind;
 using Message = Recording::Message;
 
 Json describe_graph(std::string_view file) {

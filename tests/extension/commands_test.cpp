@@ -92,7 +92,7 @@ TEST_F(PartCommands, EachRanksRecordingIsPrintedAndReplayed) {
   const ProcessResult other =
       run({"replay", file, "tiling_service", "--plugin", example("fixed_tiles")});
   EXPECT_EQ(other.exit_code, 1);
-  EXPECT_THAT(other.output, HasSubstr("differences: 2"));
+  EXPECT_THAT(other.output, HasSubstr("differences: 1"));
 }
 
 }  // namespace

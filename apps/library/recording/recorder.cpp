@@ -46,11 +46,11 @@ class Recorder {
     });
   }
 
-  void note(const Envelope& envelope) noexcept {
+  void note(const SentMessage& sent) noexcept {
     const std::scoped_lock lock(mutex_);
     if (!file_) return;
     try {
-      naming_file("record to", path_, [&] { add(envelope); });
+      naming_file("record to", path_, [&] { add(sent); });
     } catch (...) {
       file_.reset();
       log_.warn(current_error().what());
@@ -63,17 +63,17 @@ class Recorder {
     check(std::fflush(file_.get()) == 0);
   }
 
-  void add(const Envelope& envelope) {
+  void add(const SentMessage& sent) {
     std::vector<Handle> named;
     const Payload content =
-        rewritten(envelope.payload, [&](Handle handle) { return named.emplace_back(handle); });
+        rewritten(sent.payload, [&](Handle handle) { return named.emplace_back(handle); });
     capnp::MallocMessageBuilder message;
     auto entry = message.initRoot<file::Entry>();
-    entry.setKind(static_cast<std::uint8_t>(envelope.kind));
-    entry.setNumber(envelope.number);
+    entry.setKind(static_cast<std::uint8_t>(sent.kind));
+    entry.setNumber(sent.number);
     entry.setTimeNs(std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_).count());
-    entry.setFrom(std::string(envelope.from));
-    entry.setTo(std::string(envelope.to));
+    entry.setFrom(std::string(sent.from));
+    entry.setTo(std::string(sent.to));
     entry.setType(content.type_id());
     entry.setContent(content.root());
 
@@ -137,8 +137,8 @@ Tap make_recorder(const std::string& option, const Handles& handles, const Log& 
   if (option.empty()) {
     if (const Seat seat = read_launch().seat; seat.size > 1) path += fmt::format(".{}", seat.rank);
   }
-  return [recorder = std::make_shared<Recorder>(path, handles, log)](const Envelope& envelope) {
-    recorder->note(envelope);
+  return [recorder = std::make_shared<Recorder>(path, handles, log)](const SentMessage& sent) {
+    recorder->note(sent);
   };
 }
 

@@ -35,10 +35,14 @@ void check_header(std::string_view bytes) {
 Recording::Message decode(file::Entry::Reader entry,
                           const std::shared_ptr<capnp::SchemaLoader>& types) {
   if (entry.getKind() >= kind_names.size()) refuse("its kind is unknown");
-  for (const auto node : entry.getNewTypes()) types->load(node);
+  for (const auto node : entry.getNewTypes()) {
+    // This reads every field. The loader of 0.9 recurses without end on a malformed name.
+    static_cast<void>(node.toString());
+    types->load(node);
+  }
   // The copy is checked as it is made, and has no limit on how often it is read.
   const Payload in_file(types, entry.getContent(), types->get(entry.getType()));
-  Recording::Message message{.kind = static_cast<Envelope::Kind>(entry.getKind()),
+  Recording::Message message{.kind = static_cast<SentMessage::Kind>(entry.getKind()),
                              .number = entry.getNumber(),
                              .time = std::chrono::nanoseconds(entry.getTimeNs()),
                              .from = entry.getFrom(),
@@ -100,7 +104,7 @@ std::string Recording::json() const {
               {"time_us", std::chrono::duration<double, std::micro>(message.time).count()},
               {"kind", kind_names[static_cast<std::size_t>(message.kind)]},
               {"from", actor(message.from)}};
-    if (message.kind != Envelope::Kind::event) line["to"] = actor(message.to);
+    if (message.kind != SentMessage::Kind::event) line["to"] = actor(message.to);
     line["type"] = message.payload.type_name();
     line["content"] = payload_json(message.payload, [](Handle handle) { return handle; });
     text += std::exchange(separator, ",\n") + dump(line);

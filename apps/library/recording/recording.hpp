@@ -26,7 +26,7 @@ struct Recording {
   using Object = std::variant<std::string, GroupFacts>;
 
   struct Message {
-    Envelope::Kind kind;
+    SentMessage::Kind kind;
     std::uint64_t number;
     std::chrono::nanoseconds time;
     std::string from;
