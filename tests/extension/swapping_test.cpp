@@ -16,9 +16,10 @@ testing::AssertionResult is_refused(const RuntimeOptions& options, std::string_v
   return fails([&] { Runtime{options}; }, ErrorKind::invalid_argument, cause);
 }
 
-Graph squaring_graph() {
+Graph gated_graph() {
   Graph graph;
-  graph.output("y", graph.input("x", DataType::fp32, {64, 64}).pow(2));
+  const Tensor x = graph.input("x", DataType::fp32, {64, 64});
+  graph.output("y", x.sigmoid() * x);
   return graph;
 }
 
@@ -36,7 +37,7 @@ TEST(Plugins, ThatAreNoneAreRefused) {
 }
 
 TEST(Plugins, CountOnceHoweverOftenTheyAreNamed) {
-  const std::string path = example("square_pass");
+  const std::string path = example("silu_pass");
   EXPECT_THAT(parts_for({.plugins = {path, "/." + path}}).origins(), testing::SizeIs(1));
 }
 
@@ -118,11 +119,11 @@ TEST(Components, AReplacedPlannerDecidesWhatRuns) {
 }
 
 TEST(Passes, ThatAreAddedRunAfterTheOneTheyName) {
-  const Runtime runtime({.plugins = {example("square_pass")}});
-  EXPECT_EQ(default_passes(runtime).at(1), "square");
-  EXPECT_THAT(optimize(runtime, squaring_graph()).text(), Not(HasSubstr("pow")));
-  EXPECT_THAT(optimize(runtime, squaring_graph(), {.passes = default_passes()}).text(),
-              HasSubstr("pow"));
+  const Runtime runtime({.plugins = {example("silu_pass")}});
+  EXPECT_EQ(default_passes(runtime).at(1), "silu");
+  EXPECT_THAT(optimize(runtime, gated_graph()).text(), Not(HasSubstr("sigmoid")));
+  EXPECT_THAT(optimize(runtime, gated_graph(), {.passes = default_passes()}).text(),
+              HasSubstr("sigmoid"));
 }
 
 TEST(Passes, ThatAreReplacedKeepTheirPlace) {
@@ -131,7 +132,7 @@ TEST(Passes, ThatAreReplacedKeepTheirPlace) {
   const Runtime runtime(
       with([&](Registry& parts) { parts.replace(Pass{.name = "fusion", .run = refuse}); }));
   EXPECT_EQ(default_passes(runtime), default_passes());
-  EXPECT_TRUE(fails([&] { optimize(runtime, squaring_graph()); }, ErrorKind::internal,
+  EXPECT_TRUE(fails([&] { optimize(runtime, gated_graph()); }, ErrorKind::internal,
                     "the pass fusion: not today"));
 }
 
@@ -141,7 +142,7 @@ TEST(Passes, ThatBreakTheGraphAreNamed) {
   const Runtime runtime(with([&](Registry& parts) {
     parts.add(Pass{.name = "vandal", .run = vandal, .after = "dead_code"});
   }));
-  EXPECT_TRUE(fails([&] { optimize(runtime, squaring_graph()); }, ErrorKind::internal,
+  EXPECT_TRUE(fails([&] { optimize(runtime, gated_graph()); }, ErrorKind::internal,
                     "the pass vandal has broken"));
 }
 
@@ -166,7 +167,7 @@ TEST(Strategies, ThatAreAddedChooseTheTiles) {
   const RuntimeOptions options = with([&](Registry& parts) {
     parts.add(TilingStrategy{"small", small});
   });
-  EXPECT_THAT(optimize(Runtime(options), squaring_graph(), {.strategy = "small"}).text(),
+  EXPECT_THAT(optimize(Runtime(options), gated_graph(), {.strategy = "small"}).text(),
               HasSubstr("[60:64,32:64]"));
   EXPECT_EQ(objections_to(options), "");
 }
@@ -181,7 +182,7 @@ TEST(Strategies, WhoseTilesDoNotFitAreNamed) {
   const Runtime runtime(with([&](Registry& parts) {
     parts.replace(TilingStrategy{"host", half});
   }));
-  EXPECT_TRUE(fails([&] { optimize(runtime, squaring_graph()); }, ErrorKind::internal,
+  EXPECT_TRUE(fails([&] { optimize(runtime, gated_graph()); }, ErrorKind::internal,
                     "the strategy \"host\" gives"));
 }
 

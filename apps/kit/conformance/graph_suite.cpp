@@ -27,7 +27,8 @@ constexpr std::array<Sample, 7> samples{{
      [](Graph& graph) {
        const Tensor x = input(graph, {3, 37, 301});
        const Tensor y = input(graph, {37, 1});
-       return (x.pow(2) + (-(-y)).exp()).sqrt() / (x.abs() + 1) + x.less(y).where(x * 1, x + x) + 0;
+       return (x.pow(2) + (-(-y)).exp()).sqrt() / (x.abs() + 1) +
+              x.less(y).where(x * x.sigmoid(), x + x) + 0;
      }},
     {"scalar", [](Graph& graph) { return input(graph, {}).tanh() * 3; }},
     {"reductions",

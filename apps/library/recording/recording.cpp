@@ -32,12 +32,15 @@ void check_header(std::string_view bytes) {
   refuse("it is no recording; PLAIT_RECORD=FILE makes one");
 }
 
+/// Cap'n Proto checks a field only when it is read.
+void read_every_field(capnp::DynamicStruct::Reader object) { static_cast<void>(kj::str(object)); }
+
 Recording::Message decode(file::Entry::Reader entry,
                           const std::shared_ptr<capnp::SchemaLoader>& types) {
   if (entry.getKind() >= kind_names.size()) refuse("its kind is unknown");
   for (const auto node : entry.getNewTypes()) {
-    // This reads every field. The loader of 0.9 recurses without end on a malformed name.
-    static_cast<void>(node.toString());
+    // The loader of 0.9 recurses without end on a malformed name.
+    read_every_field(node);
     types->load(node);
   }
   // The copy is checked as it is made, and has no limit on how often it is read.
@@ -49,6 +52,7 @@ Recording::Message decode(file::Entry::Reader entry,
                              .to = entry.getTo(),
                              .payload = rewritten(in_file, std::identity()),
                              .objects = {}};
+  read_every_field(content_of(message.payload));
   for (const auto object : entry.getObjects()) {
     if (object.isGraph()) {
       const auto bytes = object.getGraph().asChars();
