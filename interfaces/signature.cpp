@@ -10,7 +10,8 @@ std::string describe(const Signature& signature) {
   if (collective >= Collective::barrier) return text;
   text += fmt::format(" ({} {}", signature.count, name_of(signature.type()));
   if (reduces(collective)) text += fmt::format(", {}", name_of(signature.op()));
-  if (has_root(collective)) text += fmt::format(", root {}", signature.detail());
+  if (signature.names_root()) text += fmt::format(", root {}", signature.detail());
+  if (signature.is_bucket()) text += ", fused";
   return text + ")";
 }
 
@@ -28,6 +29,9 @@ std::string describe_mismatch(int rank, const Signature& signature, int other_ra
        signature.detail() != other_signature.detail())) {
     text += "; their blocks' counts differ";
   }
+  if (signature.is_bucket() && other_signature.is_bucket() &&
+      signature.detail() != other_signature.detail())
+    text += "; their nodes differ in size, order or root";
   return text;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "interfaces/vocabulary.hpp"
@@ -14,7 +15,8 @@ struct Signature {
   std::uint64_t count = 0;
   /// The communicator's calls count from 1, and wrap.
   std::uint32_t number = 0;
-  /// From the low bits: collective (5), type (4), op (3) and detail (20).
+  /// From the low bits: collective (4), whether it is a bucket (1), type (4), op (3) and detail
+  /// (20).
   std::uint32_t form = 0;
 
   static constexpr std::uint32_t detail_limit = 1U << 20U;
@@ -26,13 +28,31 @@ struct Signature {
            static_cast<std::uint32_t>(op) << 9U | detail << 12U;
   }
 
-  [[nodiscard]] constexpr Collective collective() const { return Collective(form & 31U); }
+  /// For a graph's fused nodes, whose total alone would hide that ranks have them in another order.
+  /// The digest is of their counts and their root.
+  static constexpr std::uint32_t bucket_form_of(Collective collective, DataType type,
+                                                std::uint32_t digest) {
+    return form_of(collective, type, Op::sum, digest) | 16U;
+  }
+
+  [[nodiscard]] constexpr Collective collective() const { return Collective(form & 15U); }
+  [[nodiscard]] constexpr bool is_bucket() const { return (form & 16U) != 0; }
+  /// Whether `detail` is one.
+  [[nodiscard]] constexpr bool names_root() const { return has_root(collective()) && !is_bucket(); }
   [[nodiscard]] constexpr DataType type() const { return DataType(form >> 5U & 15U); }
   [[nodiscard]] constexpr Op op() const { return Op(form >> 9U & 7U); }
   [[nodiscard]] constexpr std::uint32_t detail() const { return form >> 12U; }
 
   friend bool operator==(const Signature&, const Signature&) = default;
 };
+
+/// Below `Signature::detail_limit`.
+inline std::uint32_t digest_of_counts(std::span<const std::size_t> counts) {
+  std::uint64_t hash = 0;
+  for (const std::size_t count : counts)
+    hash = (hash + count + (hash >> 29U)) * 0x9e3779b97f4a7c15U;
+  return (hash >> 32U) % Signature::detail_limit;
+}
 
 /// As in `reduce #7 (4096 fp32, sum, root 2)`.
 std::string describe(const Signature& signature);

@@ -22,12 +22,12 @@ from pathlib import Path
 
 import mpis
 from mpis import RaceError, Setup
-from standings import PLAIT, Sample, Table, tables
+from plot import plot
+from standings import PLAIT, UNITS, Sample, Table, size_text, tables
 
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all")
 HALF_TYPES = ("fp16", "bf16")
 INTEGER_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
-UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
 DEFAULT_SIZES = "16,1K,16K,256K,4M,64M"
 REPORTED_OPTIONS = (
     "collective",
@@ -125,6 +125,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--algorithms", nargs="+", metavar="ALGO", help="race the automatic choice against these")
     add("--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="may be repeated")
     add("--install-mpis", action="store_true", help="put conda-forge's three MPIs in build/mpi")
+    add("--plot", type=Path, metavar="FILE", help="draw the times against the size, as SVG")
     add("--json", action="store_true", help="print one JSON object and nothing else")
     options = parser.parse_args()
     lists = options.sizes or [parse_sizes(DEFAULT_SIZES)]
@@ -192,11 +193,6 @@ def race(contestants: list[Contestant], rounds: int) -> list[Table]:
     return tables(samples)
 
 
-def size_text(size: int) -> str:
-    unit = next(unit for unit, factor in UNITS.items() if size % factor == 0)
-    return f"{size // UNITS[unit]} {unit}iB" if unit else f"{size} B"
-
-
 def report(options: argparse.Namespace, contestants: list[Contestant], results: list[Table]) -> str:
     libraries = {contestant.name: contestant.library for contestant in contestants}
     if options.json:
@@ -236,6 +232,10 @@ def main() -> int:
         contestants = line_up(options, cpus)
         os.sched_setaffinity(0, cpus)
         results = race(contestants, options.rounds)
+        if options.plot:
+            title = f"{options.collective}, {options.dtype}, {options.ranks} ranks: time of a call"
+            fullest = max(results, key=lambda table: table.fewest_samples)
+            options.plot.write_text(plot(title, fullest), "utf-8")
     except (RaceError, OSError) as error:
         print(f"race.py: {error}", file=sys.stderr)
         return 1

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 PLAIT = "Plait"
+UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Table:
     fewest_samples: int
     results: list[Cell]
     geometric_mean: float
+
+
+def size_text(size: int) -> str:
+    unit = next(unit for unit, factor in UNITS.items() if size % factor == 0)
+    return f"{size // UNITS[unit]} {unit}iB" if unit else f"{size} B"
 
 
 def by_distance(samples: list[Sample]) -> list[list[Sample]]:

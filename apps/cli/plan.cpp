@@ -67,6 +67,7 @@ std::vector<PlanReport::Rival> rank_candidates(const std::vector<Candidate>& can
                                                std::uint64_t bytes) {
   // Equal times stay in the planner's order.
   std::vector<std::pair<double, const Candidate*>> times;
+  times.reserve(candidates.size());
   for (const Candidate& candidate : candidates)
     times.emplace_back(candidate.time.us_for(static_cast<double>(bytes)), &candidate);
   std::ranges::sort(times);

@@ -12,9 +12,23 @@
 
 namespace plait {
 
+namespace {
+
+/// A folder stands for its own profiles, or else for its one file of HCCL's.
+std::filesystem::path profiles_in(const std::filesystem::path& path) {
+  std::error_code unknown;
+  if (!is_directory(path, unknown)) return path;
+  std::vector<std::filesystem::path> found;
+  for (const auto& entry : std::filesystem::directory_iterator(path, unknown)) {
+    if (entry.path().string().ends_with(profiles_name)) found.push_back(entry.path());
+  }
+  return found.size() == 1 ? found[0] : path / profiles_name;
+}
+
+}  // namespace
+
 int run_tune(const TuneOptions& options) {
-  std::filesystem::path file = options.profile;
-  if (std::error_code unknown; is_directory(file, unknown)) file /= profiles_name;
+  const std::filesystem::path file = profiles_in(options.profile);
   const Profile profile = read_profile(file, options.model);
   const auto report = [&](const BucketCost& cost, const std::string& origin) {
     print_tuning(profile, cost, origin, options.json);

@@ -85,7 +85,7 @@ Data load(const plait::Runtime& runtime, const std::string& features_path,
   if (!std::ranges::all_of(data.features, [](float x) { return std::isfinite(x); }))
     throw std::runtime_error(fmt::format("{} has values that are not finite", features_path));
   for (const float label : data.labels) {
-    if (!(label >= 0 && label < most_classes) || label != std::floor(label)) {
+    if (label < 0 || label >= most_classes || label != std::floor(label)) {
       throw std::runtime_error(
           fmt::format("{} has the label {}, but classes are 0, 1, ... below {}", labels_path, label,
                       most_classes));
@@ -155,7 +155,7 @@ Data draw_share(const Data& data, std::mt19937& dice, const plait::Communicator&
 void train(const plait::Runtime& runtime, plait::Communicator& world, const Data& data) {
   const std::vector widths{data.width(), hidden_units, hidden_units, data.classes()};
   plait::CompiledGraph step(runtime, training_step(widths), {.groups = {{"world", &world}}});
-  std::mt19937 dice(1);
+  std::mt19937 dice(1);  // NOLINT(bugprone-random-generator-seed): all ranks must draw alike.
   std::vector<Floats> parameters = first_parameters(widths, dice);
   std::vector<Floats> updated = parameters;
   plait::Stream stream(runtime);
@@ -177,6 +177,8 @@ void train(const plait::Runtime& runtime, plait::Communicator& world, const Data
     share = draw_share(data, dice, world);
     if (!reports) continue;
     stream.synchronize();
+    if (!std::isfinite(loss_so_far[0]))
+      throw std::runtime_error("the loss has diverged; this data needs a lower learning_rate");
     if (world.rank() == 0) fmt::print("step {:4}: loss {:.4f}\n", done, loss_so_far[0]);
     loss_so_far = {};
   }

@@ -18,7 +18,7 @@ std::string to_json(const Group& group) {
     if (collective < Collective::barrier)
       entry.update({{"count", call.count}, {"type", name_of(call.type())}});
     if (reduces(collective)) entry["op"] = name_of(call.op());
-    if (has_root(collective)) entry["root"] = call.detail();
+    if (call.names_root()) entry["root"] = call.detail();
   }
   return record.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

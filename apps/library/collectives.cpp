@@ -23,23 +23,16 @@ bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
   return block.count != 0 && Region(block).begin == Region(whole, offset, 0).begin;
 }
 
-/// Ranks that differ in any count may plan differently, even where the counts between them agree.
-std::uint32_t digest(std::span<const std::size_t> counts) {
-  std::uint64_t hash = 0;
-  for (const std::size_t count : counts)
-    hash = (hash + count + (hash >> 29U)) * 0x9e3779b97f4a7c15U;
-  return (hash >> 32U) % Signature::detail_limit;
-}
-
+/// `digest` is for `_v` calls: ranks that differ in any count may plan differently, even where the
+/// counts between them agree.
 [[gnu::always_inline]] inline Event submit(CommunicatorState& state, const CallKind& kind,
                                            const BlockLayout& input, const BlockLayout& output,
                                            std::size_t count, const CallOptions& how,
-                                           std::uint32_t digest_of_counts = 0) {
+                                           std::uint32_t digest = 0) {
   Call call{input,
             output,
             {.count = count,
-             .form = Signature::form_of(kind.collective, kind.type, kind.op,
-                                        kind.root + digest_of_counts)}};
+             .form = Signature::form_of(kind.collective, kind.type, kind.op, kind.root + digest)}};
   return state.submit(kind, call, how);
 }
 
@@ -189,7 +182,8 @@ Event Communicator::reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Bu
   return submit(state,
                 {Collective::reduce_scatter_v, input.type, op, 0, in_place,
                  from.total_count * size_of(input.type)},
-                from.layout, single(output), from.total_count, how, digest(blocks.counts));
+                from.layout, single(output), from.total_count, how,
+                digest_of_counts(blocks.counts));
 }
 
 Event Communicator::all_gather(ConstBuffer input, Buffer output, const CallOptions& how) {
@@ -224,7 +218,7 @@ Event Communicator::all_gather_v(ConstBuffer input, Buffer output, const Blocks&
   return submit(state,
                 {Collective::all_gather_v, input.type, Op::sum, 0, in_place,
                  to.total_count * size_of(input.type)},
-                single(input), to.layout, to.total_count, how, digest(blocks.counts));
+                single(input), to.layout, to.total_count, how, digest_of_counts(blocks.counts));
 }
 
 Event Communicator::gather(ConstBuffer input, Buffer output, int root, const CallOptions& how) {

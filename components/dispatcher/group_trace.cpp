@@ -59,7 +59,7 @@ class TracedExecutable final : public Executable {
     if (collective < Collective::barrier)
       label.texts.emplace_back("type", name_of(signature.type()));
     if (reduces(collective)) label.texts.emplace_back("op", name_of(signature.op()));
-    label.number_names = {"call", "count", has_root(collective) ? "root" : ""};
+    label.number_names = {"call", "count", signature.names_root() ? "root" : ""};
     label.lateness = trace_.lateness_of(collective);
     return share_label(std::move(label));
   }

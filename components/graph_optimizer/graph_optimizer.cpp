@@ -33,6 +33,7 @@ FusionSettings decode(schema::Fusion::Reader from) {
 /// Those that a user can write; the rest are the passes' own.
 std::vector<std::string> supported_operations() {
   std::vector<std::string> names;
+  names.reserve(elementwise_traits.size() + ir::kind_names.size());
   for (const ElementwiseTraits& traits : elementwise_traits) names.emplace_back(traits.name);
   const auto kind = [](ir::Kind one) { return ir::kind_names.begin() + static_cast<int>(one); };
   names.insert(names.end(), kind(ir::Kind::reduce), kind(ir::Kind::copy_in));

@@ -29,6 +29,7 @@ void check_attributes(const Node& node, DataType type) {
 }
 
 void check_ranks(std::int64_t ranks) {
+  require(ranks != 0, "it needs \"ranks\", the size of its group");
   require(ranks >= 1 && ranks <= most_ranks, "it is for {} ranks, but a group has 1 to {}", ranks,
           most_ranks);
 }

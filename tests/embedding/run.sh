@@ -77,13 +77,14 @@ plait_builds_as_a_meson_subproject() {
   mkdir -p host/subprojects
   ln -s "$root" host/subprojects/plait
   cp "$root/tests/embedding/meson.build" examples/first_program.cpp host
-  meson setup host/build host --buildtype=plain
+  PKG_CONFIG_PATH='' meson setup host/build host --buildtype=plain
   ninja -C host/build first_program
+  ldd host/build/first_program | grep -F host/build/subprojects/plait
   sums_to_3 host/build/first_program
 }
 
 cd "$scratch"
-passed=0 failed=0
+passes=0 failures=0
 for check in the_install_can_be_moved only_public_symbols_are_exported \
   a_program_builds_with_pkg_config a_program_for_hccl_builds_as_c_and_as_cpp \
   a_plugin_builds_with_pkg_config the_examples_build_with_cmake plait_builds_as_a_meson_subproject; do
@@ -97,12 +98,12 @@ for check in the_install_can_be_moved only_public_symbols_are_exported \
   set -e
   if ((status == 0)); then
     echo "ok      $check"
-    passed=$((passed + 1))
+    passes=$((passes + 1))
   else
     tail -n 40 log
     echo "FAILED  $check"
-    failed=$((failed + 1))
+    failures=$((failures + 1))
   fi
 done
-echo "$passed passed, $failed failed"
-((failed == 0))
+echo "$passes passed, $failures failed"
+((failures == 0))

@@ -158,7 +158,8 @@ TEST(HostActors, AnswerTheHostsThreads) {
 
 TEST(HostActors, ThatCannotStartFailTheRuntime) {
   const auto broken = [](Context& context) -> std::unique_ptr<Actor> {
-    context.ask(actors::topology_matcher, Payload::make<schema::Locate>(), 1s, [](auto) {});
+    context.ask(actors::topology_matcher, Payload::make<schema::Locate>(), 1s,
+                [](const Payload&) {});
     throw Error(ErrorKind::system, "no licence");
   };
   EXPECT_TRUE(fails([&] { Runtime(with([&](Registry& parts) { parts.add("zed", broken); })); },

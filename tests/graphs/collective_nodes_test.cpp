@@ -69,7 +69,7 @@ TEST_F(CollectiveNodes, AreListedAsSupportedAndRefusedWithTheCause) {
   EXPECT_REFUSED("fusion is 3", x.all_reduce(Op::sum, {.fusion = 3}));
   EXPECT_REFUSED("needs a fusion_id", x.all_reduce(Op::sum, {.fusion = 2}));
   EXPECT_REFUSED("6 rows do not divide among 4 ranks", x.reduce_scatter(4));
-  EXPECT_REFUSED("it is for 0 ranks", x.all_gather(0));
+  EXPECT_REFUSED("the size of its group", x.all_gather(0));
   EXPECT_REFUSED("a scalar has no rows", x.sum().all_to_all());
   EXPECT_REFUSED("it sends 5 rows, but its input has 6", x.all_to_all_v({2, 3}, {2, 1}));
   EXPECT_REFUSED("no square matrix", x.all_to_all_vc({1, 2, 3}, 0));

@@ -329,6 +329,26 @@ TEST_P(GraphFaults, IncludeALateRankOtherSplitsAndAShortMessage) {
   });
 }
 
+TEST_P(GraphFaults, IncludeFusedNodesInAnotherOrder) {
+  for (const bool broadcasts : {false, true}) {
+    run({}, [&](Rank& self) {
+      Graph graph;
+      const std::array both{graph.input("a", fp32, {2}), graph.input("b", fp32, {4})};
+      for (const int i : {self.rank, 1 - self.rank}) {
+        const CollectiveOptions fused{.fusion = 2, .fusion_id = 0};
+        graph.output(std::to_string(i),
+                     broadcasts ? both[i].broadcast(0, fused) : both[i].all_reduce(Op::sum, fused));
+      }
+      Step step(self, graph);
+      self.meet();
+      // The root of a broadcast hears of it only later.
+      EXPECT_FAILS(mismatch, "differ in size, order",
+                   (step.run({Floats(2), Floats(4)}), self.world.barrier()));
+      self.meet();
+    });
+  }
+}
+
 TEST_P(GraphFaults, OfOneRanksIndexDoNotReachThePeersAsValues) {
   run({}, [](Rank& self) {
     Graph graph;

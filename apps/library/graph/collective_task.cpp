@@ -36,10 +36,13 @@ CollectiveTask::CollectiveTask(const ir::Graph& graph, std::span<const ir::Opera
   const auto operand_of = [](const ir::Operation& node) {
     return node.inputs.empty() ? node.output() : node.inputs[0];
   };
+  std::vector<std::size_t> counts{
+      static_cast<std::size_t>(node_->kind == Kind::broadcast ? node_->rank : 0)};
   for (const ir::Operation& node : nodes) {
     info_.nodes.push_back(node_name(node));
-    most_count_ += ir::volume_of(graph.tensors[operand_of(node)].shape);
+    most_count_ += counts.emplace_back(ir::volume_of(graph.tensors[operand_of(node)].shape));
   }
+  if (nodes.size() > 1) bucket_digest_ = digest_of_counts(counts);
   info_.bytes = most_count_ * size_of(type_);
   const ir::TensorId operand = operand_of(nodes[0]);
   const std::int32_t slot = graph.storage_of(operand).slot;
@@ -116,10 +119,12 @@ Call CollectiveTask::call_for(const CallKind& kind, ConstBuffer input, Buffer ou
     const bool has_blocks = has_rank_blocks(kind.collective) && kind.collective != with_one_block;
     return BlockLayout{.base = base_of(buffer), .count = block, .stride = has_blocks ? block : 0};
   };
-  return {layout(input, sent_, Collective::all_gather),
-          layout(output, received_, Collective::reduce_scatter),
-          {.count = sent_.counts.empty() ? block : 0,
-           .form = Signature::form_of(kind.collective, type_, kind.op, kind.root)}};
+  return {
+      layout(input, sent_, Collective::all_gather),
+      layout(output, received_, Collective::reduce_scatter),
+      {.count = sent_.counts.empty() ? block : 0,
+       .form = bucket_digest_ ? Signature::bucket_form_of(kind.collective, type_, *bucket_digest_)
+                              : Signature::form_of(kind.collective, type_, kind.op, kind.root)}};
 }
 
 void CollectiveTask::load() {

@@ -55,6 +55,7 @@ class CollectiveTask final : public GraphTask {
   Milliseconds timeout_;
   DataType type_;
   std::size_t most_count_ = 0;
+  std::optional<std::uint32_t> bucket_digest_;
   bool in_place_ = false;
   Side sent_;
   Side received_;

@@ -40,7 +40,7 @@ void rewrite(DynamicValue::Builder value, const Change& change) {
       rewrite(object.get(field), change);
     } else if (type.isText() && has_mark(field, secret_mark)) {
       auto text = object.get(field).as<capnp::Text>();
-      std::fill(text.begin(), text.end(), '0');
+      std::fill_n(text.begin(), text.size(), '0');
     } else if (type.isList() && is_handle(field)) {
       auto list = object.get(field).as<DynamicList>();
       for (unsigned i = 0; i < list.size(); ++i) list.set(i, changed(list[i].as<Handle>()));

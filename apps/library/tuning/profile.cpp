@@ -219,6 +219,9 @@ Profile read_profile(const fs::path& file, const std::string& choice) {
 std::optional<Profile> find_profile(const fs::path& folder, std::span<const Gradient> gradients) {
   const fs::path file = folder / profiles_name;
   return naming_file("read", file, [&]() -> std::optional<Profile> {
+    if (fs::is_regular_file(folder))
+      throw Error(ErrorKind::invalid_argument,
+                  "the tuning folder is a file; name the folder that holds it");
     if (folder.empty() || !fs::exists(file)) return std::nullopt;
     const JsonDocument document(text_of(file));
     const std::optional<std::size_t> index = index_of(document.root(), model_hash(gradients));

@@ -1,5 +1,7 @@
 #include "plait/tuning.hpp"
 
+#include "apps/library/communicator_state.hpp"
+#include "apps/library/runtime_core.hpp"
 #include "apps/library/tuning/agreement.hpp"
 #include "apps/library/tuning/candidates.hpp"
 #include "apps/library/tuning/contest.hpp"
@@ -46,6 +48,11 @@ Split tune_split(Communicator& communicator, std::span<const Gradient> gradients
                  const std::filesystem::path& folder, const std::function<void(const Split&)>& use,
                  const std::function<void()>& step) {
   if (!use || !step) throw Error(ErrorKind::invalid_argument, "tune_split needs a use and a step");
+  if (detail::Access::core(detail::Access::state(communicator).runtime())->device().tracer() !=
+      nullptr) {
+    throw Error(ErrorKind::invalid_argument,
+                "tuning would measure the cost of tracing too; unset PLAIT_TRACE");
+  }
   check_same_model(communicator, gradients);
   if (gradients.empty()) return {};
   const std::vector<Gradient> slowest = slowest_gradients(communicator, gradients);

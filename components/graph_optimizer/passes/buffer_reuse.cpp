@@ -106,7 +106,8 @@ void run(Graph& graph, const PassContext& /*context*/) {
   std::map<Space, Slots> slots;
   for (std::size_t time = 0; time < graph.operations.size(); ++time) {
     // An empty input has no writer, and so is born together with its heir.
-    std::ranges::stable_partition(born[time], [&](StorageId id) { return !lives[id].heir_of; });
+    std::ranges::sort(born[time], {},
+                      [&](StorageId id) { return std::pair(lives[id].heir_of.has_value(), id); });
     for (const StorageId id : born[time]) {
       Storage& storage = graph.storages[id];
       Slots& own = slots[storage.space];

@@ -44,5 +44,5 @@ def test_the_digits_example_learns_alike_on_both_backends():
 def test_the_benchmark_gives_every_figure():
     output = output_of("benchmarks/beside_gloo.py", "--rounds=1", "--json")
     results = json.loads(output.splitlines()[-1])
-    assert len(results) == 7
-    assert all({"gloo", "plait"} < times.keys() for times in results.values())
+    assert len(results) == 12
+    assert all({"gloo", "plait"} <= times.keys() for times in results.values())

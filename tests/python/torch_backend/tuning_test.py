@@ -129,3 +129,18 @@ def test_what_cannot_be_tuned_is_refused(job):
     on_gloo = noisy_model(process_group=dist.new_group(backend="gloo"))
     with pytest.raises(ValueError, match='is "gloo"'):
         plait.torch.tune(on_gloo, backward_of(on_gloo))
+
+
+@on_ranks(2)
+def test_a_model_is_tuned_through_the_wrapper_of_torch_compile(job):
+    model = noisy_model()
+    buckets = plait.torch.tune(torch.compile(model, backend="eager"), backward_of(model))
+    assert sum(map(len, buckets)) == len(list(model.parameters()))
+
+
+@on_ranks(2)
+def test_a_step_that_raises_on_one_rank_leaves_no_rank_waiting(job):
+    model = noisy_model()
+    step = backward_of(model) if job.rank == 0 else lambda: 1 / 0
+    with pytest.raises((ZeroDivisionError, RuntimeError), match=r"by zero|abort"):
+        plait.torch.tune(model, step)

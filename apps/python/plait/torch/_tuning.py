@@ -32,7 +32,7 @@ def tune(
     writes the profile into `folder`, for `apply_profile`. Returns each bucket's parameter names.
     """
     gradients = Gradients(model, step)
-    with _restoring(model):
+    with _restoring(gradients.model):
         gradients.find_order()
         split = gradients.native.tune_split(
             gradients.backend,
@@ -53,7 +53,7 @@ def apply_profile(
     has no profile of them, this returns None, and DDP chooses the buckets as usual.
     """
     gradients = Gradients(model, step)
-    with _restoring(model):
+    with _restoring(gradients.model):
         gradients.find_order()
         untimed = gradients.timed([0] * len(gradients.order))
         split = gradients.native.tuned_split(gradients.backend, untimed, os.fsencode(folder))
@@ -67,6 +67,7 @@ class Gradients:
     """Those that a model reduces. An index is a parameter's place in DDP's reducer."""
 
     def __init__(self, model: DistributedDataParallel, step: Step) -> None:
+        model = getattr(model, "_orig_mod", model)  # What torch.compile has wrapped.
         if not isinstance(model, DistributedDataParallel):
             raise TypeError(f"expected a DistributedDataParallel, not a {type(model).__name__}")
         if model._use_python_reducer or model._delay_all_reduce_params or model.mixed_precision:
@@ -83,7 +84,11 @@ class Gradients:
     def step(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
-        self.users_step()
+        try:
+            self.users_step()
+        except BaseException:
+            self.model.process_group.abort()  # Or the other ranks would wait for this one.
+            raise
 
     def find_order(self) -> None:
         """All ranks take the order of rank 0."""

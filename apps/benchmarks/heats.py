@@ -1,0 +1,31 @@
+"""Interleaved rounds of contestants, on all ranks of a job of torch.distributed."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+import torch.distributed as dist
+
+Groups = dict[str, dist.ProcessGroup]
+#: Runs one batch, and returns the seconds that each of its calls took.
+Heat = Callable[[], float]
+
+
+def timed(call: Callable[[], object], times: int) -> float:
+    dist.barrier()
+    start = time.perf_counter()
+    for _ in range(times):
+        call()
+    return (time.perf_counter() - start) / times
+
+
+def race(heats: dict[str, Heat], rounds: int) -> dict[str, float]:
+    """Each contestant's time in µs. A first round warms up, and the order rotates."""
+    names = list(heats)
+    samples: dict[str, list[float]] = {name: [] for name in names}
+    for turn in range(rounds + 1):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            dist.all_reduce(slowest := torch.tensor(heats[name]()), dist.ReduceOp.MAX)
+            samples[name].append(slowest.item() * 1e6)
+    return {name: statistics.median(times[1:]) for name, times in samples.items()}
