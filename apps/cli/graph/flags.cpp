@@ -1,7 +1,6 @@
-#include "apps/cli/graph/flags.hpp"
+// The flags of the commands for graphs.
 
-#include <memory>
-
+#include "apps/cli/command.hpp"
 #include "apps/cli/flag_checks.hpp"
 #include "apps/cli/graph/opt.hpp"
 #include "apps/cli/graph/run.hpp"
@@ -90,18 +89,12 @@ CLI::App* add_opt(CLI::App& app, OptOptions& options) {
   return command;
 }
 
-template <class Options>
-GraphCommand command_of(CLI::App& app, CLI::App* (*add)(CLI::App&, Options&),
-                        int (*run)(const Options&)) {
-  const auto options = std::make_shared<Options>();
-  return {add(app, *options), [options, run] { return run(*options); }};
-}
-
 }  // namespace
 
-std::vector<GraphCommand> add_graph_commands(CLI::App& app) {
-  return {command_of(app, add_tile, run_tile), command_of(app, add_run, run_graph),
-          command_of(app, add_opt, run_opt)};
+void add_graph_commands(CLI::App& app, std::vector<Command>& commands) {
+  commands.push_back(command_of(app, add_tile, run_tile));
+  commands.push_back(command_of(app, add_run, run_graph));
+  commands.push_back(command_of(app, add_opt, run_opt));
 }
 
 }  // namespace plait

@@ -4,7 +4,7 @@
 
 #include "apps/cli/failure.hpp"
 #include "apps/cli/graph/comparison.hpp"
-#include "apps/cli/graph/json_line.hpp"
+#include "apps/cli/json_line.hpp"
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/parts.hpp"

@@ -6,8 +6,9 @@
 #include <map>
 #include <set>
 
-#include "apps/cli/graph/json_line.hpp"
+#include "apps/cli/failure.hpp"
 #include "apps/cli/graph/port_arrays.hpp"
+#include "apps/cli/json_line.hpp"
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "interfaces/graph/shape.hpp"
@@ -17,7 +18,6 @@ namespace plait {
 namespace {
 
 using ir::describe;
-using ir::refuse;
 using Clock = std::chrono::steady_clock;
 
 /// By the port's name.

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "apps/cli/bench_sizes.hpp"
-#include "apps/cli/graph/json_line.hpp"
+#include "apps/cli/failure.hpp"
+#include "apps/cli/json_line.hpp"
+#include "apps/cli/sizes.hpp"
 #include "apps/library/access.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "interfaces/actor_names.hpp"
@@ -15,7 +16,6 @@ namespace plait {
 namespace {
 
 using ir::describe;
-using ir::refuse;
 using Kind = TilingQuestion::Kind;
 
 struct Operator {

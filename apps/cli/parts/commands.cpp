@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "apps/cli/failure.hpp"
-#include "apps/cli/graph/json_line.hpp"
+#include "apps/cli/json_line.hpp"
 #include "apps/kit/conformance/conformance.hpp"
 #include "apps/kit/replay.hpp"
 #include "apps/library/parts.hpp"

@@ -1,4 +1,4 @@
-#include "apps/cli/plan_report.hpp"
+#include "apps/cli/plan/report.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "apps/cli/info.hpp"
+#include "apps/cli/parts/info.hpp"
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "apps/cli/json_line.hpp"
 #include "apps/library/parts.hpp"
 #include "bus/plugins.hpp"
 #include "interfaces/vocabulary.hpp"
@@ -63,7 +64,7 @@ std::string as_text(const Json& value) {
 int run_info(bool json) {
   Json facts = gather_facts();
   if (json) {
-    fmt::print("{}\n", facts.dump(-1, ' ', false, Json::error_handler_t::replace));
+    print_json_line(facts);
   } else {
     const Json changes = facts["changes"];
     facts.erase("changes");

@@ -1,6 +1,6 @@
 // The picture has no background, and only middle tones, so that it suits light and dark pages.
 
-#include "apps/cli/plan_svg.hpp"
+#include "apps/cli/plan/svg.hpp"
 
 #include <fmt/format.h>
 

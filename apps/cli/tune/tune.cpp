@@ -1,10 +1,10 @@
-#include "apps/cli/tune.hpp"
+#include "apps/cli/tune/tune.hpp"
 
 #include <fmt/format.h>
 
 #include "apps/cli/own_ranks.hpp"
 #include "apps/cli/progress_line.hpp"
-#include "apps/cli/tune_report.hpp"
+#include "apps/cli/tune/report.hpp"
 #include "apps/library/tuning/agreement.hpp"
 #include "apps/library/tuning/measured_cost.hpp"
 #include "apps/library/tuning/predicted_cost.hpp"

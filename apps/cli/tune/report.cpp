@@ -1,4 +1,4 @@
-#include "apps/cli/tune_report.hpp"
+#include "apps/cli/tune/report.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "apps/cli/launch.hpp"
+#include "apps/cli/launcher/launch.hpp"
 
 #include "apps/cli/failure.hpp"
 

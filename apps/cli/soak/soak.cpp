@@ -1,4 +1,4 @@
-#include "apps/cli/soak.hpp"
+#include "apps/cli/soak/soak.hpp"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 #include "apps/cli/failure.hpp"
 #include "apps/cli/own_ranks.hpp"
 #include "apps/cli/progress_line.hpp"
-#include "apps/cli/random_calls.hpp"
+#include "apps/cli/soak/random_calls.hpp"
 
 namespace plait {
 namespace {

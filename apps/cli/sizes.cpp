@@ -1,4 +1,4 @@
-#include "apps/cli/bench_sizes.hpp"
+#include "apps/cli/sizes.hpp"
 
 #include <fmt/core.h>
 

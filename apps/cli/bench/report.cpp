@@ -1,4 +1,4 @@
-#include "apps/cli/bench_report.hpp"
+#include "apps/cli/bench/report.hpp"
 
 #include <fmt/core.h>
 

@@ -1,14 +1,15 @@
-#include "apps/cli/plan.hpp"
+#include "apps/cli/plan/plan.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "apps/cli/bench_sizes.hpp"
+#include "apps/cli/failure.hpp"
 #include "apps/cli/layout_flags.hpp"
-#include "apps/cli/plan_report.hpp"
-#include "apps/cli/plan_svg.hpp"
+#include "apps/cli/plan/report.hpp"
+#include "apps/cli/plan/svg.hpp"
 #include "apps/cli/progress_line.hpp"
+#include "apps/cli/sizes.hpp"
 #include "apps/library/parts.hpp"
 #include "components/collective_planner/guest.hpp"
 #include "components/collective_planner/planning.hpp"
@@ -19,10 +20,6 @@
 
 namespace plait {
 namespace {
-
-[[noreturn]] void refuse(const std::string& cause) {
-  throw Error(ErrorKind::invalid_argument, cause);
-}
 
 Topology topology_of(const PlanOptions& options) {
   Topology topology{.super_pods = read_layout(options.topology, options.rank_table).super_pods};

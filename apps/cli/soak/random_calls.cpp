@@ -1,4 +1,4 @@
-#include "apps/cli/random_calls.hpp"
+#include "apps/cli/soak/random_calls.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 // A script counts only the steps in which its rank does something. The chart puts each as early as
 // it can be: after the rank's step before it, and not before the sends that it receives.
 
-#include "apps/cli/plan_chart.hpp"
+#include "apps/cli/plan/chart.hpp"
 
 #include <algorithm>
 #include <deque>

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "apps/cli/plan_chart.hpp"
-#include "apps/cli/plan_report.hpp"
+#include "apps/cli/plan/chart.hpp"
+#include "apps/cli/plan/report.hpp"
 
 namespace plait {
 
