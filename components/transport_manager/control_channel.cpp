@@ -13,6 +13,9 @@ namespace plait {
 
 using schema::Notice;
 
+namespace {
+
+/// The ranks at distances 1, 2, 4 and so on, in both directions, ascending.
 std::vector<int> control_neighbours(int rank, int size) {
   std::set<int> neighbours;
   for (int distance = 1; distance < size; distance *= 2) {
@@ -20,6 +23,8 @@ std::vector<int> control_neighbours(int rank, int size) {
   }
   return {neighbours.begin(), neighbours.end()};
 }
+
+}  // namespace
 
 ControlChannel::ControlChannel(Context& context, Group& group, Handlers handlers)
     : context_(context),

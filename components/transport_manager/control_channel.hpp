@@ -13,9 +13,6 @@
 
 namespace plait {
 
-/// The ranks at distances 1, 2, 4 and so on, in both directions, ascending.
-std::vector<int> control_neighbours(int rank, int size);
-
 /// Carries news to every rank of a group, and notices when a rank is lost.
 ///
 /// Each rank has a connection to its few neighbours, and passes on what it has not heard before. So

@@ -38,14 +38,15 @@ void encode(const CompileOptions& options, const Splits& tuned, schema::Fusion::
   into.setTuningFolder(options.tuning_folder.string());
 }
 
-}  // namespace
-
+/// Null if the options have none.
 Communicator* find_group(const CompileOptions& options, const std::string& name) {
   for (const auto& [given, communicator] : options.groups) {
     if (ir::canonical_group(given) == name) return communicator;
   }
   return nullptr;
 }
+
+}  // namespace
 
 Communicator& group_named(const CompileOptions& options, const std::string& name) {
   Communicator* communicator = find_group(options, name);

@@ -18,8 +18,6 @@ class RuntimeCore;
 /// By group.
 using Splits = std::map<std::string, Split>;
 
-/// Null if the options have none.
-Communicator* find_group(const CompileOptions& options, const std::string& name);
 /// Refuses a group that the options lack.
 Communicator& group_named(const CompileOptions& options, const std::string& name);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
@@ -24,6 +25,12 @@ struct Introduction {
   /// Called now and then while the ranks connect. It throws to give up.
   std::function<void()> check = [] {};
 };
+
+/// Of `rank`, in a communicator of these ranks of its old one.
+inline Seat seat_among(const std::vector<int>& members, int rank) {
+  return {static_cast<int>(std::ranges::find(members, rank) - members.begin()),
+          static_cast<int>(members.size())};
+}
 
 /// The topology matcher's answer to where this process is.
 Payload locate(RuntimeCore& core);
