@@ -9,8 +9,8 @@
 #include "apps/cli/graph/port_arrays.hpp"
 #include "interfaces/text.hpp"
 #include "platform/read_file.hpp"
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait {
 namespace {

@@ -7,7 +7,7 @@
 #include "apps/kit/expectations.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "platform/read_file.hpp"
-#include "tests/apps/scratch_folder.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait {
 namespace {

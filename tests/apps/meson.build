@@ -53,7 +53,9 @@ if not get_option('python')
     'hccl',
     executable(
       'hccl_test',
-      'hccl_test.cpp',
+      'hccl/calls_test.cpp',
+      'hccl/errors_test.cpp',
+      'hccl/life_cycle_test.cpp',
       include_directories: project_root,
       dependencies: [hccl_dep, process_dep, test_deps],
       override_options: quick_build,

@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "plait/error.hpp"
-#include "tests/apps/scratch_folder.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait::npy {
 namespace {

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "interfaces/text.hpp"
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait {
 namespace {

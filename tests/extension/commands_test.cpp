@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/extension/extended.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait::kit {
 namespace {

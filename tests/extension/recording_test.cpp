@@ -5,9 +5,9 @@
 #include "apps/library/parts.hpp"
 #include "interfaces/actor_names.hpp"
 #include "platform/read_file.hpp"
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/extension/extended.hpp"
 #include "tests/support/dice.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait::kit {
 namespace {

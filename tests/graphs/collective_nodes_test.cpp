@@ -11,8 +11,8 @@
 #include "apps/library/tuning/profile.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "platform/read_file.hpp"
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/graphs/runs.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait::kit {
 namespace {

@@ -4,9 +4,10 @@
 #include <sched.h>
 #include <sys/utsname.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <thread>
+
+#include "tests/support/scratch_folder.hpp"
 
 namespace plait {
 namespace {
@@ -14,18 +15,11 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A file system with only what a test writes into it.
-class FakeRoot : public testing::Test {
+class FakeRoot : public ScratchFolder {
  protected:
-  void SetUp() override {
-    std::string name = testing::TempDir() + "plait-root-XXXXXX";
-    ASSERT_NE(mkdtemp(name.data()), nullptr);
-    root = name;
-  }
-  void TearDown() override { fs::remove_all(root); }
-
   void write(const fs::path& file, const std::string& text) const {
-    fs::create_directories((root / file).parent_path());
-    std::ofstream(root / file) << text << '\n';
+    fs::create_directories((folder / file).parent_path());
+    std::ofstream(folder / file) << text << '\n';
   }
 
   void join_v2(const std::string& cgroup) const {
@@ -39,16 +33,14 @@ class FakeRoot : public testing::Test {
     write(directory / "cpu.cfs_quota_us", quota_us);
     write(directory / "cpu.cfs_period_us", "100000");
   }
-
-  fs::path root;
 };
 
-TEST_F(FakeRoot, NoCgroupMeansNoQuota) { EXPECT_EQ(cpu_quota(root), std::nullopt); }
+TEST_F(FakeRoot, NoCgroupMeansNoQuota) { EXPECT_EQ(cpu_quota(folder), std::nullopt); }
 
 TEST_F(FakeRoot, AContainerSeesItsQuotaAtTheTop) {
   join_v2("/");
   write("sys/fs/cgroup/cpu.max", "150000 100000");
-  EXPECT_EQ(cpu_quota(root), 1.5);
+  EXPECT_EQ(cpu_quota(folder), 1.5);
 }
 
 TEST_F(FakeRoot, TheTightestAncestorSetsTheQuota) {
@@ -57,21 +49,21 @@ TEST_F(FakeRoot, TheTightestAncestorSetsTheQuota) {
   write("sys/fs/cgroup/pods/pod:7/cpu.max", "100000 50000");
   write("sys/fs/cgroup/pods/pod:7/task/cpu.max", "400000 100000");
   write("sys/fs/cgroup/pods/sibling/cpu.max", "10000 100000");
-  EXPECT_EQ(cpu_quota(root), 2.0);
+  EXPECT_EQ(cpu_quota(folder), 2.0);
 }
 
 TEST_F(FakeRoot, AnUnlimitedOrMalformedFileIsNoQuota) {
   join_v2("/");
   for (const char* text : {"max 100000", "", "100000", "100000 0", "-5 100000", "a b"}) {
     write("sys/fs/cgroup/cpu.max", text);
-    EXPECT_EQ(cpu_quota(root), std::nullopt) << text;
+    EXPECT_EQ(cpu_quota(folder), std::nullopt) << text;
   }
 }
 
 TEST_F(FakeRoot, AQuotaDoesNotBindAProcessOutsideItsCgroup) {
   join_v2("/../elsewhere");
   write("sys/fs/cgroup/cpu.max", "100000 100000");
-  EXPECT_EQ(cpu_quota(root), std::nullopt);
+  EXPECT_EQ(cpu_quota(folder), std::nullopt);
 }
 
 TEST_F(FakeRoot, Version1FollowsTheCpuControllerAlone) {
@@ -83,7 +75,7 @@ TEST_F(FakeRoot, Version1FollowsTheCpuControllerAlone) {
   limit_v1("sys/fs/cgroup/cpu,cpuacct/other", "10000");
   limit_v1("sys/fs/cgroup/cpu,cpuacct/job", "250000");
   limit_v1("sys/fs/cgroup/cpu,cpuacct/job/step", "-1");
-  EXPECT_EQ(cpu_quota(root), 2.5);
+  EXPECT_EQ(cpu_quota(folder), 2.5);
 }
 
 TEST_F(FakeRoot, AMountMayShowPartOfTheHierarchyUnderEscapedNames) {
@@ -91,26 +83,26 @@ TEST_F(FakeRoot, AMountMayShowPartOfTheHierarchyUnderEscapedNames) {
         R"(32 30 0:28 /docker/a\134x2db /my\040cgroups rw - cgroup cgroup rw,cpu)");
   write("proc/self/cgroup", R"(2:cpu:/docker/a\x2db/inner)");
   limit_v1("my cgroups/inner", "50000");
-  EXPECT_EQ(cpu_quota(root), 0.5);
+  EXPECT_EQ(cpu_quota(folder), 0.5);
 }
 
 TEST_F(FakeRoot, CoresAreTheAllowedCpusCutToTheQuota) {
   const auto allowed = static_cast<int>(allowed_cpus().size());
   join_v2("/");
-  EXPECT_EQ(probe_hardware(root).cores, allowed);
+  EXPECT_EQ(probe_hardware(folder).cores, allowed);
   for (const auto& [limit, cores] :
        {std::pair{"20 100", 1}, {"190 100", 1}, {"9999999999999 1", allowed}}) {
     write("sys/fs/cgroup/cpu.max", limit);
-    EXPECT_EQ(probe_hardware(root).cores, cores) << limit;
+    EXPECT_EQ(probe_hardware(folder).cores, cores) << limit;
   }
 }
 
 TEST_F(FakeRoot, TheModelIsTheProcessorsNameOrElseTheArchitecture) {
   utsname system{};
   ASSERT_EQ(uname(&system), 0);
-  EXPECT_EQ(cpu_model(root), system.machine);
+  EXPECT_EQ(cpu_model(folder), system.machine);
   write("proc/cpuinfo", "processor\t: 0\nmodel\t\t: 49\nmodel name\t: Some CPU @ 2.00GHz  ");
-  EXPECT_EQ(cpu_model(root), "Some CPU @ 2.00GHz");
+  EXPECT_EQ(cpu_model(folder), "Some CPU @ 2.00GHz");
 }
 
 TEST(Hardware, APinnedThreadHasOneCoreAndStaysPinned) {

@@ -11,8 +11,8 @@
 #include "apps/library/tuning/profile.hpp"
 #include "apps/npy/npy.hpp"
 #include "platform/variables.hpp"
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/scratch_folder.hpp"
 #include "tests/system/allocation_count.hpp"
 #include "tests/system/faults.hpp"
 

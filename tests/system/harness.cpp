@@ -15,6 +15,7 @@
 #include <thread>
 #include <vector>
 
+#include "apps/kit/expectations.hpp"
 #include "platform/random.hpp"
 
 namespace plait {
@@ -135,14 +136,7 @@ void eventually(const std::function<bool()>& condition) {
 
 testing::AssertionResult fails(ErrorKind kind, std::string_view words,
                                const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    const bool has_words = std::string_view(error.what()).find(words) != std::string_view::npos;
-    return testing::AssertionResult(error.kind() == kind && has_words)
-           << "it threw kind " << static_cast<int>(error.kind()) << ": " << error.what();
-  }
-  return testing::AssertionFailure() << "it succeeded";
+  return kit::fails(action, kind, words);
 }
 
 }  // namespace plait

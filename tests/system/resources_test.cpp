@@ -13,8 +13,8 @@
 #include "bus/actor.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
-#include "platform/random.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/scratch_folder.hpp"
 #include "tests/system/allocation_count.hpp"
 #include "tests/system/collective_check.hpp"
 
@@ -214,11 +214,8 @@ TEST(HugeCalls, ReachElementsBeyondTwoToThe31) {
   });
 }
 
-class AverageNpy : public testing::Test {
+class AverageNpy : public ScratchFolder {
  protected:
-  AverageNpy() { std::filesystem::create_directory(folder_); }
-  ~AverageNpy() override { std::filesystem::remove_all(folder_); }
-
   static npy::Array make_array(DataType type, const npy::Shape& shape,
                                const std::function<Bits(std::size_t)>& element) {
     npy::Array array{type, shape, std::vector<std::byte>(shape[0] * shape[1] * size_of(type))};
@@ -230,7 +227,7 @@ class AverageNpy : public testing::Test {
   }
 
   void write_input(int rank, DataType type, const npy::Shape& shape) const {
-    npy::write(folder_ / (std::to_string(rank) + ".npy"),
+    npy::write(folder / (std::to_string(rank) + ".npy"),
                make_array(type, shape, [&](auto i) { return scattered_element(type, rank, i); }));
   }
 
@@ -238,14 +235,11 @@ class AverageNpy : public testing::Test {
     const char* program = std::getenv("PLAIT_AVERAGE_NPY");
     if (program == nullptr) throw std::runtime_error("PLAIT_AVERAGE_NPY must name the example");
     return Process(plait_command(
-                       {"launch", "--ranks", "3", "--", program, mean(), folder_ / "{rank}.npy"}))
+                       {"launch", "--ranks", "3", "--", program, mean(), folder / "{rank}.npy"}))
         .finish();
   }
 
-  [[nodiscard]] std::filesystem::path mean() const { return folder_ / "mean.npy"; }
-
- private:
-  std::filesystem::path folder_ = testing::TempDir() + "plait-" + random_hex(8);
+  [[nodiscard]] std::filesystem::path mean() const { return folder / "mean.npy"; }
 };
 
 TEST_F(AverageNpy, WritesTheMeanOfEachRanksFile) {

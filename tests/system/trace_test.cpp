@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "platform/trace/file_tracer.hpp"
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/scratch_folder.hpp"
 #include "tests/system/process_suite.hpp"
 
 namespace plait {

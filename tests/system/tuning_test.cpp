@@ -14,8 +14,8 @@
 #include "interfaces/graph/split.hpp"
 #include "platform/json_document.hpp"
 #include "platform/read_file.hpp"
-#include "tests/apps/scratch_folder.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/scratch_folder.hpp"
 #include "tests/system/harness.hpp"
 
 namespace plait {
