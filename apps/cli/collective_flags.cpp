@@ -10,6 +10,7 @@
 #include "apps/cli/bench/bench.hpp"
 #include "apps/cli/command.hpp"
 #include "apps/cli/flag_checks.hpp"
+#include "apps/cli/launcher/job.hpp"
 #include "apps/cli/measure/workload.hpp"
 #include "apps/cli/plan/plan.hpp"
 #include "apps/cli/soak/soak.hpp"
