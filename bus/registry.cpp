@@ -70,6 +70,14 @@ void Registry::add(std::shared_ptr<const Algorithm> algorithm) {
 
 std::shared_ptr<const Algorithm> Registry::replace(std::shared_ptr<const Algorithm> algorithm) {
   const std::string name = name_of(algorithm);
+  // Otherwise the planner would pass it over in silence, for a slower one.
+  const Algorithm& former = *algorithms_[name];
+  require(algorithm->family() == former.family(), "algorithm", name,
+          fmt::format("the family \"{}\" of the one that it replaces", former.family()));
+  require(
+      !former.keeps_rank_order() || (algorithm->keeps_rank_order() && !algorithm->is_lossy()),
+      "algorithm", name,
+      "to keep rank order, and to say so in keeps_rank_order, as the one that it replaces does");
   return algorithms_.replace(name, std::move(algorithm), origin_);
 }
 

@@ -14,7 +14,7 @@ from typing import cast
 import plait.torch
 import torch
 import torch.distributed as dist
-from heats import Groups, Heat, race, timed
+from heats import Groups, Heat, pin, race, timed
 from tensor_parallel import race_tensor_parallel
 from training_steps import race_ddp, race_fsdp
 
@@ -55,13 +55,6 @@ def race_all_reduce(groups: Groups, count: int, rounds: int, async_op: bool) -> 
     }
     heats["plait, shared"] = all_reduce_heat(plait.torch.empty(count), groups["plait"], async_op)
     return race(heats, rounds)
-
-
-def pin() -> None:
-    cpus = sorted(os.sched_getaffinity(0))
-    rank, size = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
-    os.sched_setaffinity(0, cpus[rank::size] or cpus)
-    torch.set_num_threads(1)
 
 
 def main() -> None:

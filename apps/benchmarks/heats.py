@@ -1,5 +1,6 @@
 """Interleaved rounds of contestants, on all ranks of a job of torch.distributed."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -10,6 +11,13 @@ import torch.distributed as dist
 Groups = dict[str, dist.ProcessGroup]
 #: Runs one batch, and returns the seconds that each of its calls took.
 Heat = Callable[[], float]
+
+
+def pin() -> None:
+    cpus = sorted(os.sched_getaffinity(0))
+    rank, size = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
+    os.sched_setaffinity(0, cpus[rank::size] or cpus)
+    torch.set_num_threads(1)
 
 
 def timed(call: Callable[[], object], times: int) -> float:

@@ -20,7 +20,7 @@ from collections.abc import Iterator
 import plait.torch
 import torch
 import torch.distributed as dist
-from beside_gloo import Heat, pin, race, timed
+from heats import Heat, pin, race, timed
 from plait.torch._tuning import Gradients
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel

@@ -121,7 +121,11 @@ int main(int count, char** words) {
     return fail_for_argument(std::string(error.what()) + "; see --help");
   } catch (const plait::Error& error) {
     const bool refused = error.kind() == plait::ErrorKind::invalid_argument;
-    return refused ? fail_for_argument(error.what()) : fail(error.what());
+    // Each rank of `plait run` may have files of its own.
+    if (refused && count > 1 && words[1] != std::string_view("run"))
+      return fail_for_argument(error.what());
+    fail(error.what());
+    return refused ? plait::exit_bad_argument : plait::exit_failed;
   } catch (const std::exception& error) {
     return fail(error.what());
   }

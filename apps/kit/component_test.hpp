@@ -39,7 +39,11 @@ class ComponentTest : public testing::Test {
   }
 
   /// The same with the one of `parts`.
-  Node& start(std::string_view name) { return start(name, parts.actors()[name]); }
+  Node& start(std::string_view name) {
+    if (parts.actors().labels().empty())
+      throw std::logic_error("there are no parts to start; set parts = parts_for({}) first");
+    return start(name, parts.actors()[name]);
+  }
 
   /// The same with the one actor that `add` puts into a registry, and the parts that come with it.
   Node& start_own(void (*add)(Registry&)) {
@@ -47,7 +51,10 @@ class ComponentTest : public testing::Test {
     return start(parts.actors().labels().at(0).name);
   }
 
-  Node& node(std::size_t index = 0) { return nodes_.at(index); }
+  Node& node(std::size_t index = 0) {
+    if (index >= nodes_.size()) throw std::logic_error("that node has not been started");
+    return nodes_[index];
+  }
 
   /// Asks the component, and runs until nothing more can happen without the clock.
   Answer ask(const Payload& request, std::size_t node_index = 0) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <vector>
 
 #include "bus/actor.hpp"
@@ -40,9 +41,12 @@ class MockActor {
   }
 
   /// Once the bus has started: has `action` run as one of the actor's handlers.
-  void act(std::function<void()> action) { context_->errand(std::move(action))(); }
+  void act(std::function<void()> action) { context().errand(std::move(action))(); }
   /// For the actor's handlers.
-  Context& context() { return *context_; }
+  Context& context() {
+    if (context_ == nullptr) throw std::logic_error("a mock can act only once it has been started");
+    return *context_;
+  }
 
   std::vector<Responder> held;
 

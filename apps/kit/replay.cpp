@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <optional>
+#include <set>
 
 #include "apps/kit/memory_network.hpp"
 #include "apps/kit/node.hpp"
@@ -70,14 +71,14 @@ class Replayer {
   Replay run() {
     for (const Message& message : recording_.messages) {
       if (message.kind == Kind::reply) replies_[message.number] = &message;
-      if (message.kind == Kind::request && message.from == component_)
-        questions_.push_back(&message);
+      // Whichever actor asked it then, since the component's work may be shared out differently.
+      if (message.kind == Kind::request && !message.from.empty()) questions_.push_back(&message);
     }
     const TimePoint start = scheduler_.now();
     for (const Message& message : recording_.messages) {
       const auto wait = message.time - (scheduler_.now() - start);
       scheduler_.advance(std::max(std::chrono::floor<Milliseconds>(wait), Milliseconds(0)));
-      if (message.from == component_) {
+      if (players_.contains(message.from)) {
         if (message.kind == Kind::reply) compare(message);
       } else if (message.kind == Kind::event) {
         if (const auto event = revive(message)) node_.bus.publish(*event);
@@ -94,12 +95,16 @@ class Replayer {
     Answer answer;
   };
 
-  /// The component, and a stand-in for every other actor.
+  /// The component, the actors that have been added, which may do its work, and a stand-in for
+  /// every other.
   Registry cast(const Registry& parts) {
     Registry registry = parts.without_actors();
-    registry.add(component_, parts.actors()[component_]);
     for (const Label& actor : parts.actors().labels()) {
-      if (actor.name == component_) continue;
+      if (actor.name == component_ || actor.is_added) {
+        registry.add(actor.name, parts.actors()[actor.name]);
+        players_.insert(actor.name);
+        continue;
+      }
       registry.add(actor.name, [this, name = actor.name](Context& context) {
         context.answer_the_rest([this, name](const Payload& question, const Responder& responder) {
           answer(name, question, responder);
@@ -117,7 +122,8 @@ class Replayer {
     });
   }
 
-  /// The message with handles of this node, unless one stands for something that is lost.
+  /// The message with handles of this node. If one stands for something that is lost, a reply goes
+  /// without it, and anything else is left out.
   std::optional<Payload> revive(const Message& message) {
     for (const auto& [handle, object] : message.objects) {
       if (const auto* group = std::get_if<Recording::GroupFacts>(&object)) {
@@ -130,8 +136,10 @@ class Replayer {
       }
     }
     const auto is_known = [&](Handle handle) { return handles_.contains(handle); };
-    if (!std::ranges::all_of(handles_in(message.payload), is_known)) return std::nullopt;
-    return rewritten(message.payload, [&](Handle handle) { return handles_.at(handle); });
+    if (message.kind != Kind::reply && !std::ranges::all_of(handles_in(message.payload), is_known))
+      return std::nullopt;
+    return rewritten(message.payload,
+                     [&](Handle handle) { return is_known(handle) ? handles_[handle] : 0; });
   }
 
   void ask(const Message& request) {
@@ -184,7 +192,8 @@ class Replayer {
 
   const Recording& recording_;
   std::string component_;
-  std::vector<const Message*> questions_;  // The component's own, until it asks them again.
+  std::set<std::string> players_;
+  std::vector<const Message*> questions_;  // Until they are asked again.
   std::map<std::uint64_t, const Message*> replies_;
   std::map<std::uint64_t, Asked> asked_;
   std::map<Handle, Handle> handles_;  // From the recording's to this node's.

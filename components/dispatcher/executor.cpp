@@ -238,6 +238,12 @@ class Executor final : public Executable {
   [[noreturn, gnu::noinline]] void refuse(const Port& port, const Signature& signature,
                                           const Frame& frame) const {
     const Group& group = *binding_.group;
+    if (frame.signature == signature && coder_) {
+      throw Error(ErrorKind::internal,
+                  fmt::format("on group \"{}\", the codec decodes {} bytes, which is not what rank "
+                              "{} encoded for {}",
+                              group.name(), frame.bytes, port.peer, describe(signature)));
+    }
     if (frame.signature == signature) {
       throw Error(ErrorKind::internal,
                   fmt::format("on group \"{}\", ranks {} and {} have different plans for {}",

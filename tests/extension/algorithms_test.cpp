@@ -185,6 +185,14 @@ TEST(LossyAlgorithms, StillNameAMismatch) {
   });
 }
 
+TEST(GuestAlgorithms, ThatWouldBePassedOverCannotReplaceOne) {
+  const auto replace = [](Registry& parts) {
+    parts.replace(std::make_shared<Scripted>(add_the_left_neighbour, false, "mesh_two_shot"));
+  };
+  EXPECT_TRUE(
+      fails([&] { Runtime{with(replace)}; }, ErrorKind::invalid_argument, "the family \"mesh\""));
+}
+
 TEST(GuestAlgorithms, ThatReplaceOneMustDoSoOnEveryRank) {
   const Runtime plain;
   const Runtime changed(with([](Registry& parts) {

@@ -67,6 +67,8 @@ TEST_F(PartCommands, BenchTimesAPluginsAlgorithmBesideTheAutomaticChoice) {
     EXPECT_EQ(row.at("algorithm"), name);
     EXPECT_THAT(row.at("automatic_algorithm").get<std::string>(), HasSubstr("mesh"));
     EXPECT_GT(row.at("automatic_time_us"), 0);
+    EXPECT_EQ(row.contains("error"), row.at("algorithm") == "half_ring");
+    EXPECT_LT(row.value("error", 0.0), 0.02);
   }
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 
 #include "apps/kit/conformance/conformance.hpp"
 #include "apps/kit/conformance/suites.hpp"
 #include "apps/kit/expectations.hpp"
-#include "plait/plugin.hpp"
+#include "plait/actor.hpp"
 #include "platform/variables.hpp"
 
 namespace plait::kit {
@@ -18,6 +19,18 @@ inline RuntimeOptions with(std::function<void(Registry&)> change) {
 /// The path of a plugin of apps/examples/extending.
 inline std::string example(const std::string& name) {
   return variable("PLAIT_EXAMPLES").value() + "/lib" + name + ".so";
+}
+
+/// Moves the component to another name, and puts an actor in front of it that counts.
+inline void spy_on(Registry& parts, std::string_view component, std::atomic<int>& requests) {
+  const auto spy = [&requests](Context& context) {
+    context.answer_the_rest([&](const Payload& request, const Responder& responder) {
+      ++requests;
+      context.forward("original", request, responder);
+    });
+    return std::make_unique<Actor>();
+  };
+  parts.add("original", parts.replace(component, spy));
 }
 
 /// What the suites of the changed parts object to, a line for each check.

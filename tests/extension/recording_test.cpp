@@ -20,8 +20,9 @@ using testing::IsEmpty;
 class Recordings : public ScratchFolder {
  protected:
   /// Collectives, a stream and a graph, on two ranks that share the runtime.
-  Recording record_a_job() {
-    const Job job{.runtime = {.record = folder / "run"}, .ranks = 2, .shares_a_runtime = true};
+  Recording record_a_job(RuntimeOptions options = {}, const CommunicatorOptions& how = {}) {
+    options.record = folder / "run";
+    const Job job{.runtime = options, .communicator = how, .ranks = 2, .shares_a_runtime = true};
     job.run([&](const Runtime& runtime, Communicator& world) {
       Stream stream(runtime);
       std::vector<float> values(100);
@@ -69,6 +70,23 @@ TEST_F(Recordings, ReplayWithNoDifferenceOnTheRecordedComponents) {
     EXPECT_GE(result.compared, 2) << component;
     EXPECT_EQ(result.skipped, 0) << component;
   }
+}
+
+TEST_F(Recordings, ReplayWithAndWithoutAnActorInFrontOfTheComponent) {
+  for (const std::string_view component : {actors::dispatcher, actors::graph_optimizer}) {
+    std::atomic<int> requests = 0;
+    const RuntimeOptions spied = with([&](Registry& parts) { spy_on(parts, component, requests); });
+    EXPECT_THAT(replay(record_a_job(), component, parts_for(spied)).differences, IsEmpty());
+    EXPECT_GT(requests, 0);
+    EXPECT_THAT(replay(record_a_job(spied), component, parts_for({})).differences, IsEmpty());
+  }
+}
+
+TEST_F(Recordings, OfALossyAlgorithmReplayToo) {
+  const RuntimeOptions options{.plugins = {example("half_ring")}};
+  const Recording recording = record_a_job(options, {.algorithm = "half_ring"});
+  for (const std::string_view component : {actors::dispatcher, actors::collective_planner})
+    EXPECT_THAT(replay(recording, component, parts_for(options)).differences, IsEmpty());
 }
 
 TEST_F(Recordings, ShowWhereAReplacementDiffers) {

@@ -53,18 +53,6 @@ TEST(Plugins, ThatMisuseTheRegistryAreNamed) {
   EXPECT_TRUE(refuses({.name = "late", .run = run, .after = "fuson"}, "unknown pass \"fuson\""));
 }
 
-/// Moves the component to another name, and puts an actor in front of it that counts.
-void spy_on(Registry& parts, std::string_view component, std::atomic<int>& requests) {
-  const auto spy = [&requests](Context& context) {
-    context.answer_the_rest([&](const Payload& request, const Responder& responder) {
-      ++requests;
-      context.forward("original", request, responder);
-    });
-    return std::make_unique<Actor>();
-  };
-  parts.add("original", parts.replace(component, spy));
-}
-
 TEST(Components, EachCanBeReplaced) {
   const Registry own = parts_for({});
   ASSERT_THAT(own.actors().labels(), testing::SizeIs(7));

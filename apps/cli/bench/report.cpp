@@ -36,7 +36,7 @@ class TableReport : public BenchReport {
 
   void add(const BenchRow& row) override {
     wrong_ += row.wrong();
-    is_lossy_ = is_lossy_ || row.is_lossy;
+    is_lossy_ = is_lossy_ || row.error;
     fmt::print("{:>12}{:>13}{:>8}{:>7}{:>6}", row.bytes, row.count, name_of(workload_.type),
                op_of(workload_), root_of(workload_));
     print_columns(row.bytes, row.out_of_place);
@@ -46,6 +46,7 @@ class TableReport : public BenchReport {
       fmt::print(", {:.2f}x the speed of {} ({:.2f} us)", rival->time_us / row.out_of_place.time_us,
                  rival->algorithm, rival->time_us);
     }
+    if (row.error) fmt::print(", off by up to {:.2g} %", 100 * *row.error);
     fmt::print("\n");
     std::fflush(stdout);
   }
@@ -53,7 +54,7 @@ class TableReport : public BenchReport {
   void finish() override {
     fmt::print("# Out of bounds values : {} {}\n", wrong_,
                wrong_ == 0 ? "OK"
-               : is_lossy_ ? "OK, as it is lossy"
+               : is_lossy_ ? "(lossy)"
                            : "FAILED");
     fmt::print("# Avg bus bandwidth    : {:.3f}\n", bus_sum_gbs_ / measurements_);
   }
@@ -101,6 +102,7 @@ class JsonReport : public BenchReport {
     add_times(result, "", row.bytes, row.out_of_place);
     result["wrong"] = row.wrong();
     result["algorithm"] = row.algorithm;
+    if (row.error) result["error"] = *row.error;
     if (row.automatic) {
       result["automatic_algorithm"] = row.automatic->algorithm;
       result["automatic_time_us"] = row.automatic->time_us;

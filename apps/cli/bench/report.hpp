@@ -16,8 +16,9 @@ struct BenchRow {
   std::size_t bytes = 0;
   std::size_t count = 0;
   std::string algorithm;
-  /// Then wrong elements are counted, but are no failure.
-  bool is_lossy = false;
+  /// Of a lossy algorithm: its largest error, as a share of the largest exact result. Its wrong
+  /// elements are counted, but are no failure.
+  std::optional<double> error;
   Measurement out_of_place;
   std::optional<Measurement> in_place;
   /// The automatic choice, out of place, if it is compared.

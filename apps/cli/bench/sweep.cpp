@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <functional>
@@ -12,6 +13,7 @@
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/parts.hpp"
 #include "interfaces/algorithm.hpp"
+#include "interfaces/graph/elementwise.hpp"
 #include "interfaces/text.hpp"
 #include "platform/variables.hpp"
 
@@ -28,6 +30,28 @@ bool names_a_guest(std::string setting, const Registry& parts, Condition is_want
     return algorithms.has(name) && !algorithms.label(name).origin.empty() &&
            is_wanted(*algorithms[name]);
   });
+}
+
+double largest_error(PlaitGroup& lossy, PlaitGroup& exact, const Trial& trial) {
+  const auto result_of = [&](PlaitGroup& group) {
+    group.with_call(trial, [](auto call) { call(); });
+    const Buffer output = trial.output();
+    std::vector<double> numbers(output.count);
+    for (std::size_t i = 0; i < output.count; ++i)
+      numbers[i] =
+          load(static_cast<std::byte*>(output.data) + (i * size_of(output.type)), output.type).real;
+    return numbers;
+  };
+  const std::vector<double> wanted = result_of(exact);
+  const std::vector<double> got = result_of(lossy);
+  double largest = 0;
+  double error = 0;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (!std::isfinite(wanted[i])) continue;
+    largest = std::max(largest, std::abs(wanted[i]));
+    error = std::isnan(got[i]) ? INFINITY : std::max(error, std::abs(got[i] - wanted[i]));
+  }
+  return exact.maximum(error == 0 ? 0 : error / largest);
 }
 
 /// Fills in both times, from rounds in turn.
@@ -74,13 +98,14 @@ std::size_t sweep(const BenchOptions& options, const Workload& workload,
     row.count = apart.layout().count;
     row.out_of_place = measure(group, apart, schedule);
     row.algorithm = group.algorithm_of(apart);
-    row.is_lossy = names_a_guest(row.algorithm, parts, std::mem_fn(&Algorithm::is_lossy));
+    if (automatic && names_a_guest(row.algorithm, parts, std::mem_fn(&Algorithm::is_lossy)))
+      row.error = largest_error(group, *automatic, apart);
     if (automatic) race(row, group, *automatic, apart, schedule);
     if (workload.has_in_place_form()) {
       const Trial in_place(workload, pattern, arena, bytes, Placement::in_place);
       row.in_place = measure(group, in_place, schedule);
     }
-    if (!row.is_lossy) wrong += row.wrong();
+    if (!row.error) wrong += row.wrong();
     progress.clear();
     if (workload.rank != 0) continue;
     // Only now, so that a call which is refused leaves no heading behind.

@@ -15,6 +15,7 @@
 #include "components/collective_planner/planning.hpp"
 #include "components/collective_planner/simulator.hpp"
 #include "components/transport_manager/budget.hpp"
+#include "interfaces/actor_names.hpp"
 #include "interfaces/text.hpp"
 #include "plait/error.hpp"
 
@@ -80,7 +81,14 @@ int run_plan(const PlanOptions& options) {
   const Problem problem = problem_of(options);
   const std::uint64_t given_bytes = parse_bytes(options.bytes);
   const std::uint64_t bytes = problem.collective == Collective::barrier ? 0 : given_bytes;
-  const Algorithms algorithms = algorithms_in(parts_for({}));
+  const Registry parts = parts_for({});
+  if (const Label& planner = parts.actors().label(actors::collective_planner);
+      !planner.origin.empty())
+    refuse(
+        fmt::format("this command shows the plans of Plait's own planner, which {} replaces; "
+                    "plait check proves that one's",
+                    planner.origin));
+  const Algorithms algorithms = algorithms_in(parts);
   const Planning planning(problem, algorithms);
   const Candidate& chosen = *planning.choose(bytes).candidate;
   // A plugin's algorithm is always checked, and shown among those that it would stand in for.

@@ -1,5 +1,7 @@
 #include "apps/library/recording/payload_json.hpp"
 
+#include <cmath>
+
 #include "apps/library/recording/marks.hpp"
 #include "interfaces/text.hpp"
 
@@ -41,8 +43,10 @@ Json json_of(const DynamicValue::Reader& value, bool names_handles, const Show& 
       const auto number = value.as<std::uint64_t>();
       return names_handles && number != 0 ? show(number) : Json(number);
     }
-    case DynamicValue::FLOAT:
-      return value.as<double>();
+    case DynamicValue::FLOAT: {
+      const auto number = value.as<double>();
+      return std::isfinite(number) ? Json(number) : Json(std::to_string(number));
+    }
     case DynamicValue::ENUM:
       return value.as<capnp::DynamicEnum>().getRaw();
     default:

@@ -11,8 +11,8 @@ namespace plait {
 
 using Json = nlohmann::ordered_json;
 
-/// The fields that are set, by the schema's names. Bytes are hexadecimal, and each handle but 0 is
-/// what `show` says.
+/// The fields that are set, by the schema's names. Bytes are hexadecimal, NaN and infinity are
+/// texts, and each handle but 0 is what `show` says.
 Json payload_json(const Payload& payload, const std::function<Json(Handle)>& show);
 
 /// On one line. What is not UTF-8 becomes U+FFFD.

@@ -30,6 +30,7 @@ void check_algorithm(RuntimeCore& core, const Settings& settings) {
       request.setStrict(settings.strict);
     });
   } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid_argument) throw;
     throw Error(error.kind(), fmt::format("{} is \"{}\": {}", settings.algorithm_origin,
                                           settings.algorithm, error.what()));
   }
