@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "interfaces/signature.hpp"
@@ -52,6 +53,13 @@ class Link {
   /// `returned` says yes to the ticket that this gives.
   virtual std::uint64_t send_in_place(const Frame& frame) = 0;
   virtual bool returned(std::uint64_t ticket) = 0;
+
+  /// Two hints, which a link may ignore, about a *run*: the next frames in one direction, which are
+  /// the pieces of one range, and which their receiver only copies. The sender's bytes stay as they
+  /// are until the run is returned. The link may write the run of this `call` into `room` ahead of
+  /// time, and `peek` then points there. Both end with the run, or at `close`.
+  virtual void will_send(std::span<const std::byte> /*run*/) {}
+  virtual void will_receive(const Signature& /*call*/, std::span<std::byte> /*room*/) {}
 
   /// The oldest frame not yet released, if one has come. Its data is valid until `release`.
   virtual bool peek(Frame& frame) = 0;

@@ -41,10 +41,14 @@ struct MatmulKernels {
   /// `inputs[0]`, rows by columns, into a form of the device's own at `output.data`.
   TileKernel pack_left;
   TileKernel pack_right;
-  /// `output`, whose column stride is 1, becomes or gains the product of the packed `inputs[0]`,
-  /// rows by depth, and `inputs[1]`, depth by columns.
+  /// `output`, whose column stride is 1, becomes or gains the product of `inputs[0]`, rows by
+  /// depth, and `inputs[1]`, depth by columns. A packed input has strides of 0.
   TileKernel multiply;
   TileKernel multiply_add;
+  /// Whether an operand whose column stride is 1 may go to `multiply` as it is, and is better not
+  /// packed. A right one must then have all these columns.
+  bool (*reads_left_in_place)();
+  bool (*reads_right_in_place)(std::int64_t row_stride, std::int64_t columns);
 };
 
 /// A device's kernels for tiles. Thread-safe.

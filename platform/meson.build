@@ -13,6 +13,7 @@ platform_lib = static_library(
   'json_document.cpp',
   'lent_threads.cpp',
   'memory.cpp',
+  'process_memory.cpp',
   'packet_socket.cpp',
   'random.cpp',
   'reactor.cpp',

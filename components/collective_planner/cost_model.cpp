@@ -9,7 +9,7 @@ namespace {
 
 constexpr double frame_us = 0.02;
 /// What reducing costs beyond copying.
-constexpr double reduce_gbs = 40;
+constexpr double reduce_gbs = 64;
 
 /// Notes the effort of each step.
 class CountingStage final : public Stage {

@@ -81,6 +81,12 @@ std::vector<const Algorithm*> Planning::options_for(const std::string& wish, boo
     prefer([](const Algorithm* algorithm) { return algorithm->keeps_rank_order(); });
   if (!on_top || has_rank_blocks(collective_))
     prefer([](const Algorithm* algorithm) { return algorithm->cuts_data(); });
+  // Between two local ranks every algorithm copies the same bytes, and one piece can be one copy.
+  if (problem_.topology.size() == 2 && !is_network(problem_.topology.links[0]) &&
+      problem_.topology.server_count() == 1 && !reduces(collective_)) {
+    prefer([](const Algorithm* algorithm) { return !algorithm->cuts_data(); });
+    prefer([](const Algorithm* algorithm) { return algorithm->ways() == 1; });
+  }
   if (at_bottom)
     prefer([](const Algorithm* algorithm) { return !algorithm->overlaps_lower_levels(); });
   if (options.empty())

@@ -29,7 +29,7 @@ class Executor final : public Executable {
         divisor_(binding.op == Op::avg ? binding.group->size() : 1),
         parts_(plan.parts),
         segment_bytes_(plan.segment_bytes),
-        streaming_from_bytes_(device.profile().last_cache_bytes),
+        streaming_from_bytes_(device.profile().streaming_from_bytes),
         ready_(plan.tasks.size()),
         sources_(program_.widest_step),
         destinations_(program_.widest_step),
@@ -55,6 +55,7 @@ class Executor final : public Executable {
     signature_ = call.signature;
     if (coder_) coder_->begin_call(signature_);
     place_slices(call);
+    if (longest_bytes_ > segment_bytes_) announce_runs();
     offset_ = 0;
     begin_round();
     return step();
@@ -108,6 +109,17 @@ class Executor final : public Executable {
     }
     streaming_ = all_bytes >= streaming_from_bytes_;
     prefetching_ = all_bytes >= streaming_from_bytes_ / 4;
+  }
+
+  /// A link would copy a run through the caches, which streaming beats.
+  [[gnu::noinline]] void announce_runs() {
+    if (streaming_ || reduces(signature_.collective()) || links_.size() != peers_.size()) return;
+    for (const auto& [port, slice] : program_.outgoing_runs)
+      port->link->will_send({slice->at(0), slice->bytes});
+    for (const auto& [port, slice] : program_.incoming_runs) {
+      port->link->will_receive({slice->block_count, signature_.number, signature_.form},
+                               {slice->at(0), slice->bytes});
+    }
   }
 
   [[gnu::noinline]] bool find_links() {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 
 namespace plait {
@@ -81,13 +81,13 @@ void connect_steps(const Plan& plan, Program& program) {
 }
 
 void note_loans(const Plan& plan, Program& program) {
-  // Two ranks that reduce in place would overwrite every line that the other has just read. That is
-  // slower than the one copy which a loan saves.
+  // Of two ranks that reduce, each would write the very lines that the other has just read, in this
+  // call or the last. That is slower than the one copy which a loan saves.
   const auto reduces = [](const Task& task) { return task.sources.size() > 1; };
-  if (plan.in_place && std::ranges::any_of(plan.tasks, reduces) && peers_of(plan).size() == 1)
-    return;
+  const bool is_pair = std::ranges::any_of(plan.tasks, reduces) && peers_of(plan).size() == 1;
   const std::vector<Loan> loans = loans_of(plan);
   for (std::size_t i = 0; i < loans.size(); ++i) {
+    if (is_pair && (plan.in_place || reduces(plan.tasks[i]))) continue;
     program.steps[i].may_lend = loans[i].allowed;
     if (loans[i].next_writer == Loan::no_task) continue;
     for (const Program::Port& port : program.steps[i].destinations) {
@@ -96,16 +96,54 @@ void note_loans(const Plan& plan, Program& program) {
   }
 }
 
-void note_streaming(const Plan& plan, Program& program) {
-  if (plan.in_place) return;  // Then the lines have just been read, and are in the cache anyway.
-  std::unordered_set<std::uint64_t> touched_later;
-  for (std::size_t i = plan.tasks.size(); i-- > 0;) {
+/// How often the plan reads and writes each place and link.
+class Uses {
+ public:
+  struct Count {
+    int reads = 0;
+    int writes = 0;
+  };
+
+  explicit Uses(const Plan& plan) : plan_(plan) {
+    for (const Task& task : plan.tasks) {
+      for (const Operand& source : task.sources) ++(*this)[source].reads;
+      for (const Operand& destination : task.destinations) ++(*this)[destination].writes;
+    }
+  }
+
+  Count& operator[](const Operand& operand) { return counts_[place_of(plan_, operand)]; }
+
+  /// Output that is written once, and not read before or after.
+  bool is_only_delivered(const Operand& operand) {
+    const Count count = (*this)[operand];
+    return operand.kind == Kind::output && count.writes == 1 && count.reads == 0;
+  }
+
+ private:
+  const Plan& plan_;
+  std::unordered_map<std::uint64_t, Count> counts_;
+};
+
+void note_streaming(const Plan& plan, Uses& uses, Program& program) {
+  // Lines that the plan touches twice are better kept in the cache.
+  for (std::size_t i = 0; i < plan.tasks.size(); ++i)
+    program.steps[i].may_stream = uses.is_only_delivered(plan.tasks[i].destinations[0]);
+}
+
+void note_runs(const Plan& plan, Uses& uses, Program& program) {
+  for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
     const Task& task = plan.tasks[i];
-    const Operand first = task.destinations[0];
-    program.steps[i].may_stream =
-        first.kind == Kind::output && !touched_later.contains(place_of(plan, first));
-    for (const auto* operands : {&task.sources, &task.destinations}) {
-      for (const Operand& operand : *operands) touched_later.insert(place_of(plan, operand));
+    const Program::Step& step = program.steps[i];
+    if (task.sources.size() != 1) continue;
+    const Operand& source = task.sources[0];
+    if (source.is_link()) {
+      if (uses[source].reads == 1 && uses.is_only_delivered(task.destinations[0]))
+        program.incoming_runs.push_back({step.sources.data(), step.destinations[0].place});
+    } else if (step.may_lend && uses[source].writes == 0) {
+      for (std::size_t to = 0; to < task.destinations.size(); ++to) {
+        if (task.destinations[to].is_link() && uses[task.destinations[to]].writes == 1)
+          program.outgoing_runs.push_back({&step.destinations[to], step.home});
+      }
     }
   }
 }
@@ -135,7 +173,9 @@ Program::Program(const Plan& plan) : steps(plan.tasks.size()) {
   lay_out_ports(plan, lay_out_places(plan, *this), *this);
   connect_steps(plan, *this);
   note_loans(plan, *this);
-  note_streaming(plan, *this);
+  Uses uses(plan);
+  note_streaming(plan, uses, *this);
+  note_runs(plan, uses, *this);
   note_prefetches(*this);
 }
 

@@ -59,6 +59,12 @@ struct Program {
     class KernelJob* kernel = nullptr;
   };
 
+  /// A link's only frames in one direction, which are a copy of one slice that nothing else writes.
+  struct Run {
+    const Port* port = nullptr;
+    const Place* slice = nullptr;
+  };
+
   /// The plan must be well formed.
   explicit Program(const Plan& plan);
   Program(const Program&) = delete;
@@ -70,6 +76,8 @@ struct Program {
   std::vector<Step> steps;  ///< One for each task.
   std::vector<Step*> successors;
   std::vector<Step*> roots;
+  std::vector<Run> outgoing_runs;
+  std::vector<Run> incoming_runs;
   std::size_t widest_step = 0;
 };
 

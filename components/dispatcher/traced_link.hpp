@@ -86,6 +86,10 @@ class TracedLink final : public Link {
   bool sends_in_place(const std::byte* data, std::size_t bytes, bool may_lend) const override {
     return link_.sends_in_place(data, bytes, may_lend);
   }
+  void will_send(std::span<const std::byte> run) override { link_.will_send(run); }
+  void will_receive(const Signature& call, std::span<std::byte> room) override {
+    link_.will_receive(call, room);
+  }
   bool returned(std::uint64_t ticket) override { return link_.returned(ticket); }
   bool flush() override { return link_.flush(); }
   void request_wake() override { link_.request_wake(); }

@@ -19,7 +19,7 @@ struct Cube {
 
 constexpr std::int64_t sum_bytes = 4;
 /// Whole register blocks, on any instruction set.
-constexpr Cube steps{.m = 12, .k = 16, .n = 32};
+constexpr Cube steps{.m = 12, .k = 16, .n = 64};
 /// A smaller tile spends too much of its time on packing.
 constexpr std::int64_t least_side = 64;
 /// Fewer multiply-adds are not worth handing to another core.
@@ -32,6 +32,8 @@ Cube largest_for_host(const Cube& whole, bool right_is_transposed, const ChipPro
   const std::int64_t m = std::max(profile.l2_cache_bytes / (k * sum_bytes), least_side);
   // With few rows, reading the right operand is most of the work, and goes best along its memory.
   if (whole.m <= least_side && right_is_transposed) return {m, 2 * k, std::max(m / 8, least_side)};
+  // It is used once, so little of it need be packed at a time, which then stays in the cache.
+  if (whole.m <= least_side && 8 * whole.n > m) return {m, std::max(k / 3, steps.k), 2 * m};
   return {m, 8 * whole.n <= m ? 2 * k : k, 2 * m};
 }
 
@@ -95,7 +97,8 @@ Tiling tile_matmul(const TilingQuestion& question, const ChipProfile& profile) {
                           : largest_for_chip(whole, question.type, profile);
     if (most.k < 1) ir::refuse("the buffers L0A and L0B are too small for one step of a matmul");
     tile = {even_chunk(whole.m, most.m, profile.is_host() ? steps.m : 16),
-            even_chunk(whole.k, most.k, steps.k), even_chunk(whole.n, most.n, steps.n)};
+            even_chunk(whole.k, most.k, steps.k),
+            even_chunk(whole.n, most.n, profile.is_host() ? steps.n : 32)};
     spread(tile, whole, batch, profile.cube_cores);
   } else {
     const auto clip = [](std::int64_t wish, std::int64_t extent) {

@@ -41,7 +41,11 @@ const MatmulKernels& matmul_kernels() {
       [](const TileCall& call) { matmul.pack_left(call); },
       [](const TileCall& call) { matmul.pack_right(call); },
       [](const TileCall& call) { matmul.multiply(call, false); },
-      [](const TileCall& call) { matmul.multiply(call, true); }};
+      [](const TileCall& call) { matmul.multiply(call, true); },
+      [] { return matmul.reads_left_in_place(Type); },
+      [](std::int64_t row_stride, std::int64_t columns) {
+        return matmul.reads_right_in_place(Type, row_stride, columns);
+      }};
   return kernels;
 }
 

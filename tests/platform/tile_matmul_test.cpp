@@ -19,7 +19,8 @@ constexpr std::array matmul_types{fp32, fp16, bf16, int8, int16, int32};
 template <class Sum, DataType Element>
 struct StandIn {
   using Vector [[gnu::vector_size(64)]] = Sum;
-  static constexpr int rows = 8;
+  static constexpr int rows = 6;
+  static constexpr int vectors = 4;
   static constexpr DataType element = Element;
   static constexpr bool biased = Element == int8;
 
@@ -44,14 +45,18 @@ struct StandIn {
     }
   }
 
-  template <class Isa, int Rows>
+  template <class Isa, int Rows, int Vectors>
   static void run(const MicroCall& call) {
-    multiply_panel<Isa, Rows>(call);
+    multiply_panel<Isa, Rows, Vectors>(call);
   }
 };
 
 /// Gives `MatmulKernels` the members of `Matmul`.
 struct Offered : MatmulKernels {
+  bool reads_left_in_place(DataType /*type*/) const { return MatmulKernels::reads_left_in_place(); }
+  bool reads_right_in_place(DataType /*type*/, std::int64_t stride, std::int64_t columns) const {
+    return MatmulKernels::reads_right_in_place(stride, columns);
+  }
   void multiply(const TileCall& call, bool add) const {
     (add ? multiply_add : MatmulKernels::multiply)(call);
   }
@@ -96,8 +101,20 @@ void check(const Kernels& kernels, DataType type, Extents extents, bool add, Ran
     kernels.pack_left({rows, depth, 0, packed_left.matrix, {left.matrix}});
     kernels.pack_right({depth, columns, 0, packed_right.matrix, {right.matrix}});
   }
-  kernels.multiply({rows, columns, depth, output.matrix, {packed_left.matrix, packed_right.matrix}},
-                   add);
+  const bool may_skip = random() % 2 == 0;
+  const auto operand = [&](const FencedTile& plain, const FencedTile& packed, bool in_place) {
+    return may_skip && in_place && plain.matrix.column_stride == 1 ? plain.matrix
+                                                                   : Matrix{packed.matrix.data};
+  };
+  kernels.multiply(
+      {rows,
+       columns,
+       depth,
+       output.matrix,
+       {operand(left, packed_left, kernels.reads_left_in_place(type)),
+        operand(right, packed_right,
+                kernels.reads_right_in_place(type, right.matrix.row_stride, columns))}},
+      add);
 
   for (std::int64_t i = 0; i < rows * columns; ++i) {
     double real = before[i].real;
@@ -127,10 +144,12 @@ void check_edges(const Multiplier& multiplier) {
       const Matmul matmul(loops, multiplier);
       for (std::int64_t rows = 0; rows < 20; ++rows) {
         const std::int64_t depth = random() % (rows % 3 == 0 ? 5 : 40);
-        check(matmul, type, {rows, depth, static_cast<std::int64_t>(random() % 70)},
+        check(matmul, type, {rows, depth, static_cast<std::int64_t>(random() % 140)},
               random() % 2 == 0, random);
       }
       check(matmul, type, {2, 531, 35}, true, random);
+      for (int i = 0; i < 8; ++i)
+        check(matmul, type, {7, 9, multiplier.panel_columns / (1 + i % 2)}, i > 3, random);
       check(matmul, type, {3, 0, 35}, false, random);
     }
   }

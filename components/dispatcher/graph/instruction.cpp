@@ -26,6 +26,8 @@ class Walk {
     call_.depth = instruction.depth.count(batch);
     for (std::size_t i = 0; i < Instruction::most_operands; ++i)
       matrix(i) = {nullptr, rows.strides[i], columns.strides[i], instruction.places[i].type};
+    matrix(1).column_stride += instruction.depth.strides[1];
+    matrix(2).row_stride += instruction.depth.strides[2];
   }
 
   void go(std::size_t level, Addresses addresses) {
@@ -100,6 +102,8 @@ std::int64_t reach_of(const Instruction& instruction, std::size_t operand, std::
     if (loop.count(batch) == 0 && !writes_anyway) return 0;
     last += (loop.count(batch) - 1) * loop.strides[operand];
   }
+  if (operand > 0 && instruction.depth.count(batch) == 0) return 0;
+  last += (instruction.depth.count(batch) - 1) * instruction.depth.strides[operand];
   if (instruction.gather && operand == 1)
     last += (instruction.gather->rows - 1) * instruction.gather->row_stride;
   const Instruction::Place& place = instruction.places[operand];

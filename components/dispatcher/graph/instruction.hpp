@@ -48,6 +48,7 @@ struct Instruction {
   std::array<Place, most_operands> places{};
   /// The last two are the kernel's rows and columns.
   std::vector<Loop> loops = {};
+  /// Of a product. It runs along the columns of operand 1 and the rows of operand 2.
   Loop depth = {};
   /// The output has one column, whatever the last loop counts.
   bool folds = false;

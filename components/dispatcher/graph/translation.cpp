@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "interfaces/graph/layout.hpp"
 
 namespace plait {
@@ -32,8 +34,25 @@ class Translator {
              AddLocks& locks, std::vector<Instruction>& into)
       : graph_(graph), memory_(memory), kernels_(kernels), locks_(locks), into_(into) {}
 
+  void add(std::span<const Operation> block) {
+    for (const Operation& operation : block) {
+      check_packed(operation);
+      for (const TensorId input : operation.inputs) ++reads_[graph_.root_of(input)];
+    }
+    for (const Operation& operation : block) {
+      add(operation);
+      if (operation.kind != Kind::to_l0) packings_.clear();
+    }
+  }
+
+ private:
+  /// One of the latest instructions, with nothing but packings after it.
+  struct Packing {
+    StorageId from;
+    StorageId to;
+  };
+
   void add(const Operation& operation) {
-    check_packed(operation);
     switch (operation.kind) {
       case Kind::map:
         return add_map(operation);
@@ -65,7 +84,6 @@ class Translator {
     }
   }
 
- private:
   /// L0A and L0B hold the kernels' own layout, which only they can write and read.
   void check_packed(const Operation& operation) const {
     const auto is_packed = [&](TensorId tensor) {
@@ -228,6 +246,36 @@ class Translator {
     if (packing.transposed[0]) std::swap(rows.strides, instruction.loops.back().strides);
     place(instruction, 0, graph_.root_of(packing.output()), 0);
     finish(std::move(instruction), 2);
+    packings_.push_back({graph_.root_of(from), graph_.root_of(packing.output())});
+  }
+
+  /// Has the product read this operand where its packing would, if the kernels prefer that. A
+  /// source in scratch, or one whose slot the sums take over, may be gone by then.
+  void skip_packing(Instruction& product, std::size_t operand, const Operation& multiply,
+                    const MatmulKernels& matmul) {
+    const StorageId packed = graph_.root_of(multiply.inputs[operand - 1]);
+    const auto found = std::ranges::find(packings_, packed, &Packing::to);
+    if (found == packings_.end() || reads_[packed] != 1 ||
+        std::ranges::count(packings_, packed, &Packing::to) != 1)
+      return;
+    const auto packing = into_.end() - (packings_.end() - found);
+    const Instruction::Place& source = memory_.places[found->from];
+    const Instruction::Place& sums = memory_.places[graph_.root_of(multiply.output())];
+    const std::int64_t row_stride = packing->loops.end()[-2].strides[1];
+    Loop& columns = product.loops.back();
+    if (source.base == MemoryMap::scratch ||
+        (source.base == sums.base && source.offset == sums.offset) ||
+        packing->loops.back().strides[1] != 1)
+      return;
+    if (operand == 1
+            ? !matmul.reads_left_in_place()
+            : !columns.is_fixed() || !matmul.reads_right_in_place(row_stride, columns.full))
+      return;
+    product.places[operand] = packing->places[1];
+    (operand == 1 ? product.loops.end()[-2] : product.depth).strides[operand] = row_stride;
+    (operand == 1 ? product.depth : columns).strides[operand] = 1;
+    into_.erase(packing);
+    packings_.erase(found);
   }
 
   void add_multiply(const Operation& multiply) {
@@ -247,6 +295,7 @@ class Translator {
     instruction.loops.back().strides[0] = 1;
     place(instruction, 1, graph_.root_of(multiply.inputs[0]), 0);
     place(instruction, 2, graph_.root_of(multiply.inputs[1]), 0);
+    for (const std::size_t operand : {1, 2}) skip_packing(instruction, operand, multiply, matmul);
     finish(std::move(instruction), 2);
   }
 
@@ -255,14 +304,15 @@ class Translator {
   const TileKernels& kernels_;
   AddLocks& locks_;
   std::vector<Instruction>& into_;
+  std::map<StorageId, int> reads_;
+  std::vector<Packing> packings_;
 };
 
 }  // namespace
 
 void translate(const Graph& graph, std::span<const Operation> block, const MemoryMap& memory,
                const TileKernels& kernels, AddLocks& locks, std::vector<Instruction>& into) {
-  Translator translator(graph, memory, kernels, locks, into);
-  for (const Operation& operation : block) translator.add(operation);
+  Translator(graph, memory, kernels, locks, into).add(block);
 }
 
 }  // namespace plait

@@ -1,64 +1,37 @@
-// Each end has a head, a ring of headers, and a stock of buffers.
-//
-// A header is one cache line. Its sequence number is written last, and is what the reader polls. A
-// small payload rides in that same line, so a small frame costs one cache miss. A larger one is in
-// a buffer that the header names, or it is *lent*: the header has its offset in the writer's heap.
-//
-// Buffers change hands. A core that has just read a buffer has its lines, and on CPUs that move a
-// modified line to its reader, it can then write them without asking any other cache. So a receiver
-// *keeps* the buffers that it gets and sends its own frames in them, which halves the coherence
-// traffic of an exchange. It gives a buffer back only where the sender would otherwise run short.
-//
-// A *receipt* says how many frames an end has consumed, and which of the latest it kept. Each
-// header carries one, so in an exchange neither end ever reads the one in the other's head.
-
 #include "components/transport_manager/links/ring_link.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <cstring>
 
+#include "components/transport_manager/links/ring_layout.hpp"
 #include "plait/error.hpp"
 #include "platform/memory.hpp"
+#include "platform/waiting.hpp"
 
 namespace plait {
 namespace {
 
-constexpr std::size_t line_bytes = 64;
-/// CPUs fetch lines in pairs, so what different cores are busy with stays this far apart.
-constexpr std::size_t pair_bytes = 2 * line_bytes;
-constexpr std::uint32_t header_count = 16;
+using namespace ring;
 
-struct alignas(8) Receipt {
-  std::uint32_t consumed = 0;
-  std::uint32_t kept = 0;  // Bit 0 is for the latest frame.
-};
+/// So many frames in a row, with none going back, are a *stream*.
+constexpr std::uint64_t least_stream_frames = 32;
+/// Many times what a core takes to make a store visible to others.
+constexpr std::chrono::microseconds store_delay{50};
 
-/// Where a payload is: in a buffer of the writer's stock, from 0; of the reader's, from
-/// `peer_stock`; or one of the last two.
-using Place = std::uint8_t;
-constexpr Place peer_stock = 16;
-constexpr Place in_header = 32;
-constexpr Place in_heap = 33;
+void spin_for(std::chrono::microseconds time) {
+  for (const auto end = std::chrono::steady_clock::now() + time;
+       std::chrono::steady_clock::now() < end;)
+    relax_cpu();
+}
 
-struct alignas(pair_bytes) Header {
-  Receipt receipt;
-  std::atomic<std::uint32_t> sequence;
-  std::uint32_t bytes_and_place;
-  Signature signature;
-  std::array<std::byte, 32> small_payload;
-};
-static_assert(offsetof(Header, small_payload) + sizeof(Header::small_payload) == line_bytes);
-
-struct Head {
-  alignas(pair_bytes) std::atomic<Receipt> receipt;
-  alignas(pair_bytes) std::atomic<std::uint32_t> wake_requests;
-  std::atomic<std::uint32_t> closed;
-  std::array<Header, header_count> headers;
-};
-static_assert(std::atomic<Receipt>::is_always_lock_free);
+/// A shorter run is copied twice in less time than a system call and the pinning of its pages take.
+constexpr std::size_t least_fetch_bytes = std::size_t{48} << 10U;
+/// Keeps a step short.
+constexpr std::size_t most_fetch_bytes = std::size_t{1} << 20U;
 
 constexpr std::uint32_t bit(Place buffer) { return 1U << buffer; }
 
@@ -100,23 +73,34 @@ class RingLink final : public Link {
   }
 
   void commit(const Signature& signature, std::size_t bytes) override {
-    if (reserved_ != in_header) {
-      warm_ &= ~bit(reserved_);
-      cold_ &= ~bit(reserved_);
-    }
+    if (reserved_ != in_header) take_reserved();
+    outgoing_run_ = {};
     publish(signature, bytes, reserved_);
   }
 
   [[nodiscard]] bool sends_in_place(const std::byte* data, std::size_t bytes,
                                     bool may_lend) const override {
-    return may_lend && device_.shared_offset(data, bytes) >= 0;
+    return may_lend && (is_in_run(data) || device_.shared_offset(data, bytes) >= 0);
   }
 
   std::uint64_t send_in_place(const Frame& frame) override {
+    if (is_in_run(frame.data)) return send_unfilled(frame);
     const std::int64_t offset = device_.shared_offset(frame.data, frame.bytes);
     std::memcpy(next_header().small_payload.data(), &offset, sizeof offset);
     publish(frame.signature, frame.bytes, in_heap);
     return last_loan_ = sent_;
+  }
+
+  void will_send(std::span<const std::byte> run) override {
+    if (peer_.memory && run.size() >= least_fetch_bytes && !has_filled_ &&
+        device_.shared_offset(run.data(), run.size()) < 0) {
+      outgoing_run_ = run;
+    }
+  }
+
+  void will_receive(const Signature& call, std::span<std::byte> room) override {
+    incoming_call_ = call;
+    room_ = room;
   }
 
   bool returned(std::uint64_t ticket) override {
@@ -134,30 +118,38 @@ class RingLink final : public Link {
     note(header.receipt);
     if (reading_ == in_header && frame.bytes <= sizeof header.small_payload) {
       frame.data = header.small_payload.data();
-    } else if (reading_ < in_header && (buffers_ & bit(reading_)) != 0 &&
-               frame.bytes <= frame_bytes_) {
+    } else if (is_buffer(reading_) && frame.bytes <= frame_bytes_) {
       reading_ ^= peer_stock;
       frame.data = buffer(reading_);
-    } else {
+    } else if (reading_ == in_heap && frame.bytes <= frame_bytes_) {
       frame.data = find_loan(header, frame.bytes);
+    } else {
+      frame.data = fetch(header, frame);
     }
-    return true;
+    reading_bytes_ = frame.bytes;
+    return frame.data != nullptr;
   }
 
   bool release() override {
-    if (reading_ == in_heap) {
+    if (reading_ > in_header) {
       // Before the lender can know that the loan is back: so a close seen here is an early one.
       std::atomic_thread_fence(std::memory_order_acquire);
       if (other_.closed.load(std::memory_order_relaxed) != 0) return false;
     }
+    if (!room_.empty()) room_ = room_.subspan(std::min(reading_bytes_, room_.size()));
+    if (!fetched_.empty()) fetched_ = fetched_.subspan(std::min(reading_bytes_, fetched_.size()));
     const bool keep = reading_ < in_header && spare_keeps_ > 0;
     if (keep) {
       --spare_keeps_;
       warm_ |= bit(warmest_ = reading_);
     }
     receipt_ = {receipt_.consumed + 1, receipt_.kept << 1U | (keep ? 1U : 0U)};
-    own_.receipt.store(receipt_, std::memory_order_release);
-    unannounced_ = true;
+    // Headers are plenty, so the peer can wait to hear of those that held nothing else.
+    if (reading_ != in_header || receipt_.consumed % (header_count / 2) == 0) {
+      own_.receipt.store(receipt_, std::memory_order_release);
+      unannounced_ = true;
+    }
+    if (++unanswered_ >= least_stream_frames) read_ahead();
     return true;
   }
 
@@ -168,7 +160,10 @@ class RingLink final : public Link {
 
   void request_wake() override {
     own_.wake_requests.fetch_add(1);
+    unanswered_ = 0;
+    const bool was_streaming = own_.streams.exchange(0) != 0;
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (was_streaming) spin_for(store_delay);
     // The peer may not be in a call at all. Once it knows, it makes room in the background.
     if (is_full(frame_bytes_) && rang_when_full_ != sent_) {
       rang_when_full_ = sent_;
@@ -177,6 +172,7 @@ class RingLink final : public Link {
   }
 
   void close() override {
+    room_ = {};
     if (own_.closed.exchange(1) == 0) announce();
   }
 
@@ -193,19 +189,33 @@ class RingLink final : public Link {
     return stock + (place % peer_stock * frame_bytes_);
   }
 
+  [[nodiscard]] bool is_buffer(Place place) const {
+    return place < in_header && (buffers_ & bit(place)) != 0;
+  }
+
+  void take_reserved() {
+    warm_ &= ~bit(reserved_);
+    cold_ &= ~bit(reserved_);
+  }
+
   [[nodiscard]] bool is_full(std::size_t bytes) const {
     return sent_ - acknowledged_ >= header_count ||
            (bytes > sizeof(Header::small_payload) && (warm_ | cold_) == 0);
   }
 
-  void read_receipt() { note(other_.receipt.load(std::memory_order_acquire)); }
+  void read_receipt() {
+    // In this order: once the peer cannot fetch, its receipt stands still until we have filled.
+    const bool must_fill = !has_filled_ && other_.cannot_fetch.load(std::memory_order_acquire) != 0;
+    note(other_.receipt.load(std::memory_order_acquire));
+    if (must_fill) fill();
+  }
 
   /// A receipt counts in 32 bits, and the one in a header may be out of date.
   void note(Receipt receipt) {
     std::uint32_t news = receipt.consumed - static_cast<std::uint32_t>(acknowledged_);
     if (news > sent_ - acknowledged_) return;
     while (news-- > 0) {
-      const Place place = in_flight_[acknowledged_++ % header_count];
+      const Place place = in_flight_[acknowledged_++ % header_count] & ~unfilled;
       if (place >= in_header) continue;
       if ((receipt.kept >> news & 1U) != 0) {
         ++spare_keeps_;
@@ -225,13 +235,31 @@ class RingLink final : public Link {
     // Taking the next line from the peer's cache now hides that behind the wait for its answer.
     prefetch_for_write(&next_header());
     unannounced_ = true;
+    unanswered_ = 0;
+  }
+
+  /// In an exchange, this would take lines from the peer just before it writes them.
+  void read_ahead() {
+    if (unanswered_ == least_stream_frames) own_.streams.store(1, std::memory_order_relaxed);
+    __builtin_prefetch(&other_.headers[(receipt_.consumed + 1) % header_count]);
+    const Header& next = other_.headers[receipt_.consumed % header_count];
+    if (reading_ == in_header ||
+        next.sequence.load(std::memory_order_acquire) != receipt_.consumed + 1)
+      return;
+    const auto place = static_cast<Place>(next.bytes_and_place);
+    const std::size_t bytes = std::min<std::size_t>(next.bytes_and_place >> 8U, 16 * line_bytes);
+    for (std::size_t line = 0; is_buffer(place) && line < bytes; line += line_bytes)
+      __builtin_prefetch(buffer(place ^ peer_stock) + line);
   }
 
   /// A sleeper counts its request and then looks; we have published and now read its count. With a
-  /// fence on both sides, one of the two sees the other.
+  /// fence on both sides, one of the two sees the other. A fence waits for the line that the peer
+  /// polls, so the reader of a stream lets us do without, and waits for our stores instead.
   void announce() {
     unannounced_ = false;
-    std::atomic_thread_fence(std::memory_order_seq_cst);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (other_.streams.load(std::memory_order_relaxed) == 0)
+      std::atomic_thread_fence(std::memory_order_seq_cst);
     const std::uint32_t requests = other_.wake_requests.load(std::memory_order_relaxed);
     if (requests != requests_served_) {
       requests_served_ = requests;
@@ -240,8 +268,6 @@ class RingLink final : public Link {
   }
 
   [[gnu::noinline]] const std::byte* find_loan(const Header& header, std::size_t bytes) {
-    if (reading_ != in_heap || bytes > frame_bytes_)
-      refuse("a frame that does not fit where it is");
     std::uint64_t offset = 0;
     std::memcpy(&offset, header.small_payload.data(), sizeof offset);
     if (offset > heap_bytes_ || bytes > heap_bytes_ - offset) {
@@ -253,6 +279,55 @@ class RingLink final : public Link {
       heap_bytes_ = wanted;
     }
     return heap_.get() + offset;
+  }
+
+  [[nodiscard]] bool is_in_run(const std::byte* data) const {
+    return !outgoing_run_.empty() && data == outgoing_run_.data();
+  }
+
+  std::uint64_t send_unfilled(const Frame& frame) {
+    const Run run{reinterpret_cast<std::uintptr_t>(frame.data), outgoing_run_.size()};
+    std::memcpy(next_header().small_payload.data(), &run, sizeof run);
+    unfilled_frames_[sent_ % header_count] = {frame.data, frame.bytes};
+    outgoing_run_ = outgoing_run_.subspan(frame.bytes);
+    take_reserved();
+    publish(frame.signature, frame.bytes, reserved_ | unfilled);
+    return last_loan_ = sent_;
+  }
+
+  [[gnu::noinline]] void fill() {
+    if (own_.closed.load(std::memory_order_relaxed) != 0) return;
+    for (std::uint64_t frame = acknowledged_; frame < sent_; ++frame) {
+      if (const Place place = in_flight_[frame % header_count]; (place & unfilled) != 0)
+        std::ranges::copy(unfilled_frames_[frame % header_count], buffer(place & ~unfilled));
+    }
+    outgoing_run_ = {};
+    has_filled_ = true;
+    own_.has_filled.store(1, std::memory_order_release);
+    announce();
+  }
+
+  /// The bytes of an unfilled frame, or null while they are in neither end's hands.
+  [[gnu::noinline]] const std::byte* fetch(const Header& header, const Frame& frame) {
+    if (!is_buffer(reading_ ^ unfilled) || frame.bytes > frame_bytes_ || !peer_.memory)
+      refuse("a frame that does not fit where it is");
+    if (!fetched_.empty() && frame.bytes <= fetched_.size()) return fetched_.data();
+    std::byte* own_buffer = buffer(reading_ ^ unfilled ^ peer_stock);
+    if (own_.cannot_fetch.load(std::memory_order_relaxed) == 0) {
+      Run run{};
+      std::memcpy(&run, header.small_payload.data(), sizeof run);
+      // Whole frames, so that none is half fetched.
+      const std::size_t most = std::min(
+          run.bytes, most_fetch_bytes / std::max<std::size_t>(frame.bytes, 1) * frame.bytes);
+      const bool has_room =
+          frame.signature == incoming_call_ && frame.bytes <= most && most <= room_.size();
+      const std::span to = has_room ? room_.first(most) : std::span(own_buffer, frame.bytes);
+      // A dead peer's number may have gone to another process.
+      if (peer_.memory->read(run.address, to) && !closed()) return (fetched_ = to).data();
+      own_.cannot_fetch.store(1, std::memory_order_release);
+      announce();
+    }
+    return other_.has_filled.load(std::memory_order_acquire) != 0 ? own_buffer : nullptr;
   }
 
   [[noreturn, gnu::noinline]] static void refuse(const char* what) {
@@ -267,6 +342,7 @@ class RingLink final : public Link {
   std::uint64_t last_loan_ = 0;
   Receipt receipt_;
   std::uint32_t requests_served_ = 0;
+  std::uint64_t unanswered_ = 0;  // Frames consumed since this end last sent or slept.
   bool unannounced_ = false;
   Place reserved_ = in_header;
   Place reading_ = in_header;
@@ -279,6 +355,15 @@ class RingLink final : public Link {
   Place warmest_ = 0;
   /// How many more this end may keep, and still leave the peer its guaranteed frames.
   std::uint32_t spare_keeps_;
+
+  // Runs. All of these start at the next frame.
+  std::span<const std::byte> outgoing_run_;
+  std::span<std::byte> room_;
+  std::span<std::byte> fetched_;
+  std::size_t reading_bytes_ = 0;
+  Signature incoming_call_;
+  bool has_filled_ = false;
+  std::array<std::span<const std::byte>, header_count> unfilled_frames_;
 
   std::uint64_t rang_when_full_ = 0;
   std::shared_ptr<std::byte> own_ring_;

@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "interfaces/device.hpp"
 #include "interfaces/link_driver.hpp"
+#include "platform/process_memory.hpp"
 #include "platform/vital_sign.hpp"
 
 namespace plait {
@@ -18,6 +20,8 @@ struct RingPeer {
   int heap_file = -1;
   /// Null if it cannot die on its own.
   std::shared_ptr<const VitalSign> vital_sign = {};
+  /// Its private memory. Either both ends have this, or neither.
+  std::optional<ProcessMemory> memory = {};
 };
 
 /// The bytes of one end's ring, which must start out zeroed.

@@ -1,14 +1,16 @@
-// Rings in memory files. An offer is four descriptors: the ring, and the runtime's doorbell, heap
-// and vital sign.
+// Rings in memory files. An offer is the address of the process, and four descriptors: the ring,
+// and the runtime's doorbell, heap and vital sign.
 
 #include <sys/stat.h>
 
+#include <cstring>
 #include <map>
 
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/ring_link.hpp"
 #include "plait/error.hpp"
 #include "platform/memory.hpp"
+#include "platform/random.hpp"
 #include "platform/reactor.hpp"
 #include "platform/system_error.hpp"
 
@@ -40,24 +42,28 @@ class PeerRuntimes {
 
 class SharedMemoryEnd final : public LinkEnd {
  public:
-  SharedMemoryEnd(const LinkShape& shape, Device& device, PeerRuntimes& runtimes)
-      : shape_(shape), device_(device), runtimes_(runtimes) {}
+  SharedMemoryEnd(const LinkShape& shape, Device& device, PeerRuntimes& runtimes,
+                  const ProcessMemory::Address& address)
+      : shape_(shape), device_(device), runtimes_(runtimes), address_(address) {}
 
   Offer offer() override {
-    return {.bytes = {},
+    return {.bytes = {reinterpret_cast<const char*>(&address_), sizeof address_},
             .descriptors = {file_.get(), device_.scheduler().doorbell(), device_.shared_file(),
                             device_.scheduler().vital_sign()}};
   }
 
-  void take(std::string_view /*offer*/, std::vector<Descriptor> descriptors) override {
-    if (descriptors.size() != 4)
+  void take(std::string_view offer, std::vector<Descriptor> descriptors) override {
+    ProcessMemory::Address address;
+    if (descriptors.size() != 4 || offer.size() != sizeof address)
       throw Error(ErrorKind::internal, "a peer offered no shared memory");
+    std::memcpy(&address, offer.data(), sizeof address);
     const auto files = runtimes_.share(
         {std::move(descriptors[1]), std::move(descriptors[2]), VitalSign(descriptors[3].get())});
     RingPeer peer{.ring = map_whole_file(descriptors[0].get(), ring_bytes(shape_), Access::write),
                   .ring_doorbell = [files] { signal_event(files->doorbell.get()); },
                   .heap_file = files->heap.get(),
-                  .vital_sign = {files, &files->vital_sign}};
+                  .vital_sign = {files, &files->vital_sign},
+                  .memory = ProcessMemory(address)};
     link_ = make_ring_link(shape_, ring_, std::move(peer), device_);
   }
 
@@ -69,6 +75,7 @@ class SharedMemoryEnd final : public LinkEnd {
   LinkShape shape_;
   Device& device_;
   PeerRuntimes& runtimes_;
+  ProcessMemory::Address address_;
   Descriptor file_ = create_memory_file("plait-link", ring_bytes(shape_));
   std::shared_ptr<std::byte> ring_ = map_whole_file(file_.get(), ring_bytes(shape_), Access::write);
   std::unique_ptr<Link> link_;
@@ -79,12 +86,14 @@ class SharedMemoryDriver final : public LinkDriver {
   explicit SharedMemoryDriver(Device& device) : device_(device) {}
 
   std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
-    return std::make_unique<SharedMemoryEnd>(shape, device_, runtimes_);
+    return std::make_unique<SharedMemoryEnd>(shape, device_, runtimes_,
+                                             ProcessMemory::address_with(mark_));
   }
 
  private:
   Device& device_;
   PeerRuntimes runtimes_;
+  std::uint64_t mark_ = std::stoull(random_hex(8), nullptr, 16);
 };
 
 }  // namespace

@@ -95,6 +95,18 @@ void Matmul::fill_panels(const TileCall& call, std::int64_t step, std::int64_t p
       multiplier_.biased ? 0x80808080 : 0);
 }
 
+bool Matmul::reads_left_in_place(DataType type) const {
+  return type == multiplier_.element && multiplier_.group() == 1;
+}
+
+/// The CPU prefetches down a panel only while its rows lie close together.
+bool Matmul::reads_right_in_place(DataType type, std::int64_t row_stride,
+                                  std::int64_t columns) const {
+  constexpr std::int64_t most_row_bytes = 512;
+  return reads_left_in_place(type) && columns % multiplier_.panel_columns == 0 &&
+         row_stride * word_bytes <= most_row_bytes;
+}
+
 void Matmul::multiply(const TileCall& call, bool add) const {
   if (call.rows == 0 || call.columns == 0) return;
   if (call.depth == 0) {
@@ -106,17 +118,22 @@ void Matmul::multiply(const TileCall& call, bool add) const {
   }
   const std::int64_t width = multiplier_.panel_columns;
   const std::int64_t steps = multiplier_.steps(call.depth);
-  const std::int64_t left_stride = multiplier_.left_stride(call.depth);
-  const std::int64_t panel_stride = multiplier_.panel_stride(call.depth);
+  const bool left_is_packed = call.inputs[0].column_stride == 0;
+  const bool right_is_packed = call.inputs[1].column_stride == 0;
+  const std::int64_t left_stride =
+      left_is_packed ? multiplier_.left_stride(call.depth) : call.inputs[0].row_stride;
+  const std::int64_t right_stride = right_is_packed ? width : call.inputs[1].row_stride;
+  const std::int64_t panel_stride = right_is_packed ? multiplier_.panel_stride(call.depth) : width;
   const std::int64_t panels = divide_up(call.columns, width);
   const std::int64_t block_panels =
-      divide_up(panels, divide_up(panels * panel_stride * word_bytes, block_bytes));
+      divide_up(panels, divide_up(panels * width * steps * word_bytes, block_bytes));
   // Groups of rows are about equal, as one with few rows could not hide the latency of its sums.
   const std::int64_t groups = divide_up(call.rows, std::ssize(multiplier_.kernels));
   const std::int64_t least_rows = call.rows / groups;
   const std::int64_t taller_groups = call.rows % groups;
 
-  MicroCall micro{nullptr, left_stride, nullptr, steps, nullptr, call.output.row_stride, add};
+  MicroCall micro{
+      nullptr, left_stride, nullptr, right_stride, steps, nullptr, call.output.row_stride, add};
   const auto* left = reinterpret_cast<const std::uint32_t*>(call.inputs[0].data);
   const auto* right = reinterpret_cast<const std::uint32_t*>(call.inputs[1].data);
   auto* sums = reinterpret_cast<std::uint32_t*>(call.output.data);
@@ -140,6 +157,8 @@ void Matmul::multiply(const TileCall& call, bool add) const {
 }
 
 void Matmul::multiply_edge(const MicroCall& call, std::int64_t rows, std::int64_t columns) const {
+  const std::int64_t half = multiplier_.panel_columns / 2;
+  if (columns == half) return multiplier_.half_kernels[rows - 1](call);
   alignas(64) std::array<std::uint32_t, most_kernel_rows * most_panel_columns> room;
   MicroCall whole = call;
   whole.sums = room.data();
@@ -152,7 +171,7 @@ void Matmul::multiply_edge(const MicroCall& call, std::int64_t rows, std::int64_
     std::fill_n(whole.sums, rows * whole.sums_stride, 0);
     copy_tile(rows, columns, staged, output);
   }
-  multiplier_.kernels[rows - 1](whole);
+  (columns < half ? multiplier_.half_kernels : multiplier_.kernels)[rows - 1](whole);
   copy_tile(rows, columns, output, staged);
 }
 

@@ -16,6 +16,9 @@ class Matmul {
   [[nodiscard]] std::size_t right_bytes(std::int64_t rows, std::int64_t columns) const;
   void pack_left(const TileCall& call) const;
   void pack_right(const TileCall& call) const;
+  [[nodiscard]] bool reads_left_in_place(DataType type) const;
+  [[nodiscard]] bool reads_right_in_place(DataType type, std::int64_t row_stride,
+                                          std::int64_t columns) const;
   void multiply(const TileCall& call, bool add) const;
 
  private:

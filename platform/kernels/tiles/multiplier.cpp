@@ -20,6 +20,7 @@ struct Portable {
   using Vector [[gnu::vector_size(16)]] = Sum;
   using Signed [[gnu::vector_size(16)]] = std::int32_t;
   static constexpr int rows = 4;
+  static constexpr int vectors = 2;
   static constexpr DataType element = Element;
   static constexpr bool biased = false;
 
@@ -41,9 +42,9 @@ struct Portable {
     }
   }
 
-  template <class Isa, int Rows>
+  template <class Isa, int Rows, int Vectors>
   static void run(const MicroCall& call) {
-    multiply_panel<Isa, Rows>(call);
+    multiply_panel<Isa, Rows, Vectors>(call);
   }
 };
 

@@ -5,7 +5,7 @@
 // Both operands are packed into 32-bit words. A word holds one, two or four elements that are
 // consecutive in depth, which one instruction multiplies and sums; a *step* is one word of depth,
 // and the last is filled up with zeros. The left operand is row-major. The right one is cut into
-// *panels* that are two vectors wide, each of them row-major.
+// *panels* that are a few vectors wide, each of them row-major.
 
 #include <cstdint>
 #include <span>
@@ -20,6 +20,7 @@ struct MicroCall {
   const std::uint32_t* left;
   std::int64_t left_stride;
   const std::uint32_t* right;
+  std::int64_t right_stride;
   std::int64_t steps;
   std::uint32_t* sums;
   std::int64_t sums_stride;
@@ -28,8 +29,8 @@ struct MicroCall {
 
 using MicroKernel = void (*)(const MicroCall&);
 
-inline constexpr std::int64_t most_kernel_rows = 8;
-inline constexpr std::int64_t most_panel_columns = 32;
+inline constexpr std::int64_t most_kernel_rows = 6;
+inline constexpr std::int64_t most_panel_columns = 64;
 
 struct Multiplier {
   std::string_view name;
@@ -41,6 +42,8 @@ struct Multiplier {
   std::int64_t panel_columns;
   /// For 1 row, 2 rows and so on.
   std::span<const MicroKernel> kernels;
+  /// The same for the first half of a panel.
+  std::span<const MicroKernel> half_kernels;
 
   /// Whether operands of `type` can be packed for it.
   [[nodiscard]] bool takes(DataType type) const {

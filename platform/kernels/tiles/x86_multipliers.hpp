@@ -18,6 +18,7 @@ template <class Sum, DataType Element>
 struct Avx2 {
   using Vector [[gnu::vector_size(32)]] = Sum;
   static constexpr int rows = 6;
+  static constexpr int vectors = 2;
   static constexpr DataType element = Element;
   static constexpr bool biased = false;
 
@@ -38,18 +39,22 @@ struct Avx2 {
     }
   }
 
-  template <class Isa, int Rows>
+  template <class Isa, int Rows, int Vectors>
   [[PLAIT_AVX2, gnu::flatten]] static void run(const MicroCall& call) {
-    multiply_panel<Isa, Rows>(call);
+    multiply_panel<Isa, Rows, Vectors>(call);
   }
 };
 
+/// Six rows of four vectors take fewer loads than twelve of two, which is worth a tenth on Ice
+/// Lake.
+///
 /// The dot products of AVX512-BF16 and VNNI are in assembly: around their intrinsics, g++ 12 copies
 /// the sums from register to register. `vdpbf16ps` treats subnormals as zero.
 template <class Sum, DataType Element>
 struct Avx512 {
   using Vector [[gnu::vector_size(64)]] = Sum;
-  static constexpr int rows = 8;
+  static constexpr int rows = 6;
+  static constexpr int vectors = 4;
   static constexpr DataType element = Element;
   static constexpr bool biased = Element == DataType::int8;
 
@@ -74,9 +79,9 @@ struct Avx512 {
     sums = total;
   }
 
-  template <class Isa, int Rows>
+  template <class Isa, int Rows, int Vectors>
   [[PLAIT_AVX512, gnu::flatten]] static void run(const MicroCall& call) {
-    multiply_panel<Isa, Rows>(call);
+    multiply_panel<Isa, Rows, Vectors>(call);
   }
 };
 
