@@ -144,6 +144,23 @@ void refuse(unsigned call) {
 
 PROCESS_SUITE(Refusals);
 
+/// From the second call on, when the links are open, blocks this long are read where they lie.
+void check_long_copies(Rank& self) {
+  for (const std::size_t count : {20'011, 20'011, 32'768, 70'000})
+    check_every_collective(self, {.count = count});
+}
+
+TEST_P(Refusals, ToReadAPeersMemoryChangeNoResult) {
+  for (const int ranks : {2, 3}) {
+    run({.ranks = ranks}, [](Rank& self) {
+      if (self.rank == 0) refuse(SYS_process_vm_readv);
+      check_long_copies(self);
+      refuse(SYS_process_vm_readv);
+      check_long_copies(self);
+    });
+  }
+}
+
 TEST_P(Refusals, OfDescriptorsAreAnErrorWhereverTheyRunOut) {
   if (PLAIT_SANITIZED) GTEST_SKIP() << "sanitizers need descriptors of their own";
   for (int spare = 0; spare < 18; ++spare) {

@@ -219,6 +219,44 @@ void a_revoked_loan_is_noticed(Pair& pair) {
   require(content.is_in(frame) || !pair.far->release(), "the frame as it was sent, or a warning");
 }
 
+void wakes_after_a_stream(Pair& pair) {
+  for (std::uint32_t i = 0; i < 100; ++i)
+    require(pair.send(*pair.near, {i, i}) && pair.receive(*pair.far, {i, i}), "every frame");
+  wakes_a_sleeper(pair);
+}
+
+/// Sends a run of call 1, for which the far end has room if it expects that call.
+void send_a_run(Pair& pair, std::uint32_t expected_call) {
+  const Content content(1, (40 * shape.frame_bytes) + 100);
+  std::vector<std::byte> room(content.bytes.size());
+  const std::vector<std::byte> untouched = room;
+  std::span<const std::byte> unsent = content.bytes;
+  std::vector<std::byte> received;
+  pair.near->will_send(unsent);
+  pair.far->will_receive(Content(expected_call, room.size()).signature, room);
+  const auto is_done = [&] {
+    for (std::size_t bytes = 0; (bytes = std::min(unsent.size(), shape.frame_bytes)) > 0;
+         unsent = unsent.subspan(bytes)) {
+      std::byte* to = pair.near->reserve(bytes);
+      if (to == nullptr) break;
+      if (bytes >= Link::least_in_place_bytes &&
+          pair.near->sends_in_place(unsent.data(), bytes, true)) {
+        pair.near->send_in_place({content.signature, unsent.data(), bytes});
+      } else {
+        std::memcpy(to, unsent.data(), bytes);
+        pair.near->commit(content.signature, bytes);
+      }
+    }
+    for (Frame frame; pair.far->peek(frame);) {
+      received.insert(received.end(), frame.data, frame.data + frame.bytes);
+      require(pair.far->release(), "a frame that stays good");
+    }
+    return received.size() >= room.size() && pair.near->flush();
+  };
+  require(pair.soon(is_done) && received == content.bytes, "the run as it was sent");
+  require(expected_call == 1 || room == untouched, "no write to the room of another call");
+}
+
 void streams_both_ways(Pair& pair) {
   constexpr std::uint32_t count = 1000;
   const auto content = [](std::uint32_t number) { return Content(number, number * 37 % 300); };
@@ -256,6 +294,9 @@ Checks link_suite(const LinkType& type) {
           check("FramesOutliveTheEndThatSentThem", frames_outlive_their_sender),
           check("BytesThatAreReturnedMayBeOverwritten", returned_bytes_are_free),
           check("ALoanThatIsTakenBackIsNeverAcceptedAsGarbage", a_revoked_loan_is_noticed),
+          check("ASleeperIsWokenAfterManyFramesInOneDirection", wakes_after_a_stream),
+          check("ARunArrivesWhole", [](Pair& pair) { send_a_run(pair, 1); }),
+          check("ARunOfAnotherCallLeavesTheRoomAlone", [](Pair& pair) { send_a_run(pair, 2); }),
           check("TwoThreadsStreamBothWays", streams_both_ways)};
 }
 

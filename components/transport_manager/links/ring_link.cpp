@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "components/transport_manager/links/incoming_run.hpp"
 #include "components/transport_manager/links/ring_layout.hpp"
 #include "plait/error.hpp"
 #include "platform/memory.hpp"
@@ -30,8 +31,6 @@ void spin_for(std::chrono::microseconds time) {
 
 /// A shorter run is copied twice in less time than a system call and the pinning of its pages take.
 constexpr std::size_t least_fetch_bytes = std::size_t{48} << 10U;
-/// Keeps a step short.
-constexpr std::size_t most_fetch_bytes = std::size_t{1} << 20U;
 
 constexpr std::uint32_t bit(Place buffer) { return 1U << buffer; }
 
@@ -99,8 +98,7 @@ class RingLink final : public Link {
   }
 
   void will_receive(const Signature& call, std::span<std::byte> room) override {
-    incoming_call_ = call;
-    room_ = room;
+    incoming_run_.expect(call, room);
   }
 
   bool returned(std::uint64_t ticket) override {
@@ -136,8 +134,7 @@ class RingLink final : public Link {
       std::atomic_thread_fence(std::memory_order_acquire);
       if (other_.closed.load(std::memory_order_relaxed) != 0) return false;
     }
-    if (!room_.empty()) room_ = room_.subspan(std::min(reading_bytes_, room_.size()));
-    if (!fetched_.empty()) fetched_ = fetched_.subspan(std::min(reading_bytes_, fetched_.size()));
+    incoming_run_.advance(reading_bytes_);
     const bool keep = reading_ < in_header && spare_keeps_ > 0;
     if (keep) {
       --spare_keeps_;
@@ -172,7 +169,7 @@ class RingLink final : public Link {
   }
 
   void close() override {
-    room_ = {};
+    incoming_run_ = {};
     if (own_.closed.exchange(1) == 0) announce();
   }
 
@@ -311,19 +308,15 @@ class RingLink final : public Link {
   [[gnu::noinline]] const std::byte* fetch(const Header& header, const Frame& frame) {
     if (!is_buffer(reading_ ^ unfilled) || frame.bytes > frame_bytes_ || !peer_.memory)
       refuse("a frame that does not fit where it is");
-    if (!fetched_.empty() && frame.bytes <= fetched_.size()) return fetched_.data();
+    if (const std::byte* fetched = incoming_run_.find(frame.bytes)) return fetched;
     std::byte* own_buffer = buffer(reading_ ^ unfilled ^ peer_stock);
     if (own_.cannot_fetch.load(std::memory_order_relaxed) == 0) {
       Run run{};
       std::memcpy(&run, header.small_payload.data(), sizeof run);
-      // Whole frames, so that none is half fetched.
-      const std::size_t most = std::min(
-          run.bytes, most_fetch_bytes / std::max<std::size_t>(frame.bytes, 1) * frame.bytes);
-      const bool has_room =
-          frame.signature == incoming_call_ && frame.bytes <= most && most <= room_.size();
-      const std::span to = has_room ? room_.first(most) : std::span(own_buffer, frame.bytes);
       // A dead peer's number may have gone to another process.
-      if (peer_.memory->read(run.address, to) && !closed()) return (fetched_ = to).data();
+      if (incoming_run_.fetch(*peer_.memory, run, frame, own_buffer) && !closed())
+        return incoming_run_.find(frame.bytes);
+      incoming_run_ = {};
       own_.cannot_fetch.store(1, std::memory_order_release);
       announce();
     }
@@ -356,12 +349,9 @@ class RingLink final : public Link {
   /// How many more this end may keep, and still leave the peer its guaranteed frames.
   std::uint32_t spare_keeps_;
 
-  // Runs. All of these start at the next frame.
-  std::span<const std::byte> outgoing_run_;
-  std::span<std::byte> room_;
-  std::span<std::byte> fetched_;
+  IncomingRun incoming_run_;
   std::size_t reading_bytes_ = 0;
-  Signature incoming_call_;
+  std::span<const std::byte> outgoing_run_;  // From the next frame on.
   bool has_filled_ = false;
   std::array<std::span<const std::byte>, header_count> unfilled_frames_;
 

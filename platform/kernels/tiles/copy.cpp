@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "platform/kernels/tiles/matrix.hpp"
+#include "platform/kernels/tiles/transpose.hpp"
 
 namespace plait {
 namespace {
 
 /// Every CPU that Plait runs on has vectors of this size.
 constexpr std::int64_t vector_bytes = 16;
+
+#ifdef __x86_64__
+[[gnu::target("avx512f")]] void transpose_words_with_avx512(const TileCall& call) {
+  Transpose<std::uint32_t, 64>::run(call);
+}
+#endif
 
 /// Elements are unsigned integers of their size, and are touched only through `memcpy`.
 template <class T>
@@ -56,42 +62,13 @@ class Copy {
     }
   }
 
-  /// Alternates the elements of the low or the high halves.
-  template <std::size_t Half, std::size_t... I>
-  static Vector zip(Vector a, Vector b, std::index_sequence<I...> /*lanes*/) {
-    return __builtin_shufflevector(a, b, (Half * side / 2 + I / 2 + I % 2 * side)...);
-  }
-
-  /// As many perfect shuffles as an index has bits exchange the row and the column.
-  template <std::size_t... I>
-  static void transpose_square(std::byte* to, std::int64_t to_bytes, const std::byte* from,
-                               std::int64_t from_bytes, std::index_sequence<I...> lanes) {
-    Vector lines[side];
-    (std::memcpy(&lines[I], from + I * from_bytes, vector_bytes), ...);
-#pragma GCC unroll 4
-    for (std::int64_t bit = 1; bit < side; bit *= 2) {
-      const Vector next[]{zip<I % 2>(lines[I / 2], lines[I / 2 + side / 2], lanes)...};
-      ((lines[I] = next[I]), ...);
-    }
-    (std::memcpy(to + I * to_bytes, &lines[I], vector_bytes), ...);
-  }
-
-  /// Works in bands that are a cache line of the input high. Squares at the edges overlap.
   void transpose() const {
-    constexpr std::int64_t band = 4 * side;
-    const Copy self = *this;
-    for (std::int64_t top = 0; top < self.rows_; top += band) {
-      for (std::int64_t j = 0; j < self.columns_; j += side) {
-        const std::int64_t column = std::min(j, self.columns_ - side);
-        for (std::int64_t i = top; i < std::min(top + band, self.rows_); i += side) {
-          const std::int64_t row = std::min(i, self.rows_ - side);
-          transpose_square(self.to_.data + (row * self.to_.row_stride + column) * sizeof(T),
-                           self.to_.row_stride * sizeof(T),
-                           self.from_.data + (column * self.from_.column_stride + row) * sizeof(T),
-                           self.from_.column_stride * sizeof(T), std::make_index_sequence<side>());
-        }
-      }
-    }
+    const TileCall call{rows_, columns_, 0, to_, {from_}};
+#ifdef __x86_64__
+    if (sizeof(T) == 4 && std::min(rows_, columns_) >= 16 && __builtin_cpu_supports("avx512f"))
+      return transpose_words_with_avx512(call);
+#endif
+    Transpose<T, vector_bytes>::run(call);
   }
 
   static void copy_line(std::int64_t count, std::byte* to, std::int64_t to_stride,

@@ -1,0 +1,90 @@
+// What the conformance suite leaves to a link: whether a run is copied once.
+
+#include "components/transport_manager/links/ring_link.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <numeric>
+
+#include "apps/kit/stepped_scheduler.hpp"
+#include "platform/cpu_device.hpp"
+
+namespace plait {
+namespace {
+
+constexpr LinkShape shape{.frame_bytes = 32768};
+
+class Runs : public testing::Test {
+ protected:
+  /// Opens the link, and sends both frames of a run.
+  void send_to_reader_of(const ProcessMemory::Address& address) {
+    const auto allocate = [&] {
+      return std::static_pointer_cast<std::byte>(device.allocate(ring_bytes(shape)));
+    };
+    const std::array rings{allocate(), allocate()};
+    const auto open = [&](std::size_t end) {
+      return make_ring_link(
+          shape, rings[end],
+          {.ring = rings[1 - end], .ring_doorbell = [] {}, .memory = ProcessMemory(address)},
+          device);
+    };
+    sender = open(0);
+    receiver = open(1);
+    std::iota(run.begin(), run.end(), 1);
+    const auto bytes = std::as_bytes(std::span(run));
+    sender->will_send(bytes);
+    receiver->will_receive({}, std::as_writable_bytes(std::span(room)));
+    for (const std::byte* data : {bytes.data(), &bytes[shape.frame_bytes]}) {
+      ASSERT_NE(sender->reserve(shape.frame_bytes), nullptr);
+      ASSERT_TRUE(sender->sends_in_place(data, shape.frame_bytes, true));
+      sender->send_in_place({{}, data, shape.frame_bytes});
+    }
+  }
+
+  kit::SteppedScheduler scheduler;
+  CpuDevice device{{}, scheduler};
+  const std::uint64_t mark = 0x1234'5678'9abc;
+  std::vector<int> run = std::vector<int>(2 * shape.frame_bytes / sizeof(int));
+  std::vector<int> room = run;
+  std::unique_ptr<Link> sender;
+  std::unique_ptr<Link> receiver;
+  Frame frame;
+};
+
+TEST_F(Runs, GoStraightIntoTheirRoomAndStayLentUntilReleased) {
+  send_to_reader_of(ProcessMemory::address_with(mark));
+  for (const int* place : {room.data(), &room[room.size() / 2]}) {
+    EXPECT_FALSE(sender->flush());
+    ASSERT_TRUE(receiver->peek(frame));
+    EXPECT_EQ(static_cast<const void*>(frame.data), place);
+    EXPECT_EQ(room, run);
+    EXPECT_TRUE(receiver->release());
+  }
+  EXPECT_TRUE(sender->flush());
+}
+
+TEST_F(Runs, AreSentAgainIfTheProcessOfThatNumberIsAnother) {
+  ProcessMemory::Address address = ProcessMemory::address_with(mark);
+  ++address.mark;
+  send_to_reader_of(address);
+  EXPECT_FALSE(receiver->peek(frame));
+  EXPECT_FALSE(sender->flush());
+  for (const int* sent : {run.data(), &run[run.size() / 2]}) {
+    ASSERT_TRUE(receiver->peek(frame));
+    EXPECT_EQ(std::memcmp(frame.data, sent, shape.frame_bytes), 0);
+    EXPECT_TRUE(receiver->release());
+  }
+  EXPECT_TRUE(sender->flush());
+  EXPECT_EQ(room, std::vector<int>(room.size()));
+}
+
+TEST_F(Runs, AreNotAcceptedOnceTheirSenderHasGivenUp) {
+  send_to_reader_of(ProcessMemory::address_with(mark));
+  ASSERT_TRUE(receiver->peek(frame));
+  sender->close();
+  EXPECT_FALSE(receiver->release());
+}
+
+}  // namespace
+}  // namespace plait
