@@ -12,7 +12,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the wire formats are little-endian");
 
 using Length = std::uint32_t;
-constexpr std::size_t most_descriptors = 8;
+constexpr std::size_t most_packet_descriptors = 8;
 
 }  // namespace
 
@@ -44,7 +44,7 @@ bool PacketSocket::fill(std::size_t bytes) {
     const auto room =
         std::as_writable_bytes(std::span(incoming_.bytes)).subspan(filled_, bytes - filled_);
     const std::size_t read = socket_->read(room, &incoming_.descriptors);
-    if (incoming_.descriptors.size() > most_descriptors)
+    if (incoming_.descriptors.size() > most_packet_descriptors)
       fault_ = "the peer sent too many descriptors";
     if (read == 0 || !fault_.empty()) return false;
     filled_ += read;

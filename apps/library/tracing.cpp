@@ -12,8 +12,6 @@
 namespace plait {
 namespace {
 
-using Kind = TraceLabel::Kind;
-
 std::string job_name() {
   try {
     return read_launch().job;
@@ -32,7 +30,7 @@ class BusTrace {
     const auto party = [](std::string_view name, const char* otherwise) {
       return std::string(name.empty() ? otherwise : name);
     };
-    TraceLabel label{.kind = Kind::bus,
+    TraceLabel label{.kind = TraceLabel::Kind::bus,
                      .track = "bus",
                      .name = std::string(sent.payload.type_name()),
                      .texts = {{"from", party(sent.from, "host")},
@@ -112,7 +110,7 @@ class TracedQueue final : public WorkQueue {
     try {
       const std::string_view name = static_cast<detail::Operation&>(work).name();
       traced = new TracedWork(tracer_,
-                              share_label({.kind = Kind::stream,
+                              share_label({.kind = TraceLabel::Kind::stream,
                                            .track = track_,
                                            .name = std::string(name),
                                            .number_names = {"queued_ns"}}),

@@ -77,6 +77,7 @@ package_targets += target_python.extension_module(
   'core/tensor.cpp',
   'core/transfers.cpp',
   dependencies: [binding_dep, nanobind_dep],
+  override_options: 'unity=off',
   link_depends: own_library,
   subdir: 'plait',
   install_tag: 'python-runtime',
@@ -97,6 +98,8 @@ if torch.length() == 2
     'c10d/staging.cpp',
     'c10d/tuning.cpp',
     'c10d/work.cpp',
+    # torch's headers take far longer than any of these files.
+    override_options: ['unity=on', 'unity_size=100'],
     cpp_args: [
       '-O2',
       '-isystem' + torch[1] / 'include',

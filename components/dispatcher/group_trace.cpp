@@ -11,8 +11,6 @@
 namespace plait {
 namespace {
 
-using Kind = TraceLabel::Kind;
-
 class TracedExecutable final : public Executable {
  public:
   TracedExecutable(GroupTrace trace, const Plan& plan, Binding binding, Device& device,
@@ -47,14 +45,14 @@ class TracedExecutable final : public Executable {
   TracedLink& wrap(Link& link, int peer) {
     const auto log = [&](const char* name, const char* direction) {
       const std::string part = fmt::format("{} rank {}", direction, peer);
-      return FrameLog(trace_.tracer(), trace_.label(Kind::transfer, name, part));
+      return FrameLog(trace_.tracer(), trace_.label(TraceLabel::Kind::transfer, name, part));
     };
     return links_.try_emplace(peer, link, log("send", "to"), log("receive", "from")).first->second;
   }
 
   [[nodiscard]] SharedLabel label_for(const Signature& signature) const {
     const Collective collective = signature.collective();
-    TraceLabel label = trace_.label(Kind::collective, std::string(name_of(collective)));
+    TraceLabel label = trace_.label(TraceLabel::Kind::collective, std::string(name_of(collective)));
     label.texts.emplace_back("algorithm", algorithm_);
     if (collective < Collective::barrier)
       label.texts.emplace_back("type", name_of(signature.type()));
@@ -141,7 +139,7 @@ class TracedMessenger final : public Messenger {
   };
 
   [[nodiscard]] SharedLabel label_for(const char* name) const {
-    TraceLabel label = trace_.label(Kind::transfer, name, "messages");
+    TraceLabel label = trace_.label(TraceLabel::Kind::transfer, name, "messages");
     label.number_names = {"peer", "tag", "bytes"};
     return share_label(std::move(label));
   }
@@ -183,7 +181,7 @@ GroupTrace::GroupTrace(Tracer& tracer, const Group& group, std::int64_t identity
       group_name_(group.name()),
       seat_{identity, group.rank(), group.size()},
       one_machine_(one_machine) {
-  tracer.record({share_label(label(Kind::notice, "joined")), tracer.now()});
+  tracer.record({share_label(label(TraceLabel::Kind::notice, "joined")), tracer.now()});
 }
 
 std::shared_ptr<Messenger> GroupTrace::wrap(std::shared_ptr<Messenger> messenger) const {
@@ -195,7 +193,8 @@ std::shared_ptr<Executable> GroupTrace::bind(const Plan& plan, Binding binding, 
   return std::make_shared<TracedExecutable>(*this, plan, std::move(binding), device, kernels);
 }
 
-TraceLabel GroupTrace::label(Kind kind, std::string name, const std::string& part) const {
+TraceLabel GroupTrace::label(TraceLabel::Kind kind, std::string name,
+                             const std::string& part) const {
   return {.kind = kind,
           .track = track_of(group_name_, seat_.rank) + (part.empty() ? "" : ": ") + part,
           .name = std::move(name),
@@ -215,7 +214,7 @@ bool GroupTrace::note_wait(const std::string& call, TimePoint begin,
   if (now - begin < Milliseconds(100)) return false;
   std::vector<int> peers(obstacles.awaited().begin(), obstacles.awaited().end());
   std::ranges::sort(peers);
-  TraceLabel notice = label(Kind::notice, "waits");
+  TraceLabel notice = label(TraceLabel::Kind::notice, "waits");
   notice.texts.emplace_back("in", call);
   if (!peers.empty()) notice.texts.emplace_back("for", describe_ranks(peers));
   tracer_->record({share_label(std::move(notice)), now});

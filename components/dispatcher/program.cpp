@@ -8,8 +8,7 @@
 namespace plait {
 namespace {
 
-using Kind = Operand::Kind;
-using PlaceIndex = std::map<std::pair<Kind, std::uint32_t>, const Program::Place*>;
+using PlaceIndex = std::map<std::pair<Operand::Kind, std::uint32_t>, const Program::Place*>;
 
 PlaceIndex lay_out_places(const Plan& plan, Program& program) {
   PlaceIndex index;
@@ -24,7 +23,7 @@ PlaceIndex lay_out_places(const Plan& plan, Program& program) {
   program.places.reserve(index.size());
   for (auto& [operand, place] : index) {
     const auto [kind, number] = operand;
-    const bool is_slice = kind != Kind::scratch;
+    const bool is_slice = kind != Operand::Kind::scratch;
     program.slice_count += is_slice ? 1 : 0;
     place = &program.places.emplace_back(
         Program::Place{.advances = is_slice ? ~std::uintptr_t{0} : 0,
@@ -116,7 +115,7 @@ class Uses {
   /// Output that is written once, and not read before or after.
   bool is_only_delivered(const Operand& operand) {
     const Count count = (*this)[operand];
-    return operand.kind == Kind::output && count.writes == 1 && count.reads == 0;
+    return operand.kind == Operand::Kind::output && count.writes == 1 && count.reads == 0;
   }
 
  private:
@@ -153,7 +152,7 @@ void note_prefetches(Program& program) {
   std::vector<const Program::Place*> slices;
   for (const Program::Step& step : program.steps) {
     for (const Program::Port& port : step.sources) {
-      if (port.place != nullptr && port.place->kind != Kind::scratch &&
+      if (port.place != nullptr && port.place->kind != Operand::Kind::scratch &&
           std::ranges::count(slices, port.place) == 0) {
         slices.push_back(port.place);
       }

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int most_in_a_row = 32;
+constexpr int most_accepts_in_a_row = 32;
 constexpr std::size_t most_strangers = 128;
 /// How long a caller may take to introduce itself: when others are queueing, and at most.
 constexpr Milliseconds least_patience = 250ms;
@@ -42,7 +42,7 @@ std::function<void()> Acceptor::pump_action() {
 void Acceptor::pump() {
   // In both cases a caller stays in the backlog, so waiting for readiness would spin.
   try {
-    for (int i = 0; i < most_in_a_row; ++i) {
+    for (int i = 0; i < most_accepts_in_a_row; ++i) {
       if (!make_room()) {
         context_.after(5ms, pump_action());
         return;

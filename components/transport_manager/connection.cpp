@@ -8,7 +8,7 @@ namespace plait {
 namespace {
 
 /// After this many, the actor's other messages get their turn.
-constexpr int most_in_a_row = 32;
+constexpr int most_packets_in_a_row = 32;
 
 }  // namespace
 
@@ -43,7 +43,7 @@ ReadyHandler Connection::pump_later() {
 
 void Connection::pump() {
   try {
-    for (int i = 0; i < most_in_a_row && on_packet_; ++i) {
+    for (int i = 0; i < most_packets_in_a_row && on_packet_; ++i) {
       socket_.flush();
       auto received = socket_.receive();
       if (!received && !socket_.ended().empty()) throw Error(ErrorKind::peer_lost, socket_.ended());

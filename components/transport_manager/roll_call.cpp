@@ -10,7 +10,7 @@
 namespace plait {
 namespace {
 
-constexpr Milliseconds time_to_answer{250};
+constexpr Milliseconds time_to_report{250};
 constexpr Milliseconds time_to_conclude{400};
 
 }  // namespace
@@ -33,7 +33,7 @@ void RollCall::begin(std::uint32_t number, const std::string& complaint,
 
 void RollCall::ask(std::uint32_t number) {
   if (silence_ != 0) return;
-  silence_ = context_.after(time_to_answer, [this] {
+  silence_ = context_.after(time_to_report, [this] {
     for (const int neighbour : channel_.neighbours()) {
       if (!answered_.contains(neighbour))
         note(neighbour, {.silent = true, .last_call = channel_.last_call_of(neighbour)});

@@ -19,7 +19,7 @@ std::string describe(const Extent& extent) {
 }
 
 /// Between double quotes, with nothing in it that ends the string or the line.
-std::string quoted(std::string_view text, std::string_view also_escaped = "") {
+std::string in_quotes(std::string_view text, std::string_view also_escaped = "") {
   std::string result(1, '"');
   for (const char letter : text) {
     if (letter == '"' || letter == '\\') result += '\\';
@@ -60,8 +60,8 @@ std::string describe(const Graph& graph, TensorId id) {
 }
 
 std::string attributes_of(const CollectiveNode& node) {
-  std::string text = fmt::format(" group={}", quoted(node.group));
-  if (!node.name.empty()) text += fmt::format(" name={}", quoted(node.name));
+  std::string text = fmt::format(" group={}", in_quotes(node.group));
+  if (!node.name.empty()) text += fmt::format(" name={}", in_quotes(node.name));
   if (node.reduces()) text += fmt::format(" {}", name_of(node.reduction));
   if (node.rank != 0) text += fmt::format(" rank={}", node.rank);
   if (node.tag != 0) text += fmt::format(" tag={}", node.tag);
@@ -107,7 +107,7 @@ std::string to_text(const Graph& graph) {
     if (shown[id]) return;
     shown[id] = true;
     fmt::format_to(out, "{} s{}{} : {}\n", storage.alias ? "alias" : role_of(storage), id,
-                   storage.name.empty() ? "" : fmt::format(" {}", quoted(storage.name)),
+                   storage.name.empty() ? "" : fmt::format(" {}", in_quotes(storage.name)),
                    describe(storage));
   };
   for (const Role role : {Role::input, Role::output})
@@ -142,13 +142,14 @@ std::string to_graphviz(const Graph& graph) {
                                   : fmt::format("{} {}", role_of(storage), storage.name);
     fmt::format_to(out, "  s{} [shape=box, style=filled, fillcolor={}, label={}];\n", id,
                    storage.space == Space::ddr ? "lightblue" : "lightyellow",
-                   quoted(title + ": " + describe(storage), "&"));
+                   in_quotes(title + ": " + describe(storage), "&"));
     if (storage.alias)
       fmt::format_to(out, "  s{} -> s{} [style=dashed, dir=none];\n", storage.alias->root, id);
   };
   for (std::size_t index = 0; const Operation& operation : graph.operations) {
-    fmt::format_to(out, "  o{} [label={}];\n", index,
-                   quoted(std::string(name_of(operation)) + attributes_of(graph, operation), "&"));
+    fmt::format_to(
+        out, "  o{} [label={}];\n", index,
+        in_quotes(std::string(name_of(operation)) + attributes_of(graph, operation), "&"));
     for (const TensorId tensor : operation.inputs) {
       show(graph.root_of(tensor));
       show(graph.tensors[tensor].storage);

@@ -25,6 +25,8 @@ kernels_lib = static_library(
   'tiles/stage.cpp',
   'tiles/vector_loops.cpp',
   cpp_args: kernels_args,
+  # Highway includes some of these files several times.
+  override_options: 'unity=off',
   dependencies: [interfaces_dep, highway_dep],
 )
 kernels_dep = declare_dependency(link_with: kernels_lib, dependencies: interfaces_dep)

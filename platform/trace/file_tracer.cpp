@@ -13,8 +13,7 @@
 #include "platform/trace/event_printer.hpp"
 
 // Names this library to the C runtime, which runs its exit handlers before unloading it.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" void* __dso_handle;
+[[gnu::visibility("hidden")]] extern void* this_library asm("__dso_handle");
 
 namespace plait {
 namespace {
@@ -212,7 +211,7 @@ void flush_at_exit(const std::shared_ptr<Writer>& writer) {
     if (const std::shared_ptr<Writer> alive = watch->lock()) alive->flush();
   };
   auto* watch = new Watch(writer);
-  if (abi::__cxa_atexit(flush, watch, static_cast<void*>(&__dso_handle)) != 0) delete watch;
+  if (abi::__cxa_atexit(flush, watch, static_cast<void*>(&this_library)) != 0) delete watch;
 }
 
 class FileTracer final : public Tracer {

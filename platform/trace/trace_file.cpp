@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "plait/error.hpp"
+#include "platform/system_error.hpp"
 
 namespace plait {
 namespace {
@@ -26,10 +27,6 @@ constexpr off_t turn_byte = 0;
 constexpr off_t presence_byte = 1;
 constexpr std::string_view ending_start = R"(],"displayTimeUnit":"ns","otherData":{)";
 constexpr std::string_view ending_end = "}}\n";
-
-void check(bool succeeded) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category());
-}
 
 struct flock lock_of(short type, off_t byte) {
   struct flock lock {};
@@ -42,13 +39,13 @@ struct flock lock_of(short type, off_t byte) {
 bool try_lock(int file, short type, off_t byte) {
   const struct flock lock = lock_of(type, byte);
   if (::fcntl(file, F_OFD_SETLK, &lock) == 0) return true;
-  check(errno == EAGAIN || errno == EACCES || errno == EINTR);
+  check_errno(errno == EAGAIN || errno == EACCES || errno == EINTR);
   return false;
 }
 
 bool has_other_writers(int file) {
   struct flock lock = lock_of(F_WRLCK, presence_byte);
-  check(::fcntl(file, F_OFD_GETLK, &lock) == 0);
+  check_errno(::fcntl(file, F_OFD_GETLK, &lock) == 0);
   return lock.l_type != F_UNLCK;
 }
 
@@ -79,14 +76,14 @@ class TurnLock {
 
 struct stat status_of(int file) {
   struct stat status {};
-  check(::fstat(file, &status) == 0);
+  check_errno(::fstat(file, &status) == 0);
   return status;
 }
 
 std::string read_at(int file, off_t offset, std::size_t bytes) {
   std::string text(bytes, '\0');
   const ssize_t count = ::pread(file, text.data(), bytes, offset);
-  check(count >= 0);
+  check_errno(count >= 0);
   text.resize(count);
   return text;
 }
@@ -94,7 +91,7 @@ std::string read_at(int file, off_t offset, std::size_t bytes) {
 void write_at(int file, off_t offset, std::string_view text) {
   while (!text.empty()) {
     const ssize_t count = ::pwrite(file, text.data(), text.size(), offset);
-    check(count > 0);
+    check_errno(count > 0);
     text.remove_prefix(count);
     offset += count;
   }
@@ -156,7 +153,7 @@ TraceFile::Turn find_end(int file) {
 
 /// Cutting comes first, so that a writer which is killed leaves at most a part of one line.
 void replace_from(int file, off_t offset, std::string_view text) {
-  check(::ftruncate(file, offset) == 0);
+  check_errno(::ftruncate(file, offset) == 0);
   write_at(file, offset, text);
 }
 
@@ -206,7 +203,7 @@ void TraceFile::enter(const std::string& job, bool is_launcher) {
   if (!is_launcher) runtime_number_ = static_cast<int>(++heading->runtimes);
   unix_ns_ = static_cast<std::int64_t>(heading->unix_ns);
   write_at(file, 0, heading->text());
-  check(try_lock(file, F_RDLCK, presence_byte));
+  check_errno(try_lock(file, F_RDLCK, presence_byte));
 }
 
 TraceFile::Outcome TraceFile::take_turn(const std::function<void(Turn&)>& edit) {

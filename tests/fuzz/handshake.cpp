@@ -30,9 +30,9 @@ Registry components() {
   return registry;
 }
 
-class Stage {
+class Meeting {
  public:
-  explicit Stage(std::string_view bytes) : script_(bytes) {
+  explicit Meeting(std::string_view bytes) : script_(bytes) {
     opened_ = ask<schema::OpenEndpoint>([](auto request) {
                 request.initWhereabouts().setHost("own");
                 request.setNetworkHost("own");
@@ -43,7 +43,7 @@ class Stage {
     for (auto& listener : listeners_) listener = network_.listen("tcp:peer:0");
     scheduler_.run();
   }
-  ~Stage() {
+  ~Meeting() {
     node_.bus.stop();
     scheduler_.clear();
   }
@@ -145,6 +145,6 @@ class Stage {
 
 }  // namespace
 
-void handshake(std::string_view bytes) { Stage(bytes).play(); }
+void handshake(std::string_view bytes) { Meeting(bytes).play(); }
 
 }  // namespace plait::fuzz

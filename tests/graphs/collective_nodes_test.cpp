@@ -20,7 +20,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using Names = std::vector<std::string>;
-constexpr DataType fp32 = DataType::fp32;
+using enum DataType;
 
 #define EXPECT_REFUSED(words, ...) \
   EXPECT_TRUE(fails([&] { static_cast<void>(__VA_ARGS__); }, ErrorKind::invalid_argument, words))

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "tests/system/collective_check.hpp"
+#include "tests/system/faults.hpp"
 
 namespace plait {
 namespace {
@@ -51,11 +51,6 @@ class Variable {
 };
 
 /// Gathers one number from each rank.
-std::vector<int> gather(Communicator& group, int own) {
-  std::vector<int> all(group.size());
-  group.all_gather(std::span(&own, 1), all);
-  return all;
-}
 
 int start_alone(const CommunicatorOptions& options = {}) {
   return Communicator::from_environment(Runtime(), options).size();

@@ -18,7 +18,7 @@ namespace plait {
 namespace {
 
 using ir::describe;
-using Clock = std::chrono::steady_clock;
+using SteadyClock = std::chrono::steady_clock;
 
 /// By the port's name.
 using Files = std::map<std::string, std::string>;
@@ -105,7 +105,7 @@ npy::Array read_port(const Port& port, const std::string& path,
   return array;
 }
 
-double milliseconds(Clock::duration time) {
+double milliseconds(SteadyClock::duration time) {
   return std::chrono::duration<double, std::milli>(time).count();
 }
 
@@ -138,11 +138,11 @@ int run_graph(const RunOptions& options) {
 
   ProgressLine progress(!world || world->rank() == 0);
   progress.show("compiling and running");
-  const Clock::time_point begun = Clock::now();
+  const SteadyClock::time_point begun = SteadyClock::now();
   CompiledGraph compiled(runtime, graph, compile);
-  const Clock::time_point ready = Clock::now();
+  const SteadyClock::time_point ready = SteadyClock::now();
   compiled.run(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs));
-  const Clock::time_point ended = Clock::now();
+  const SteadyClock::time_point ended = SteadyClock::now();
   progress.clear();
 
   auto rows = nlohmann::ordered_json::array();

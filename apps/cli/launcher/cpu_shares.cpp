@@ -11,17 +11,17 @@
 namespace plait {
 namespace {
 
-using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+using Hardware = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
 void require(int result) {
   if (result < 0) throw Error(ErrorKind::system, "cannot read the layout of this machine's CPUs");
 }
 
-Topology allowed_topology() {
+Hardware allowed_topology() {
   hwloc_topology_t created = nullptr;
   require(hwloc_topology_init(&created));
-  Topology topology(created, hwloc_topology_destroy);
+  Hardware topology(created, hwloc_topology_destroy);
   require(hwloc_topology_load(created));
   const Bitmap allowed(hwloc_bitmap_alloc(), hwloc_bitmap_free);
   require(hwloc_get_cpubind(created, allowed.get(), HWLOC_CPUBIND_THREAD));
@@ -32,13 +32,13 @@ Topology allowed_topology() {
 }  // namespace
 
 int allowed_cores() {
-  const Topology topology = allowed_topology();
+  const Hardware topology = allowed_topology();
   const int depth = hwloc_get_type_or_below_depth(topology.get(), HWLOC_OBJ_CORE);
   return static_cast<int>(hwloc_get_nbobjs_by_depth(topology.get(), depth));
 }
 
 std::vector<cpu_set_t> share_cpus(int ranks) {
-  const Topology topology = allowed_topology();
+  const Hardware topology = allowed_topology();
   hwloc_obj_t root = hwloc_get_root_obj(topology.get());
   std::vector<hwloc_cpuset_t> sets(ranks);
   require(hwloc_distrib(topology.get(), &root, 1, sets.data(), ranks, INT_MAX, 0));

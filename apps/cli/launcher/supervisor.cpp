@@ -19,7 +19,7 @@
 namespace plait {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using SteadyClock = std::chrono::steady_clock;
 
 /// After a rank has failed, the time that the others get to notice and say what they saw.
 constexpr std::chrono::seconds report_time{1};
@@ -39,9 +39,9 @@ class Supervisor {
   JobEnd run(const RankStarter& starter) {
     if (start_ranks(starter)) {
       setpgid(0, 0);
-      while (!ranks_.empty() && !failed() && wait(Clock::time_point::max())) {
+      while (!ranks_.empty() && !failed() && wait(SteadyClock::time_point::max())) {
       }
-      const auto deadline = Clock::now() + report_time;
+      const auto deadline = SteadyClock::now() + report_time;
       while (!ranks_.empty() && wait(deadline)) {
       }
     }
@@ -65,7 +65,7 @@ class Supervisor {
   }
 
   void terminate_descendants() {
-    const auto deadline = Clock::now() + terminate_time;
+    const auto deadline = SteadyClock::now() + terminate_time;
     std::set<pid_t> told;
     do {
       const std::vector<pid_t> children = list_children();
@@ -77,8 +77,8 @@ class Supervisor {
   }
 
   /// Handles the next signal. False if there is no reason to wait any longer.
-  bool wait(Clock::time_point deadline) {
-    const std::chrono::nanoseconds left = deadline - Clock::now();
+  bool wait(SteadyClock::time_point deadline) {
+    const std::chrono::nanoseconds left = deadline - SteadyClock::now();
     if (left.count() <= 0 || getppid() != launcher_) return false;
     const timespec timeout{left.count() / std::nano::den, left.count() % std::nano::den};
 

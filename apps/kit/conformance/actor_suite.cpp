@@ -106,21 +106,21 @@ void plans_pass_the_checker(Options options) {
 }
 
 void an_abort_reaches_every_rank(Options options) {
-  Job{.runtime = options}.run([](const Runtime& /*runtime*/, Communicator& world) {
+  Ranks{.runtime = options}.run([](const Runtime& /*runtime*/, Communicator& world) {
     if (world.rank() == 1) world.abort();
     require_error(ErrorKind::aborted, "a call on an aborted group", [&] { world.barrier(); });
   });
 }
 
 void a_rank_that_leaves_is_missed(Options options) {
-  Job{.runtime = options, .ranks = 2}.run([](const Runtime& /*runtime*/, Communicator& world) {
+  Ranks{.runtime = options, .ranks = 2}.run([](const Runtime& /*runtime*/, Communicator& world) {
     if (world.rank() == 0)
       require_error(ErrorKind::peer_lost, "a call whose peer has left", [&] { world.barrier(); });
   });
 }
 
 void a_mismatch_is_named(Options options) {
-  Job{.runtime = options, .ranks = 2}.run([](const Runtime& /*runtime*/, Communicator& world) {
+  Ranks{.runtime = options, .ranks = 2}.run([](const Runtime& /*runtime*/, Communicator& world) {
     std::vector<int> values(4 + world.rank());
     require_error(ErrorKind::mismatch, "different counts",
                   [&] { world.all_reduce(values, values); });
@@ -128,7 +128,7 @@ void a_mismatch_is_named(Options options) {
 }
 
 void streams_keep_their_order(Options options) {
-  Job{.runtime = options, .ranks = 2}.run([](const Runtime& runtime, Communicator& world) {
+  Ranks{.runtime = options, .ranks = 2}.run([](const Runtime& runtime, Communicator& world) {
     Stream first(runtime);
     Stream second(runtime);
     std::vector<int> values(5000, 1);
@@ -146,7 +146,7 @@ void streams_keep_their_order(Options options) {
 }
 
 void a_failure_fails_what_is_behind_it(Options options) {
-  Job{.runtime = options, .ranks = 1}.run([](const Runtime& own, Communicator& world) {
+  Ranks{.runtime = options, .ranks = 1}.run([](const Runtime& own, Communicator& world) {
     Stream stream(own);
     std::array<int, 1> value{};
     world.receive(value, 0, 0, nullptr, stream);

@@ -70,7 +70,8 @@ Checks algorithm_suite(const RuntimeOptions& options, const Registry& parts,
         {"", fmt::format("PassesTheCheckerFor_{}", name_of(collective)),
          [name, collective, all = algorithms_in(parts)] { prove(all, name, collective); }});
   }
-  const Job job{.runtime = options, .communicator = {.algorithm = name}, .shares_a_runtime = true};
+  const Ranks job{
+      .runtime = options, .communicator = {.algorithm = name}, .shares_a_runtime = true};
   if (!algorithm->is_lossy()) {
     checks.push_back({"", "GivesTheRightValues", [job] { check_collectives(job); }});
     return checks;

@@ -28,9 +28,9 @@ Checks conformance_checks(const RuntimeOptions& options, Scope scope) {
     if (link.like == LinkKind::verbs && label.origin.empty()) return Checks();
     Checks suite = link_suite(link);
     const bool is_shared = link.like != LinkKind::same_process;
-    const Job job{.runtime = options,
-                  .communicator = {.transport = is_shared ? label.name : "auto"},
-                  .shares_a_runtime = !is_shared};
+    const Ranks job{.runtime = options,
+                    .communicator = {.transport = is_shared ? label.name : "auto"},
+                    .shares_a_runtime = !is_shared};
     suite.push_back({"", "CarriesCollectivesAndMessages", [job] {
                        check_collectives(job);
                        check_messages(job);

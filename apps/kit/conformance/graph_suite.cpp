@@ -111,7 +111,7 @@ void check_graphs(const RuntimeOptions& options, const CompileOptions& how) {
 }
 
 void check_graph_on_ranks(const RuntimeOptions& options, const CompileOptions& how) {
-  Job{.runtime = options, .ranks = 2}.run([&](const Runtime& runtime, Communicator& world) {
+  Ranks{.runtime = options, .ranks = 2}.run([&](const Runtime& runtime, Communicator& world) {
     const Shape shape{9, 100};
     Graph graph;
     const Tensor x = input(graph, shape);

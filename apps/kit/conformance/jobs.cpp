@@ -74,7 +74,7 @@ constexpr std::array<std::size_t, 4> counts{0, 1, 1001, 40'003};
 
 }  // namespace
 
-void Job::run(const std::function<void(const Runtime&, Communicator&)>& body) const {
+void Ranks::run(const std::function<void(const Runtime&, Communicator&)>& body) const {
   constexpr std::chrono::seconds patience{30};
   CommunicatorOptions bounded = communicator;
   bounded.timeout = communicator.timeout.value_or(patience);
@@ -105,13 +105,13 @@ void Job::run(const std::function<void(const Runtime&, Communicator&)>& body) co
   if (failure) std::rethrow_exception(failure);
 }
 
-void check_collectives(const Job& job) {
+void check_collectives(const Ranks& job) {
   job.run([](const Runtime& /*runtime*/, Communicator& world) {
     for (const std::size_t count : counts) check_collectives(world, count);
   });
 }
 
-void check_messages(const Job& job) {
+void check_messages(const Ranks& job) {
   job.run([](const Runtime& /*runtime*/, Communicator& world) {
     const int left = (world.rank() + world.size() - 1) % world.size();
     const int right = (world.rank() + 1) % world.size();

@@ -19,7 +19,7 @@ Checks pass_suite(const RuntimeOptions& options, const std::string& name);
 Checks strategy_suite(const RuntimeOptions& options, const std::string& name);
 
 /// Ranks as threads.
-struct Job {
+struct Ranks {
   RuntimeOptions runtime;
   CommunicatorOptions communicator = {};
   int ranks = 3;
@@ -30,8 +30,8 @@ struct Job {
 };
 
 /// These compare with plain loops, on sizes from nothing to many frames.
-void check_collectives(const Job& job);
-void check_messages(const Job& job);
+void check_collectives(const Ranks& job);
+void check_messages(const Ranks& job);
 
 /// Compiles graphs of each kind of operation, and compares their runs with the interpreter's.
 void check_graphs(const RuntimeOptions& options, const CompileOptions& how = {});

@@ -24,7 +24,8 @@ int count_threads(RuntimeCore& core, const CompileOptions& options) {
                   core.threads().most() + 1);
 }
 
-void encode(const CompileOptions& options, const Splits& tuned, schema::Fusion::Builder into) {
+void encode_fusion(const CompileOptions& options, const Splits& tuned,
+                   schema::Fusion::Builder into) {
   const auto list = [](const auto& values) { return kj::arrayPtr(values.data(), values.size()); };
   into.setPercentages(list(options.split_percentages));
   into.setIndices(list(options.split_indices));
@@ -85,7 +86,7 @@ std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
     request.setStrategy(options.strategy);
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
-    encode(options, tuned, request.initFusion());
+    encode_fusion(options, tuned, request.initFusion());
     request.getFusion().setProfiling(core.device().tracer() != nullptr);
     request.setGraph(core.handles().put(std::make_shared<ir::Graph>(Access::state(graph).graph())));
   };

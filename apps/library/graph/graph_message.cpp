@@ -34,13 +34,13 @@ kj::ArrayPtr<const T> list_of(const std::vector<T>& values) {
 }
 
 /// Cap'n Proto wants a zero after the text, which our literals and strings have.
-capnp::Text::Reader text_of(std::string_view text) { return {text.data(), text.size()}; }
+capnp::Text::Reader capnp_text_of(std::string_view text) { return {text.data(), text.size()}; }
 
 file::Choice choice_of(std::optional<bool> wish) {
   return !wish ? file::Choice::OPEN : *wish ? file::Choice::YES : file::Choice::NO;
 }
 
-void encode(const ir::Extent& extent, file::Extent::Builder into) {
+void encode_part(const ir::Extent& extent, file::Extent::Builder into) {
   into.setPerBatch(extent.per_batch);
   into.setShift(extent.shift);
 }
@@ -69,16 +69,16 @@ void encode_constant(const std::vector<std::byte>& data, DataType type,
   into.setData({reinterpret_cast<const kj::byte*>(data.data()), data.size()});
 }
 
-void encode(const ir::Storage& storage, file::Storage::Builder into) {
-  if (!storage.name.empty()) into.setName(text_of(storage.name));
+void encode_part(const ir::Storage& storage, file::Storage::Builder into) {
+  if (!storage.name.empty()) into.setName(capnp_text_of(storage.name));
   if (storage.role != ir::Role::internal)
-    into.setRole(text_of(ir::role_names[static_cast<std::size_t>(storage.role)]));
+    into.setRole(capnp_text_of(ir::role_names[static_cast<std::size_t>(storage.role)]));
   if (!storage.unknown) {
-    into.setType(text_of(name_of(storage.type)));
+    into.setType(capnp_text_of(name_of(storage.type)));
     into.setShape(list_of(storage.shape));
   }
-  if (storage.space != ir::Space::ddr) into.setSpace(text_of(ir::name_of(storage.space)));
-  if (storage.rows) encode(*storage.rows, into.initRows());
+  if (storage.space != ir::Space::ddr) into.setSpace(capnp_text_of(ir::name_of(storage.space)));
+  if (storage.rows) encode_part(*storage.rows, into.initRows());
   into.setNz(storage.nz);
   if (storage.alias) {
     auto alias = into.initAlias();
@@ -103,15 +103,16 @@ void encode_tensors(const ir::Graph& graph, file::Graph::Builder into) {
     if (tensor.offset != Shape(tensor.shape.size())) list[id].setOffset(list_of(tensor.offset));
     if (tensor.valid.empty()) continue;
     auto valid = list[id].initValid(tensor.valid.size());
-    for (unsigned axis = 0; axis < valid.size(); ++axis) encode(tensor.valid[axis], valid[axis]);
+    for (unsigned axis = 0; axis < valid.size(); ++axis)
+      encode_part(tensor.valid[axis], valid[axis]);
   }
 }
 
-void encode(const ir::CollectiveNode& node, file::Collective::Builder into) {
-  into.setKind(text_of(node.kind_name()));
-  if (node.group != "world") into.setGroup(text_of(node.group));
-  if (!node.name.empty()) into.setName(text_of(node.name));
-  if (node.reduction != Op::sum) into.setReduction(text_of(name_of(node.reduction)));
+void encode_part(const ir::CollectiveNode& node, file::Collective::Builder into) {
+  into.setKind(capnp_text_of(node.kind_name()));
+  if (node.group != "world") into.setGroup(capnp_text_of(node.group));
+  if (!node.name.empty()) into.setName(capnp_text_of(node.name));
+  if (node.reduction != Op::sum) into.setReduction(capnp_text_of(name_of(node.reduction)));
   into.setRanks(node.ranks);
   into.setRank(node.rank);
   into.setTag(node.tag);
@@ -122,12 +123,13 @@ void encode(const ir::CollectiveNode& node, file::Collective::Builder into) {
   into.setBucket(node.bucket);
 }
 
-void encode(const ir::Operation& operation, file::Operation::Builder into) {
-  into.setOp(text_of(operation.collective ? "collective" : ir::name_of(operation)));
-  if (operation.collective) encode(*operation.collective, into.initCollective());
+void encode_part(const ir::Operation& operation, file::Operation::Builder into) {
+  into.setOp(capnp_text_of(operation.collective ? "collective" : ir::name_of(operation)));
+  if (operation.collective) encode_part(*operation.collective, into.initCollective());
   if (!operation.inputs.empty()) into.setInputs(list_of(operation.inputs));
   into.setOutputs(list_of(operation.outputs));
-  if (has_function(operation.kind)) into.setFunction(text_of(traits_of(operation.function).name));
+  if (has_function(operation.kind))
+    into.setFunction(capnp_text_of(traits_of(operation.function).name));
   if (operation.offset) into.setOffset(list_of(*operation.offset));
   if (!operation.axes.empty()) into.setAxes(list_of(operation.axes));
   into.setKeepAxes(operation.keep_axes);
@@ -328,10 +330,10 @@ void encode(const ir::Graph& graph, file::Graph::Builder into) {
   check_count("operations", graph.operations.size(), ir::most_operations);
   into.setVersion(graph_file_version);
   auto storages = into.initStorages(graph.storages.size());
-  for (unsigned i = 0; i < storages.size(); ++i) encode(graph.storages[i], storages[i]);
+  for (unsigned i = 0; i < storages.size(); ++i) encode_part(graph.storages[i], storages[i]);
   encode_tensors(graph, into);
   auto operations = into.initOperations(graph.operations.size());
-  for (unsigned i = 0; i < operations.size(); ++i) encode(graph.operations[i], operations[i]);
+  for (unsigned i = 0; i < operations.size(); ++i) encode_part(graph.operations[i], operations[i]);
 }
 
 ir::Graph decode(file::Graph::Reader from) {

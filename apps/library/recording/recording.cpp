@@ -21,23 +21,23 @@ namespace {
 constexpr std::size_t most_recording_bytes = std::size_t{2} << 30U;
 constexpr std::array<std::string_view, 3> kind_names{"request", "reply", "event"};
 
-[[noreturn]] void refuse(const std::string& cause) {
+[[noreturn]] void refuse_recording(const std::string& cause) {
   throw Error(ErrorKind::invalid_argument, cause);
 }
 
 void check_header(std::string_view bytes) {
   if (bytes.starts_with(recording_header)) return;
   if (bytes.starts_with(recording_header.substr(0, recording_header.size() - 2)))
-    refuse("it is of a later version than this Plait knows, or has been changed as text");
-  refuse("it is no recording; PLAIT_RECORD=FILE makes one");
+    refuse_recording("it is of a later version than this Plait knows, or has been changed as text");
+  refuse_recording("it is no recording; PLAIT_RECORD=FILE makes one");
 }
 
 /// Cap'n Proto checks a field only when it is read.
 void read_every_field(capnp::DynamicStruct::Reader object) { static_cast<void>(kj::str(object)); }
 
-Recording::Message decode(file::Entry::Reader entry,
-                          const std::shared_ptr<capnp::SchemaLoader>& types) {
-  if (entry.getKind() >= kind_names.size()) refuse("its kind is unknown");
+Recording::Message decode_entry(file::Entry::Reader entry,
+                                const std::shared_ptr<capnp::SchemaLoader>& types) {
+  if (entry.getKind() >= kind_names.size()) refuse_recording("its kind is unknown");
   for (const auto node : entry.getNewTypes()) {
     // The loader of 0.9 recurses without end on a malformed name.
     read_every_field(node);
@@ -60,7 +60,7 @@ Recording::Message decode(file::Entry::Reader entry,
     } else if (object.isGroup()) {
       const auto group = object.getGroup();
       if (group.getRank() < 0 || group.getRank() >= group.getSize() || group.getSize() > most_ranks)
-        refuse("a group's rank or size is out of range");
+        refuse_recording("a group's rank or size is out of range");
       message.objects[object.getHandle()] =
           Recording::GroupFacts{group.getName(), group.getRank(), group.getSize()};
     }
@@ -83,10 +83,10 @@ Recording parse(std::string_view bytes) {
     }
     try {
       capnp::FlatArrayMessageReader reader(rest, {.traversalLimitInWords = 16 * size});
-      recording.messages.push_back(decode(reader.getRoot<file::Entry>(), types));
+      recording.messages.push_back(decode_entry(reader.getRoot<file::Entry>(), types));
     } catch (...) {
-      refuse(fmt::format("message {} is damaged: {}", recording.messages.size() + 1,
-                         current_error().what()));
+      refuse_recording(fmt::format("message {} is damaged: {}", recording.messages.size() + 1,
+                                   current_error().what()));
     }
     rest = rest.slice(size, rest.size());
   }

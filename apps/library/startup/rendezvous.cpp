@@ -28,7 +28,7 @@ using Cards = std::vector<std::string>;
 
 constexpr const char* withdrawn = "withdrawn";
 constexpr const char* adjourned = "adjourned";
-constexpr Milliseconds pulse_time{200};
+constexpr Milliseconds meeting_pulse_time{200};
 
 class Meeting {
  public:
@@ -126,8 +126,8 @@ class Meeting {
   }
   std::optional<std::string> await(const std::string& key, Milliseconds least = {}) {
     const TimePoint deadline = std::max(deadline_, clock_.now() + least);
-    while (vigil_ != nullptr && clock_.now() + pulse_time < deadline) {
-      if (std::optional<std::string> value = store_.get(key, pulse_time)) return value;
+    while (vigil_ != nullptr && clock_.now() + meeting_pulse_time < deadline) {
+      if (std::optional<std::string> value = store_.get(key, meeting_pulse_time)) return value;
       look_for_deaths();
     }
     return store_.get(key, time_until(deadline, clock_.now()));

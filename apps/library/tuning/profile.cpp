@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 using ir::refuse;
 
 /// A file with nothing in it has no entries.
-std::string text_of(const fs::path& file) {
+std::string contents_of(const fs::path& file) {
   const std::vector<std::byte> bytes = read_up_to(open_file(file, "rbe"), most_profiles_bytes + 1);
   if (bytes.size() > most_profiles_bytes) {
     refuse(fmt::format("it is larger than the limit of {} bytes", most_profiles_bytes));
@@ -51,7 +51,7 @@ double number_of(const JsonValue& value) {
   return number;
 }
 
-std::uint64_t bytes_of(const JsonValue& value) {
+std::uint64_t gradient_bytes_of(const JsonValue& value) {
   const double bytes = number_of(value);
   if (bytes < 0 || bytes > most_gradient_bytes || bytes != std::floor(bytes)) {
     value.refuse(fmt::format("a size is a whole number of bytes from 0 to {}, not {}",
@@ -123,9 +123,10 @@ Profile profile_of(const JsonValue& entry) {
     model.refuse(
         fmt::format("{} gradients are more than the limit of {}", sizes.size(), most_gradients));
   }
-  Profile profile{hash_of(entry), {{.bytes = bytes_of(sizes[0])}}, std::nullopt};
+  Profile profile{hash_of(entry), {{.bytes = gradient_bytes_of(sizes[0])}}, std::nullopt};
   for (std::size_t index = 1; index < sizes.size(); ++index) {
-    profile.gradients.push_back({.bytes = bytes_of(sizes[index]), .time = time_of(times[index])});
+    profile.gradients.push_back(
+        {.bytes = gradient_bytes_of(sizes[index]), .time = time_of(times[index])});
   }
   if (const auto split = entry.find("split")) profile.winner = winner_of(*split, sizes.size());
   return profile;
@@ -210,7 +211,7 @@ void check_gradients(std::span<const Gradient> gradients) {
 
 Profile read_profile(const fs::path& file, const std::string& choice) {
   return naming_file("read", file, [&] {
-    const JsonDocument document(text_of(file));
+    const JsonDocument document(contents_of(file));
     const JsonValue entries = document.root();
     return profile_of(entries[choose_entry(entries, choice)]);
   });
@@ -223,7 +224,7 @@ std::optional<Profile> find_profile(const fs::path& folder, std::span<const Grad
       throw Error(ErrorKind::invalid_argument,
                   "the tuning folder is a file; name the folder that holds it");
     if (folder.empty() || !fs::exists(file)) return std::nullopt;
-    const JsonDocument document(text_of(file));
+    const JsonDocument document(contents_of(file));
     const std::optional<std::size_t> index = index_of(document.root(), model_hash(gradients));
     if (!index) return std::nullopt;
     const JsonValue entry = document.root()[*index];
@@ -249,7 +250,7 @@ void write_profile(const fs::path& folder, std::span<const Gradient> gradients,
     fs::create_directories(folder);
     const FolderLock lock(folder);
     const std::string text =
-        with_profile(fs::exists(file) ? text_of(file) : "[]", gradients, winner);
+        with_profile(fs::exists(file) ? contents_of(file) : "[]", gradients, winner);
     if (text.size() > most_profiles_bytes) {
       refuse(fmt::format("it would outgrow the limit of {} bytes", most_profiles_bytes));
     }

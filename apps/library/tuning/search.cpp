@@ -12,7 +12,7 @@
 namespace plait {
 namespace {
 
-constexpr double never = std::numeric_limits<double>::infinity();
+constexpr double endless_us = std::numeric_limits<double>::infinity();
 
 /// What lies before a cut.
 struct Prefix {
@@ -35,7 +35,7 @@ std::vector<Prefix> prefixes_of(std::span<const Gradient> gradients) {
 void find_earliest_ends(std::span<Prefix> prefixes, const BucketCost& cost) {
   for (std::size_t end = 1; end < prefixes.size(); ++end) {
     Prefix& prefix = prefixes[end];
-    double earliest_us = never;
+    double earliest_us = endless_us;
     BucketCost::Growing bucket(cost);
     for (std::size_t cut = end; cut-- > 0;) {
       const Prefix& before = prefixes[cut];
@@ -64,7 +64,7 @@ std::vector<Suffix> timely_suffixes(std::span<const Prefix> prefixes, const Buck
   const double slack_us = 4 * rounding_us * static_cast<double>(prefixes.size());
 
   std::vector<Suffix> suffixes{{prefixes.size() - 1, end_us + slack_us, 0}};
-  std::vector<Suffix> latest(prefixes.size(), {0, -never, 0});
+  std::vector<Suffix> latest(prefixes.size(), {0, -endless_us, 0});
   for (std::size_t next = 0; suffixes.back().cut > 0;) {
     const std::size_t level = next;
     const std::size_t level_end = suffixes.size();
@@ -84,7 +84,7 @@ std::vector<Suffix> timely_suffixes(std::span<const Prefix> prefixes, const Buck
     }
     for (std::size_t cut = latest.size(); cut-- > 0;) {
       const Suffix& suffix = latest[cut];
-      if (suffix.deadline_us > -never && suffix.rest >= level) suffixes.push_back(suffix);
+      if (suffix.deadline_us > -endless_us && suffix.rest >= level) suffixes.push_back(suffix);
     }
   }
   return suffixes;

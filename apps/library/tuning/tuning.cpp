@@ -13,7 +13,7 @@
 namespace plait {
 namespace {
 
-using Splits = std::vector<Split>;
+using SplitList = std::vector<Split>;
 
 /// For work that may fail on one rank while the others are in a collective.
 auto aborting_on_failure(Communicator& communicator, const auto& action) {
@@ -25,7 +25,7 @@ auto aborting_on_failure(Communicator& communicator, const auto& action) {
   }
 }
 
-Split time_candidates(Communicator& communicator, const Splits& candidates,
+Split time_candidates(Communicator& communicator, const SplitList& candidates,
                       const std::function<void(const Split&)>& use,
                       const std::function<void()>& step) {
   constexpr double turn_us = 20'000;
@@ -58,7 +58,7 @@ Split tune_split(Communicator& communicator, std::span<const Gradient> gradients
   const std::vector<Gradient> slowest = slowest_gradients(communicator, gradients);
   const BucketCost cost =
       aborting_on_failure(communicator, [&] { return measured_cost(communicator, slowest); });
-  const Splits candidates = decided_by_rank_0(communicator, [&] {
+  const SplitList candidates = decided_by_rank_0(communicator, [&] {
     // A folder that cannot be written should fail before the contest, not after it.
     if (!folder.empty()) write_profile(folder, slowest);
     return candidate_splits(slowest, cost);
@@ -67,7 +67,7 @@ Split tune_split(Communicator& communicator, std::span<const Gradient> gradients
       communicator, [&] { return time_candidates(communicator, candidates, use, step); });
   return decided_by_rank_0(communicator, [&] {
     if (!folder.empty()) write_profile(folder, slowest, winner);
-    return Splits{winner};
+    return SplitList{winner};
   })[0];
 }
 
@@ -76,16 +76,16 @@ std::optional<Split> tuned_split(Communicator& communicator, std::span<const Gra
   check_same_model(communicator, gradients);
   std::optional<Profile> profile;
   // None if there is no profile, and an empty one if it has no winner.
-  const Splits stored = decided_by_rank_0(communicator, [&] {
+  const SplitList stored = decided_by_rank_0(communicator, [&] {
     profile = find_profile(folder, gradients);
-    return profile ? Splits{profile->winner.value_or(Split())} : Splits();
+    return profile ? SplitList{profile->winner.value_or(Split())} : SplitList();
   });
   if (stored.empty()) return std::nullopt;
   if (!stored[0].empty()) return stored[0];
   const BucketCost cost =
       aborting_on_failure(communicator, [&] { return measured_cost(communicator, gradients); });
   return decided_by_rank_0(communicator,
-                           [&] { return Splits{best_split(profile->gradients, cost)}; })[0];
+                           [&] { return SplitList{best_split(profile->gradients, cost)}; })[0];
 }
 
 }  // namespace plait

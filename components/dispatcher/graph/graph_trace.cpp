@@ -10,8 +10,6 @@
 namespace plait {
 namespace {
 
-using Kind = TraceLabel::Kind;
-
 /// What the block computes, as in `matmul, add, relu`; one that only moves data is a `copy`.
 std::string block_name(std::span<const ir::Operation> block) {
   std::vector<std::string_view> names;
@@ -58,8 +56,8 @@ class TracedTask final : public GraphTask {
 
 GraphTrace::GraphTrace(Tracer& tracer, const BlockOrder& order, std::size_t seats)
     : tracer_(tracer), name_(tracer.next_name("graph")) {
-  run_.label =
-      share_label({.kind = Kind::graph, .track = name_, .name = "run", .number_names = {"batch"}});
+  run_.label = share_label(
+      {.kind = TraceLabel::Kind::graph, .track = name_, .name = "run", .number_names = {"batch"}});
   std::map<std::string, std::uint32_t> rows;
   for (const auto block : order.blocks) {
     const auto [row, is_new] = rows.try_emplace(block_name(block), rows.size());
@@ -67,7 +65,7 @@ GraphTrace::GraphTrace(Tracer& tracer, const BlockOrder& order, std::size_t seat
     if (!is_new) continue;
     auto& labels = labels_.emplace_back();
     for (std::size_t seat = 0; seat < seats; ++seat) {
-      labels.push_back(share_label({.kind = Kind::tile,
+      labels.push_back(share_label({.kind = TraceLabel::Kind::tile,
                                     .track = fmt::format("{}: tiles of thread {}", name_, seat),
                                     .name = row->first,
                                     .number_names = {"block"}}));
@@ -85,7 +83,7 @@ void GraphTrace::wrap(const BlockOrder& order,
     std::string name = node_name(nodes[0]);
     if (nodes.size() > 1) name += fmt::format(" and {} more", nodes.size() - 1);
     const SharedLabel label = share_label(
-        {.kind = Kind::graph,
+        {.kind = TraceLabel::Kind::graph,
          .track = fmt::format("{}: stream {}", name_, std::max(first.stream, 0)),
          .name = name,
          .texts = {{"collective", std::string(first.kind_name())}, {"group", first.group}}});

@@ -20,7 +20,7 @@ Split split_for(const GradientList& list, const FusionSettings& settings) {
                                        : default_split(bytes);
 }
 
-void run(Graph& graph, const PassContext& context) {
+void fuse_all_reduces(Graph& graph, const PassContext& context) {
   std::vector<std::optional<int>> sets(graph.operations.size());
   for (std::size_t time = 0; time < sets.size(); ++time) {
     const Operation& operation = graph.operations[time];
@@ -38,6 +38,6 @@ void run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-const Pass passes::all_reduce_fusion{.name = "all_reduce_fusion", .run = run};
+const Pass passes::all_reduce_fusion{.name = "all_reduce_fusion", .run = fuse_all_reduces};
 
 }  // namespace plait

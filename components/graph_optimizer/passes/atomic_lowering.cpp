@@ -236,7 +236,7 @@ bool is_lowered_here(const Operation& operation) {
   return operation.kind == Kind::reduce_acc || operation.kind == Kind::atomic_rmw;
 }
 
-void pre_check(const Graph& graph) {
+void check_atomics_are_lowerable(const Graph& graph) {
   for (const Operation& operation : graph.operations) {
     if (!is_lowered_here(operation)) continue;
     if (operation.inputs.empty() || operation.outputs.size() != 1)
@@ -247,7 +247,7 @@ void pre_check(const Graph& graph) {
   }
 }
 
-void run(Graph& graph, const PassContext& context) {
+void lower_atomics(Graph& graph, const PassContext& context) {
   if (std::ranges::none_of(graph.operations, [](const Operation& operation) {
         return operation.atomic || is_lowered_here(operation);
       }))
@@ -263,14 +263,16 @@ void run(Graph& graph, const PassContext& context) {
   widen_sums(graph);
 }
 
-void post_check(const Graph& graph) {
+void check_atomics_are_lowered(const Graph& graph) {
   if (std::ranges::any_of(graph.operations, is_lowered_here))
     refuse("a reduce_acc or an atomic_rmw is left");
 }
 
 }  // namespace
 
-const Pass passes::atomic_lowering{
-    .name = "atomic_lowering", .pre_check = pre_check, .run = run, .post_check = post_check};
+const Pass passes::atomic_lowering{.name = "atomic_lowering",
+                                   .pre_check = check_atomics_are_lowerable,
+                                   .run = lower_atomics,
+                                   .post_check = check_atomics_are_lowered};
 
 }  // namespace plait

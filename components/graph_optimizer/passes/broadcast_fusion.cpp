@@ -9,7 +9,7 @@ namespace {
 
 using namespace ir;
 
-void run(Graph& graph, const PassContext& context) {
+void fuse_broadcasts(Graph& graph, const PassContext& context) {
   std::vector<std::optional<int>> sets(graph.operations.size());
   for (std::size_t time = 0; time < sets.size(); ++time) {
     if (!may_fuse(graph, graph.operations[time])) continue;
@@ -22,6 +22,6 @@ void run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-const Pass passes::broadcast_fusion{.name = "broadcast_fusion", .run = run};
+const Pass passes::broadcast_fusion{.name = "broadcast_fusion", .run = fuse_broadcasts};
 
 }  // namespace plait

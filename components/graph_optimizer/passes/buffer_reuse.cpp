@@ -93,7 +93,7 @@ std::vector<Life> lives_of(const Graph& graph, const std::vector<Usage>& usage) 
   return lives;
 }
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void reuse_buffers(Graph& graph, const PassContext& /*context*/) {
   const std::vector<Usage> usage = usage_of(graph);
   const std::vector<Life> lives = lives_of(graph, usage);
   std::vector<std::vector<StorageId>> born(graph.operations.size());
@@ -122,6 +122,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::buffer_reuse{.name = "buffer_reuse", .run = run};
+const Pass passes::buffer_reuse{.name = "buffer_reuse", .run = reuse_buffers};
 
 }  // namespace plait

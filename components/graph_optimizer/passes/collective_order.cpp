@@ -66,7 +66,7 @@ class Ordering {
 };
 
 // Tiles stay where they are, since one core's must follow each other.
-void run(Graph& graph, const PassContext& /*context*/) {
+void order_collectives(Graph& graph, const PassContext& /*context*/) {
   const auto is_tile = [&](const Operation& operation) { return is_tiled(graph, operation); };
   if (std::ranges::any_of(graph.operations, &Operation::is_collective) &&
       std::ranges::none_of(graph.operations, is_tile))
@@ -75,6 +75,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::collective_order{.name = "collective_order", .run = run};
+const Pass passes::collective_order{.name = "collective_order", .run = order_collectives};
 
 }  // namespace plait

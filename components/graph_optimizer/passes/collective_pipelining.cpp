@@ -72,7 +72,7 @@ TensorId multiply_band(Graph& graph, Operation matmul, const Cut& cut, std::int6
   return emit(graph, std::move(matmul), sums);
 }
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void pipeline_collectives(Graph& graph, const PassContext& /*context*/) {
   if (std::ranges::none_of(graph.operations, &Operation::is_collective)) return;
   const std::vector<Usage> usage = usage_of(graph);
   std::vector<Cut> cuts;
@@ -112,6 +112,7 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::collective_pipelining{.name = "collective_pipelining", .run = run};
+const Pass passes::collective_pipelining{.name = "collective_pipelining",
+                                         .run = pipeline_collectives};
 
 }  // namespace plait

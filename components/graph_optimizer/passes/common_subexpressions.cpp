@@ -28,7 +28,7 @@ bool does_the_same(const Graph& graph, const Operation& first, Operation second)
   return same_form && first == second;
 }
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void merge_common_subexpressions(Graph& graph, const PassContext& /*context*/) {
   const std::vector<Usage> usage = usage_of(graph);
   std::vector<bool> replaceable(graph.operations.size());
   for (int time = 0; const Operation& operation : graph.operations) {
@@ -73,6 +73,7 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::common_subexpressions{.name = "common_subexpressions", .run = run};
+const Pass passes::common_subexpressions{.name = "common_subexpressions",
+                                         .run = merge_common_subexpressions};
 
 }  // namespace plait

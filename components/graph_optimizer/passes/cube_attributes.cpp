@@ -63,7 +63,7 @@ class Marking {
   std::vector<std::optional<bool>> marks_;
 };
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void set_cube_attributes(Graph& graph, const PassContext& /*context*/) {
   Marking marking(graph);
   for (const Operation& operation : graph.operations) {
     if (operation.multiplies()) marking.mark(operation);
@@ -72,6 +72,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::cube_attributes{.name = "cube_attributes", .run = run};
+const Pass passes::cube_attributes{.name = "cube_attributes", .run = set_cube_attributes};
 
 }  // namespace plait

@@ -8,7 +8,7 @@ namespace {
 
 using namespace ir;
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void remove_dead_code(Graph& graph, const PassContext& /*context*/) {
   std::vector<bool> needed(graph.storages.size());
   for (const StorageId output : graph.ports(Role::output)) needed[output] = true;
   std::vector<Operation> kept;
@@ -29,6 +29,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::dead_code{.name = "dead_code", .run = run};
+const Pass passes::dead_code{.name = "dead_code", .run = remove_dead_code};
 
 }  // namespace plait

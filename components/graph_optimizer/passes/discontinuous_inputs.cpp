@@ -57,7 +57,7 @@ Faults find_faults(const Graph& graph) {
   return faults;
 }
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void copy_discontinuous_inputs(Graph& graph, const PassContext& /*context*/) {
   const Faults faults = find_faults(graph);
   for (const TensorId tensor : faults.to_move) graph.storage_of(tensor).space = Space::ub;
   if (faults.to_copy.empty()) return;
@@ -83,7 +83,7 @@ void run(Graph& graph, const PassContext& /*context*/) {
   }
 }
 
-void post_check(const Graph& graph) {
+void check_inputs_are_continuous(const Graph& graph) {
   const Faults faults = find_faults(graph);
   if (!faults.to_move.empty()) refuse("a tensor between a view and an assemble is in DDR");
   if (!faults.to_copy.empty())
@@ -92,7 +92,8 @@ void post_check(const Graph& graph) {
 
 }  // namespace
 
-const Pass passes::discontinuous_inputs{
-    .name = "discontinuous_inputs", .run = run, .post_check = post_check};
+const Pass passes::discontinuous_inputs{.name = "discontinuous_inputs",
+                                        .run = copy_discontinuous_inputs,
+                                        .post_check = check_inputs_are_continuous};
 
 }  // namespace plait

@@ -14,7 +14,7 @@ namespace {
 
 using namespace ir;
 
-using Group = std::span<const Operation>;
+using Members = std::span<const Operation>;
 using Question = TilingQuestion;
 
 bool is_expanded(const Graph& graph, const Operation& operation) {
@@ -25,7 +25,7 @@ bool is_expanded(const Graph& graph, const Operation& operation) {
 
 /// Calls `visit(group)` for each; an operation that is not expanded is a group by itself.
 template <class Visit>
-void for_each_group(const Graph& graph, Group operations, Visit visit) {
+void for_each_group(const Graph& graph, Members operations, Visit visit) {
   for (std::size_t first = 0, last = 1; first < operations.size(); first = last++) {
     const auto belongs = [&](const Operation& operation) {
       return operation.group >= 0 && operation.group == operations[first].group &&
@@ -39,7 +39,7 @@ void for_each_group(const Graph& graph, Group operations, Visit visit) {
   }
 }
 
-const Operation* find(Group group, Kind kind) {
+const Operation* find(Members group, Kind kind) {
   const auto found = std::ranges::find(group, kind, &Operation::kind);
   return found == group.end() ? nullptr : &*found;
 }
@@ -50,7 +50,7 @@ bool is_copy(const Operation& operation) {
 }
 
 /// Axes can be merged where all operands lie evenly in memory, and are all valid.
-bool may_merge_axes(const Graph& graph, const std::vector<Usage>& usage, Group group,
+bool may_merge_axes(const Graph& graph, const std::vector<Usage>& usage, Members group,
                     const Chain& chain) {
   const auto is_even = [&](TensorId tensor) {
     return graph.tensors[tensor].valid.empty() &&
@@ -65,7 +65,7 @@ bool may_merge_axes(const Graph& graph, const std::vector<Usage>& usage, Group g
          std::ranges::all_of(chain.inputs, is_even);
 }
 
-void ask_about(const Graph& graph, const std::vector<Usage>& usage, Group group,
+void ask_about(const Graph& graph, const std::vector<Usage>& usage, Members group,
                std::vector<Question>& questions) {
   const Operation& first = group[0];
   const auto shape_of = [&](TensorId tensor) { return graph.tensors[tensor].shape; };
@@ -118,7 +118,7 @@ class Expansion {
 
   void run() {
     const std::vector<Operation> before = std::exchange(graph_.operations, {});
-    for_each_group(graph_, before, [this](Group group) {
+    for_each_group(graph_, before, [this](Members group) {
       if (is_expanded(graph_, group[0])) return expand(group);
       graph_.operations.push_back(group[0]);
     });
@@ -127,7 +127,7 @@ class Expansion {
  private:
   const Tiling& next_tiling() { return tilings_[answered_++]; }
 
-  void expand(Group group) {
+  void expand(Members group) {
     const Operation& first = group[0];
     if (is_copy(first)) return expand_copy(first);
     if (first.kind == Kind::gather) return expand_gather(first);
@@ -231,7 +231,7 @@ class Expansion {
   std::size_t answered_ = 0;
 };
 
-void pre_check(const Graph& graph) {
+void check_expandable(const Graph& graph) {
   for (const Operation& operation : graph.operations) {
     const bool is_simple = operation.kind == Kind::reduce
                                ? operation.keep_axes && operation.axes.size() == 1
@@ -245,17 +245,21 @@ void pre_check(const Graph& graph) {
 std::vector<Question> questions(const Graph& graph) {
   const std::vector<Usage> usage = usage_of(graph);
   std::vector<Question> all;
-  for_each_group(graph, graph.operations, [&](Group group) {
+  for_each_group(graph, graph.operations, [&](Members group) {
     if (is_expanded(graph, group[0])) ask_about(graph, usage, group, all);
   });
   return all;
 }
 
-void run(Graph& graph, const PassContext& context) { Expansion(graph, context.tilings).run(); }
+void expand_to_tiles(Graph& graph, const PassContext& context) {
+  Expansion(graph, context.tilings).run();
+}
 
 }  // namespace
 
-const Pass passes::expansion{
-    .name = "expansion", .pre_check = pre_check, .questions = questions, .run = run};
+const Pass passes::expansion{.name = "expansion",
+                             .pre_check = check_expandable,
+                             .questions = questions,
+                             .run = expand_to_tiles};
 
 }  // namespace plait

@@ -18,7 +18,7 @@ constexpr std::size_t most_members = 32;
 /// Of the tiles of one row. Longer rows are better cut up for several cores.
 constexpr std::int64_t most_row_bytes = std::int64_t{4} << 20U;
 
-struct Group {
+struct FusedGroup {
   std::vector<int> members;
   Shape shape;
   Shape vector_tile;
@@ -44,9 +44,9 @@ class Fusion {
 
   void run() {
     for (int time = 0; time < std::ssize(graph_.operations); ++time) place(time);
-    std::erase_if(groups_, [](const Group& group) { return group.members.empty(); });
+    std::erase_if(groups_, [](const FusedGroup& group) { return group.members.empty(); });
     std::vector<Operation> before = std::exchange(graph_.operations, {});
-    for (std::int32_t number = 0; Group & group : groups_) {
+    for (std::int32_t number = 0; FusedGroup & group : groups_) {
       std::ranges::sort(group.members);
       for (const int member : group.members) {
         if (!is_tiled(graph_, before[member])) before[member].group = number;
@@ -61,11 +61,11 @@ class Fusion {
   /// of their last members.
   void place(int time) {
     const Operation& operation = graph_.operations[time];
-    Group group = alone(operation, time);
+    FusedGroup group = alone(operation, time);
     const bool may_fuse = group.is_open && !group.has_matmul;
     for (const TensorId input : operation.inputs) {
       if (producer_[input] < 0) continue;
-      Group& feeder = groups_[producer_[input]];
+      FusedGroup& feeder = groups_[producer_[input]];
       if (may_fuse && feeder.is_open) swallow(group, feeder);
       feeder.is_open = false;
     }
@@ -75,12 +75,12 @@ class Fusion {
     groups_.push_back(std::move(group));
   }
 
-  [[nodiscard]] Group alone(const Operation& operation, int time) const {
-    Group group{.members = {time},
-                .shape = graph_.tensors[operation.output()].shape,
-                .vector_tile = operation.wishes.vector,
-                .has_matmul = operation.kind == Kind::matmul,
-                .reduces = operation.kind == Kind::reduce};
+  [[nodiscard]] FusedGroup alone(const Operation& operation, int time) const {
+    FusedGroup group{.members = {time},
+                     .shape = graph_.tensors[operation.output()].shape,
+                     .vector_tile = operation.wishes.vector,
+                     .has_matmul = operation.kind == Kind::matmul,
+                     .reduces = operation.kind == Kind::reduce};
     const auto count = [&](TensorId tensor) {
       group.bytes += std::max<std::int64_t>(4, size_of(graph_.type_of(tensor)));
     };
@@ -100,7 +100,7 @@ class Fusion {
     return group;
   }
 
-  void swallow(Group& group, Group& feeder) const {
+  void swallow(FusedGroup& group, FusedGroup& feeder) const {
     // An operation on one value for each row can follow the reduction that made it.
     const bool follows_rows = feeder.reduces && group.members.size() == 1 && !group.reduces &&
                               group.shape == one_for_each_row(feeder.shape);
@@ -129,13 +129,15 @@ class Fusion {
   std::vector<Usage> usage_;
   std::int64_t row_bytes_;
   std::vector<int> producer_;  // Each tensor's group.
-  std::vector<Group> groups_;
+  std::vector<FusedGroup> groups_;
 };
 
-void run(Graph& graph, const PassContext& context) { Fusion(graph, context.profile).run(); }
+void fuse_operations(Graph& graph, const PassContext& context) {
+  Fusion(graph, context.profile).run();
+}
 
 }  // namespace
 
-const Pass passes::fusion{.name = "fusion", .run = run};
+const Pass passes::fusion{.name = "fusion", .run = fuse_operations};
 
 }  // namespace plait

@@ -13,7 +13,7 @@ namespace {
 
 using namespace ir;
 
-void run(Graph& graph, const PassContext& context) {
+void trace_gradients(Graph& graph, const PassContext& context) {
   if (!context.fusion.is_tuning) return;
   std::set<std::size_t> traced;
   for (const GradientList& list : gradients_of(graph))
@@ -32,6 +32,6 @@ void run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-const Pass passes::gradient_traces{.name = "gradient_traces", .run = run};
+const Pass passes::gradient_traces{.name = "gradient_traces", .run = trace_gradients};
 
 }  // namespace plait

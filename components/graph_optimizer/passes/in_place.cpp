@@ -188,13 +188,13 @@ void forget_idle_aliases(Graph& graph) {
   }
 }
 
-void run(Graph& graph, const PassContext& context) {
+void work_in_place(Graph& graph, const PassContext& context) {
   InPlace(graph, context.profile.is_host()).run();
   forget_idle_aliases(graph);
 }
 
 }  // namespace
 
-const Pass passes::in_place{.name = "in_place", .run = run};
+const Pass passes::in_place{.name = "in_place", .run = work_in_place};
 
 }  // namespace plait

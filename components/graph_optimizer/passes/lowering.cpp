@@ -174,7 +174,7 @@ void copy_what_it_overwrites(Graph& graph, Operation& operation) {
   }
 }
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void lower_operations(Graph& graph, const PassContext& /*context*/) {
   for (Operation& operation : std::exchange(graph.operations, {})) {
     if (!is_tiled(graph, operation)) {
       copy_what_it_overwrites(graph, operation);
@@ -195,6 +195,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::lowering{.name = "lowering", .run = run};
+const Pass passes::lowering{.name = "lowering", .run = lower_operations};
 
 }  // namespace plait

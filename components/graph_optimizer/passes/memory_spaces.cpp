@@ -40,7 +40,7 @@ void stage_operands(Graph& graph, Operation& multiply) {
   choose(graph, multiply.output(), Space::l0c);
 }
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void assign_memory_spaces(Graph& graph, const PassContext& /*context*/) {
   for (Operation& operation : std::exchange(graph.operations, {})) {
     if (operation.multiplies()) stage_operands(graph, operation);
     if (operation.kind == Kind::view || operation.kind == Kind::assemble) {
@@ -61,6 +61,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::memory_spaces{.name = "memory_spaces", .run = run};
+const Pass passes::memory_spaces{.name = "memory_spaces", .run = assign_memory_spaces};
 
 }  // namespace plait

@@ -46,7 +46,7 @@ std::vector<Piece> pieces_of(Graph& graph) {
 
 // Small pieces of one group are merged, and so are small groups. But the end of one group is not
 // merged with the start of the next, which would keep all the rest of that one waiting.
-void run(Graph& graph, const PassContext& /*context*/) {
+void partition_into_blocks(Graph& graph, const PassContext& /*context*/) {
   const std::vector<Piece> pieces = pieces_of(graph);
   std::int32_t block = -1;
   std::int64_t work = 0;
@@ -79,6 +79,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::partition{.name = "partition", .run = run};
+const Pass passes::partition{.name = "partition", .run = partition_into_blocks};
 
 }  // namespace plait

@@ -9,10 +9,11 @@ namespace {
 
 using namespace ir;
 
-void run(Graph& graph, const PassContext& /*context*/) { infer_all(graph); }
+void infer_shapes(Graph& graph, const PassContext& /*context*/) { infer_all(graph); }
 
 }  // namespace
 
-const Pass passes::shape_inference{.name = "shape_inference", .run = run, .post_check = check};
+const Pass passes::shape_inference{
+    .name = "shape_inference", .run = infer_shapes, .post_check = check};
 
 }  // namespace plait

@@ -65,7 +65,7 @@ void append_stand_in(Graph& graph, const Operation& collective) {
   graph.operations.push_back(std::move(stand_in));
 }
 
-void run(Graph& graph, const PassContext& context) {
+void insert_stand_ins(Graph& graph, const PassContext& context) {
   if (!context.fusion.is_tuning) return;
   for (Operation& operation : std::exchange(graph.operations, {})) {
     if (operation.collective) {
@@ -78,6 +78,6 @@ void run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-const Pass passes::stand_ins{.name = "stand_ins", .run = run};
+const Pass passes::stand_ins{.name = "stand_ins", .run = insert_stand_ins};
 
 }  // namespace plait

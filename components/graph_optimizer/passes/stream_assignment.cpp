@@ -20,7 +20,7 @@ Lane lane_of(const CollectiveNode& node) {
   return {node.kind == CollectiveNode::Kind::trace ? "" : node.group, {}, 0, 0};
 }
 
-void run(Graph& graph, const PassContext& /*context*/) {
+void assign_streams(Graph& graph, const PassContext& /*context*/) {
   std::map<Lane, int> streams;
   for (Operation& operation : graph.operations) {
     if (!operation.collective) continue;
@@ -31,6 +31,6 @@ void run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-const Pass passes::stream_assignment{.name = "stream_assignment", .run = run};
+const Pass passes::stream_assignment{.name = "stream_assignment", .run = assign_streams};
 
 }  // namespace plait

@@ -12,7 +12,7 @@ namespace {
 using enum Collective;
 
 constexpr double tolerance_us = 1e-6;
-constexpr std::uint64_t block_bytes = 8000;
+constexpr std::uint64_t simulated_block_bytes = 8000;
 // A block takes 8, 16 and 32 us on the three levels.
 constexpr std::array<LevelCost, level_count> costs{{{3, 0, 1}, {20, 0, 0.5}, {100, 0, 0.25}}};
 
@@ -26,18 +26,18 @@ double simulate(Collective collective, Topology topology, const char* algorithm,
 
 TEST(Simulator, ARingPaysLatencyAndABlockInEachStep) {
   for (const int p : {1, 2, 5, 8}) {
-    EXPECT_NEAR(simulate(all_gather, even_topology(1, 1, p), "ring", p * block_bytes),
+    EXPECT_NEAR(simulate(all_gather, even_topology(1, 1, p), "ring", p * simulated_block_bytes),
                 (p - 1) * (3 + 8), tolerance_us);
-    EXPECT_NEAR(simulate(all_reduce, even_topology(1, 1, p), "ring", p * block_bytes),
+    EXPECT_NEAR(simulate(all_reduce, even_topology(1, 1, p), "ring", p * simulated_block_bytes),
                 2 * (p - 1) * (3 + 8), tolerance_us);
   }
 }
 
 TEST(Simulator, EachLevelHasItsOwnCost) {
-  EXPECT_NEAR(simulate(all_gather, even_topology(1, 4, 1), "ring", 4 * block_bytes), 3 * (20 + 16),
-              tolerance_us);
-  EXPECT_NEAR(simulate(all_gather, even_topology(4, 1, 1), "ring", 4 * block_bytes), 3 * (100 + 32),
-              tolerance_us);
+  EXPECT_NEAR(simulate(all_gather, even_topology(1, 4, 1), "ring", 4 * simulated_block_bytes),
+              3 * (20 + 16), tolerance_us);
+  EXPECT_NEAR(simulate(all_gather, even_topology(4, 1, 1), "ring", 4 * simulated_block_bytes),
+              3 * (100 + 32), tolerance_us);
 }
 
 TEST(Simulator, HalvingPaysLatencyLogarithmically) {
@@ -46,8 +46,8 @@ TEST(Simulator, HalvingPaysLatencyLogarithmically) {
 
 TEST(Simulator, FramesQueueForTheWayOutAndTheWayIn) {
   for (const Collective collective : {scatter, gather})
-    EXPECT_NEAR(simulate(collective, even_topology(1, 1, 6), "mesh", 6 * block_bytes), 3 + (5 * 8),
-                tolerance_us);
+    EXPECT_NEAR(simulate(collective, even_topology(1, 1, 6), "mesh", 6 * simulated_block_bytes),
+                3 + (5 * 8), tolerance_us);
 }
 
 TEST(Simulator, BothEndsPayForAMessage) {
@@ -56,8 +56,9 @@ TEST(Simulator, BothEndsPayForAMessage) {
 }
 
 TEST(Simulator, AReductionTakesTime) {
-  EXPECT_NEAR(simulate(reduce_scatter, even_topology(1, 1, 3), "ring", 3 * block_bytes, 0, 4),
-              2 * (3 + 8 + 2), tolerance_us);
+  EXPECT_NEAR(
+      simulate(reduce_scatter, even_topology(1, 1, 3), "ring", 3 * simulated_block_bytes, 0, 4),
+      2 * (3 + 8 + 2), tolerance_us);
 }
 
 TEST(Simulator, EveryRoundPaysLatency) {
