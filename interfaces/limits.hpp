@@ -13,6 +13,9 @@ inline constexpr std::uint32_t protocol_version = 1;
 /// A root must fit into a signature.
 inline constexpr int most_ranks = Signature::detail_limit;
 
+/// Of a communicator, for its link slots and scratch.
+inline constexpr int default_buffer_mib = 16;
+
 /// The largest value is the roster, with a card for each rank.
 inline constexpr std::size_t most_store_value_bytes = std::size_t{256} << 20U;
 

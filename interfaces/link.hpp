@@ -67,8 +67,8 @@ class Link {
   /// may be garbage.
   [[nodiscard]] virtual bool release() = 0;
 
-  /// Makes sure that the peer comes to see all that was sent and released. Call it before waiting
-  /// and before leaving the link alone. False means: call again, bytes are still unsent or lent.
+  /// Makes sure that the peer comes to see all that was sent, and the room that it needs. Call it
+  /// before waiting or leaving the link alone. False means: call again, bytes are unsent or lent.
   virtual bool flush() = 0;
 
   /// Has the doorbell rung once the peer next sends, releases or closes.

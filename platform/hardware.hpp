@@ -3,7 +3,6 @@
 // What this machine has, and how much of it this process may use. Nothing is cached.
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,10 +27,6 @@ struct CpuPlace {
 
 /// By CPU number. Empty if the system does not tell. This takes milliseconds.
 std::vector<CpuPlace> cpu_places();
-
-/// How many CPUs' worth of time the process may use: the tightest limit on its cgroup and the
-/// ancestors that it can see, in version 1 or 2. `root` is the directory that holds `proc`.
-std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 
 /// The processor's name, or else its architecture.
 std::string cpu_model(const std::filesystem::path& root = "/");

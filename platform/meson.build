@@ -5,6 +5,7 @@ platform_lib = static_library(
   'addresses.cpp',
   'authentication.cpp',
   'cpu_device.cpp',
+  'cpu_quota.cpp',
   'device_threads.cpp',
   'file.cpp',
   'folder_lock.cpp',

@@ -21,7 +21,7 @@ ProcessMemory::Address ProcessMemory::address_with(const std::uint64_t& mark) {
 }
 
 bool ProcessMemory::read(std::uint64_t from, std::span<std::byte> to) {
-  if (!found_mark_) {
+  if (may_ask_ && !found_mark_) {
     std::uint64_t mark = 0;
     found_mark_ = read_from(address_.process, address_.mark_address,
                             std::as_writable_bytes(std::span(&mark, 1))) &&

@@ -20,13 +20,16 @@ class ProcessMemory {
   /// This process's. The mark must stay where it is.
   static Address address_with(const std::uint64_t& mark);
 
-  explicit ProcessMemory(const Address& address) : address_(address) {}
+  /// Unless it `may_ask` the system, every read fails.
+  explicit ProcessMemory(const Address& address, bool may_ask = true)
+      : address_(address), may_ask_(may_ask) {}
 
   /// False if the system refuses, as Yama, seccomp and sandboxes may, or the memory is not there.
   bool read(std::uint64_t from, std::span<std::byte> to);
 
  private:
   Address address_;
+  bool may_ask_;
   bool found_mark_ = false;
 };
 

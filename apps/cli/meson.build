@@ -50,6 +50,7 @@ plait_cli = executable(
   'sizes.cpp',
   'soak/random_calls.cpp',
   'soak/soak.cpp',
+  'tune/predicted_cost.cpp',
   'tune/report.cpp',
   'tune/tune.cpp',
   dependencies: [kit_dep, graph_values_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],

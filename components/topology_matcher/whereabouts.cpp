@@ -7,6 +7,7 @@
 #include <fstream>
 #include <string>
 
+#include "platform/cpu_quota.hpp"
 #include "platform/system_error.hpp"
 
 namespace plait {

@@ -25,8 +25,8 @@ inline constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::
 /// As the source of a receive: whichever rank sends with the tag.
 inline constexpr int any_rank = -1;
 
-/// What is left unset comes from the variable `PLAIT_X`, then from `HCCL_X`, then from the default.
-/// Ranks must agree on all but `name`, `timeout` and `connect_timeout`.
+/// What is unset comes from the variable `PLAIT_X`, then `HCCL_X` (but for `topology`), then the
+/// default. Ranks must agree on all but `name`, `timeout` and `connect_timeout`.
 ///
 /// Thread safety: a plain value.
 struct CommunicatorOptions {

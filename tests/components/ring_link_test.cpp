@@ -1,4 +1,4 @@
-// What the conformance suite leaves to a link: whether a run is copied once.
+// What the conformance suite leaves to a link: whether a run is copied once, and when room is free.
 
 #include "components/transport_manager/links/ring_link.hpp"
 
@@ -17,8 +17,7 @@ constexpr LinkShape shape{.frame_bytes = 32768};
 
 class Runs : public testing::Test {
  protected:
-  /// Opens the link, and sends both frames of a run.
-  void send_to_reader_of(const ProcessMemory::Address& address) {
+  void connect(const ProcessMemory::Address& address) {
     const auto allocate = [&] {
       return std::static_pointer_cast<std::byte>(device.allocate(ring_bytes(shape)));
     };
@@ -31,6 +30,11 @@ class Runs : public testing::Test {
     };
     sender = open(0);
     receiver = open(1);
+  }
+
+  /// Both frames of a run.
+  void send_to_reader_of(const ProcessMemory::Address& address) {
+    connect(address);
     std::iota(run.begin(), run.end(), 1);
     const auto bytes = std::as_bytes(std::span(run));
     sender->will_send(bytes);
@@ -84,6 +88,19 @@ TEST_F(Runs, AreNotAcceptedOnceTheirSenderHasGivenUp) {
   ASSERT_TRUE(receiver->peek(frame));
   sender->close();
   EXPECT_FALSE(receiver->release());
+}
+
+using Receipts = Runs;
+
+TEST_F(Receipts, ReachASleepingSenderWithTheNextFrameThatIsTaken) {
+  connect({});
+  while (sender->reserve(4) != nullptr) sender->commit({}, 4);
+  for (int i = 0; i < 40; ++i) {
+    sender->request_wake();
+    ASSERT_TRUE(receiver->peek(frame) && receiver->release() && receiver->flush());
+    ASSERT_NE(sender->reserve(4), nullptr) << i;
+    sender->commit({}, 4);
+  }
 }
 
 }  // namespace

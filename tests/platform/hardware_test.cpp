@@ -1,4 +1,5 @@
 #include "platform/hardware.hpp"
+#include "platform/cpu_quota.hpp"
 
 #include <gtest/gtest.h>
 #include <sched.h>

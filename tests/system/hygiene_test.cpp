@@ -131,10 +131,10 @@ void set_limit(int resource, rlim_t value) {
 }
 
 /// For all threads of this process.
-void refuse(unsigned call) {
+void refuse(unsigned call, unsigned answer = SECCOMP_RET_ERRNO | EPERM) {
   std::array<sock_filter, 4> filter{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
                                      {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, call},
-                                     {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
+                                     {BPF_RET | BPF_K, 0, 0, answer},
                                      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
   const sock_fprog program{filter.size(), filter.data()};
   ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
@@ -159,6 +159,14 @@ TEST_P(Refusals, ToReadAPeersMemoryChangeNoResult) {
       check_long_copies(self);
     });
   }
+}
+
+TEST_P(Refusals, ThatKillAreNotMetWithoutSingleCopies) {
+  EXPECT_TRUE(passes_in_child([] {
+    ::setenv("PLAIT_SINGLE_COPY", "0", 1);
+    refuse(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS);
+    run({}, check_long_copies);
+  }));
 }
 
 TEST_P(Refusals, OfDescriptorsAreAnErrorWhereverTheyRunOut) {

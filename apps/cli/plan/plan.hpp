@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "interfaces/limits.hpp"
 #include "interfaces/topology.hpp"
 
 namespace plait {
@@ -25,7 +26,7 @@ struct PlanOptions {
   std::string type = "fp32";
   std::string op = "sum";
   std::string deterministic = "false";
-  int buffer_mib = 16;
+  int buffer_mib = default_buffer_mib;
   int root = 0;
   int rank = 0;
   bool in_place = false;

@@ -4,10 +4,10 @@
 
 #include "apps/cli/own_ranks.hpp"
 #include "apps/cli/progress_line.hpp"
+#include "apps/cli/tune/predicted_cost.hpp"
 #include "apps/cli/tune/report.hpp"
 #include "apps/library/tuning/agreement.hpp"
 #include "apps/library/tuning/measured_cost.hpp"
-#include "apps/library/tuning/predicted_cost.hpp"
 #include "plait/error.hpp"
 
 namespace plait {

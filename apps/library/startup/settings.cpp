@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "bus/registry.hpp"
+#include "interfaces/limits.hpp"
 #include "interfaces/link_driver.hpp"
 #include "interfaces/text.hpp"
 #include "plait/error.hpp"
@@ -66,7 +67,8 @@ std::size_t resolve_buffer_mib(const std::optional<std::size_t>& option) {
                 fmt::format("the option buffer_mib is {}; give 1 to {}", *option, most_buffer_mib));
   }
   return option ? *option
-                : whole_variable(variable_for("BUFFSIZE"), 1, most_buffer_mib).value_or(16);
+                : whole_variable(variable_for("BUFFSIZE"), 1, most_buffer_mib)
+                      .value_or(default_buffer_mib);
 }
 
 }  // namespace

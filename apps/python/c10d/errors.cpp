@@ -3,35 +3,14 @@
 #include <c10/util/Exception.h>
 #include <pybind11/pybind11.h>
 
+#include "apps/python/error_kinds.hpp"
 #include "apps/python/signals.hpp"
 
 namespace plait::pytorch {
-namespace {
-
-const char* name_of(ErrorKind kind) {
-  switch (kind) {
-    case ErrorKind::invalid_argument:
-      return "argument";
-    case ErrorKind::mismatch:
-      return "mismatch";
-    case ErrorKind::timeout:
-      return "timeout";
-    case ErrorKind::peer_lost:
-      return "peer";
-    case ErrorKind::aborted:
-      return "abort";
-    case ErrorKind::system:
-      return "system";
-    default:
-      return "internal";
-  }
-}
-
-}  // namespace
 
 std::exception_ptr for_torch(const Error& error) {
   return std::make_exception_ptr(c10::DistBackendError(
-      c10::str("Plait ", name_of(error.kind()), " error: ", error.what()), nullptr));
+      c10::str("Plait ", python::name_of(error.kind()), " error: ", error.what()), nullptr));
 }
 
 bool signal_handler_raised() { return python::signal_handler_raised(); }

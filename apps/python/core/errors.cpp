@@ -2,32 +2,13 @@
 
 #include <string_view>
 
+#include "apps/python/error_kinds.hpp"
 #include "plait/error.hpp"
 
 namespace nb = nanobind;
 
 namespace plait::python {
 namespace {
-
-const char* name_of(ErrorKind kind) {
-  switch (kind) {
-    case ErrorKind::invalid_argument:
-      return "invalid_argument";
-    case ErrorKind::mismatch:
-      return "mismatch";
-    case ErrorKind::timeout:
-      return "timeout";
-    case ErrorKind::peer_lost:
-      return "peer_lost";
-    case ErrorKind::aborted:
-      return "aborted";
-    case ErrorKind::system:
-      return "system";
-    case ErrorKind::internal:
-      break;
-  }
-  return "internal";
-}
 
 // Looked up once and kept, since raising must run no Python code: that could hand over the GIL, and
 // at exit a daemon thread would then be ended in the middle of a C++ handler.

@@ -141,8 +141,9 @@ class RingLink final : public Link {
       warm_ |= bit(warmest_ = reading_);
     }
     receipt_ = {receipt_.consumed + 1, receipt_.kept << 1U | (keep ? 1U : 0U)};
-    // Headers are plenty, so the peer can wait to hear of those that held nothing else.
-    if (reading_ != in_header || receipt_.consumed % (header_count / 2) == 0) {
+    // Headers are plenty, so a peer that is awake can wait to hear of those that held nothing else.
+    if (reading_ != in_header || receipt_.consumed % (header_count / 2) == 0 ||
+        other_.wake_requests.load(std::memory_order_relaxed) != requests_served_) {
       own_.receipt.store(receipt_, std::memory_order_release);
       unannounced_ = true;
     }

@@ -13,6 +13,7 @@
 #include "platform/random.hpp"
 #include "platform/reactor.hpp"
 #include "platform/system_error.hpp"
+#include "platform/variables.hpp"
 
 namespace plait {
 namespace {
@@ -43,8 +44,12 @@ class PeerRuntimes {
 class SharedMemoryEnd final : public LinkEnd {
  public:
   SharedMemoryEnd(const LinkShape& shape, Device& device, PeerRuntimes& runtimes,
-                  const ProcessMemory::Address& address)
-      : shape_(shape), device_(device), runtimes_(runtimes), address_(address) {}
+                  const ProcessMemory::Address& address, bool single_copy)
+      : shape_(shape),
+        device_(device),
+        runtimes_(runtimes),
+        address_(address),
+        single_copy_(single_copy) {}
 
   Offer offer() override {
     return {.bytes = {reinterpret_cast<const char*>(&address_), sizeof address_},
@@ -63,7 +68,7 @@ class SharedMemoryEnd final : public LinkEnd {
                   .ring_doorbell = [files] { signal_event(files->doorbell.get()); },
                   .heap_file = files->heap.get(),
                   .vital_sign = {files, &files->vital_sign},
-                  .memory = ProcessMemory(address)};
+                  .memory = ProcessMemory(address, single_copy_)};
     link_ = make_ring_link(shape_, ring_, std::move(peer), device_);
   }
 
@@ -76,6 +81,7 @@ class SharedMemoryEnd final : public LinkEnd {
   Device& device_;
   PeerRuntimes& runtimes_;
   ProcessMemory::Address address_;
+  bool single_copy_;
   Descriptor file_ = create_memory_file("plait-link", ring_bytes(shape_));
   std::shared_ptr<std::byte> ring_ = map_whole_file(file_.get(), ring_bytes(shape_), Access::write);
   std::unique_ptr<Link> link_;
@@ -87,12 +93,13 @@ class SharedMemoryDriver final : public LinkDriver {
 
   std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
     return std::make_unique<SharedMemoryEnd>(shape, device_, runtimes_,
-                                             ProcessMemory::address_with(mark_));
+                                             ProcessMemory::address_with(mark_), single_copy_);
   }
 
  private:
   Device& device_;
   PeerRuntimes runtimes_;
+  bool single_copy_ = whole_variable("PLAIT_SINGLE_COPY", 0, 1) != 0;
   std::uint64_t mark_ = std::stoull(random_hex(8), nullptr, 16);
 };
 

@@ -5,15 +5,14 @@
 #include <cstdint>
 #include <utility>
 
+#include "interfaces/graph/shape.hpp"
 #include "interfaces/tile_kernels.hpp"
 
 namespace plait {
 
 constexpr std::int64_t bytes_of(DataType type) { return static_cast<std::int64_t>(size_of(type)); }
 
-constexpr std::int64_t divide_up(std::int64_t count, std::int64_t divisor) {
-  return (count + divisor - 1) / divisor;
-}
+using ir::divide_up;
 
 /// The part of `matrix` that starts at this element.
 inline Matrix part_from(Matrix matrix, std::int64_t row, std::int64_t column) {

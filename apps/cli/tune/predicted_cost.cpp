@@ -1,13 +1,14 @@
-#include "apps/library/tuning/predicted_cost.hpp"
+#include "apps/cli/tune/predicted_cost.hpp"
 
 #include "components/collective_planner/planning.hpp"
 #include "components/topology_matcher/layout.hpp"
 #include "components/transport_manager/budget.hpp"
+#include "interfaces/limits.hpp"
 
 namespace plait {
 
 BucketCost predicted_cost(std::vector<Topology::SuperPod> super_pods) {
-  constexpr std::size_t buffer_bytes = std::size_t{16} << 20U;
+  constexpr std::size_t buffer_bytes = std::size_t{default_buffer_mib} << 20U;
   constexpr std::uint64_t most_bytes = std::uint64_t{1} << 32U;
   Topology topology{.super_pods = std::move(super_pods)};
   std::ranges::transform(topology.links, topology.costs.begin(), default_cost);
