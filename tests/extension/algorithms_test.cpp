@@ -34,7 +34,7 @@ class Scripted final : public Algorithm {
   std::string name_;
 };
 
-Job job_with(const std::function<void(Stage&)>& steps, bool lossy = false) {
+Ranks job_with(const std::function<void(Stage&)>& steps, bool lossy = false) {
   return {.runtime =
               with([=](Registry& parts) { parts.add(std::make_shared<Scripted>(steps, lossy)); }),
           .communicator = {.algorithm = "own"},
@@ -47,7 +47,7 @@ void add_the_left_neighbour(Stage& stage) {
 }
 
 /// Each rank gets the reason itself, or hears it from one that has.
-void expect_refused(const Job& job, const std::string& reason) {
+void expect_refused(const Ranks& job, const std::string& reason) {
   job.run([&](const Runtime& /*runtime*/, Communicator& world) {
     std::array<float, 100> values{};
     EXPECT_TRUE(fails([&] { world.all_reduce(values, values); }, ErrorKind::internal, reason));
@@ -56,7 +56,7 @@ void expect_refused(const Job& job, const std::string& reason) {
 
 TEST(GuestAlgorithms, RunOnlyWhereTheyAreNamed) {
   for (const std::string setting : {"", "tree", "allreduce=TREE"}) {
-    const Job job{{.plugins = {example("tree_all_reduce")}}, {.algorithm = setting}, 5};
+    const Ranks job{{.plugins = {example("tree_all_reduce")}}, {.algorithm = setting}, 5};
     job.run([&](const Runtime& /*runtime*/, Communicator& world) {
       std::array value{world.rank() + 1};
       world.all_reduce(value, value);
@@ -69,7 +69,7 @@ TEST(GuestAlgorithms, RunOnlyWhereTheyAreNamed) {
 }
 
 TEST(GuestAlgorithms, ThatCannotServeALowerLevelTakeTheTopOne) {
-  const Job job{
+  const Ranks job{
       {.plugins = {example("tree_all_reduce")}}, {.algorithm = "tree", .topology = "3x2"}, 6};
   job.run([](const Runtime& /*runtime*/, Communicator& world) {
     std::vector values(1000, world.rank());
@@ -92,7 +92,7 @@ TEST(GuestAlgorithms, ThatAreWrongAreRefusedWithTheReason) {
 }
 
 TEST(GuestAlgorithms, AreCheckedForEachTopology) {
-  Job job = job_with(add_the_left_neighbour);
+  Ranks job = job_with(add_the_left_neighbour);
   job.ranks = 2;
   check_collectives(job);
   EXPECT_THAT(objections_to(job.runtime), HasSubstr("lacks the contribution"));
@@ -115,7 +115,7 @@ TEST(GuestAlgorithms, ThatAreRandomAreRefusedOrElseRight) {
         if (dice.one_in(2)) stage.next_step();
       }
     };
-    Job job = job_with(steps);
+    Ranks job = job_with(steps);
     job.ranks = 2 + static_cast<int>(seed % 2);
     std::atomic<int> right = 0;
     job.run([&](const Runtime& /*runtime*/, Communicator& world) {
@@ -144,8 +144,8 @@ TEST(LossyAlgorithms, SkipOnlyTheCheckOfContributions) {
 }
 
 TEST(LossyAlgorithms, ConflictWithStrictDeterminism) {
-  const Job job{{.plugins = {example("half_ring")}},
-                {.algorithm = "half_ring", .deterministic = "strict"}};
+  const Ranks job{{.plugins = {example("half_ring")}},
+                  {.algorithm = "half_ring", .deterministic = "strict"}};
   EXPECT_TRUE(fails([&] { check_collectives(job); }, ErrorKind::invalid_argument, "rank order"));
 }
 
@@ -158,7 +158,7 @@ TEST(LossyAlgorithms, WithACodecGiveAllRanksTheSameNearValues) {
     for (const std::size_t count : {0, 1, 13, 100'003}) {
       std::mutex mutex;
       std::set<std::vector<float>> results;
-      Job{{.plugins = {example("half_ring")}}, setting, 4}.run(
+      Ranks{{.plugins = {example("half_ring")}}, setting, 4}.run(
           [&](const Runtime&, Communicator& world) {
             std::vector<float> values(count);
             for (std::size_t i = 0; i < count; ++i)
@@ -178,7 +178,7 @@ TEST(LossyAlgorithms, WithACodecGiveAllRanksTheSameNearValues) {
 }
 
 TEST(LossyAlgorithms, StillNameAMismatch) {
-  const Job job{{.plugins = {example("half_ring")}}, {.algorithm = "half_ring"}, 2};
+  const Ranks job{{.plugins = {example("half_ring")}}, {.algorithm = "half_ring"}, 2};
   job.run([](const Runtime& /*runtime*/, Communicator& world) {
     std::vector<float> values(1000 + world.rank());
     EXPECT_TRUE(fails([&] { world.all_reduce(values, values); }, ErrorKind::mismatch, "1001"));

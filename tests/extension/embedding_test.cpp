@@ -72,7 +72,7 @@ TEST(LentThreads, RunAWholeJobAndComeBack) {
     loans.push_back(std::async(std::launch::async, serve));
   };
   const RuntimeOptions options{.device_threads = 2, .lend_thread = lend};
-  Job{.runtime = options, .ranks = 2}.run([](const Runtime& runtime, Communicator& world) {
+  Ranks{.runtime = options, .ranks = 2}.run([](const Runtime& runtime, Communicator& world) {
     Stream stream(runtime);
     std::vector values(100'000, world.rank() + 1);
     const Event done = world.all_reduce(values, values, Op::sum, stream);
@@ -107,7 +107,7 @@ TEST(LogSink, GetsEveryLineAndMayThrow) {
     text.append(level == LogLevel::warn ? "warn " : "info ").append(line).append("\n");
     throw std::runtime_error("the disk is full");
   };
-  Job{.runtime = {.log = log}, .ranks = 2}.run(
+  Ranks{.runtime = {.log = log}, .ranks = 2}.run(
       [&](const Runtime& /*runtime*/, Communicator& world) {
         world.barrier();
         world.abort();

@@ -22,7 +22,7 @@ class Recordings : public ScratchFolder {
   /// Collectives, a stream and a graph, on two ranks that share the runtime.
   Recording record_a_job(RuntimeOptions options = {}, const CommunicatorOptions& how = {}) {
     options.record = folder / "run";
-    const Job job{.runtime = options, .communicator = how, .ranks = 2, .shares_a_runtime = true};
+    const Ranks job{.runtime = options, .communicator = how, .ranks = 2, .shares_a_runtime = true};
     job.run([&](const Runtime& runtime, Communicator& world) {
       Stream stream(runtime);
       std::vector<float> values(100);

@@ -97,7 +97,7 @@ TEST(Components, AReplacedPlannerDecidesWhatRuns) {
   const auto swap = [](Registry& parts) {
     parts.replace(actors::collective_planner, make_swapping_planner);
   };
-  Job{.runtime = with(swap), .ranks = 2}.run([](const Runtime& /*runtime*/, Communicator& world) {
+  Ranks{.runtime = with(swap), .ranks = 2}.run([](const Runtime& /*runtime*/, Communicator& world) {
     const std::array input{10 + world.rank(), 20 + world.rank()};
     std::array<int, 2> output{};
     world.all_reduce(input, output);
