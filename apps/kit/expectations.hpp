@@ -12,7 +12,7 @@ namespace plait::kit {
 
 /// Whether `action` throws an error of this kind whose message holds `text`.
 template <class Action>
-testing::AssertionResult fails(Action action, ErrorKind kind, std::string_view text = "") {
+testing::AssertionResult fails(const Action& action, ErrorKind kind, std::string_view text = "") {
   try {
     action();
   } catch (const Error& error) {

@@ -23,6 +23,7 @@ def output_of(program, *arguments):
         os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_RANK=str(rank))
         os.environ.update(LOCAL_WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
         sys.argv = [program, *arguments]
+        sys.path.insert(0, str((APPS / program).parent))
         runpy.run_path(str(APPS / program), run_name="__main__")
 
     endings = fork_ranks(2, main, patience_s=240)
