@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 
@@ -46,7 +47,10 @@ T* non_null(T* pointer, const char* name) {
 /// C lets an enumeration hold any number, but C++ may not load it as one.
 template <class Enum>
 unsigned number_of(const Enum& value) {
-  return std::bit_cast<unsigned>(value);
+  static_assert(sizeof value == sizeof(unsigned));
+  unsigned number = 0;
+  std::memcpy(&number, &value, sizeof number);
+  return number;
 }
 
 /// Inside a `catch`: keeps the message for `aclGetRecentErrMsg`, and returns the code.

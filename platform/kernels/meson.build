@@ -2,10 +2,7 @@
 # store of a buffer is still checked.
 kernels_args = []
 if get_option('b_sanitize').contains('address')
-  kernels_args += [
-    '-fno-sanitize-address-use-after-scope',
-    '-fno-sanitize=null,alignment,object-size,pointer-overflow',
-  ]
+  kernels_args += ['-fno-sanitize-address-use-after-scope', '-fno-sanitize=alignment']
 endif
 if get_option('fuzzers')
   kernels_args += ['-fno-sanitize-address-use-after-scope', '-fno-sanitize=undefined,fuzzer-no-link']

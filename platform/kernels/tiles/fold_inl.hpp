@@ -10,7 +10,9 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <limits>
+#include <numeric>
 #include <type_traits>
 
 #include "platform/kernels/tiles/elementwise_inl.hpp"
@@ -41,7 +43,13 @@ struct Fold {
   }
 
   static HWY_INLINE T join_lanes(V totals) {
-    if constexpr (Function == Elementwise::add) {
+    if constexpr (Function == Elementwise::add && std::is_integral_v<T>) {
+      // For AVX-512, `SumOfLanes` ends in a signed addition, which must not overflow.
+      const hn::RebindToUnsigned<D> d;
+      std::array<hn::TFromD<decltype(d)>, hn::MaxLanes(d)> numbers;
+      hn::StoreU(hn::BitCast(d, totals), d, numbers.data());
+      return static_cast<T>(std::reduce(numbers.begin(), numbers.end()));
+    } else if constexpr (Function == Elementwise::add) {
       return hn::GetLane(hn::SumOfLanes(D(), totals));
     } else {
       if constexpr (std::is_floating_point_v<T>) {
