@@ -12,6 +12,8 @@ test(
     dependencies: [runtime_dep, test_deps],
     override_options: quick_build,
   ),
+  # Sanitizers slow the interpreter down up to twentyfold.
+  env: get_option('b_sanitize') == 'none' ? {} : {'PLAIT_TEST_SEEDS': '12'},
   protocol: 'gtest',
   timeout: 300,
 )
