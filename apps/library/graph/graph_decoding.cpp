@@ -179,6 +179,14 @@ void decode_all(std::string_view what, List list, std::size_t most, std::vector<
 
 }  // namespace
 
+std::optional<Number> element_for(double value, DataType type) {
+  if (is_float(type)) return Number{value};
+  const Number element = convert({value}, DataType::fp64, type);
+  if (std::abs(value) >= first_inexact || convert(element, type, DataType::fp64).real != value)
+    return std::nullopt;
+  return element;
+}
+
 void check_count(std::string_view what, std::size_t count, std::size_t most) {
   if (count > most) refuse(fmt::format("it has {} {}; the limit is {}", count, what, most));
 }

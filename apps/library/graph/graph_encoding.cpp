@@ -33,15 +33,6 @@ void encode_part(const ir::Extent& extent, file::Extent::Builder into) {
   into.setShift(extent.shift);
 }
 
-/// The element that `value` stands for: the nearest float, or the very integer.
-std::optional<Number> element_for(double value, DataType type) {
-  if (is_float(type)) return Number{value};
-  const Number element = convert({value}, DataType::fp64, type);
-  if (std::abs(value) >= first_inexact || convert(element, type, DataType::fp64).real != value)
-    return std::nullopt;
-  return element;
-}
-
 void encode_constant(const std::vector<std::byte>& data, DataType type,
                      file::Storage::Builder into) {
   if (data.size() > most_constant_bytes)

@@ -3,6 +3,7 @@
 // Between a graph and the message of a graph file.
 
 #include <bit>
+#include <optional>
 
 #include "interfaces/graph/graph.hpp"
 #include "interfaces/schemas/graph_file.capnp.h"
@@ -24,6 +25,9 @@ inline constexpr std::size_t most_constant_bytes = (std::size_t{1} << 29U) - 1;
 inline bool has_function(ir::Kind kind) {
   return kind == ir::Kind::reduce || kind == ir::Kind::atomic_rmw;
 }
+
+/// The element that `value` stands for: the nearest float, or the very integer.
+std::optional<Number> element_for(double value, DataType type);
 
 void check_count(std::string_view what, std::size_t count, std::size_t most);
 
