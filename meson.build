@@ -2,7 +2,14 @@ project(
   'plait',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'libdir=lib'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'warning_level=2',
+    'libdir=lib',
+    'unity=on',
+    'unity_size=12',
+  ],
 )
 
 # Name all that is missing at once: pip, unlike ./dev, installs none of it.
@@ -103,6 +110,12 @@ if get_option('tests')
   gmock_dep = dependency('gmock', include_type: 'system')
   rapidcheck_dep = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 endif
+
+# Sources are compiled a dozen at a time, which is several times faster. A subproject has no say in that option.
+in_dozens = get_option('unity') == 'off' and meson.is_subproject() ? ['unity=on', 'unity_size=12'] : []
+
+# For code that need not be fast, but would hold up the tests if it were not optimized at all.
+light_build = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
 
 project_root = include_directories('.')
 extension_include_dir = get_option('includedir') / 'plait-extension'

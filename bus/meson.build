@@ -90,6 +90,7 @@ bus_values_lib = static_library(
   'responder.cpp',
   'shelf.cpp',
   dependencies: interfaces_dep,
+  override_options: in_dozens,
 )
 
 bus_lib = static_library(
@@ -101,5 +102,6 @@ bus_lib = static_library(
   interface_version,
   link_with: bus_values_lib,
   dependencies: [platform_dep, queue_dep, cpp.find_library('dl', required: false)],
+  override_options: in_dozens,
 )
 bus_dep = declare_dependency(link_with: [bus_lib, bus_values_lib], dependencies: platform_dep)

@@ -31,6 +31,7 @@ interfaces_lib = static_library(
   schemas,
   include_directories: [project_root, public_headers],
   dependencies: [fmt_dep, capnp_dep],
+  override_options: in_dozens,
 )
 interfaces_dep = declare_dependency(
   link_with: interfaces_lib,

@@ -52,6 +52,8 @@ constexpr bool is_float(DataType type) { return type >= DataType::fp16; }
 constexpr bool is_half(DataType type) { return type == DataType::fp16 || type == DataType::bf16; }
 constexpr bool is_bitwise(Op op) { return op >= Op::bit_and; }
 
+inline std::size_t bytes_of(ConstBuffer buffer) { return buffer.count * size_of(buffer.type); }
+
 constexpr bool reduces(Collective collective) {
   return collective == Collective::all_reduce || collective == Collective::reduce ||
          collective == Collective::reduce_scatter || collective == Collective::reduce_scatter_v;

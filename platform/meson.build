@@ -40,5 +40,6 @@ platform_lib = static_library(
   'verbs/queue_pair.cpp',
   'verbs/registered_memory.cpp',
   dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, json_dep, sodium_dep, spdlog_dep, verbs_dep],
+  override_options: in_dozens,
 )
 platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])

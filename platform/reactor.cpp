@@ -15,9 +15,10 @@
 #include "platform/system_error.hpp"
 
 namespace plait {
-namespace {
 
-using Stream = asio::posix::stream_descriptor;
+using DescriptorStream = asio::posix::stream_descriptor;
+
+namespace eventfds {
 
 /// Room for the one wait that an eventfd has pending, so that waking allocates nothing.
 struct WaitStorage {
@@ -51,7 +52,7 @@ class Event {
     if (event < 0) throw_system_error("create an eventfd");
     stream_.assign(event);
     descriptor_ = event;
-    stream_.async_wait(Stream::wait_read, Handler{this});
+    stream_.async_wait(DescriptorStream::wait_read, Handler{this});
   }
 
   [[nodiscard]] int descriptor() const { return descriptor_; }
@@ -67,18 +68,22 @@ class Event {
       ::eventfd_read(event->descriptor_, &writes);
       event->action_();
       const std::scoped_lock lock(event->rearm_mutex_);
-      event->stream_.async_wait(Stream::wait_read, *this);
+      event->stream_.async_wait(DescriptorStream::wait_read, *this);
     }
 
     Event* event;
   };
 
-  Stream stream_;
+  DescriptorStream stream_;
   std::mutex rearm_mutex_;  // The next handler may start on another thread before this one is out.
   int descriptor_ = -1;
   WaitStorage& storage_;
   std::function<void()> action_;
 };
+
+}  // namespace eventfds
+
+namespace {
 
 /// Asio ignores the errors of these two calls, and would spin or miss events for ever. So they are
 /// tried on no descriptor, which the kernel answers with EBADF. Returns any other error, or 0.
@@ -96,11 +101,12 @@ struct Reactor::State {
       : doorbell(context, storage[0], std::move(on_doorbell)),
         interrupt(context, storage[1], [] {}) {}
 
-  std::array<WaitStorage, 2> storage{};  // Outlives the context, which destroys pending waits.
+  // Outlives the context, which destroys pending waits.
+  std::array<eventfds::WaitStorage, 2> storage{};
   asio::io_context context;
   asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
-  Event doorbell;
-  Event interrupt;
+  eventfds::Event doorbell;
+  eventfds::Event interrupt;
   std::atomic<int> refusal = 0;
 };
 
@@ -149,7 +155,7 @@ struct Watch::State {
   explicit State(asio::io_context& context) : stream(context) {}
 
   std::mutex mutex;
-  Stream stream;
+  DescriptorStream stream;
   std::array<ReadyHandler, 2> handlers;  // For reading, and for writing.
 };
 
@@ -184,7 +190,8 @@ void Watch::wait(bool for_write, ReadyHandler handler) {
     guard.unlock();
     if (ready) ready();
   };
-  state_->stream.async_wait(for_write ? Stream::wait_write : Stream::wait_read, on_ready);
+  state_->stream.async_wait(for_write ? DescriptorStream::wait_write : DescriptorStream::wait_read,
+                            on_ready);
 }
 
 }  // namespace plait

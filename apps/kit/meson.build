@@ -1,5 +1,3 @@
-kit_speed = ['optimization=1']
-
 # What needs no component, so that a component's test links that one alone.
 kit_core_lib = static_library(
   'plait_kit_core',
@@ -7,7 +5,7 @@ kit_core_lib = static_library(
   'memory_network.cpp',
   'stepped_scheduler.cpp',
   dependencies: bus_dep,
-  override_options: kit_speed,
+  override_options: light_build,
 )
 kit_core_dep = declare_dependency(link_with: kit_core_lib, dependencies: bus_dep)
 
@@ -20,7 +18,7 @@ kit_lib = static_library(
   'conformance/jobs.cpp',
   'replay.cpp',
   dependencies: [kit_core_dep, runtime_dep, json_dep],
-  override_options: kit_speed,
+  override_options: light_build,
 )
 kit_dep = declare_dependency(
   link_with: kit_lib,

@@ -17,8 +17,6 @@ BlockLayout packed(ConstBuffer buffer, std::size_t count) {
   return {.base = base_of(buffer), .count = count, .stride = count};
 }
 
-std::size_t bytes_of(ConstBuffer buffer) { return buffer.count * size_of(buffer.type); }
-
 bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
   return block.count != 0 && Region(block).begin == Region(whole, offset, 0).begin;
 }

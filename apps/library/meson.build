@@ -18,6 +18,7 @@ runtime_lib = static_library(
   'graph/collective_nodes.cpp',
   'graph/collective_task.cpp',
   'graph/compiled_graph.cpp',
+  'graph/compiled_state.cpp',
   'graph/compiling.cpp',
   'graph/graph.cpp',
   'graph/graph_decoding.cpp',
@@ -27,6 +28,7 @@ runtime_lib = static_library(
   'graph/ports.cpp',
   'graph/team_run.cpp',
   'graph/tensor.cpp',
+  'graph/tune.cpp',
   'graph/tuning_mode.cpp',
   'member.cpp',
   'operation.cpp',
@@ -64,6 +66,7 @@ runtime_lib = static_library(
   'watchdog.cpp',
   cpp_args: '-DPLAIT_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [component_deps, json_dep],
+  override_options: in_dozens,
 )
 
 # The whole runtime with its insides showing, for the command line and the tests.

@@ -29,5 +29,6 @@ collective_planner_lib = static_library(
   'timetable.cpp',
   'trace.cpp',
   dependencies: [bus_dep],
+  override_options: in_dozens,
 )
 collective_planner_dep = declare_dependency(link_with: collective_planner_lib, dependencies: bus_dep)

@@ -15,5 +15,6 @@ dispatcher_lib = static_library(
   'post_office.cpp',
   'program.cpp',
   dependencies: [bus_dep],
+  override_options: in_dozens,
 )
 dispatcher_dep = declare_dependency(link_with: dispatcher_lib, dependencies: bus_dep)

@@ -135,7 +135,7 @@ bool MessageLane::put_frame() {
 
 bool MessageLane::put_envelope(Transfer& transfer) {
   const Buffer& buffer = transfer.buffer;
-  transfer.bytes = buffer.count * size_of(buffer.type);
+  transfer.bytes = bytes_of(buffer);
   if (transfer.bytes <= frame_bytes_ && transfer.bytes + envelope_bytes <= credit_) {
     if (!put(Kind::whole, buffer.count, transfer.tag, buffer.type, buffer.data, transfer.bytes))
       return false;

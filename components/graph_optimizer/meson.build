@@ -28,5 +28,6 @@ graph_optimizer_lib = static_library(
   'passes/stand_ins.cpp',
   'passes/stream_assignment.cpp',
   dependencies: [bus_dep],
+  override_options: in_dozens,
 )
 graph_optimizer_dep = declare_dependency(link_with: graph_optimizer_lib, dependencies: bus_dep)

@@ -7,5 +7,6 @@ tiling_service_lib = static_library(
   'tiling_service.cpp',
   'tilings.cpp',
   dependencies: [bus_dep],
+  override_options: in_dozens,
 )
 tiling_service_dep = declare_dependency(link_with: tiling_service_lib, dependencies: bus_dep)

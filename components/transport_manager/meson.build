@@ -23,5 +23,6 @@ transport_manager_lib = static_library(
   'store_server.cpp',
   'transport_manager.cpp',
   dependencies: [bus_dep, verbs_dep],
+  override_options: in_dozens,
 )
 transport_manager_dep = declare_dependency(link_with: transport_manager_lib, dependencies: bus_dep)

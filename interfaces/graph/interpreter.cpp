@@ -320,7 +320,7 @@ void interpret(Graph graph, std::int64_t batch, std::span<const ConstBuffer> inp
   const auto bring = [&](Role role, const auto& buffers) {
     for (std::size_t i = 0; const StorageId port : graph.ports(role)) {
       const ConstBuffer buffer = buffers[i++];
-      std::copy_n(static_cast<const std::byte*>(buffer.data), buffer.count * size_of(buffer.type),
+      std::copy_n(static_cast<const std::byte*>(buffer.data), plait::bytes_of(buffer),
                   interpreter.memory_of(port).begin());
     }
   };
@@ -329,7 +329,7 @@ void interpret(Graph graph, std::int64_t batch, std::span<const ConstBuffer> inp
   interpreter.run();
   for (std::size_t i = 0; const StorageId port : graph.ports(Role::output)) {
     const Buffer buffer = outputs[i++];
-    std::copy_n(interpreter.memory_of(port).begin(), buffer.count * size_of(buffer.type),
+    std::copy_n(interpreter.memory_of(port).begin(), plait::bytes_of(buffer),
                 static_cast<std::byte*>(buffer.data));
   }
 }

@@ -26,7 +26,8 @@ inline constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::
 inline constexpr int any_rank = -1;
 
 /// What is unset comes from the variable `PLAIT_X`, then `HCCL_X` (but for `topology`), then the
-/// default. Ranks must agree on all but `name`, `timeout` and `connect_timeout`.
+/// default. Ranks must agree on all but `name`, `timeout` and `connect_timeout`; of
+/// `deterministic`, only on whether it is `strict`.
 ///
 /// Thread safety: a plain value.
 struct CommunicatorOptions {

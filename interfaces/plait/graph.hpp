@@ -162,8 +162,7 @@ struct TaskInfo {
   std::uint64_t workspace_bytes = 0;
 };
 
-/// Plait's own; and the same with those that the runtime's plugins have put among them.
-PLAIT_API std::vector<std::string> default_passes();
+/// Plait's own, and those that the runtime's plugins have put among them.
 PLAIT_API std::vector<std::string> default_passes(const Runtime& runtime);
 
 /// What the runtime's graph optimizer takes, by the names of graph files.

@@ -225,7 +225,7 @@ TEST_F(OptCommand, DumpsTheGraphAfterEachPass) {
   const std::string last = run("opt g.json --dump steps/all").output;
   EXPECT_EQ(last, run("opt g.json").output);
   const fs::path steps = folder / "steps/all";
-  const std::vector<std::string> passes = default_passes();
+  const std::vector<std::string> passes = default_passes(Runtime());
   EXPECT_THAT(read_file(steps / "00-loaded.txt", 1U << 20U), HasSubstr("unknown"));
   EXPECT_EQ(
       read_file(steps / (std::to_string(passes.size()) + "-" + passes.back() + ".txt"), 1U << 20U),

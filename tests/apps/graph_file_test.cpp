@@ -67,7 +67,7 @@ TEST_F(GraphFile, KeepsEveryAttributeOfEveryStage) {
   graph.output("z", w.matmul(w, {.transpose_left = true, .nz = true}));
   graph.atomic_add("total", {3, 32}, h.sum({0}, true) + 1.5, {2, 0});
   const Runtime runtime;
-  for (const std::string& pass : default_passes()) {
+  for (const std::string& pass : default_passes(runtime)) {
     graph = optimize(runtime, graph, {.passes = {{pass}}, .profile = "ascend910b"});
     ir::Graph expected = detail::Access::state(graph).graph();
     for (ir::Operation& operation : expected.operations) operation.group = -1;

@@ -77,7 +77,7 @@ plait_builds_as_a_meson_subproject() {
   mkdir -p host/subprojects
   ln -s "$root" host/subprojects/plait
   cp "$root/tests/embedding/meson.build" examples/first_program.cpp host
-  PKG_CONFIG_PATH='' meson setup host/build host --buildtype=plain "${unity[@]}"
+  PKG_CONFIG_PATH='' meson setup host/build host --buildtype=plain
   ninja -C host/build first_program
   ldd host/build/first_program | grep -F host/build/subprojects/plait
   sums_to_3 host/build/first_program

@@ -110,7 +110,7 @@ TEST(Passes, ThatAreAddedRunAfterTheOneTheyName) {
   const Runtime runtime({.plugins = {example("silu_pass")}});
   EXPECT_EQ(default_passes(runtime).at(1), "silu");
   EXPECT_THAT(optimize(runtime, gated_graph()).text(), Not(HasSubstr("sigmoid")));
-  EXPECT_THAT(optimize(runtime, gated_graph(), {.passes = default_passes()}).text(),
+  EXPECT_THAT(optimize(runtime, gated_graph(), {.passes = default_passes(Runtime())}).text(),
               HasSubstr("sigmoid"));
 }
 
@@ -119,7 +119,7 @@ TEST(Passes, ThatAreReplacedKeepTheirPlace) {
       +[](ir::Graph&, const PassContext&) { throw std::runtime_error("not today"); };
   const Runtime runtime(
       with([&](Registry& parts) { parts.replace(Pass{.name = "fusion", .run = refuse}); }));
-  EXPECT_EQ(default_passes(runtime), default_passes());
+  EXPECT_EQ(default_passes(runtime), default_passes(Runtime()));
   EXPECT_TRUE(fails([&] { optimize(runtime, gated_graph()); }, ErrorKind::internal,
                     "the pass fusion: not today"));
 }

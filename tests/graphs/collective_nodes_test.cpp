@@ -134,7 +134,7 @@ TEST_F(CollectiveNodes, ShareAStreamByGroupAndSendsAndReceivesHaveTheirOwn) {
   using testing::Pair;
   EXPECT_THAT(streams_and_bytes, ElementsAre(Pair(0, 4), Pair(1, 8), Pair(2, 12), Pair(3, 12),
                                              Pair(2, 16), Pair(0, 20)));
-  CompileOptions options{.passes = default_passes()};
+  CompileOptions options{.passes = default_passes(shared_runtime())};
   std::erase(*options.passes, "stream_assignment");
   EXPECT_REFUSED("the pass stream_assignment", compile(options));
 }

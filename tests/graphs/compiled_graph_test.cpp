@@ -199,7 +199,7 @@ TEST(CompiledGraphs, TurningAPassOffChangesWhatRunsAndNotItsValues) {
   const std::string usual = CompiledGraph(shared_runtime(), graph).graph().text();
   for (const char* pass :
        {"dead_code", "common_subexpressions", "fusion", "in_place", "partition", "buffer_reuse"}) {
-    CompileOptions options{.passes = default_passes()};
+    CompileOptions options{.passes = default_passes(shared_runtime())};
     std::erase(*options.passes, pass);
     EXPECT_NE(CompiledGraph(shared_runtime(), graph, options).graph().text(), usual) << pass;
     EXPECT_TRUE(runs_right(graph, options, 1e-4)) << pass;
@@ -212,7 +212,7 @@ TEST(CompiledGraphs, APassThatIsNeededIsNamed) {
     graph.set_split_k(true);
     const Tensor x = graph.input("x", fp32, {4, 4});
     graph.output("y", x.matmul(x).softmax());
-    CompileOptions options{.passes = default_passes()};
+    CompileOptions options{.passes = default_passes(shared_runtime())};
     std::erase(*options.passes, pass);
     EXPECT_TRUE(is_refused(pass, [&] { return CompiledGraph(shared_runtime(), graph, options); }));
   }

@@ -25,7 +25,7 @@ void expect_same_values_at_every_stage(const Graph& graph, Dice& dice, double to
   expected.interpret(graph);
   Buffers actual(graph, batch);
   Graph stage = graph;
-  for (const std::string& pass : default_passes()) {
+  for (const std::string& pass : default_passes(shared_runtime())) {
     options.passes = {pass};
     const Graph before = std::exchange(stage, optimize(shared_runtime(), stage, options));
     if (stage.text() == before.text()) continue;
@@ -34,7 +34,7 @@ void expect_same_values_at_every_stage(const Graph& graph, Dice& dice, double to
         << before.text().substr(0, 6000) << "which became\n"
         << stage.text().substr(0, 6000);
   }
-  options.passes = default_passes();
+  options.passes = default_passes(shared_runtime());
   ASSERT_TRUE(runs_right(graph, options, tolerance, batch));
   if (dice.one_in(4)) {
     ASSERT_TRUE(runs_right(stage, options, tolerance, batch)) << "when it was compiled again";
@@ -113,7 +113,7 @@ TEST(RandomGraphs, WithCollectivesGiveTheBitsOfPlainOperations) {
       Graph graph = build(dice, false);
       Buffers expected(plain);
       if (fails([&] { expected.interpret(plain); }, ErrorKind::invalid_argument, "gather")) return;
-      CompileOptions options{.passes = default_passes(),
+      CompileOptions options{.passes = default_passes(shared_runtime()),
                              .profile = dice.one_in(4) ? "ascend910b" : "host",
                              .threads = 1 + dice.below(3),
                              .groups = {{"world", &world}}};

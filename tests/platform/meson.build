@@ -35,7 +35,7 @@ test(
     'tile_map_test.cpp',
     'tile_matmul_test.cpp',
     dependencies: [kernels_dep, test_deps],
-    override_options: ['optimization=1'],
+    override_options: light_build,
   ),
   protocol: 'gtest',
   timeout: 120,

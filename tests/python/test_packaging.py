@@ -185,8 +185,13 @@ def test_a_git_url_installs_without_torch_and_the_advice_then_adds_the_backend(t
     source = f"git+{ROOT.as_uri()}@{commit}"
     environment = tmp_path / "not activated"
     python = environment / "bin/python"
-    # ccache knows the sources by their path from a build directory of this depth.
-    variables = {"PIP_CONFIG_SETTINGS": "build-dir=build/pip", "PATH": os.defpath}
+    # ccache knows the sources by their path from a build directory of this depth, in pip's clone.
+    variables = {
+        "PIP_CONFIG_SETTINGS": "build-dir=build/pip",
+        "PATH": os.defpath,
+        "TMPDIR": str(tmp_path),
+        "CCACHE_BASEDIR": str(tmp_path),
+    }
 
     run(sys.executable, "-m", "venv", environment)
     run(python, "-m", "pip", "install", "--no-cache-dir", "--no-compile", source, **variables)

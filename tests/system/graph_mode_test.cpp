@@ -224,7 +224,7 @@ TEST_P(CollectiveNodes, GiveTheSameBitsFusedAndUnfused) {
 
 TEST(Pipelining, GivesTheSameBitsAsOneCollective) {
   run_job({}, [](Rank& self) {
-    CompileOptions whole{.passes = default_passes()};
+    CompileOptions whole{.passes = default_passes(self.runtime)};
     std::erase(*whole.passes, "collective_pipelining");
     for (const auto& [rows, columns] : {std::pair{700, 300}, {130, 1100}}) {
       for (const int variant : {0, 1, 2, 3}) {

@@ -17,7 +17,7 @@ system_test = executable(
   'topologies_test.cpp',
   'tuning_test.cpp',
   dependencies: [runtime_dep, npy_dep, process_dep, test_deps],
-  override_options: 'optimization=1',
+  override_options: light_build,
 )
 
 test(

@@ -6,6 +6,7 @@
 #include "apps/cli/graph/run.hpp"
 #include "apps/cli/graph/tile.hpp"
 #include "apps/cli/trace_flag.hpp"
+#include "components/graph_optimizer/pass_list.hpp"
 
 namespace plait {
 namespace {
@@ -85,7 +86,7 @@ CLI::App* add_opt(CLI::App& app, OptOptions& options) {
   command->footer(fmt::format(
       "The graph is interpreted before and after the passes, and a difference fails the command.\n"
       "The default passes:\n  {}",
-      fmt::join(default_passes(), "\n  ")));
+      fmt::join(default_pass_names(), "\n  ")));
   return command;
 }
 

@@ -110,8 +110,6 @@ std::shared_ptr<GraphExecutable> prepare(RuntimeCore& core, const std::shared_pt
       answer.as<schema::PrepareGraph::Reply>().getExecutable());
 }
 
-std::vector<std::string> default_passes() { return default_pass_names(); }
-
 std::vector<std::string> default_passes(const Runtime& runtime) {
   return default_pass_names(Access::core(runtime)->registry());
 }

@@ -108,8 +108,7 @@ Tensor Graph::constant(ConstBuffer values, const Shape& shape) {
                        ir::volume_of(shape), values.count));
   const auto* bytes = static_cast<const std::byte*>(values.data);
   return build_in(state_, [&](GraphState& state) {
-    return state.shared->add_constant({values.type, shape},
-                                      {bytes, bytes + (values.count * size_of(values.type))});
+    return state.shared->add_constant({values.type, shape}, {bytes, bytes + bytes_of(values)});
   });
 }
 

@@ -16,9 +16,7 @@ bool overlap(ConstBuffer first, ConstBuffer second) {
   const auto start = [](ConstBuffer buffer) {
     return reinterpret_cast<std::uintptr_t>(buffer.data);
   };
-  const auto end = [&](ConstBuffer buffer) {
-    return start(buffer) + (buffer.count * size_of(buffer.type));
-  };
+  const auto end = [&](ConstBuffer buffer) { return start(buffer) + bytes_of(buffer); };
   return first.count > 0 && second.count > 0 && start(first) < end(second) &&
          start(second) < end(first);
 }

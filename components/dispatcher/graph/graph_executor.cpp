@@ -90,7 +90,7 @@ class GraphExecutor final : public GraphExecutable,
     std::size_t base = MemoryMap::first_port;
     const auto bind = [&](ConstBuffer buffer) {
       for (auto& of_seat : bases_) of_seat[base] = reinterpret_cast<std::uintptr_t>(buffer.data);
-      port_bytes_[base++] = static_cast<std::int64_t>(buffer.count * size_of(buffer.type));
+      port_bytes_[base++] = static_cast<std::int64_t>(bytes_of(buffer));
     };
     std::ranges::for_each(inputs, bind);
     std::ranges::for_each(outputs, bind);
