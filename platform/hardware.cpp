@@ -62,8 +62,7 @@ void read_caches(int cpu, DeviceProfile& profile) {
   }
 }
 
-/// Intel's server CPUs spread their last cache over a mesh. One core gets hardly more from it than
-/// from memory, and a store that misses its own cache waits for the line either way.
+/// Intel's server CPUs spread their last cache over a mesh.
 bool has_distant_last_cache() {
 #ifdef __x86_64__
   __builtin_cpu_init();
@@ -81,9 +80,7 @@ DeviceProfile probe_hardware(const fs::path& root) {
   DeviceProfile profile;
   profile.cores = static_cast<int>(std::clamp(cpu_quota(root).value_or(allowed), 1.0, allowed));
   read_caches(cpus.front(), profile);
-  profile.streaming_from_bytes = has_distant_last_cache()
-                                     ? std::min(3 * profile.l2_bytes, profile.last_cache_bytes)
-                                     : profile.last_cache_bytes;
+  profile.has_distant_last_cache = has_distant_last_cache();
   return profile;
 }
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "components/dispatcher/cache_policy.hpp"
 #include "components/dispatcher/coded_link.hpp"
 #include "components/dispatcher/kernel_job.hpp"
 #include "components/dispatcher/program.hpp"
@@ -29,7 +30,7 @@ class Executor final : public Executable {
         divisor_(binding.op == Op::avg ? binding.group->size() : 1),
         parts_(plan.parts),
         segment_bytes_(plan.segment_bytes),
-        streaming_from_bytes_(device.profile().streaming_from_bytes),
+        policy_(cache_policy_of(device.profile())),
         ready_(plan.tasks.size()),
         sources_(program_.widest_step),
         destinations_(program_.widest_step),
@@ -54,8 +55,11 @@ class Executor final : public Executable {
   Progress start(const Call& call) override {
     signature_ = call.signature;
     if (coder_) coder_->begin_call(signature_);
-    place_slices(call);
-    if (longest_bytes_ > segment_bytes_) announce_runs();
+    const std::size_t all_bytes = place_slices(call);
+    streaming_ = all_bytes >= policy_.streams_from;
+    prefetching_ = all_bytes >= policy_.prefetches_from;
+    if (longest_bytes_ >= Link::least_run_bytes && all_bytes < policy_.offers_runs_below)
+      announce_runs();
     offset_ = 0;
     begin_round();
     return step();
@@ -88,7 +92,8 @@ class Executor final : public Executable {
 
  private:
   /// A part is a whole number of cache lines, so that ranks do not share a line of a shared buffer.
-  void place_slices(const Call& call) {
+  /// Returns the bytes of all slices.
+  std::size_t place_slices(const Call& call) {
     longest_bytes_ = 0;
     std::size_t all_bytes = 0;
     for (Program::Place& slice : std::span(program_.places).first(program_.slice_count)) {
@@ -107,16 +112,16 @@ class Executor final : public Executable {
       longest_bytes_ = std::max(longest_bytes_, slice.bytes);
       all_bytes += slice.bytes;
     }
-    streaming_ = all_bytes >= streaming_from_bytes_;
-    prefetching_ = all_bytes >= streaming_from_bytes_ / 4;
+    return all_bytes;
   }
 
-  /// A link would copy a run through the caches, which streaming beats.
   [[gnu::noinline]] void announce_runs() {
-    if (streaming_ || reduces(signature_.collective()) || links_.size() != peers_.size()) return;
-    for (const auto& [port, slice] : program_.outgoing_runs)
-      port->link->will_send({slice->at(0), slice->bytes});
-    for (const auto& [port, slice] : program_.incoming_runs) {
+    if (reduces(signature_.collective()) || links_.size() != peers_.size()) return;
+    for (const auto& [port, slice, is_cheap] : program_.outgoing_runs) {
+      if (!is_cheap || policy_.offers_cheap_runs)
+        port->link->will_send({slice->at(0), slice->bytes});
+    }
+    for (const auto& [port, slice, is_cheap] : program_.incoming_runs) {
       port->link->will_receive({slice->block_count, signature_.number, signature_.form},
                                {slice->at(0), slice->bytes});
     }
@@ -278,7 +283,7 @@ class Executor final : public Executable {
   std::uint32_t divisor_;
   std::uint32_t parts_;
   std::size_t segment_bytes_;
-  std::size_t streaming_from_bytes_;
+  CachePolicy policy_;
   std::unique_ptr<Coder> coder_;
 
   // The call under way.

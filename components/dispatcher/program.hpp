@@ -63,6 +63,8 @@ struct Program {
   struct Run {
     const Port* port = nullptr;
     const Place* slice = nullptr;
+    /// Its sender has nothing else to do, or reads the slice for a copy of its own anyway.
+    bool is_cheap = false;
   };
 
   /// The plan must be well formed.

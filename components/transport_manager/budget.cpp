@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "components/transport_manager/links/ring_layout.hpp"
+
 namespace plait {
 namespace {
 
 /// In memory: large enough to hide a frame's fixed cost, and small enough that a segment is still
 /// in the core's own cache when it is read for the second time. Over TCP, that cost is a system
 /// call.
-constexpr std::size_t best_memory_frame_bytes = std::size_t{32} << 10U;
+constexpr std::size_t best_memory_frame_bytes = std::size_t{64} << 10U;
 constexpr std::size_t best_tcp_frame_bytes = std::size_t{256} << 10U;
 /// Each link pins all its slots, which counts against `ulimit -l`.
 constexpr std::size_t best_rdma_frame_bytes = std::size_t{64} << 10U;
@@ -33,7 +35,7 @@ LinkShape Budget::shape(Lane lane, LinkKind kind) const {
 
 Budget divide_budget(const Topology& topology, std::size_t bytes) {
   // In sixteenths: 4 + 4 for collective rings, 1 + 1 for point-to-point rings, 1 for unmatched
-  // messages, 3 for scratch, and 2 for headers, page ends and executables.
+  // messages, 3 for scratch, and 2 for the other rings' heads, page ends and executables.
   const std::size_t sixteenth = bytes / 16;
   const std::size_t local = is_network(topology.links[0]) ? 1 : topology.largest_server();
   const LinkKind slowest = topology.links[topology.server_count() > 1 ? 1 : 0];
@@ -42,9 +44,10 @@ Budget divide_budget(const Topology& topology, std::size_t bytes) {
                                                       : best_rdma_frame_bytes;
   const std::size_t message_peers =
       std::max(local, std::min<std::size_t>(topology.size(), most_message_peers));
-  return {
-      .shapes = {fit(4 * sixteenth, local - 1, 8, best), fit(sixteenth, message_peers, 5, best)},
-      .scratch_bytes = 3 * sixteenth};
+  const std::size_t heads = std::min((local - 1) * sizeof(ring::Head), 4 * sixteenth);
+  return {.shapes = {fit(4 * sixteenth - heads, local - 1, 8, best),
+                     fit(sixteenth, message_peers, 5, best)},
+          .scratch_bytes = 3 * sixteenth};
 }
 
 }  // namespace plait

@@ -33,7 +33,8 @@ namespace plait::ring {
 constexpr std::size_t line_bytes = 64;
 /// CPUs fetch lines in pairs, so what different cores are busy with stays this far apart.
 constexpr std::size_t pair_bytes = 2 * line_bytes;
-constexpr std::uint32_t header_count = 16;
+/// As many as a receipt has bits for. With 16, a small exchange takes a seventh longer on Zen 5.
+constexpr std::uint32_t header_count = 32;
 
 struct alignas(8) Receipt {
   std::uint32_t consumed = 0;

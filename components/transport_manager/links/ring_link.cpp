@@ -20,6 +20,8 @@ using namespace ring;
 
 /// So many frames in a row, with none going back, are a *stream*.
 constexpr std::uint64_t least_stream_frames = 32;
+/// Of a stream's next frame. A longer copy fetches ahead by itself.
+constexpr std::size_t most_prefetched_bytes = 32 * line_bytes;
 /// Many times what a core takes to make a store visible to others.
 constexpr std::chrono::microseconds store_delay{50};
 
@@ -28,9 +30,6 @@ void spin_for(std::chrono::microseconds time) {
        std::chrono::steady_clock::now() < end;)
     relax_cpu();
 }
-
-/// A shorter run is copied twice in less time than a system call and the pinning of its pages take.
-constexpr std::size_t least_fetch_bytes = std::size_t{48} << 10U;
 
 constexpr std::uint32_t bit(Place buffer) { return 1U << buffer; }
 
@@ -91,7 +90,7 @@ class RingLink final : public Link {
   }
 
   void will_send(std::span<const std::byte> run) override {
-    if (peer_.memory && run.size() >= least_fetch_bytes && !has_filled_ &&
+    if (peer_.memory && run.size() >= least_run_bytes && !has_filled_ &&
         device_.shared_offset(run.data(), run.size()) < 0) {
       outgoing_run_ = run;
     }
@@ -232,8 +231,18 @@ class RingLink final : public Link {
     header.sequence.store(++sent_, std::memory_order_release);
     // Taking the next line from the peer's cache now hides that behind the wait for its answer.
     prefetch_for_write(&next_header());
+    if (other_.streams.load(std::memory_order_relaxed) != 0) write_ahead(bytes, place);
     unannounced_ = true;
     unanswered_ = 0;
+  }
+
+  /// Stores leave a core in order, so one that waits for its line holds up the calls after it.
+  void write_ahead(std::size_t bytes, Place place) {
+    if (sent_ - acknowledged_ + 3 < header_count)
+      prefetch_for_write(&own_.headers[(sent_ + 3) % header_count]);
+    if (place >= in_header || bytes > most_prefetched_bytes || (warm_ | cold_) == 0) return;
+    const std::byte* next = buffer(std::countr_zero(warm_ != 0 ? warm_ : cold_));
+    for (std::size_t line = 0; line < bytes; line += line_bytes) prefetch_for_write(next + line);
   }
 
   /// In an exchange, this would take lines from the peer just before it writes them.
@@ -245,7 +254,8 @@ class RingLink final : public Link {
         next.sequence.load(std::memory_order_acquire) != receipt_.consumed + 1)
       return;
     const auto place = static_cast<Place>(next.bytes_and_place);
-    const std::size_t bytes = std::min<std::size_t>(next.bytes_and_place >> 8U, 16 * line_bytes);
+    const std::size_t bytes =
+        std::min<std::size_t>(next.bytes_and_place >> 8U, most_prefetched_bytes);
     for (std::size_t line = 0; is_buffer(place) && line < bytes; line += line_bytes)
       __builtin_prefetch(buffer(place ^ peer_stock) + line);
   }
