@@ -64,7 +64,7 @@ extension_schemas = [
   'topology_matcher',
   'transport_manager',
 ]
-versioned_files = []
+versioned_files = files('../apps/extension/plait/plugin.hpp')
 foreach header : extension_headers
   versioned_files += files('..' / header)
 endforeach

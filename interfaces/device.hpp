@@ -20,7 +20,7 @@ class Device {
 
   [[nodiscard]] virtual const DeviceProfile& profile() const = 0;
   virtual Scheduler& scheduler() = 0;
-  /// Null unless the job is traced.
+  /// For Plait's own components. Null unless the job is traced.
   virtual Tracer* tracer() { return nullptr; }
 
   /// Null where the operation does not apply to the type.

@@ -36,8 +36,6 @@ class Link {
   static constexpr std::uint32_t guaranteed_frames = 4;
   /// Below this, a copy is cheaper than `send_in_place` on every link.
   static constexpr std::size_t least_in_place_bytes = 2048;
-  /// A shorter run is copied twice in less time than a system call and the pinning of its pages.
-  static constexpr std::size_t least_run_bytes = std::size_t{48} << 10U;
 
   virtual ~Link() = default;
 

@@ -4,6 +4,14 @@
 
 namespace plait {
 
+std::vector<int> Topology::ranks() const {
+  std::vector<int> all;
+  for (const SuperPod& pod : super_pods) {
+    for (const Server& server : pod) all.insert(all.end(), server.begin(), server.end());
+  }
+  return all;
+}
+
 int Topology::size() const {
   std::size_t ranks = 0;
   for (const SuperPod& pod : super_pods) {

@@ -31,6 +31,8 @@ struct Topology {
   /// Some machine has more of the ranks than cores for them.
   bool crowded = false;
 
+  /// Server by server.
+  [[nodiscard]] std::vector<int> ranks() const;
   [[nodiscard]] int size() const;
   [[nodiscard]] int server_count() const;
   [[nodiscard]] int largest_server() const;

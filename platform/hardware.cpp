@@ -62,7 +62,8 @@ void read_caches(int cpu, DeviceProfile& profile) {
   }
 }
 
-/// Intel's server CPUs spread their last cache over a mesh.
+/// Intel's server CPUs spread their last cache over a mesh. No CPU reports that, so AVX-512 stands
+/// for it; a wrong guess only costs some speed.
 bool has_distant_last_cache() {
 #ifdef __x86_64__
   __builtin_cpu_init();

@@ -3,6 +3,7 @@ kit_core_lib = static_library(
   'plait_kit_core',
   'conformance/link_suite.cpp',
   'memory_network.cpp',
+  'node.cpp',
   'stepped_scheduler.cpp',
   dependencies: bus_dep,
   override_options: light_build,

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "bus/bus.hpp"
-#include "platform/cpu_device.hpp"
+#include "interfaces/device.hpp"
 
 namespace plait::kit {
 
@@ -41,14 +41,7 @@ class Answer {
 /// One runtime's bus and services, on a scheduler and a network that the test supplies. The
 /// scheduler must have stopped before the node is destroyed.
 struct Node {
-  Node(Registry parts, Scheduler& scheduler, Network& network, const DeviceProfile& profile = {})
-      : registry(std::move(parts)),
-        device(profile, scheduler),
-        bus({.device = device,
-             .network = network,
-             .handles = handles,
-             .log = log,
-             .registry = registry}) {}
+  Node(Registry parts, Scheduler& scheduler, Network& network, const DeviceProfile& profile = {});
 
   /// Only sends the request.
   Answer ask(std::string_view actor, const Payload& request) {
@@ -59,7 +52,7 @@ struct Node {
 
   Log log;
   Registry registry;
-  CpuDevice device;
+  std::unique_ptr<Device> device;
   Handles handles;
   Bus bus;
 };

@@ -5,20 +5,37 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "interfaces/descriptor.hpp"
+#include "platform/resting_jobs.hpp"
+#include "platform/run_queue.hpp"
+#include "platform/vital_sign.hpp"
+
 namespace plait::kit {
 
-SteppedScheduler::SteppedScheduler() : doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  vital_sign_.hold();
+struct SteppedScheduler::State {
+  Descriptor doorbell{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  RestingJobs resting;
+  VitalSign vital_sign;
+  RunQueue queue;
+};
+
+SteppedScheduler::SteppedScheduler() : state_(std::make_unique<State>()) {
+  state_->vital_sign.hold();
+}
+
+SteppedScheduler::~SteppedScheduler() {
+  clear();
+  state_->vital_sign.let_go();
 }
 
 std::optional<Progress> SteppedScheduler::step_one_job() {
   eventfd_t writes = 0;
-  if (queue_.size() == 0 && ::eventfd_read(doorbell(), &writes) == 0) ring();
-  resting_.wake_due(now_);
-  std::shared_ptr<Job> job = queue_.pop();
+  if (state_->queue.size() == 0 && ::eventfd_read(doorbell(), &writes) == 0) ring();
+  state_->resting.wake_due(now_);
+  std::shared_ptr<Job> job = state_->queue.pop();
   if (!job) return std::nullopt;
   Progress progress{};
-  if (job->run(progress)) queue_.push(std::move(job));
+  if (job->run(progress)) state_->queue.push(std::move(job));
   return progress;
 }
 
@@ -28,27 +45,39 @@ void SteppedScheduler::run() {
   for (int steps = 0; steps < most_steps; ++steps) {
     const std::optional<Progress> progress = step_one_job();
     blocked_in_a_row = progress == Progress::blocked ? blocked_in_a_row + 1 : 0;
-    if (!progress || blocked_in_a_row > queue_.size()) return;
+    if (!progress || blocked_in_a_row > state_->queue.size()) return;
   }
   throw std::logic_error("the jobs never come to rest");
 }
 
 void SteppedScheduler::advance(Milliseconds time) {
   const TimePoint end = later(now_, time);
-  for (run(); now_ < end; run()) now_ = std::min(end, resting_.wake_due(now_));
+  for (run(); now_ < end; run()) now_ = std::min(end, state_->resting.wake_due(now_));
 }
 
 void SteppedScheduler::sleep(TimePoint deadline, std::uint32_t rings) {
   run();
   if (rings != this->rings()) return;
-  const TimePoint next = std::min(deadline, resting_.wake_due(now_));
+  const TimePoint next = std::min(deadline, state_->resting.wake_due(now_));
   if (next == never) throw std::logic_error("nothing will ever end this sleep");
   now_ = std::max(now_, next);
 }
 
 void SteppedScheduler::clear() {
-  resting_.clear();
-  queue_.clear();
+  state_->resting.clear();
+  state_->queue.clear();
 }
+
+void SteppedScheduler::enqueue(std::shared_ptr<Job> job) { state_->queue.push(std::move(job)); }
+
+void SteppedScheduler::wake_later(Job& job, TimePoint deadline,
+                                  std::optional<std::uint32_t> rings) {
+  state_->resting.wake_later(job, deadline, rings);
+}
+
+void SteppedScheduler::ring() { state_->resting.ring(); }
+std::uint32_t SteppedScheduler::rings() const { return state_->resting.rings().load(); }
+int SteppedScheduler::doorbell() const { return state_->doorbell.get(); }
+int SteppedScheduler::vital_sign() const { return state_->vital_sign.file(); }
 
 }  // namespace plait::kit

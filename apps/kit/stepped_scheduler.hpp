@@ -1,10 +1,9 @@
 #pragma once
 
-#include "interfaces/descriptor.hpp"
+#include <memory>
+#include <optional>
+
 #include "interfaces/scheduler.hpp"
-#include "platform/resting_jobs.hpp"
-#include "platform/run_queue.hpp"
-#include "platform/vital_sign.hpp"
 
 namespace plait::kit {
 
@@ -13,10 +12,7 @@ namespace plait::kit {
 class SteppedScheduler final : public Scheduler {
  public:
   SteppedScheduler();
-  ~SteppedScheduler() override {
-    clear();
-    vital_sign_.let_go();
-  }
+  ~SteppedScheduler() override;
 
   /// Gives one job one step. False if no job wanted one.
   bool step() { return step_one_job().has_value(); }
@@ -28,25 +24,22 @@ class SteppedScheduler final : public Scheduler {
   void clear();
 
   [[nodiscard]] TimePoint now() const override { return now_; }
-  void enqueue(std::shared_ptr<Job> job) override { queue_.push(std::move(job)); }
-  void wake_later(Job& job, TimePoint deadline, std::optional<std::uint32_t> rings) override {
-    resting_.wake_later(job, deadline, rings);
-  }
+  void enqueue(std::shared_ptr<Job> job) override;
+  void wake_later(Job& job, TimePoint deadline, std::optional<std::uint32_t> rings) override;
   /// Runs, and then skips to the next deadline. Throws where a real thread would sleep for ever.
   void sleep(TimePoint deadline, std::uint32_t rings) override;
-  void ring() override { resting_.ring(); }
-  [[nodiscard]] std::uint32_t rings() const override { return resting_.rings().load(); }
-  [[nodiscard]] int doorbell() const override { return doorbell_.get(); }
-  [[nodiscard]] int vital_sign() const override { return vital_sign_.file(); }
+  void ring() override;
+  [[nodiscard]] std::uint32_t rings() const override;
+  [[nodiscard]] int doorbell() const override;
+  [[nodiscard]] int vital_sign() const override;
 
  private:
+  struct State;
+
   std::optional<Progress> step_one_job();
 
   TimePoint now_;
-  Descriptor doorbell_;
-  RestingJobs resting_;
-  VitalSign vital_sign_;
-  RunQueue queue_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace plait::kit

@@ -64,7 +64,7 @@ class detail::CommunicatorState {
     give_number(call);
     CollectiveRun run(*member_, executable, call, timeout);
     drive(run, member_->scheduler, spins_);
-    member_->turn.store(call.signature.number + 1, std::memory_order_release);
+    run.pass_turn(std::memory_order_release);
     return {};
   }
 

@@ -25,7 +25,8 @@ struct Member {
   /// If set, it is called before a call throws the group's failure.
   std::function<void()> on_failure = {};
 
-  /// The number of the collective that may run now.
+  /// The number of the collective that may run now. A `CollectiveRun` waits for it, and passes it
+  /// on.
   std::atomic<std::uint32_t> turn = 1;
   std::atomic<bool> turn_wanted = false;
   /// Calls on streams that have not ended, and the collectives among them that are using the links.

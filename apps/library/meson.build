@@ -24,6 +24,7 @@ runtime_lib = static_library(
   'graph/graph_decoding.cpp',
   'graph/graph_encoding.cpp',
   'graph/graph_file.cpp',
+  'graph/groups.cpp',
   'graph/message_json.cpp',
   'graph/ports.cpp',
   'graph/team_run.cpp',

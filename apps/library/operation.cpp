@@ -125,8 +125,8 @@ void Operation::abandon(const Error& cause) noexcept {
 
 void Operation::finish(const SharedError& error) noexcept {
   bool ring = error != nullptr;
-  if (std::holds_alternative<CollectiveRun>(task_) && !error) {
-    member_->turn.store(call_.signature.number + 1);
+  if (auto* run = std::get_if<CollectiveRun>(&task_); run != nullptr && !error) {
+    run->pass_turn();
     ring = member_->turn_wanted.load() && member_->turn_wanted.exchange(false);
   }
   if (std::exchange(counted_as_running_, false)) member_->running.fetch_sub(1);

@@ -27,6 +27,11 @@ class CollectiveRun {
     }
   }
 
+  /// Once it is done. No call can be waiting behind a blocking one, which so needs only `release`.
+  void pass_turn(std::memory_order order = std::memory_order_seq_cst) {
+    member_.turn.store(call_.signature.number + 1, order);
+  }
+
   TimePoint prepare_to_sleep(TimePoint now);
   Watchdog& watchdog() { return watchdog_; }
 

@@ -25,13 +25,6 @@ kit_headers = [
   'apps/library/recording/recording.hpp',
   'bus/bus.hpp',
   'bus/tap.hpp',
-  'platform/cpu_device.hpp',
-  'platform/fork.hpp',
-  'platform/intrusive_queue.hpp',
-  'platform/resting_jobs.hpp',
-  'platform/run_queue.hpp',
-  'platform/shared_heap.hpp',
-  'platform/vital_sign.hpp',
 ]
 foreach header : extension_headers + kit_headers
   if not header.startswith('interfaces/plait/')

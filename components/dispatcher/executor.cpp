@@ -14,6 +14,7 @@
 #include "components/dispatcher/coded_link.hpp"
 #include "components/dispatcher/kernel_job.hpp"
 #include "components/dispatcher/program.hpp"
+#include "interfaces/limits.hpp"
 
 namespace plait {
 namespace {
@@ -58,8 +59,7 @@ class Executor final : public Executable {
     const std::size_t all_bytes = place_slices(call);
     streaming_ = all_bytes >= policy_.streams_from;
     prefetching_ = all_bytes >= policy_.prefetches_from;
-    if (longest_bytes_ >= Link::least_run_bytes && all_bytes < policy_.offers_runs_below)
-      announce_runs();
+    if (longest_bytes_ >= least_run_bytes && all_bytes < policy_.offers_runs_below) announce_runs();
     offset_ = 0;
     begin_round();
     return step();
@@ -184,7 +184,7 @@ class Executor final : public Executable {
               .bytes = bytes,
               .divisor = step.completes ? divisor_ : 1,
               .streaming = streaming_ && step.may_stream};
-    if (prefetching_ && step.ahead != nullptr)
+    if (prefetching_ && step.ahead != nullptr && offset_ + segment_bytes_ < step.ahead->bytes)
       move.ahead = step.ahead->at(offset_ + segment_bytes_);
 
     for (const Port& port : step.sources) {

@@ -44,6 +44,14 @@ std::vector<std::string> supported_operations() {
   return names;
 }
 
+template <class Request>
+void reply_with_names(const Responder& responder, const std::vector<std::string>& names) {
+  responder.reply<typename Request::Reply>([&](auto reply) {
+    auto list = reply.initNames(names.size());
+    for (unsigned i = 0; i < names.size(); ++i) list.set(i, names[i]);
+  });
+}
+
 void check_tuning(schema::Fusion::Reader fusion) {
   if (!fusion.getTuning()) return;
   if (fusion.getTuningFolder().size() == 0)
@@ -71,11 +79,11 @@ class GraphOptimizer final : public Actor {
     context.answer<schema::Optimize>(
         [this](auto request, const Responder& responder) { begin(request, responder); });
     context.answer<schema::ListOperations>([](auto /*request*/, const Responder& responder) {
-      const std::vector<std::string> names = supported_operations();
-      responder.reply<schema::ListOperations::Reply>([&](auto reply) {
-        auto list = reply.initNames(names.size());
-        for (unsigned i = 0; i < names.size(); ++i) list.set(i, names[i]);
-      });
+      reply_with_names<schema::ListOperations>(responder, supported_operations());
+    });
+    context.answer<schema::ListPasses>([this](auto /*request*/, const Responder& responder) {
+      reply_with_names<schema::ListPasses>(responder,
+                                           default_pass_names(context_.services().registry));
     });
   }
 
@@ -95,8 +103,11 @@ class GraphOptimizer final : public Actor {
         context_.services().handles.take<ir::Graph>(request.getGraph()), request.getStrategy(),
         request.getDeterministic(), decode(request.getFusion()), responder});
     check_tuning(request.getFusion());
-    for (const auto name : request.getPasses())
-      work->passes.push_back(context_.services().registry.passes()[name.cStr()].get());
+    const Registry& registry = context_.services().registry;
+    std::vector<std::string> names;
+    for (const auto name : request.getPasses()) names.emplace_back(name);
+    if (!request.hasPasses()) names = default_pass_names(registry);
+    for (const std::string& name : names) work->passes.push_back(registry.passes()[name].get());
     ir::check(*work->graph);
     const Payload question = Payload::make<schema::FindProfile>([&](auto find) {
       find.setName(request.getProfile());

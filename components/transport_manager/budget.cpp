@@ -35,7 +35,8 @@ LinkShape Budget::shape(Lane lane, LinkKind kind) const {
 
 Budget divide_budget(const Topology& topology, std::size_t bytes) {
   // In sixteenths: 4 + 4 for collective rings, 1 + 1 for point-to-point rings, 1 for unmatched
-  // messages, 3 for scratch, and 2 for the other rings' heads, page ends and executables.
+  // messages, 3 for scratch, and 2 for page ends and executables. The heads of both lanes come out
+  // of the collective rings' share.
   const std::size_t sixteenth = bytes / 16;
   const std::size_t local = is_network(topology.links[0]) ? 1 : topology.largest_server();
   const LinkKind slowest = topology.links[topology.server_count() > 1 ? 1 : 0];
@@ -44,7 +45,7 @@ Budget divide_budget(const Topology& topology, std::size_t bytes) {
                                                       : best_rdma_frame_bytes;
   const std::size_t message_peers =
       std::max(local, std::min<std::size_t>(topology.size(), most_message_peers));
-  const std::size_t heads = std::min((local - 1) * sizeof(ring::Head), 4 * sixteenth);
+  const std::size_t heads = std::min(lane_count * (local - 1) * sizeof(ring::Head), 4 * sixteenth);
   return {.shapes = {fit(4 * sixteenth - heads, local - 1, 8, best),
                      fit(sixteenth, message_peers, 5, best)},
           .scratch_bytes = 3 * sixteenth};

@@ -17,7 +17,8 @@ struct Budget {
 };
 
 /// Slots shrink as peers grow, so that with every link open, the rings that a rank writes, those
-/// that it reads, its scratch and its unmatched messages together stay within `bytes`.
+/// that it reads, its scratch and its unmatched messages together stay within `bytes`. That
+/// holds for up to 32 ranks on a host for each MiB; beyond, the slots can shrink no more.
 /// TCP links take only what their frames need, and a plan with many such peers has small segments.
 Budget divide_budget(const Topology& topology, std::size_t bytes);
 

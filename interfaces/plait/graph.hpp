@@ -184,8 +184,8 @@ class PLAIT_API CompiledGraph {
   ~CompiledGraph();
 
   /// Takes a buffer for each port. An output is aligned to its elements, and overlaps no other.
-  /// The counts of the batched inputs give the batch. It allocates nothing. If it fails midway, so
-  /// do the groups in which it had calls left to make.
+  /// The counts of the batched inputs give the batch. Outside tuning mode, it allocates nothing. If
+  /// it fails midway, so do the groups in which it had calls left to make.
   void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
 
   /// What runs: the graph after its passes.

@@ -28,9 +28,15 @@ struct ListOperations {
   }
 }
 
+struct ListPasses {
+  struct Reply {
+    names @0 :List(Text);  # Those that run by default, in order.
+  }
+}
+
 struct Optimize {
   graph @0 :UInt64 $handle;  # A plait::ir::Graph, which the optimizer takes out of the table.
-  passes @1 :List(Text);
+  passes @1 :List(Text);  # If absent, the default ones.
   profile @2 :Text;
   strategy @3 :Text;
   threads @4 :Int32;

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "components/dispatcher/executor.hpp"
+#include "platform/cpu_device.hpp"
 #include "platform/device_threads.hpp"
 #include "tests/components/dispatcher_fixture.hpp"
 

@@ -248,17 +248,22 @@ TEST_F(TransportManagerTest, AStallIsComparedEvenWithACallThatComesLater) {
   expect_failure_from(0, ErrorKind::mismatch, "(8 fp32, sum), but rank 3 called all_reduce #1 (9");
 }
 
-TEST(Budget, AllLinksScratchAndUnmatchedMessagesFitAtAnyRankCount) {
-  for (int size = 2; size <= 256; ++size) {
-    const Budget budget = divide_budget(one_server(size), budget_bytes);
-    const LinkShape& messages = budget.shape(Lane::point_to_point);
-    const std::size_t collective_ring = ring_bytes(budget.shape(Lane::collective));
-    const std::size_t rest = budget.scratch_bytes + (4 * messages.frame_bytes * size);
-    const std::size_t allocated = ((size - 1) * round_up_to_pages(collective_ring)) +
-                                  (size * round_up_to_pages(ring_bytes(messages)));
-    const std::size_t read = (size - 1) * (collective_ring + ring_bytes(messages));
-    EXPECT_LE(allocated + rest, budget_bytes) << size;
-    EXPECT_LE((2 * read) + rest, budget_bytes) << size;
+void expect_all_to_fit(int size, std::size_t bytes) {
+  const Budget budget = divide_budget(one_server(size), bytes);
+  const LinkShape& messages = budget.shape(Lane::point_to_point);
+  const std::size_t collective_ring = ring_bytes(budget.shape(Lane::collective));
+  const std::size_t rest = budget.scratch_bytes + (4 * messages.frame_bytes * size);
+  const std::size_t allocated = ((size - 1) * round_up_to_pages(collective_ring)) +
+                                (size * round_up_to_pages(ring_bytes(messages)));
+  const std::size_t read = (size - 1) * (collective_ring + ring_bytes(messages));
+  EXPECT_LE(allocated + rest, bytes) << size << " ranks";
+  EXPECT_LE((2 * read) + rest, bytes) << size << " ranks";
+}
+
+TEST(Budget, AllLinksScratchAndUnmatchedMessagesFitUpTo32RanksForEachMiB) {
+  for (const int mib : {1, 2, 3, 16, 64}) {
+    for (int size = 2; size <= 32 * mib; ++size)
+      expect_all_to_fit(size, static_cast<std::size_t>(mib) << 20U);
   }
 }
 

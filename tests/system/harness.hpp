@@ -13,14 +13,9 @@
 #include <string_view>
 
 #include "plait/plait.hpp"
+#include "tests/support/sanitized.hpp"
 
 namespace plait {
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define PLAIT_SANITIZED 1
-#else
-#define PLAIT_SANITIZED 0
-#endif
 
 /// What only a hang takes. No test measures time.
 inline constexpr std::chrono::seconds patience{60};

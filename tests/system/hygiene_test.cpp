@@ -146,7 +146,7 @@ PROCESS_SUITE(Refusals);
 
 /// From the second call on, when the links are open, blocks this long are read where they lie.
 void check_long_copies(Rank& self) {
-  for (const std::size_t count : {20'011, 20'011, 32'768, 70'000})
+  for (const std::size_t count : {14'000, 20'011, 20'011, 32'768, 70'000})
     check_every_collective(self, {.count = count});
 }
 

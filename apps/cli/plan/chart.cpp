@@ -19,11 +19,7 @@ using Scale = std::map<int, std::vector<std::uint32_t>>;
 std::vector<int> choose_rows(const Topology& topology, int rank_of_interest) {
   constexpr std::ptrdiff_t most_rows = 32;
   constexpr std::ptrdiff_t rows_of_a_part = 16;
-  std::vector<int> ranks;
-  for (const Topology::SuperPod& pod : topology.super_pods) {
-    for (const Topology::Server& server : pod)
-      ranks.insert(ranks.end(), server.begin(), server.end());
-  }
+  std::vector<int> ranks = topology.ranks();
   if (std::ssize(ranks) <= most_rows) return ranks;
   const std::ptrdiff_t position = std::ranges::find(ranks, rank_of_interest) - ranks.begin();
   const auto first = ranks.begin() + std::min(position - (position % rows_of_a_part),

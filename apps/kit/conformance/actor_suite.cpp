@@ -52,11 +52,7 @@ void places_every_rank_once(Options options) {
   };
   const Topology topology = match();
   require(topology.super_pods == match().super_pods, "every runtime to give the same answer");
-  std::vector<int> ranks;
-  for (const Topology::SuperPod& pod : topology.super_pods) {
-    for (const Topology::Server& server : pod)
-      ranks.insert(ranks.end(), server.begin(), server.end());
-  }
+  std::vector<int> ranks = topology.ranks();
   std::ranges::sort(ranks);
   require(ranks == std::vector{0, 1, 2, 3, 4}, "each of ranks 0 to 4 once");
 }

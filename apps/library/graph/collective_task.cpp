@@ -181,7 +181,7 @@ Progress CollectiveTask::step() {
 Progress CollectiveTask::step_call() {
   if (auto* collective = std::get_if<CollectiveRun>(&run_)) {
     const Progress progress = collective->step();
-    if (progress == Progress::done) member_->turn.store(call_.signature.number + 1);
+    if (progress == Progress::done) collective->pass_turn();
     return progress;
   }
   const Progress progress = std::get<TransferRun>(run_).step();

@@ -4,10 +4,7 @@
 
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/runtime_core.hpp"
-#include "apps/library/tuning/profile.hpp"
-#include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/actor_names.hpp"
-#include "interfaces/graph/collectives.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
 
@@ -39,49 +36,25 @@ void encode_fusion(const CompileOptions& options, const Splits& tuned,
   into.setTuningFolder(options.tuning_folder.string());
 }
 
-/// Null if the options have none.
-Communicator* find_group(const CompileOptions& options, const std::string& name) {
-  for (const auto& [given, communicator] : options.groups) {
-    if (ir::canonical_group(given) == name) return communicator;
-  }
-  return nullptr;
+template <class Request>
+std::vector<std::string> ask_for_names(const Runtime& runtime) {
+  const Payload answer =
+      Access::core(runtime)->ask<Request>(actors::graph_optimizer, [](auto /*request*/) {});
+  std::vector<std::string> names;
+  for (const auto name : answer.as<typename Request::Reply>().getNames()) names.emplace_back(name);
+  return names;
 }
 
 }  // namespace
 
-Communicator& group_named(const CompileOptions& options, const std::string& name) {
-  Communicator* communicator = find_group(options, name);
-  if (communicator == nullptr) {
-    ir::refuse(fmt::format(
-        "the graph has collectives on the group \"{}\", but no communicator is given for it",
-        name));
-  }
-  return *communicator;
-}
-
-Splits tuned_splits(const Graph& graph, const CompileOptions& options) {
-  Splits splits;
-  if (options.tuning || options.tuning_folder.empty() || !options.split_percentages.empty() ||
-      !options.split_indices.empty())
-    return splits;
-  for (const ir::GradientList& list : gradients_of(*with_shapes(Access::state(graph)))) {
-    Communicator* communicator = find_group(options, list.group);
-    const std::optional<Split> split =
-        communicator != nullptr ? tuned_split(*communicator, list.gradients, options.tuning_folder)
-                                : stored_split(options.tuning_folder, list.gradients);
-    if (split) splits[list.group] = *split;
-  }
-  return splits;
-}
-
 std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
                                       const CompileOptions& options, const Splits& tuned) {
-  const std::vector<std::string> passes =
-      options.passes ? *options.passes : default_pass_names(core.registry());
   const int threads = count_threads(core, options);
   const auto fill = [&](schema::Optimize::Builder request) {
-    auto names = request.initPasses(passes.size());
-    for (unsigned i = 0; i < passes.size(); ++i) names.set(i, passes[i]);
+    if (options.passes) {
+      auto names = request.initPasses(options.passes->size());
+      for (unsigned i = 0; const std::string& name : *options.passes) names.set(i++, name);
+    }
     request.setProfile(options.profile);
     request.setStrategy(options.strategy);
     request.setThreads(threads);
@@ -111,16 +84,11 @@ std::shared_ptr<GraphExecutable> prepare(RuntimeCore& core, const std::shared_pt
 }
 
 std::vector<std::string> default_passes(const Runtime& runtime) {
-  return default_pass_names(Access::core(runtime)->registry());
+  return ask_for_names<schema::ListPasses>(runtime);
 }
 
 std::vector<std::string> supported_operations(const Runtime& runtime) {
-  const Payload answer = Access::core(runtime)->ask<schema::ListOperations>(
-      actors::graph_optimizer, [](auto /*request*/) {});
-  std::vector<std::string> names;
-  for (const auto name : answer.as<schema::ListOperations::Reply>().getNames())
-    names.emplace_back(name);
-  return names;
+  return ask_for_names<schema::ListOperations>(runtime);
 }
 
 Graph optimize(const Runtime& runtime, const Graph& graph, const CompileOptions& options) {

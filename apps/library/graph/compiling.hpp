@@ -2,11 +2,10 @@
 
 // A graph's way over the bus: to the optimizer, and then to the dispatcher.
 
-#include <map>
 #include <memory>
-#include <string>
 #include <vector>
 
+#include "apps/library/graph/groups.hpp"
 #include "interfaces/graph/executable.hpp"
 #include "interfaces/graph/graph.hpp"
 #include "plait/graph.hpp"
@@ -14,15 +13,6 @@
 namespace plait {
 
 class RuntimeCore;
-
-/// By group.
-using Splits = std::map<std::string, Split>;
-
-/// Refuses a group that the options lack.
-Communicator& group_named(const CompileOptions& options, const std::string& name);
-
-/// Those of the tuning folder's profiles, where they count. A group's ranks agree on theirs.
-Splits tuned_splits(const Graph& graph, const CompileOptions& options);
 
 std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
                                       const CompileOptions& options, const Splits& tuned);

@@ -25,6 +25,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "interfaces/signature.hpp"
 
@@ -33,13 +34,13 @@ namespace plait::ring {
 constexpr std::size_t line_bytes = 64;
 /// CPUs fetch lines in pairs, so what different cores are busy with stays this far apart.
 constexpr std::size_t pair_bytes = 2 * line_bytes;
-/// As many as a receipt has bits for. With 16, a small exchange takes a seventh longer on Zen 5.
-constexpr std::uint32_t header_count = 32;
-
 struct alignas(8) Receipt {
   std::uint32_t consumed = 0;
   std::uint32_t kept = 0;  // Bit 0 is for the latest frame.
 };
+
+/// As many as a receipt has bits for. Fewer slow a small exchange down.
+constexpr std::uint32_t header_count = std::numeric_limits<decltype(Receipt::kept)>::digits;
 
 /// Where a payload is: in a buffer of the writer's stock, from 0; of the reader's, from
 /// `peer_stock`; or one of the last two.
@@ -75,5 +76,6 @@ struct Head {
   std::array<Header, header_count> headers;
 };
 static_assert(std::atomic<Receipt>::is_always_lock_free);
+static_assert(sizeof(Head) == 4352, "another layout needs another protocol_version");
 
 }  // namespace plait::ring

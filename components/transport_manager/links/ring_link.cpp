@@ -9,6 +9,7 @@
 
 #include "components/transport_manager/links/incoming_run.hpp"
 #include "components/transport_manager/links/ring_layout.hpp"
+#include "interfaces/limits.hpp"
 #include "plait/error.hpp"
 #include "platform/memory.hpp"
 #include "platform/waiting.hpp"
@@ -65,8 +66,7 @@ class RingLink final : public Link {
       reserved_ = in_header;
       return next_header().small_payload.data();
     }
-    reserved_ =
-        (warm_ & bit(warmest_)) != 0 ? warmest_ : std::countr_zero(warm_ != 0 ? warm_ : cold_);
+    reserved_ = next_buffer();
     return buffer(reserved_);
   }
 
@@ -181,6 +181,11 @@ class RingLink final : public Link {
  private:
   Header& next_header() { return own_.headers[sent_ % header_count]; }
 
+  /// One must be free.
+  [[nodiscard]] Place next_buffer() const {
+    return (warm_ & bit(warmest_)) != 0 ? warmest_ : std::countr_zero(warm_ != 0 ? warm_ : cold_);
+  }
+
   std::byte* buffer(Place place) {
     auto* stock = reinterpret_cast<std::byte*>(place < peer_stock ? &own_ + 1 : &other_ + 1);
     return stock + (place % peer_stock * frame_bytes_);
@@ -238,10 +243,11 @@ class RingLink final : public Link {
 
   /// Stores leave a core in order, so one that waits for its line holds up the calls after it.
   void write_ahead(std::size_t bytes, Place place) {
-    if (sent_ - acknowledged_ + 3 < header_count)
-      prefetch_for_write(&own_.headers[(sent_ + 3) % header_count]);
+    constexpr std::uint64_t headers_ahead = 3;
+    if (const std::uint64_t later = sent_ + headers_ahead; later - acknowledged_ < header_count)
+      prefetch_for_write(&own_.headers[later % header_count]);
     if (place >= in_header || bytes > most_prefetched_bytes || (warm_ | cold_) == 0) return;
-    const std::byte* next = buffer(std::countr_zero(warm_ != 0 ? warm_ : cold_));
+    const std::byte* next = buffer(next_buffer());
     for (std::size_t line = 0; line < bytes; line += line_bytes) prefetch_for_write(next + line);
   }
 

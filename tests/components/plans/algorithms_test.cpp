@@ -10,6 +10,7 @@
 #include "components/collective_planner/checker/checker.hpp"
 #include "plait/error.hpp"
 #include "tests/components/plans/planned.hpp"
+#include "tests/support/sanitized.hpp"
 
 namespace plait {
 namespace {
@@ -65,7 +66,7 @@ TEST(Algorithms, AreRightForOneToSeventeenRanks) {
 }
 
 TEST(Algorithms, AreRightOnUnevenTopologiesWithScatteredRanks) {
-  for (int seed = 0; seed < 40; ++seed) {
+  for (int seed = 0; seed < (PLAIT_SANITIZED ? 8 : 40); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     std::mt19937 random(seed);
     const Topology topology = random_topology(random);

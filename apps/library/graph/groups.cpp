@@ -1,0 +1,48 @@
+#include "apps/library/graph/groups.hpp"
+
+#include <fmt/format.h>
+
+#include "apps/library/access.hpp"
+#include "apps/library/graph/graph_state.hpp"
+#include "apps/library/tuning/profile.hpp"
+#include "interfaces/graph/collectives.hpp"
+
+namespace plait {
+namespace {
+
+/// Null if the options have none.
+Communicator* find_group(const CompileOptions& options, const std::string& name) {
+  for (const auto& [given, communicator] : options.groups) {
+    if (ir::canonical_group(given) == name) return communicator;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Communicator& group_named(const CompileOptions& options, const std::string& name) {
+  Communicator* communicator = find_group(options, name);
+  if (communicator == nullptr) {
+    ir::refuse(fmt::format(
+        "the graph has collectives on the group \"{}\", but no communicator is given for it",
+        name));
+  }
+  return *communicator;
+}
+
+Splits tuned_splits(const Graph& graph, const CompileOptions& options) {
+  Splits splits;
+  if (options.tuning || options.tuning_folder.empty() || !options.split_percentages.empty() ||
+      !options.split_indices.empty())
+    return splits;
+  for (const ir::GradientList& list : gradients_of(*with_shapes(detail::Access::state(graph)))) {
+    Communicator* communicator = find_group(options, list.group);
+    const std::optional<Split> split =
+        communicator != nullptr ? tuned_split(*communicator, list.gradients, options.tuning_folder)
+                                : stored_split(options.tuning_folder, list.gradients);
+    if (split) splits[list.group] = *split;
+  }
+  return splits;
+}
+
+}  // namespace plait
