@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstddef>
 
+#include "tests/support/sanitized.hpp"
+
 namespace {
 constinit std::atomic<std::uint64_t> allocations = 0;
 
@@ -16,7 +18,7 @@ std::uint64_t plait::allocation_count() { return allocations.load(); }
 #pragma GCC visibility push(default)
 extern "C" {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if PLAIT_SANITIZED
 
 void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*bytes*/) { count(); }
 
