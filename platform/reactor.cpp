@@ -65,8 +65,8 @@ class Event {
     void operator()(const asio::error_code& error) const {
       if (error) return;
       eventfd_t writes = 0;
-      ::eventfd_read(event->descriptor_, &writes);
-      event->action_();
+      // A write that comes while the wait is being renewed may be reported twice.
+      if (::eventfd_read(event->descriptor_, &writes) == 0) event->action_();
       const std::scoped_lock lock(event->rearm_mutex_);
       event->stream_.async_wait(DescriptorStream::wait_read, *this);
     }

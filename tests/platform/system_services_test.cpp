@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "apps/kit/expectations.hpp"
 #include "apps/kit/memory_network.hpp"
@@ -123,18 +124,20 @@ TEST_P(DeviceThreadsTest, ARingJustBeforeAJobRestsStillWakesIt) {
   EXPECT_TRUE(reaches(2));
 }
 
-TEST_P(DeviceThreadsTest, TheDoorbellWakesASleepingCaller) {
+TEST_P(DeviceThreadsTest, TheDoorbellWakesASleepingCallerOnceForEachWrite) {
+  constexpr int writes = 50;
   const std::jthread caller([&] {
-    for (int round = 1; round <= 50; ++round) {
-      const std::uint32_t rings = threads.rings();
+    const TimePoint deadline = threads.now() + 60s;  // Later than `reaches` gives up.
+    for (int round = 1; round <= writes; ++round) {
+      wait_until(threads, deadline, [&] { return std::cmp_greater_equal(threads.rings(), round); });
       count = round;
-      wait_until(threads, never, [&] { return threads.rings() != rings; });
     }
   });
-  for (int round = 1; round <= 50; ++round) {
-    ASSERT_TRUE(reaches(round));
+  for (int round = 1; round <= writes; ++round) {
     signal_event(threads.doorbell());
+    ASSERT_TRUE(reaches(round));
   }
+  EXPECT_EQ(threads.rings(), writes);
 }
 
 TEST_P(DeviceThreadsTest, AJobMayWaitForAnotherJob) {
