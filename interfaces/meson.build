@@ -13,7 +13,6 @@ interfaces_lib = static_library(
   'graph/elementwise.cpp',
   'graph/graph.cpp',
   'graph/inference.cpp',
-  'graph/interpreter.cpp',
   'graph/layout.cpp',
   'graph/printing.cpp',
   'graph/shape.cpp',
@@ -33,8 +32,16 @@ interfaces_lib = static_library(
   dependencies: [fmt_dep, capnp_dep],
   override_options: in_dozens,
 )
+# It works on one thread and on copies of the buffers, so TSan would only slow it down.
+interpreter_lib = static_library(
+  'plait_interpreter',
+  'graph/interpreter.cpp',
+  cpp_args: get_option('b_sanitize') == 'thread' ? ['-fno-sanitize=thread', '-O2'] : [],
+  include_directories: [project_root, public_headers],
+  dependencies: fmt_dep,
+)
 interfaces_dep = declare_dependency(
-  link_with: interfaces_lib,
+  link_with: [interfaces_lib, interpreter_lib],
   sources: schema_headers,
   include_directories: [project_root, public_headers],
   dependencies: [fmt_dep, capnp_dep, threads_dep],

@@ -1,3 +1,12 @@
+# Under a sanitizer it would take longer than the calls that it checks. It touches none of their buffers.
+collective_model_lib = static_library(
+  'collective_model',
+  'collective_model.cpp',
+  cpp_args: ['-fno-sanitize=all', '-O2'],
+  dependencies: interfaces_dep,
+)
+collective_model_dep = declare_dependency(link_with: collective_model_lib)
+
 system_test = executable(
   'system_test',
   'allocation_count.cpp',
@@ -16,7 +25,7 @@ system_test = executable(
   'stalls_test.cpp',
   'topologies_test.cpp',
   'tuning_test.cpp',
-  dependencies: [runtime_dep, npy_dep, process_dep, test_deps],
+  dependencies: [runtime_dep, npy_dep, process_dep, test_deps, collective_model_dep],
   override_options: light_build,
 )
 
