@@ -7,12 +7,18 @@ if nanobind == ''
   error('nanobind is missing. Run:\n  @0@ -m pip install nanobind'.format(target_python.full_path()))
 endif
 nanobind_dep = declare_dependency(
-  sources: nanobind / 'src/nb_combined.cpp',
   compile_args: [
     '-isystem' + nanobind / 'include',
     '-isystem' + nanobind / 'ext/robin_map/include',
     '-fno-strict-aliasing',
   ],
+)
+nanobind_lib = static_library(
+  'nanobind',
+  nanobind / 'src/nb_combined.cpp',
+  cpp_args: '-DNDEBUG',
+  dependencies: [nanobind_dep, target_python.dependency(include_type: 'system')],
+  override_options: 'unity=off',
 )
 
 # The package has its own copies of the library and the command.
@@ -77,7 +83,7 @@ package_targets += target_python.extension_module(
   'core/tensor.cpp',
   'core/transfers.cpp',
   dependencies: [binding_dep, nanobind_dep],
-  override_options: 'unity=off',
+  link_with: nanobind_lib,
   link_depends: own_library,
   subdir: 'plait',
   install_tag: 'python-runtime',
