@@ -24,7 +24,7 @@ using namespace nb::literals;
 namespace plait::python {
 namespace {
 
-using Class = nb::class_<Graph>;
+using GraphClass = nb::class_<Graph>;
 
 struct Compiled {
   GraphGroups groups;
@@ -74,8 +74,9 @@ Split split_of(nb::handle indices) {
 
 /// Binds `act(graph, compiling, ...)`, with the options as the last parameters.
 template <class Result, class... Own, class... Parameters>
-void bind_compiling(Class& type, const char* name, Result (*act)(const Graph&, Compiling&, Own...),
-                    const char* text, const Parameters&... parameters) {
+void bind_compiling(GraphClass& type, const char* name,
+                    Result (*act)(const Graph&, Compiling&, Own...), const char* text,
+                    const Parameters&... parameters) {
   const CompileOptions usual;
   type.def(
       name,
@@ -172,7 +173,7 @@ Tensor assemble(Graph& self, nb::handle shape, const std::vector<Tensor>& parts,
   return self.assemble(integers_of(shape, "shape"), parts, places);
 }
 
-void bind_building(Class& type) {
+void bind_building(GraphClass& type) {
   type.def(nb::init<>());
   type.def("input", input, "name"_a, "dtype"_a, "shape"_a, nb::kw_only(), "batched"_a = false,
            "nz"_a = false, "If it is batched, a call may bring fewer rows than shape[0].");
@@ -195,31 +196,31 @@ void bind_building(Class& type) {
 }
 
 /// Names from a file need not be UTF-8.
-nb::object text_of(const std::string& bytes) {
+nb::object decoded(const std::string& bytes) {
   return nb::bytes(bytes.data(), bytes.size()).attr("decode")("utf-8", "backslashreplace");
 }
 
 void bind_port(nb::module_& module) {
   nb::class_<Port>(module, "Port", "An input or output, at the largest batch.")
-      .def_prop_ro("name", [](const Port& self) { return text_of(self.name); })
+      .def_prop_ro("name", [](const Port& self) { return decoded(self.name); })
       .def_prop_ro("dtype", [](const Port& self) { return dtype_name(self.type); })
       .def_prop_ro("shape", [](const Port& self) { return tuple_of(self.shape); })
       .def_ro("batched", &Port::batched)
       .def_ro("accumulates", &Port::accumulates)
       .def("__repr__", [](const Port& self) {
         return nb::str("<plait.Port {!r} {} {}>")
-            .format(text_of(self.name), dtype_name(self.type), tuple_of(self.shape));
+            .format(decoded(self.name), dtype_name(self.type), tuple_of(self.shape));
       });
 }
 
 void bind_task(nb::module_& module) {
   nb::class_<TaskInfo>(module, "Task", "One call that a compiled graph makes in each run.")
       .def_ro("collective", &TaskInfo::collective)
-      .def_prop_ro("group", [](const TaskInfo& self) { return text_of(self.group); })
+      .def_prop_ro("group", [](const TaskInfo& self) { return decoded(self.group); })
       .def_prop_ro("nodes",
                    [](const TaskInfo& self) {
                      nb::list names;
-                     for (const std::string& name : self.nodes) names.append(text_of(name));
+                     for (const std::string& name : self.nodes) names.append(decoded(name));
                      return names;
                    })
       .def_ro("bytes", &TaskInfo::bytes)
@@ -227,7 +228,7 @@ void bind_task(nb::module_& module) {
       .def_ro("workspace_bytes", &TaskInfo::workspace_bytes)
       .def("__repr__", [](const TaskInfo& self) {
         return nb::str("<plait.Task {} of {} bytes on {!r}>")
-            .format(self.collective, self.bytes, text_of(self.group));
+            .format(self.collective, self.bytes, decoded(self.group));
       });
 }
 
@@ -236,7 +237,7 @@ void bind_task(nb::module_& module) {
 void bind_graph(nb::module_& module) {
   bind_port(module);
   bind_task(module);
-  Class type(module, "Graph", "Tensor operations, from named inputs to named outputs.");
+  GraphClass type(module, "Graph", "Tensor operations, from named inputs to named outputs.");
   nb::class_<Compiled>(module, "CompiledGraph", "Call it with the inputs, by position or name.")
       .def("__call__", call)
       .def("_run_at", run_at, "addresses"_a)
@@ -247,8 +248,8 @@ void bind_graph(nb::module_& module) {
   bind_building(type);
   type.def_prop_ro("inputs", [](const Graph& self) { return self.inputs(); });
   type.def_prop_ro("outputs", [](const Graph& self) { return self.outputs(); });
-  type.def("text", [](const Graph& self) { return text_of(self.text()); });
-  type.def("graphviz", [](const Graph& self) { return text_of(self.graphviz()); });
+  type.def("text", [](const Graph& self) { return decoded(self.text()); });
+  type.def("graphviz", [](const Graph& self) { return decoded(self.graphviz()); });
   type.def_static(
       "load",
       [](nb::handle path) {

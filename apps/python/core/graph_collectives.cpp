@@ -34,41 +34,43 @@ void bind_node(const char* name, Result (*add)(Self&, Options, Own...),
 
 Op op_of(const Tensor& tensor, Text name) { return Element{.type = tensor.type()}.op(name); }
 
-Tensor all_reduce(Tensor& self, Options options, Text op) {
+Tensor add_all_reduce(Tensor& self, Options options, Text op) {
   return self.all_reduce(op_of(self, op), options);
 }
 
-Tensor reduce(Tensor& self, Options options, Text op, int root) {
+Tensor add_reduce(Tensor& self, Options options, Text op, int root) {
   return self.reduce(op_of(self, op), root, options);
 }
 
-Tensor broadcast(Tensor& self, Options options, int root) { return self.broadcast(root, options); }
+Tensor add_broadcast(Tensor& self, Options options, int root) {
+  return self.broadcast(root, options);
+}
 
-Tensor all_gather(Tensor& self, Options options, int ranks) {
+Tensor add_all_gather(Tensor& self, Options options, int ranks) {
   return self.all_gather(ranks, options);
 }
 
-Tensor reduce_scatter(Tensor& self, Options options, int ranks, Text op) {
+Tensor add_reduce_scatter(Tensor& self, Options options, int ranks, Text op) {
   return self.reduce_scatter(ranks, op_of(self, op), options);
 }
 
-Tensor all_to_all(Tensor& self, Options options) { return self.all_to_all(options); }
+Tensor add_all_to_all(Tensor& self, Options options) { return self.all_to_all(options); }
 
-Tensor all_to_all_v(Tensor& self, Options options, nb::handle sent, nb::handle received) {
+Tensor add_all_to_all_v(Tensor& self, Options options, nb::handle sent, nb::handle received) {
   return self.all_to_all_v(integers_of(sent, "sent"), integers_of(received, "received"), options);
 }
 
-Tensor all_to_all_vc(Tensor& self, Options options, nb::handle rows, int rank) {
+Tensor add_all_to_all_vc(Tensor& self, Options options, nb::handle rows, int rank) {
   const nb::object flat = nb::module_::import_("numpy").attr("ravel")(rows);
   return self.all_to_all_vc(integers_of(flat, "rows"), rank, options);
 }
 
-void send(Graph& self, Options options, const Tensor& tensor, int destination, int tag) {
+void add_send(Graph& self, Options options, const Tensor& tensor, int destination, int tag) {
   self.send(tensor, destination, tag, options);
 }
 
-Tensor receive(Graph& self, Options options, nb::handle dtype, nb::handle shape, int source,
-               int tag) {
+Tensor add_receive(Graph& self, Options options, nb::handle dtype, nb::handle shape, int source,
+                   int tag) {
   return self.receive(type_of(dtype), integers_of(shape, "shape"), source, tag, options);
 }
 
@@ -76,16 +78,16 @@ Tensor receive(Graph& self, Options options, nb::handle dtype, nb::handle shape,
 
 void bind_graph_collectives() {
   const nb::kw_only keywords;
-  bind_node("all_reduce", all_reduce, keywords, "op"_a = "sum");
-  bind_node("reduce", reduce, keywords, "op"_a = "sum", "root"_a = 0);
-  bind_node("broadcast", broadcast, keywords, "root"_a = 0);
-  bind_node("all_gather", all_gather, "ranks"_a, keywords);
-  bind_node("reduce_scatter", reduce_scatter, "ranks"_a, keywords, "op"_a = "sum");
-  bind_node("all_to_all", all_to_all, keywords);
-  bind_node("all_to_all_v", all_to_all_v, "sent"_a, "received"_a, keywords);
-  bind_node("all_to_all_vc", all_to_all_vc, "rows"_a, "rank"_a, keywords);
-  bind_node("send", send, "tensor"_a, "destination"_a, keywords, "tag"_a = 0);
-  bind_node("receive", receive, "dtype"_a, "shape"_a, "source"_a, keywords, "tag"_a = 0);
+  bind_node("all_reduce", add_all_reduce, keywords, "op"_a = "sum");
+  bind_node("reduce", add_reduce, keywords, "op"_a = "sum", "root"_a = 0);
+  bind_node("broadcast", add_broadcast, keywords, "root"_a = 0);
+  bind_node("all_gather", add_all_gather, "ranks"_a, keywords);
+  bind_node("reduce_scatter", add_reduce_scatter, "ranks"_a, keywords, "op"_a = "sum");
+  bind_node("all_to_all", add_all_to_all, keywords);
+  bind_node("all_to_all_v", add_all_to_all_v, "sent"_a, "received"_a, keywords);
+  bind_node("all_to_all_vc", add_all_to_all_vc, "rows"_a, "rank"_a, keywords);
+  bind_node("send", add_send, "tensor"_a, "destination"_a, keywords, "tag"_a = 0);
+  bind_node("receive", add_receive, "dtype"_a, "shape"_a, "source"_a, keywords, "tag"_a = 0);
 }
 
 }  // namespace plait::python

@@ -18,7 +18,7 @@ namespace plait::python {
 namespace {
 
 using Operand = Tensor::OrNumber;
-using Class = nb::class_<Tensor>;
+using TensorClass = nb::class_<Tensor>;
 
 Operand operand_of(nb::handle value) {
   if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
@@ -46,7 +46,7 @@ Tensor::Axes axes_of(nb::handle value, const char* role) {
   return axes;
 }
 
-void bind_arithmetic(Class& type) {
+void bind_arithmetic(TensorClass& type) {
   struct Arithmetic {
     const char* name;
     const char* reflected;
@@ -70,7 +70,7 @@ void bind_arithmetic(Class& type) {
   type.def("__neg__", [](const Tensor& self) { return -self; });
 }
 
-void bind_elementwise(Class& type) {
+void bind_elementwise(TensorClass& type) {
   using Unary = std::pair<const char*, Tensor (Tensor::*)() const>;
   for (const auto& [name, method] : std::initializer_list<Unary>{{"abs", &Tensor::abs},
                                                                  {"__abs__", &Tensor::abs},
@@ -112,7 +112,7 @@ void bind_elementwise(Class& type) {
       "dtype"_a, "A float becomes an integer by truncation, saturating, and NaN becomes 0.");
 }
 
-void bind_reductions(Class& type) {
+void bind_reductions(TensorClass& type) {
   using Fold = std::pair<const char*, Tensor (Tensor::*)(const Tensor::Axes&, bool) const>;
   for (const Fold& each :
        {Fold{"sum", &Tensor::sum}, Fold{"mean", &Tensor::mean}, Fold{"max", &Tensor::amax}}) {
@@ -134,7 +134,7 @@ Tensor matmul(const Tensor& self, const Tensor& right, bool transpose_left, bool
                              dtype.is_none() ? std::nullopt : std::optional(type_of(dtype)), nz});
 }
 
-void bind_layouts(Class& type) {
+void bind_layouts(TensorClass& type) {
   type.def(
       "view",
       [](const Tensor& self, nb::handle shape, nb::handle offset) {
@@ -157,7 +157,8 @@ void bind_layouts(Class& type) {
 }  // namespace
 
 void bind_tensor(nb::module_& module) {
-  Class type(module, "Tensor", "A value in a Graph. Each method adds an operation to that graph.");
+  TensorClass type(module, "Tensor",
+                   "A value in a Graph. Each method adds an operation to that graph.");
   type.def_prop_ro("dtype", [](const Tensor& self) { return dtype_name(self.type()); });
   type.def_prop_ro("shape", [](const Tensor& self) { return tuple_of(self.shape()); });
   type.def("__repr__", [](const Tensor& self) {
