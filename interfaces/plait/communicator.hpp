@@ -25,6 +25,9 @@ inline constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::
 /// As the source of a receive: whichever rank sends with the tag.
 inline constexpr int any_rank = -1;
 
+/// Whether `shrink` may go on with ranks that are too few to be sure that no others do.
+enum class Minority : bool { refused, allowed };
+
 /// What is unset comes from the variable `PLAIT_X`, then `HCCL_X` (but for `topology`), then the
 /// default. Ranks must agree on all but `name`, `timeout` and `connect_timeout`; of
 /// `deterministic`, only on whether it is `strict`.
@@ -209,7 +212,12 @@ class PLAIT_API Communicator {
   /// this, in their old order. Ranks that are dead, stopped or cut off are not waited for; one that
   /// lives but does not call is, for `patience`, by default the connect timeout. If a rank dies
   /// meanwhile this may throw, and may be called again.
-  [[nodiscard]] Communicator shrink(std::optional<std::chrono::milliseconds> patience = {});
+  ///
+  /// At most one group goes on: more than half of the ranks that are not known to be dead, or the
+  /// half with the lowest of them. A smaller one gets `aborted`, unless all of it allows a
+  /// minority.
+  [[nodiscard]] Communicator shrink(std::optional<std::chrono::milliseconds> patience = {},
+                                    Minority minority = Minority::refused);
 
   /// This rank's last 64 collective calls and the group's failure, as one JSON object.
   [[nodiscard]] std::string recent_calls_json() const;

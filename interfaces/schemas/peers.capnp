@@ -74,8 +74,10 @@ struct Handshake {
     refused @7 :Void;
     decision :group {
       members @8 :List(Bool);
-      storeAddress @9 :Text;
+      storeAddress @9 :Text;  # Empty if the members are too few to go on.
+      absent @10 :List(Bool);  # The others that are not known to be dead.
     }
+    goneOn @11 :Void;  # To a probe or a report: the survivors have a new communicator.
   }
 }
 

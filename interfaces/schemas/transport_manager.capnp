@@ -16,6 +16,7 @@ struct HostStore {
   address @0 :Text;
   label @1 :Text;  # See plait::Credentials.
   secret @2 :Text $Bus.secret;
+  nameless @3 :Bool;  # Another job may have the same address and credentials.
 
   struct Reply {
     address @0 :Text;
@@ -110,6 +111,7 @@ struct Regroup {
 
   group @0 :UInt64 $handle;
   patienceMs @1 :Int64;
+  allowsMinority @2 :Bool;
 
   struct Reply {
     members @0 :List(Int32);

@@ -137,7 +137,8 @@ Communicator Communicator::from_store(const Runtime& runtime, Store& store, int 
       introduction_through(store, options.name, {rank, size}, core.threads(), deadline, &vigil)));
 }
 
-Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patience) {
+Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patience,
+                                  Minority minority) {
   const CommunicatorState& old = Access::state(*this);
   Settings settings = old.settings();
   if (patience && patience->count() <= 0)
@@ -149,6 +150,7 @@ Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patie
   const auto fill = [&](auto request) {
     name_group(request);
     request.setPatienceMs(patience.value_or(settings.connect_timeout).count());
+    request.setAllowsMinority(minority == Minority::allowed);
   };
   const Payload answer = core.ask_patiently<schema::Regroup>(
       actors::transport_manager, fill, [&, aborts = old.member().aborts.load()] {
