@@ -19,6 +19,9 @@ class Device;
 struct LinkShape {
   std::size_t frame_bytes = 0;                     ///< A multiple of 64, below 16 MiB.
   std::uint32_t frames = Link::guaranteed_frames;  ///< At most 16.
+  /// The link crosses hosts, and must keep its frames secret and unaltered. Its socket does that
+  /// for the offers and for all else that it carries; the rest is up to the link.
+  bool encrypted = false;
 };
 
 /// One end of a link that is being opened. Each end makes an offer and takes the other's; once both

@@ -28,9 +28,9 @@ inline constexpr int any_rank = -1;
 /// Whether `shrink` may go on with ranks that are too few to be sure that no others do.
 enum class Minority : bool { refused, allowed };
 
-/// What is unset comes from the variable `PLAIT_X`, then `HCCL_X` (but for `topology`), then the
-/// default. Ranks must agree on all but `name`, `timeout` and `connect_timeout`; of
-/// `deterministic`, only on whether it is `strict`.
+/// What is unset comes from the variable `PLAIT_X`, then `HCCL_X` (but for `topology` and
+/// `encrypt`), then the default. Ranks must agree on all but `name`, `timeout` and
+/// `connect_timeout`; of `deterministic`, only on whether it is `strict`.
 ///
 /// Thread safety: a plain value.
 struct CommunicatorOptions {
@@ -56,6 +56,9 @@ struct CommunicatorOptions {
   /// The levels on which a broken TCP connection is mended, as in `L1:1, L2:1` (`OP_RETRY_ENABLE`;
   /// none).
   std::optional<std::string> retry = {};
+  /// Whether traffic between hosts is encrypted and signed. Turn it off only on a network that you
+  /// trust (`ENCRYPT`; true).
+  std::optional<bool> encrypt = {};
 };
 
 /// How one call runs. A stream or a duration converts to it.

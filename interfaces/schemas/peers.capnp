@@ -59,6 +59,7 @@ struct Handshake {
     session @4;  # These three name a session in their offer; see plait::Sessions.
     resume @5;
     nudge @6;
+    trial @7;  # A link that is opened only to see whether RDMA works.
   }
 
   union {
@@ -96,6 +97,11 @@ struct Notice {
     silent @7 :Void;
     regrouped @8 :Void;  # The survivors have a new communicator.
     waitsFor @10 :Int32;
+    rdmaVerdict :group {  # See plait::RdmaTrial.
+      distance @11 :Int32;  # It is for the neighbour that far after its sender.
+      weight @12 :UInt8;
+      cause @13 :Text;
+    }
   }
 
   lastCall @9 :Signature;  # With `heartbeat`, `late` and `silent`, if there was one.

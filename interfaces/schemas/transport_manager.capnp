@@ -65,11 +65,13 @@ struct Join {
   heartbeatLimitMs @6 :Int64 = 60000;
   retryLevels @7 :UInt8;  # Bit n: broken TCP connections of level n are mended.
   link @8 :Text;          # One that was added, in place of the transport's; or empty.
+  encrypts @9 :Bool = true;  # What goes to other hosts.
 
   struct Reply {
     frameBytes @0 :UInt64;
     messageFrameBytes @1 :UInt64;  # On the point-to-point lane.
     scratchBytes @2 :UInt64;       # What the links leave of the budget.
+    whyNoRdma @3 :Text;            # Only if RDMA failed its trial; TCP has then taken its place.
   }
 }
 

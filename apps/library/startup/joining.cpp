@@ -157,6 +157,7 @@ class Joining {
       request.setBufferBytes(settings_.buffer_bytes);
       request.setHeartbeatLimitMs(settings_.heartbeat_timeout.count());
       request.setRetryLevels(settings_.retry_levels);
+      request.setEncrypts(settings_.encrypts);
       request.setTimeoutMs(
           time_until(introduction_.deadline, member_.scheduler.now(), Milliseconds(5000)).count());
     };

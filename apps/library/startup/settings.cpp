@@ -109,6 +109,8 @@ Settings::Settings(const CommunicatorOptions& options, const Registry& parts)
       retry_levels(parse_retry_levels(
           options.retry.value_or(variable(variable_for("OP_RETRY_ENABLE")).value_or("")),
           options.retry ? "the option retry" : variable_for("OP_RETRY_ENABLE"))),
+      encrypts(options.encrypt ? *options.encrypt
+                               : whole_variable("PLAIT_ENCRYPT", 0, 1).value_or(1) == 1),
       secret(variable("PLAIT_SECRET").value_or("")),
       topology(options.topology.value_or(variable("PLAIT_TOPOLOGY").value_or(""))),
       topology_origin(options.topology ? "the option topology" : "PLAIT_TOPOLOGY") {
@@ -133,6 +135,7 @@ std::string Settings::agreed_part() const {
       lower_case(without_spaces(algorithm)), link.empty() ? transport : link, buffer_bytes >> 20U,
       heartbeat_timeout == forever ? 0 : std::chrono::duration<double>(heartbeat_timeout).count());
   if (strict) text += " DETERMINISTIC=strict";
+  if (!encrypts) text += " ENCRYPT=0";
   if (retry_levels != 0)
     text += fmt::format(" OP_RETRY_ENABLE=L0:{},L1:{},L2:{}", retry_levels & 1U,
                         retry_levels >> 1U & 1U, retry_levels >> 2U);

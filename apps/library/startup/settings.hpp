@@ -40,6 +40,7 @@ struct Settings {
   Milliseconds heartbeat_timeout;
   /// Bit n is for level n.
   unsigned retry_levels;
+  bool encrypts;
   std::string secret;
   /// A shape or a path, and where it was set.
   std::string topology;

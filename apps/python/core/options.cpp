@@ -21,6 +21,11 @@ std::string word_of(nb::handle value, const char* role) {
   return word;
 }
 
+bool flag_of(nb::handle value, const char* role) {
+  if (!PyBool_Check(value.ptr())) refuse_type(complaint(role, value, "True or False"));
+  return value.is(Py_True);
+}
+
 void set_option(CommunicatorOptions& options, const std::string& name, nb::handle value) {
   const char* role = name.c_str();
   const auto is = [&](const char* option, auto& field, auto read) {
@@ -37,12 +42,13 @@ void set_option(CommunicatorOptions& options, const std::string& name, nb::handl
       is("algorithm", options.algorithm, word_of) || is("transport", options.transport, word_of) ||
       is("buffer_mib", options.buffer_mib, count_of) ||
       is("deterministic", options.deterministic, switch_of) ||
-      is("topology", options.topology, path_of) || is("retry", options.retry, word_of)) {
+      is("topology", options.topology, path_of) || is("retry", options.retry, word_of) ||
+      is("encrypt", options.encrypt, flag_of)) {
     return;
   }
   refuse_type("there is no option \"" + name +
               "\"; there are name, timeout, connect_timeout, heartbeat_timeout, algorithm, "
-              "transport, buffer_mib, deterministic, topology and retry");
+              "transport, buffer_mib, deterministic, topology, retry and encrypt");
 }
 
 }  // namespace
