@@ -26,6 +26,7 @@ foreach library, package : {
   'libibverbs': 'libibverbs-dev',
   'libsodium': 'libsodium-dev',
   'nlohmann_json': 'nlohmann-json3-dev',
+  'openssl': 'libssl-dev',
   'spdlog': 'libspdlog-dev',
 }
   missing += dependency(library, required: false).found() ? [] : [package]
@@ -67,6 +68,7 @@ endif
 capnp_dep = dependency('capnp', include_type: 'system')
 highway_dep = dependency('libhwy', include_type: 'system')
 hwloc_dep = dependency('hwloc', include_type: 'system')
+openssl_dep = dependency('openssl', version: '>=3.0', include_type: 'system')
 sodium_dep = dependency('libsodium', include_type: 'system')
 # Only its headers: platform/verbs/library.cpp loads it.
 verbs_dep = [

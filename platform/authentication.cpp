@@ -1,53 +1,48 @@
-//   called -> caller   greeting: magic, digest of the label, challenge
-//   caller -> called   its own challenge, and its proof
-//   called -> caller   its proof, or zeros
+//   called -> caller   greeting: magic, digest of the label
+//   caller -> called   TLS 1.3's ClientHello, whose key is made of the label and the secret
+//   called -> caller   the rest of the handshake, or an alert
 //
-// A proof is a keyed BLAKE2b of the prover's role and both challenges. The called side speaks
-// first, so a caller that tries a stranger's port sends it nothing; and it proves last, so a
-// stranger who calls gets nothing to guess the secret against.
+// The called side speaks first, so a caller that tries a stranger's port sends it nothing; and it
+// proves last, so a stranger who calls gets nothing to guess the secret against. The name under
+// which the caller offers the key is its choice of protection.
 
 #include "platform/authentication.hpp"
 
 #include <sodium.h>
 
 #include <array>
+#include <optional>
 #include <system_error>
 #include <utility>
 
 #include "plait/error.hpp"
 #include "platform/addresses.hpp"
-#include "platform/random.hpp"
+#include "platform/tls/handshake.hpp"
+#include "platform/tls/record_socket.hpp"
 
 namespace plait {
 namespace {
 
-constexpr std::string_view magic = "plait/1\n";
+constexpr std::string_view magic = "plait/2\n";
 constexpr std::string_view someone_else = "another program or job listens there";
 constexpr std::size_t label_bytes = 8;
-constexpr std::size_t challenge_bytes = 32;
-constexpr std::size_t proof_bytes = crypto_generichash_BYTES;
+constexpr std::size_t most_handshake_record_bytes = 2048;
 
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
-
-std::string hash(std::string_view text, std::string_view key) {
-  if (::sodium_init() < 0) throw Error(ErrorKind::system, "cannot start libsodium");
-  std::string result(proof_bytes, '\0');
-  ::crypto_generichash(reinterpret_cast<unsigned char*>(result.data()), result.size(),
-                       bytes_of(text), text.size(), key.empty() ? nullptr : bytes_of(key),
-                       key.size());
-  return result;
+std::string identity_for(Protection protection) {
+  return protection == Protection::clear ? "clear" : "encrypted";
 }
 
 class AuthenticatedSocket final : public Socket {
  public:
-  AuthenticatedSocket(std::unique_ptr<Socket> socket, const Credentials& credentials, bool calls)
+  /// Only a caller has an identity.
+  AuthenticatedSocket(std::unique_ptr<Socket> socket, const Credentials& credentials,
+                      std::string identity)
       : socket_(std::move(socket)),
-        preamble_(std::string(magic) + digest_of(credentials.label).substr(0, label_bytes)),
-        key_(digest_of(credentials.secret)),
-        phase_(calls ? Phase::awaits_greeting : Phase::awaits_callers_proof) {
-    if (!calls) unsent_ = preamble_ + challenge_;
+        greeting_(std::string(magic) + digest_of(credentials.label).substr(0, label_bytes)),
+        key_(digest_of(digest_of(credentials.label) + credentials.secret)),
+        identity_(std::move(identity)),
+        phase_(identity_.empty() ? Phase::shakes_hands : Phase::awaits_greeting) {
+    if (identity_.empty()) unsent_ = greeting_;
   }
 
   std::size_t read(std::span<std::byte> into, std::vector<Descriptor>* descriptors) override {
@@ -84,48 +79,54 @@ class AuthenticatedSocket final : public Socket {
   }
 
  private:
-  enum class Phase : std::uint8_t {
-    awaits_greeting,
-    awaits_callers_proof,
-    awaits_calleds_proof,
-    open
-  };
+  enum class Phase : std::uint8_t { awaits_greeting, shakes_hands, open };
 
-  bool is_open() { return (phase_ == Phase::open && unsent_.empty()) || advance(); }
+  bool is_open() { return phase_ == Phase::open || advance(); }
 
   bool advance() {
     while (send() && refusal_.empty()) {
-      if (phase_ == Phase::open) return true;
-      if (phase_ == Phase::awaits_greeting ? !answer_greeting() : !check_proof()) break;
+      if (handshake_ && handshake_->state() == tls::Handshake::State::done) {
+        open();
+        return true;
+      }
+      if (phase_ == Phase::awaits_greeting ? !answer_greeting() : !answer_record()) break;
     }
     return false;
   }
 
   bool answer_greeting() {
-    const bool complete = receive(preamble_.size() + challenge_bytes);
-    if (!preamble_.starts_with(received_.substr(0, preamble_.size()))) refusal_ = someone_else;
+    const bool complete = receive(greeting_.size());
+    if (!greeting_.starts_with(received_)) refusal_ = someone_else;
     if (!complete || !refusal_.empty()) return false;
-    challenges_ = std::exchange(received_, {}).substr(preamble_.size()) + challenge_;
-    unsent_ = challenge_ + hash("caller" + challenges_, key_);
-    phase_ = Phase::awaits_calleds_proof;
+    received_.clear();
+    phase_ = Phase::shakes_hands;
+    shake_hands();
     return true;
   }
 
-  bool check_proof() {
-    const bool is_called = phase_ == Phase::awaits_callers_proof;
-    if (!receive(is_called ? challenge_bytes + proof_bytes : proof_bytes)) return false;
-    if (is_called) challenges_ = challenge_ + received_.substr(0, challenge_bytes);
-    const std::string expected = hash((is_called ? "caller" : "called") + challenges_, key_);
-    const bool proved = ::sodium_memcmp(expected.data(), &received_[received_.size() - proof_bytes],
-                                        proof_bytes) == 0;
-    if (is_called)
-      unsent_ = proved ? hash("called" + challenges_, key_) : std::string(proof_bytes, '\0');
-    if (proved) {
-      phase_ = Phase::open;
-    } else {
-      refusal_ = wrong_secret;
-    }
+  /// It reads no further than the record, since what follows the last one may be clear.
+  bool answer_record() {
+    if (!receive(tls::record_header_bytes)) return false;
+    const std::size_t length = tls::record_length(std::as_bytes(std::span(received_)).data());
+    if (length > most_handshake_record_bytes) refusal_ = "the peer does not speak Plait's protocol";
+    if (!refusal_.empty() || !receive(tls::record_header_bytes + length)) return false;
+    shake_hands();
     return true;
+  }
+
+  void shake_hands() {
+    if (!handshake_) handshake_.emplace(key_, identity_);
+    unsent_ = handshake_->advance(std::exchange(received_, {}));
+    if (handshake_->state() == tls::Handshake::State::wrong_key) refusal_ = wrong_secret;
+    if (handshake_->state() == tls::Handshake::State::failed)
+      refusal_ = "the TLS handshake failed: " + handshake_->failure();
+  }
+
+  void open() {
+    if (handshake_->identity() != identity_for(Protection::clear))
+      socket_ = tls::make_record_socket(std::move(socket_), handshake_->secrets());
+    handshake_.reset();
+    phase_ = Phase::open;
   }
 
   /// A write that fails shows in the next read.
@@ -139,6 +140,7 @@ class AuthenticatedSocket final : public Socket {
 
   bool receive(std::size_t bytes) {
     const std::size_t before = received_.size();
+    if (before >= bytes) return true;
     received_.resize(bytes);
     received_.resize(
         before +
@@ -147,11 +149,11 @@ class AuthenticatedSocket final : public Socket {
   }
 
   std::unique_ptr<Socket> socket_;
-  std::string preamble_;
+  std::string greeting_;
   std::string key_;
+  std::string identity_;
   Phase phase_;
-  std::string challenge_ = random_hex(challenge_bytes / 2);
-  std::string challenges_;  // The called side's, and then the caller's.
+  std::optional<tls::Handshake> handshake_;
   std::string unsent_;
   std::string received_;
   std::string refusal_;
@@ -163,22 +165,31 @@ bool means_nobody_listens(std::string_view cause) {
   return cause == someone_else || cause == std::generic_category().message(ECONNREFUSED);
 }
 
-std::string digest_of(std::string_view text) { return hash(text, {}); }
+std::string digest_of(std::string_view text) {
+  if (::sodium_init() < 0) throw Error(ErrorKind::system, "cannot start libsodium");
+  std::string result(crypto_generichash_BYTES, '\0');
+  ::crypto_generichash(reinterpret_cast<unsigned char*>(result.data()), result.size(),
+                       reinterpret_cast<const unsigned char*>(text.data()), text.size(), nullptr,
+                       0);
+  return result;
+}
 
 std::unique_ptr<Socket> authenticate_as_caller(std::unique_ptr<Socket> socket,
-                                               const Credentials& credentials) {
-  return std::make_unique<AuthenticatedSocket>(std::move(socket), credentials, true);
+                                               const Credentials& credentials,
+                                               Protection protection) {
+  return std::make_unique<AuthenticatedSocket>(std::move(socket), credentials,
+                                               identity_for(protection));
 }
 
 std::unique_ptr<Socket> authenticate_as_called(std::unique_ptr<Socket> socket,
                                                const Credentials& credentials) {
-  return std::make_unique<AuthenticatedSocket>(std::move(socket), credentials, false);
+  return std::make_unique<AuthenticatedSocket>(std::move(socket), credentials, "");
 }
 
 std::unique_ptr<Socket> dial(Network& network, const std::string& address,
-                             const Credentials& credentials) {
+                             const Credentials& credentials, Protection protection) {
   std::unique_ptr<Socket> socket = network.connect(address);
-  return is_tcp(address) ? authenticate_as_caller(std::move(socket), credentials)
+  return is_tcp(address) ? authenticate_as_caller(std::move(socket), credentials, protection)
                          : std::move(socket);
 }
 

@@ -23,19 +23,24 @@ inline constexpr std::string_view wrong_secret =
 /// break.
 bool means_nobody_listens(std::string_view cause);
 
-/// Sockets that carry nothing until both ends have proved, by challenge and response, that they
-/// know the secret. If the other end cannot, they end. What follows is neither encrypted nor
-/// signed.
+/// What becomes of a connection's bytes once it is open. The caller chooses, and nobody between the
+/// ends can change that choice.
+enum class Protection : bool { clear, encrypted };
+
+/// Sockets that carry nothing until both ends have proved, in a TLS 1.3 handshake, that they know
+/// the secret. If the other end cannot, they end. They carry no descriptors.
 std::unique_ptr<Socket> authenticate_as_caller(std::unique_ptr<Socket> socket,
-                                               const Credentials& credentials);
+                                               const Credentials& credentials,
+                                               Protection protection = Protection::encrypted);
 std::unique_ptr<Socket> authenticate_as_called(std::unique_ptr<Socket> socket,
                                                const Credentials& credentials);
 
 /// Connects, and authenticates unless it is a Unix socket, where the kernel vouches for the user.
 std::unique_ptr<Socket> dial(Network& network, const std::string& address,
-                             const Credentials& credentials);
+                             const Credentials& credentials,
+                             Protection protection = Protection::encrypted);
 
-/// 32 bytes that stand for `text`.
+/// 32 bytes that stand for `text`: its BLAKE2b. Stored profiles are named by it.
 std::string digest_of(std::string_view text);
 
 }  // namespace plait

@@ -25,6 +25,10 @@ platform_lib = static_library(
   'standard_error_log.cpp',
   'system_error.cpp',
   'system_socket.cpp',
+  'tls/handshake.cpp',
+  'tls/library.cpp',
+  'tls/record_key.cpp',
+  'tls/record_socket.cpp',
   'trace/event_printer.cpp',
   'trace/file_tracer.cpp',
   'trace/summary.cpp',
@@ -39,7 +43,7 @@ platform_lib = static_library(
   'verbs/port_choice.cpp',
   'verbs/queue_pair.cpp',
   'verbs/registered_memory.cpp',
-  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, json_dep, sodium_dep, spdlog_dep, verbs_dep],
+  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, json_dep, openssl_dep, sodium_dep, spdlog_dep, verbs_dep],
   override_options: in_dozens,
 )
 platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])

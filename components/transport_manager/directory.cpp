@@ -17,6 +17,7 @@ Directory::Directory(Context& context, Sessions& sessions, int rank, std::string
     : context_(context),
       sessions_(sessions),
       retry_levels_(join.getRetryLevels()),
+      encrypts_(join.getEncrypts()),
       rank_(rank),
       job_secret_(std::move(job_secret)),
       transport_(join.getTransport()),
@@ -66,6 +67,15 @@ std::string Directory::why_no_shared_memory(int peer) const {
   return "they are on one machine, but share neither a network namespace nor a PLAIT_SOCKET_DIR";
 }
 
+// What goes to our own address stays on this host, whatever a forged contact may say of the peer.
+bool Directory::encrypts_for(int peer) const {
+  const auto without_port = [&](int rank) {
+    const std::string_view address = entries_[rank].network_address;
+    return address.substr(0, address.rfind(':'));
+  };
+  return encrypts_ && without_port(peer) != without_port(rank_);
+}
+
 std::shared_ptr<Connection> Directory::dial(int peer, bool local) const {
   if (local || (retry_levels_ >> route_to(peer).level & 1U) == 0) return dial_plainly(peer, local);
   return std::make_shared<Connection>(context_, sessions_.open(peer), most_handshake_bytes);
@@ -74,7 +84,8 @@ std::shared_ptr<Connection> Directory::dial(int peer, bool local) const {
 std::shared_ptr<Connection> Directory::dial_plainly(int peer, bool local) const {
   return std::make_shared<Connection>(
       context_,
-      plait::dial(context_.services().network, address_of(peer, local), credentials_of(peer)),
+      plait::dial(context_.services().network, address_of(peer, local), credentials_of(peer),
+                  encrypts_for(peer) ? Protection::encrypted : Protection::clear),
       most_handshake_bytes);
 }
 

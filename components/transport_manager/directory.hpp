@@ -46,6 +46,9 @@ class Directory {
     return endpoint_credentials(entries_[peer].key, job_secret_);
   }
 
+  /// Whether what goes to the peer over the network is encrypted. Both ranks of a pair agree.
+  [[nodiscard]] bool encrypts_for(int peer) const;
+
   /// Over a Unix socket if `local`, and else over TCP: in a session, if the peer's level has
   /// retries.
   [[nodiscard]] std::shared_ptr<Connection> dial(int peer, bool local) const;
@@ -68,6 +71,7 @@ class Directory {
   Context& context_;
   Sessions& sessions_;
   unsigned retry_levels_;
+  bool encrypts_;
   int rank_;
   std::string job_secret_;
   std::string transport_;

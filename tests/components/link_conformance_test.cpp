@@ -5,28 +5,26 @@
 #include "components/transport_manager/link_drivers.hpp"
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/retry/session.hpp"
+#include "platform/tls/record_socket.hpp"
 #include "platform/variables.hpp"
 
 namespace plait::kit {
 namespace {
 
-/// TCP's links, each over a session.
-class RetryingDriver final : public LinkDriver {
+/// Another driver's links, with their shapes and sockets changed.
+class LayeredDriver : public LinkDriver {
  public:
-  explicit RetryingDriver(Device& device) : device_(device) {}
-  ~RetryingDriver() override {
-    for (const auto& session : sessions_) session->end("the test is over");
-  }
+  explicit LayeredDriver(std::unique_ptr<LinkDriver> plain) : plain_(std::move(plain)) {}
 
   std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
-    return std::make_unique<End>(*this, shape);
+    return std::make_unique<End>(*this, plain_->begin(shape));
   }
 
  private:
   class End final : public LinkEnd {
    public:
-    End(RetryingDriver& driver, const LinkShape& shape)
-        : driver_(driver), plain_(driver.tcp_->begin(shape)) {}
+    End(LayeredDriver& driver, std::unique_ptr<LinkEnd> plain)
+        : driver_(driver), plain_(std::move(plain)) {}
 
     Offer offer() override { return plain_->offer(); }
     void take(std::string_view offer, std::vector<Descriptor> descriptors) override {
@@ -37,11 +35,25 @@ class RetryingDriver final : public LinkDriver {
     }
 
    private:
-    RetryingDriver& driver_;
+    LayeredDriver& driver_;
     std::unique_ptr<LinkEnd> plain_;
   };
 
-  std::unique_ptr<Socket> carry(std::unique_ptr<Socket> socket) {
+  virtual std::unique_ptr<Socket> carry(std::unique_ptr<Socket> socket) = 0;
+
+  std::unique_ptr<LinkDriver> plain_;
+};
+
+/// TCP's links, each over a session.
+class RetryingDriver final : public LayeredDriver {
+ public:
+  explicit RetryingDriver(Device& device) : LayeredDriver(tcp_driver(device)), device_(device) {}
+  ~RetryingDriver() override {
+    for (const auto& session : sessions_) session->end("the test is over");
+  }
+
+ private:
+  std::unique_ptr<Socket> carry(std::unique_ptr<Socket> socket) override {
     const auto session = std::make_shared<Session>(device_.scheduler(), [] {});
     sessions_.push_back(session);
     session->carry_on(std::move(socket));
@@ -49,14 +61,34 @@ class RetryingDriver final : public LinkDriver {
   }
 
   Device& device_;
-  std::unique_ptr<LinkDriver> tcp_ = tcp_driver(device_);
   std::vector<std::shared_ptr<Session>> sessions_;
+};
+
+/// Links as they are between hosts.
+class EncryptingDriver final : public LayeredDriver {
+ public:
+  using LayeredDriver::LayeredDriver;
+
+  std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
+    return LayeredDriver::begin({shape.frame_bytes, shape.frames, true});
+  }
+
+ private:
+  std::unique_ptr<Socket> carry(std::unique_ptr<Socket> socket) override {
+    return tls::make_record_socket(std::move(socket), {});
+  }
 };
 
 bool add_link_tests() {
   for (const LinkType& link : builtin_links()) {
     // That needs a device, which the guest of tests/rdma has.
-    if (link.like != LinkKind::verbs || variable("PLAIT_TEST_RDMA")) add_tests(link_suite(link));
+    if (link.like == LinkKind::verbs && !variable("PLAIT_TEST_RDMA")) continue;
+    add_tests(link_suite(link));
+    const auto encrypting = [link](Device& device, Network& network) {
+      return std::make_unique<EncryptingDriver>(link.make_driver(device, network));
+    };
+    if (is_network(link.like))
+      add_tests(link_suite({link.name + "_encrypted", link.like, encrypting}));
   }
   const auto retrying = [](Device& device, Network& /*network*/) {
     return std::make_unique<RetryingDriver>(device);

@@ -15,6 +15,18 @@ if only_threaded
 endif
 
 test(
+  'encryption',
+  executable(
+    'encryption_test',
+    'encryption_test.cpp',
+    dependencies: [platform_dep, openssl_dep, test_deps],
+    override_options: quick_build,
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)
+
+test(
   'platform',
   executable(
     'platform_test',

@@ -14,6 +14,7 @@ system_test = executable(
   'clusters_test.cpp',
   'collectives_test.cpp',
   'deaths_test.cpp',
+  'encryption_test.cpp',
   'graph_mode_test.cpp',
   'harness.cpp',
   'hosts.cpp',

@@ -89,7 +89,9 @@ class Joining {
   }
 
   Packets swap_bytes(const std::string& own) {
-    const std::vector<std::string> all = introduction_.swap(own);
+    std::vector<std::string> all = introduction_.swap(own);
+    // What is encrypted depends on this rank's address, so a store gets no say in that.
+    all.at(introduction_.seat.rank) = own;
     return {all.begin(), all.end()};
   }
 

@@ -9,6 +9,7 @@
 #include "components/transport_manager/links/drivers.hpp"
 #include "plait/error.hpp"
 #include "platform/byte_queue.hpp"
+#include "platform/tls/record_socket.hpp"
 
 namespace plait {
 namespace {
@@ -65,8 +66,10 @@ class TcpLink final : public Link {
       // Up to the next header at most, if the frame is large, so that little ever needs moving up.
       const std::size_t missing = missing_bytes();
       const std::size_t wanted =
-          received_.size() < sizeof(Header) ? batch_bytes : missing + sizeof(Header);
+          (received_.size() < sizeof(Header) ? batch_bytes : missing) + sizeof(Header);
       const std::size_t read = socket_->read(received_.room(wanted), nullptr);
+      if (read == 0 && socket_->ended() == tls::was_altered)
+        throw Error(ErrorKind::system, socket_->ended());
       if (read == 0) return false;
       received_.grow(read);
     }
