@@ -15,12 +15,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 
 import plait.torch
 import torch
 import torch.distributed as dist
 from heats import Heat, pin, race, timed
+from namespaces import two_hosts
 from plait.torch._tuning import Gradients
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
@@ -28,6 +28,7 @@ from torch.nn.parallel import DistributedDataParallel
 #: Layers and their width.
 MODELS = {"many small": (100, 128), "few large": (4, 1536)}
 BATCH = 64
+BETWEEN_HOSTS = ["env", "PLAIT_TRANSPORT=tcp", "PLAIT_TOPOLOGY=2x1", "PLAIT_SOCKET_IFNAME=cable"]
 
 
 class Trainer:
@@ -80,38 +81,20 @@ def compare(label: str, rounds: int) -> None:
         print(f"{label}: {cells}  ({len(buckets)} buckets, tuned in {tuning_s:.1f} s)", flush=True)
 
 
-@contextlib.contextmanager
-def two_hosts(rate: str) -> Iterator[list[list[str]]]:
-    """Network namespaces joined by a slow cable, as the words that run a command in each."""
-
-    def run(*words: str) -> None:
-        subprocess.run(words, check=True)
-
-    names = [f"plait-benchmark-{os.getpid()}-{host}" for host in range(2)]
-    with contextlib.ExitStack() as undo:
-        for name in names:
-            run("ip", "netns", "add", name)
-            undo.callback(run, "ip", "netns", "delete", name)
-        run(*f"ip link add cable netns {names[0]} type veth peer cable netns {names[1]}".split())
-        for host, name in enumerate(names):
-            run(*f"ip -n {name} address add 10.0.0.{host + 1}/24 dev cable".split())
-            run(*f"ip -n {name} link set lo up".split())
-            run(*f"ip -n {name} link set cable up".split())
-            run(
-                *f"tc -n {name} qdisc add dev cable root tbf burst 256k limit 16m rate".split(),
-                rate,
-            )
-        settings = ["env", "PLAIT_TRANSPORT=tcp", "PLAIT_TOPOLOGY=2x1", "PLAIT_SOCKET_IFNAME=cable"]
-        yield [["ip", "netns", "exec", name, *settings] for name in names]
-
-
 def launch(rate: str | None) -> int:
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(tempfile.TemporaryDirectory()) + "/store"
         hosts = stack.enter_context(two_hosts(rate)) if rate else [[], []]
         ranks = [
             subprocess.Popen(
-                [*host, sys.executable, *sys.argv, "--store", store],
+                [
+                    *host,
+                    *(BETWEEN_HOSTS if rate else []),
+                    sys.executable,
+                    *sys.argv,
+                    "--store",
+                    store,
+                ],
                 env=os.environ | {"LOCAL_RANK": str(rank), "LOCAL_WORLD_SIZE": "2"},
             )
             for rank, host in enumerate(hosts)
