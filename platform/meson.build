@@ -40,6 +40,7 @@ platform_lib = static_library(
   'verbs/completion_queue.cpp',
   'verbs/library.cpp',
   'verbs/owned.cpp',
+  'verbs/pinning_reserve.cpp',
   'verbs/port_choice.cpp',
   'verbs/queue_pair.cpp',
   'verbs/registered_memory.cpp',

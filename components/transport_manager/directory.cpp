@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "interfaces/encoding.hpp"
@@ -47,16 +48,32 @@ Directory::Directory(Context& context, Sessions& sessions, int rank, std::string
   }
 }
 
-Directory::Route Directory::route_to(int peer) const {
-  const Entry& own = entries_[rank_];
-  const Entry& other = entries_[peer];
-  const int level = own.server == other.server ? 0 : own.super_pod == other.super_pod ? 1 : 2;
-  const bool forced = transport_ == "tcp" || transport_ == "verbs";
+int Directory::level_between(int one, int other) const {
+  if (entries_[one].server == entries_[other].server) return 0;
+  return entries_[one].super_pod == entries_[other].super_pod ? 1 : 2;
+}
+
+LinkKind Directory::kind_between(int one, int other) const {
+  const int level = level_between(one, other);
   const LinkKind kind = topology_.links[level];
-  if (kind == LinkKind::shared_memory || (level == 0 && !forced && shares_host_with(peer))) {
-    return {own.runtime == other.runtime ? LinkKind::same_process : LinkKind::shared_memory, level};
-  }
-  if (forced) return {kind, level, "the transport is set to " + transport_};
+  const bool shares_memory =
+      kind == LinkKind::shared_memory ||
+      (level == 0 && !is_forced() && entries_[one].host == entries_[other].host);
+  if (!shares_memory) return kind;
+  return entries_[one].runtime == entries_[other].runtime ? LinkKind::same_process
+                                                          : LinkKind::shared_memory;
+}
+
+void Directory::give_up_rdma(const std::string& cause) {
+  std::ranges::replace(topology_.links, LinkKind::verbs, LinkKind::tcp);
+  why_no_rdma_ = "RDMA does not work: " + cause;
+}
+
+Directory::Route Directory::route_to(int peer) const {
+  const int level = level_between(rank_, peer);
+  const LinkKind kind = kind_between(rank_, peer);
+  if (!is_network(kind)) return {kind, level};
+  if (is_forced()) return {kind, level, "the transport is set to " + transport_};
   const std::string reason = why_no_shared_memory(peer);
   return {kind, level, kind == LinkKind::verbs ? reason : reason + "; " + why_no_rdma_};
 }

@@ -35,6 +35,10 @@ class Directory {
   [[nodiscard]] const std::string& added_link() const { return added_link_; }
   /// Both ranks of a pair get the same kind.
   [[nodiscard]] Route route_to(int peer) const;
+  [[nodiscard]] LinkKind kind_between(int one, int other) const;
+  /// Whether TCP may take the place of RDMA, which `give_up_rdma` has it do.
+  [[nodiscard]] bool may_give_up_rdma() const { return transport_ != "verbs"; }
+  void give_up_rdma(const std::string& cause);
   [[nodiscard]] bool shares_host_with(int peer) const {
     return entries_[peer].host == entries_[rank_].host;
   }
@@ -66,6 +70,8 @@ class Directory {
     int server = 0;
   };
 
+  [[nodiscard]] bool is_forced() const { return transport_ == "tcp" || transport_ == "verbs"; }
+  [[nodiscard]] int level_between(int one, int other) const;
   [[nodiscard]] std::string why_no_shared_memory(int peer) const;
 
   Context& context_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "components/transport_manager/links/drivers.hpp"
+#include "components/transport_manager/links/verbs.hpp"
 #include "interfaces/current_error.hpp"
 
 namespace plait {
@@ -18,13 +19,36 @@ constexpr int most_open_calls = 2;
 }  // namespace
 
 LinkOpener::LinkOpener(LinkDrivers& drivers, Device& device, Group& group,
-                       const Directory& directory, const Budget& budget, Handlers handlers)
+                       const Directory& directory, const Budget& budget, Handlers handlers,
+                       Handshake::Purpose purpose)
     : drivers_(drivers),
       device_(device),
       group_(group),
       directory_(directory),
       budget_(budget),
+      purpose_(purpose),
       handlers_(std::move(handlers)) {}
+
+LinkShape LinkOpener::shape_of(Key key) const {
+  const LinkKind kind = directory_.kind_between(group_.rank(), key.second);
+  LinkShape shape = budget_.shape(key.first, kind);
+  shape.encrypted = is_network(kind) && directory_.encrypts_for(key.second);
+  return shape;
+}
+
+void LinkOpener::reserve_pinning(std::size_t most_links) {
+  std::vector<Key> keys;
+  std::vector<LinkShape> shapes;
+  for (int peer = 0; peer < group_.size(); ++peer) {
+    if (peer == group_.rank() || directory_.kind_between(group_.rank(), peer) != LinkKind::verbs)
+      continue;
+    for (const Lane lane : {Lane::collective, Lane::point_to_point})
+      shapes.push_back(shape_of(keys.emplace_back(lane, peer)));
+  }
+  shapes.resize(std::min(shapes.size(), most_links));
+  const auto reserves = plait::reserve_pinning(drivers_.of(link_name(LinkKind::verbs)), shapes);
+  for (std::size_t i = 0; i < reserves.size(); ++i) reserves_[keys[i]] = reserves[i];
+}
 
 void LinkOpener::open(Lane lane, int peer) {
   if (!wanted_.emplace(lane, peer).second) return;
@@ -54,10 +78,12 @@ void LinkOpener::dial_more() {
 LinkOpener::Attempt& LinkOpener::begin(Key key, std::shared_ptr<Connection> connection, bool ours) {
   const LinkKind kind = directory_.route_to(key.second).kind;
   const std::string& added = directory_.added_link();
-  return attempts_[key] = {std::move(connection),
-                           drivers_.of(added.empty() ? link_name(kind) : added)
-                               .begin(budget_.shape(key.first, kind)),
-                           ours};
+  // The new end needs the pinned memory of both.
+  reserves_.erase(key);
+  attempts_.erase(key);
+  return attempts_[key] = {
+             std::move(connection),
+             drivers_.of(added.empty() ? link_name(kind) : added).begin(shape_of(key)), ours};
 }
 
 void LinkOpener::dial(Key key) {
@@ -68,6 +94,7 @@ void LinkOpener::dial(Key key) {
       [&](Handshake::Builder packet) {
         auto hello = packet.initHello();
         hello.setRank(group_.rank());
+        hello.setPurpose(purpose_);
         hello.setLane(static_cast<std::uint8_t>(key.first));
         hello.setOffer(data_of(offer.bytes));
       },

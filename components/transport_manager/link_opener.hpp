@@ -31,8 +31,15 @@ class LinkOpener {
     Connection::EndHandler on_error;
   };
 
+  /// Its calls give `purpose` in their `hello`. The budget may change until a link is wanted.
   LinkOpener(LinkDrivers& drivers, Device& device, Group& group, const Directory& directory,
-             const Budget& budget, Handlers handlers);
+             const Budget& budget, Handlers handlers,
+             schema::Handshake::Purpose purpose = schema::Handshake::Purpose::LINK);
+
+  /// Makes sure that the RDMA links that the group may come to open, or this many of them, can pin
+  /// their memory. Throws if not.
+  void reserve_pinning(std::size_t most_links);
+  void release_pinning() { reserves_.clear(); }
 
   /// Does nothing if the link is open or on its way.
   void open(Lane lane, int peer);
@@ -46,6 +53,7 @@ class LinkOpener {
     bool ours;
   };
 
+  [[nodiscard]] LinkShape shape_of(Key key) const;
   void dial_more();
   void dial(Key key);
   Attempt& begin(Key key, std::shared_ptr<Connection> connection, bool ours);
@@ -57,11 +65,13 @@ class LinkOpener {
   Device& device_;
   Group& group_;
   const Directory& directory_;
-  Budget budget_;
+  const Budget& budget_;
+  schema::Handshake::Purpose purpose_;
   Handlers handlers_;
   std::set<Key> wanted_;
   std::deque<Key> undialled_;
   std::map<Key, Attempt> attempts_;
+  std::map<Key, std::shared_ptr<const void>> reserves_;
 };
 
 }  // namespace plait

@@ -13,6 +13,7 @@ transport_manager_lib = static_library(
   'links/shared_memory.cpp',
   'links/tcp.cpp',
   'links/verbs.cpp',
+  'links/verbs_seal.cpp',
   'links/verbs_wire.cpp',
   'regrouping.cpp',
   'retry/session.cpp',

@@ -92,7 +92,8 @@ void QueuePair::connect(const QueuePairAddress& peer) {
   check(::ibv_modify_qp(pair_.get(), &receiving,
                         IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                             IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER),
-        fmt::format("reach it from {}, port {}, GID {}", own.device, own.port, own.gid_index));
+        fmt::format("find an RDMA route to it from {}, port {}, GID {}", own.device, own.port,
+                    own.gid_index));
 
   auto sending = zeroed<ibv_qp_attr>();
   sending.qp_state = IBV_QPS_RTS;

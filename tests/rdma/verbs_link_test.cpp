@@ -45,11 +45,13 @@ bool receive(Link& link, std::uint8_t value) {
 /// A link whose peer is a bare wire and a socket, so that a test decides all that the peer does.
 class VerbsLinkTest : public testing::Test {
  public:
-  VerbsLinkTest() {
+  explicit VerbsLinkTest(bool encrypted = false)
+      : own_shape{shape.frame_bytes, shape.frames, encrypted} {
     const auto listener = host.network->listen("unix:plait-test-" + random_hex(8));
     auto socket = host.network->connect(listener->address());
     eventually([&] { return (peer_socket = listener->accept()) != nullptr; });
-    const auto end = host.driver->begin(shape);
+    const auto end = host.driver->begin(own_shape);
+    std::memcpy(static_cast<void*>(&inbox), end->offer().bytes.data(), sizeof inbox);
     end->take(peer->offer(), {});
     peer->connect(end->offer().bytes);
     link = end->finish(std::move(socket));
@@ -64,11 +66,14 @@ class VerbsLinkTest : public testing::Test {
     return fails([&] { eventually([&] { return link->closed(); }); }, ErrorKind::internal, what);
   }
 
+  LinkShape own_shape;
+  /// What comes over the wire lands here, where whoever is on that wire can write too.
+  char* inbox = nullptr;
   Host host;
   DeviceThreads peer_threads{1};
   std::shared_ptr<verbs::Adapter> adapter = std::make_shared<verbs::Adapter>(verbs::PortSettings{});
   std::unique_ptr<VerbsWire> peer =
-      std::make_unique<VerbsWire>(adapter, shape, *host.network, peer_threads);
+      std::make_unique<VerbsWire>(adapter, own_shape, *host.network, peer_threads);
   std::unique_ptr<Socket> peer_socket;
   std::unique_ptr<Link> link;
 };
@@ -143,6 +148,89 @@ TEST_F(VerbsLinkTest, AForkedChildGetsNoSlotsAndDisturbsNothing) {
   EXPECT_EQ(status, 0);
   peer_sends(0, 7);
   EXPECT_TRUE(receive(*link, 7));
+}
+
+TEST_F(VerbsLinkTest, AnOfferThatIsNotEncryptedIsRefusedByAnEndThatIs) {
+  const auto end = host.driver->begin({shape.frame_bytes, shape.frames, true});
+  EXPECT_TRUE(fails([&] { end->take(peer->offer(), {}); }, ErrorKind::internal, "shape"));
+}
+
+class EncryptedVerbsLinkTest : public VerbsLinkTest, private VerbsWire::Events {
+ public:
+  static constexpr std::size_t first_frame_at = 64;
+  static constexpr std::size_t first_tag_at = shape.frames * (shape.frame_bytes + 128);
+
+  EncryptedVerbsLinkTest() : VerbsLinkTest(true) {}
+
+  /// Until the peer's last write is in the inbox, where the link has not looked yet.
+  bool lands() {
+    is_complete_ = false;
+    return eventually([&] {
+      peer->poll(*this);
+      return is_complete_;
+    });
+  }
+
+  template <class Action>
+  static testing::AssertionResult finds_it_altered(Action action) {
+    return fails([&] { eventually(action); }, ErrorKind::system, "altered on the way");
+  }
+
+ private:
+  void on_arrival(VerbsWire::Label /*label*/) override {}
+  void on_completion(VerbsWire::Message /*message*/) override { is_complete_ = true; }
+  void on_peer_gone() override {}
+
+  bool is_complete_ = false;
+};
+
+TEST_F(EncryptedVerbsLinkTest, AFlippedBitGivesAnErrorAndNoFrame) {
+  peer_sends(0, 7);
+  ASSERT_TRUE(lands());
+  inbox[first_frame_at] ^= 1;
+  Frame frame;
+  EXPECT_TRUE(finds_it_altered([&] { return link->peek(frame); }));
+  EXPECT_FALSE(link->peek(frame));
+  EXPECT_TRUE(link->closed());
+}
+
+TEST_F(EncryptedVerbsLinkTest, AWriteToASlotThatWasVerifiedChangesNothing) {
+  peer_sends(0, 7);
+  Frame frame;
+  ASSERT_TRUE(eventually([&] { return link->peek(frame); }));
+  std::memset(inbox, 8, first_tag_at);
+  EXPECT_EQ(frame.data[0], std::byte{7});
+  EXPECT_TRUE(receive(*link, 7));
+}
+
+TEST_F(EncryptedVerbsLinkTest, AFrameThatIsPlayedAgainGivesAnError) {
+  peer_sends(0, 7);
+  ASSERT_TRUE(lands() && receive(*link, 7));
+  peer_sends(1, 7);
+  ASSERT_TRUE(lands());
+  constexpr std::size_t slot_bytes = first_tag_at / shape.frames;
+  std::memcpy(inbox + slot_bytes, inbox, slot_bytes);
+  EXPECT_TRUE(finds_it_altered([&] { return link->closed(); }));
+}
+
+TEST_F(EncryptedVerbsLinkTest, ACreditThatThePeerDidNotSealGivesNoRoom) {
+  for (std::uint32_t i = 0; i < shape.frames; ++i) ASSERT_TRUE(send(*link, i));
+  peer->send_notice(VerbsWire::Message::receipt, 1);
+  ASSERT_TRUE(lands());
+  inbox[first_tag_at] ^= 1;
+  EXPECT_TRUE(finds_it_altered([&] { return send(*link, 9); }));
+  EXPECT_FALSE(send(*link, 9));
+}
+
+TEST(VerbsSealTest, CoversTheImmediateData) {
+  const auto open_as = [](std::uint32_t immediate) {
+    std::array<std::byte, tls::tag_bytes> tag{};
+    std::array<std::byte, tls::tag_bytes> copy{};
+    VerbsSeal({{1}, {2}}).seal(1, std::span(tag).first(0));
+    VerbsSeal({{2}, {1}}).open(immediate, tag, copy.data());
+  };
+  EXPECT_NO_THROW(open_as(1));
+  EXPECT_TRUE(fails([&] { open_as(2); }, ErrorKind::system, "altered on the way"));
 }
 
 std::unique_ptr<Link> open_over(std::unique_ptr<Socket> socket, Host& host) {

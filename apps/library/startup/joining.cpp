@@ -76,9 +76,14 @@ class Joining {
     const Packets contacts = swap_bytes(serialize_copy(contact));
     introduction_.on_swapped();
 
-    const Payload matched = match(cards, contacts);
+    Payload matched = match(cards, all_have_rdma(contacts));
+    const Payload joined = connect(matched.as<schema::Match::Reply>().getTopology(), contacts);
+    if (const auto reply = joined.as<schema::Join::Reply>(); reply.hasWhyNoRdma()) {
+      require_no_verbs(fmt::format("RDMA does not work: {}", reply.getWhyNoRdma().cStr()));
+      matched = match(cards, false);
+    }
     const auto topology = matched.as<schema::Match::Reply>().getTopology();
-    attach(topology, connect(topology, contacts), contacts);
+    attach(topology, joined, contacts);
     return topology.getCrowded();
   }
 
@@ -128,22 +133,28 @@ class Joining {
     });
   }
 
-  Payload match(const Packets& cards, const Packets& contacts) {
+  void require_no_verbs(const std::string& cause) const {
+    if (settings_.transport == "verbs")
+      throw Error(ErrorKind::invalid_argument, "the transport is verbs, but " + cause);
+  }
+
+  [[nodiscard]] bool all_have_rdma(const Packets& contacts) const {
     const auto without = std::ranges::find_if(
         contacts, [](const Packet& contact) { return contact.as<Contact>().hasWhyNoRdma(); });
-    if (without != contacts.end() && settings_.transport == "verbs") {
-      throw Error(
-          ErrorKind::invalid_argument,
-          fmt::format("the transport is verbs, but rank {} cannot use RDMA: {}",
-                      without - contacts.begin(), without->as<Contact>().getWhyNoRdma().cStr()));
-    }
+    if (without == contacts.end()) return true;
+    require_no_verbs(fmt::format("rank {} cannot use RDMA: {}", without - contacts.begin(),
+                                 without->as<Contact>().getWhyNoRdma().cStr()));
+    return false;
+  }
+
+  Payload match(const Packets& cards, bool with_rdma) {
     return core_.ask<schema::Match>(actors::topology_matcher, [&](auto request) {
       auto ranks = request.initRanks(cards.size());
       for (unsigned rank = 0; rank < cards.size(); ++rank)
         ranks.setWithCaveats(rank, cards[rank].as<Card>().getWhereabouts());
       encode(settings_.layout, request.initLayout().initSuperPods(settings_.layout.size()));
       request.setTransport(settings_.transport);
-      request.setAllHaveRdma(without == contacts.end());
+      request.setAllHaveRdma(with_rdma);
     });
   }
 

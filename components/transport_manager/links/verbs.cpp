@@ -16,6 +16,7 @@
 
 #include "components/transport_manager/links/verbs_wire.hpp"
 #include "plait/error.hpp"
+#include "platform/verbs/pinning_reserve.hpp"
 
 namespace plait {
 namespace {
@@ -237,6 +238,8 @@ class VerbsDriver final : public LinkDriver {
         std::make_unique<VerbsWire>(adapter_, shape, network_, scheduler_), scheduler_);
   }
 
+  [[nodiscard]] const std::shared_ptr<const verbs::Adapter>& adapter() const { return adapter_; }
+
  private:
   Scheduler& scheduler_;
   Network& network_;
@@ -248,6 +251,15 @@ class VerbsDriver final : public LinkDriver {
 
 std::unique_ptr<LinkDriver> verbs_driver(Device& device, Network& network) {
   return std::make_unique<VerbsDriver>(device.scheduler(), network);
+}
+
+std::vector<std::shared_ptr<const void>> reserve_pinning(LinkDriver& driver,
+                                                         std::span<const LinkShape> shapes) {
+  const auto* own = dynamic_cast<VerbsDriver*>(&driver);
+  if (own == nullptr) return std::vector<verbs::PinningReserve>(shapes.size());
+  std::vector<std::size_t> sizes_bytes(shapes.size());
+  std::ranges::transform(shapes, sizes_bytes.begin(), VerbsWire::pinned_bytes);
+  return verbs::reserve_pinning(own->adapter(), sizes_bytes);
 }
 
 }  // namespace plait
