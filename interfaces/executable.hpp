@@ -54,18 +54,30 @@ class Executable {
   virtual void cancel() noexcept = 0;
 };
 
-/// One send or receive. The fields after `received` belong to the messenger.
+/// Is told when a transfer is done: on any thread, with the messenger's lock held.
+class TransferWatcher {
+ public:
+  virtual void note_done() noexcept = 0;
+
+ protected:
+  ~TransferWatcher() = default;
+};
+
+/// One send or receive. The fields after `watcher` belong to the messenger.
 struct Transfer {
   bool sends = false;
   int peer = 0;
   int tag = 0;
   Buffer buffer;
   Received* received = nullptr;
+  TransferWatcher* watcher = nullptr;
 
   bool done = false;
   std::size_t bytes = 0;
   std::size_t moved_bytes = 0;
   std::uint32_t offer = 0;
+  /// Of a batch's first transfer: so many at the batch's front are known to be done.
+  std::size_t done_in_front = 0;
 };
 
 /// A group's sends and receives. A *batch* stays where it is from `start` until it is done or

@@ -8,6 +8,7 @@ interfaces_lib = static_library(
   'algorithm.cpp',
   'current_error.cpp',
   'encoding.cpp',
+  'foreign_types.cpp',
   'graph/check.cpp',
   'graph/collectives.cpp',
   'graph/elementwise.cpp',

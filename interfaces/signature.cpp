@@ -8,7 +8,8 @@ std::string describe(const Signature& signature) {
   const Collective collective = signature.collective();
   std::string text = fmt::format("{} #{}", name_of(collective), signature.number);
   if (collective >= Collective::barrier) return text;
-  text += fmt::format(" ({} {}", signature.count, name_of(signature.type()));
+  text += fmt::format(" ({} {}", signature.elements(),
+                      describe_type(signature.type(), signature.foreign()));
   if (reduces(collective)) text += fmt::format(", {}", name_of(signature.op()));
   if (signature.names_root()) text += fmt::format(", root {}", signature.detail());
   if (signature.is_bucket()) text += ", fused";
@@ -25,7 +26,7 @@ std::string describe_mismatch(int rank, const Signature& signature, int other_ra
   std::string text = rank < other_rank ? own + ", but " + other : other + ", but " + own;
   if (even_form(signature.collective()) != signature.collective() &&
       signature.collective() == other_signature.collective() &&
-      (signature.count != other_signature.count ||
+      (signature.elements() != other_signature.elements() ||
        signature.detail() != other_signature.detail())) {
     text += "; their blocks' counts differ";
   }

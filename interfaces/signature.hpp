@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "interfaces/foreign_types.hpp"
 #include "interfaces/vocabulary.hpp"
 
 namespace plait {
@@ -11,7 +12,9 @@ namespace plait {
 /// What every rank must have passed to a collective call. It rides in each frame as it is, with no
 /// hashing, so that a rank which meets another one can say what both sides passed.
 struct Signature {
-  /// Elements of one block. In a frame of a `_v` call, of the block that the frame is part of.
+  /// From the low bits: the elements of one block (44), and their foreign type (20). In a frame of
+  /// a
+  /// `_v` call, the block is the one that the frame is part of.
   std::uint64_t count = 0;
   /// The communicator's calls count from 1, and wrap.
   std::uint32_t number = 0;
@@ -20,6 +23,12 @@ struct Signature {
   std::uint32_t form = 0;
 
   static constexpr std::uint32_t detail_limit = 1U << 20U;
+  static constexpr unsigned element_bits = 64 - foreign_type_bits;
+  static constexpr std::uint64_t most_elements = (std::uint64_t{1} << element_bits) - 1;
+
+  static constexpr std::uint64_t count_of(std::uint64_t elements, ForeignType foreign) {
+    return elements | static_cast<std::uint64_t>(foreign) << element_bits;
+  }
 
   /// `detail` is the root, or a digest of the counts that all ranks of a `_v` call share.
   static constexpr std::uint32_t form_of(Collective collective, DataType type, Op op,
@@ -35,6 +44,13 @@ struct Signature {
     return form_of(collective, type, Op::sum, digest) | 16U;
   }
 
+  /// For a frame of the same call that is part of a block of `elements`.
+  [[nodiscard]] constexpr Signature of_block(std::uint64_t elements) const {
+    return {(count & ~most_elements) | elements, number, form};
+  }
+
+  [[nodiscard]] constexpr std::uint64_t elements() const { return count & most_elements; }
+  [[nodiscard]] constexpr ForeignType foreign() const { return ForeignType(count >> element_bits); }
   [[nodiscard]] constexpr Collective collective() const { return Collective(form & 15U); }
   [[nodiscard]] constexpr bool is_bucket() const { return (form & 16U) != 0; }
   /// Whether `detail` is one.

@@ -12,6 +12,14 @@ void Arguments::refuse(fmt::string_view format, fmt::format_args values) const {
                           state_.rank(), fmt::vformat(format, values)));
 }
 
+void Arguments::refuse_types(ConstBuffer input, ConstBuffer output) const {
+  const std::string from = describe_type(input.type, input.foreign);
+  const std::string to = describe_type(output.type, output.foreign);
+  refuse("the input is {}, but the output {}", fmt::make_format_args(from, to));
+}
+
+ForeignType foreign_type(std::string_view name) { return foreign_type_of(name); }
+
 CheckedBlocks Arguments::blocks(ConstBuffer buffer, const Blocks& blocks, std::string_view role,
                                 std::span<std::size_t> offsets) const {
   const std::size_t ranks = offsets.size();

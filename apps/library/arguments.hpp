@@ -47,11 +47,12 @@ class Arguments {
   }
 
   void buffer(ConstBuffer buffer, std::string_view role) const {
-    // No machine has more, and it keeps every product below from overflowing.
-    constexpr std::size_t most_count = std::size_t{1} << 56U;
-    require(buffer.type <= DataType::fp64, "the {} has no valid type", role);
-    require(buffer.count <= most_count, "the {} has {} elements, which no memory holds", role,
-            buffer.count);
+    require(buffer.type <= DataType::fp64 && buffer.foreign < ForeignType(1U << foreign_type_bits),
+            "the {} has no valid type", role);
+    // This also keeps every product below from overflowing.
+    require(buffer.count <= Signature::most_elements,
+            "the {} has {} elements, but a buffer has at most {}", role, buffer.count,
+            Signature::most_elements);
     require(buffer.data != nullptr || buffer.count == 0, "the {} is null, but has {} elements",
             role, buffer.count);
   }
@@ -59,9 +60,8 @@ class Arguments {
   void buffers(ConstBuffer input, ConstBuffer output) const {
     buffer(input, "input");
     buffer(output, "output");
-    if (input.type != output.type) [[unlikely]] {
-      require(false, "the input is {}, but the output {}", name_of(input.type),
-              name_of(output.type));
+    if (input.type != output.type || input.foreign != output.foreign) [[unlikely]] {
+      refuse_types(input, output);
     }
   }
 
@@ -109,6 +109,7 @@ class Arguments {
 
  private:
   [[noreturn, gnu::cold]] void refuse(fmt::string_view format, fmt::format_args values) const;
+  [[noreturn, gnu::cold]] void refuse_types(ConstBuffer input, ConstBuffer output) const;
 
   const detail::CommunicatorState& state_;
   std::string_view call_;

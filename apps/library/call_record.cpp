@@ -16,7 +16,8 @@ std::string to_json(const Group& group) {
     Json& entry = record["calls"].emplace_back(
         Json{{"number", call.number}, {"collective", name_of(collective)}});
     if (collective < Collective::barrier)
-      entry.update({{"count", call.count}, {"type", name_of(call.type())}});
+      entry.update({{"count", call.elements()}, {"type", name_of(call.type())}});
+    if (call.foreign() != ForeignType::none) entry["holding"] = name_of(call.foreign());
     if (reduces(collective)) entry["op"] = name_of(call.op());
     if (call.names_root()) entry["root"] = call.detail();
   }

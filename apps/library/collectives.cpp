@@ -25,11 +25,11 @@ bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
 /// counts between them agree.
 [[gnu::always_inline]] inline Event submit(CommunicatorState& state, const CallKind& kind,
                                            const BlockLayout& input, const BlockLayout& output,
-                                           std::size_t count, const CallOptions& how,
-                                           std::uint32_t digest = 0) {
+                                           std::size_t count, ForeignType foreign,
+                                           const CallOptions& how, std::uint32_t digest = 0) {
   Call call{input,
             output,
-            {.count = count,
+            {.count = Signature::count_of(count, foreign),
              .form = Signature::form_of(kind.collective, kind.type, kind.op, kind.root + digest)}};
   return state.submit(kind, call, how);
 }
@@ -108,7 +108,7 @@ Event exchange(CommunicatorState& state, Collective collective, ConstBuffer inpu
   const bool in_place =
       check.in_place(same, from.hull, to.hull, "they are the same buffer with the same blocks");
   return submit(state, {.collective = collective, .type = input.type, .in_place = in_place},
-                from.layout, to.layout, 0, how);
+                from.layout, to.layout, 0, input.foreign, how);
 }
 
 }  // namespace
@@ -119,7 +119,7 @@ Event Communicator::all_reduce(ConstBuffer input, Buffer output, Op op, const Ca
   const bool in_place = check_alike(check, input, output);
   check.op(op, input.type);
   return submit(state, {Collective::all_reduce, input.type, op, 0, in_place, bytes_of(input)},
-                single(input), single(output), input.count, how);
+                single(input), single(output), input.count, input.foreign, how);
 }
 
 Event Communicator::reduce(ConstBuffer input, Buffer output, Op op, int root,
@@ -131,7 +131,7 @@ Event Communicator::reduce(ConstBuffer input, Buffer output, Op op, int root,
   check.op(op, input.type);
   const bool in_place = state.rank() == root && check_alike(check, input, output);
   return submit(state, {Collective::reduce, input.type, op, root, in_place, bytes_of(input)},
-                single(input), single(output), input.count, how);
+                single(input), single(output), input.count, input.foreign, how);
 }
 
 Event Communicator::broadcast(Buffer buffer, int root, const CallOptions& how) {
@@ -140,7 +140,7 @@ Event Communicator::broadcast(Buffer buffer, int root, const CallOptions& how) {
   check.rank(root, "root");
   check.buffer(buffer, "buffer");
   return submit(state, {Collective::broadcast, buffer.type, Op::sum, root, true, bytes_of(buffer)},
-                single(buffer), single(buffer), buffer.count, how);
+                single(buffer), single(buffer), buffer.count, buffer.foreign, how);
 }
 
 Event Communicator::reduce_scatter(ConstBuffer input, Buffer output, Op op,
@@ -150,7 +150,7 @@ Event Communicator::reduce_scatter(ConstBuffer input, Buffer output, Op op,
   const bool in_place = check_scattering(check, state, input, output);
   check.op(op, input.type);
   return submit(state, {Collective::reduce_scatter, input.type, op, 0, in_place, bytes_of(input)},
-                packed(input, output.count), single(output), output.count, how);
+                packed(input, output.count), single(output), output.count, output.foreign, how);
 }
 
 Event Communicator::reduce_scatter_strided(ConstBuffer input, std::size_t stride, Buffer output,
@@ -165,7 +165,7 @@ Event Communicator::reduce_scatter_strided(ConstBuffer input, std::size_t stride
   return submit(
       state,
       {Collective::reduce_scatter, input.type, op, 0, in_place, bytes_of(output) * state.size()},
-      blocks, single(output), output.count, how);
+      blocks, single(output), output.count, output.foreign, how);
 }
 
 Event Communicator::reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Buffer output, Op op,
@@ -180,7 +180,7 @@ Event Communicator::reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Bu
   return submit(state,
                 {Collective::reduce_scatter_v, input.type, op, 0, in_place,
                  from.total_count * size_of(input.type)},
-                from.layout, single(output), from.total_count, how,
+                from.layout, single(output), from.total_count, input.foreign, how,
                 digest_of_counts(blocks.counts));
 }
 
@@ -188,7 +188,7 @@ Event Communicator::all_gather(ConstBuffer input, Buffer output, const CallOptio
   CommunicatorState& state = Access::state(*this);
   const bool in_place = check_gathering(Arguments(state, "all_gather"), state, input, output);
   return submit(state, {Collective::all_gather, input.type, Op::sum, 0, in_place, bytes_of(output)},
-                single(input), packed(output, input.count), input.count, how);
+                single(input), packed(output, input.count), input.count, input.foreign, how);
 }
 
 Event Communicator::all_gather_strided(ConstBuffer input, Buffer output, std::size_t stride,
@@ -202,7 +202,7 @@ Event Communicator::all_gather_strided(ConstBuffer input, Buffer output, std::si
   return submit(
       state,
       {Collective::all_gather, input.type, Op::sum, 0, in_place, bytes_of(input) * state.size()},
-      single(input), blocks, input.count, how);
+      single(input), blocks, input.count, input.foreign, how);
 }
 
 Event Communicator::all_gather_v(ConstBuffer input, Buffer output, const Blocks& blocks,
@@ -216,7 +216,8 @@ Event Communicator::all_gather_v(ConstBuffer input, Buffer output, const Blocks&
   return submit(state,
                 {Collective::all_gather_v, input.type, Op::sum, 0, in_place,
                  to.total_count * size_of(input.type)},
-                single(input), to.layout, to.total_count, how, digest_of_counts(blocks.counts));
+                single(input), to.layout, to.total_count, input.foreign, how,
+                digest_of_counts(blocks.counts));
 }
 
 Event Communicator::gather(ConstBuffer input, Buffer output, int root, const CallOptions& how) {
@@ -228,7 +229,7 @@ Event Communicator::gather(ConstBuffer input, Buffer output, int root, const Cal
   return submit(
       state,
       {Collective::gather, input.type, Op::sum, root, in_place, bytes_of(input) * state.size()},
-      single(input), packed(output, input.count), input.count, how);
+      single(input), packed(output, input.count), input.count, input.foreign, how);
 }
 
 Event Communicator::scatter(ConstBuffer input, Buffer output, int root, const CallOptions& how) {
@@ -240,7 +241,7 @@ Event Communicator::scatter(ConstBuffer input, Buffer output, int root, const Ca
   return submit(
       state,
       {Collective::scatter, output.type, Op::sum, root, in_place, bytes_of(output) * state.size()},
-      packed(input, output.count), single(output), output.count, how);
+      packed(input, output.count), single(output), output.count, output.foreign, how);
 }
 
 Event Communicator::all_to_all(ConstBuffer input, Buffer output, const CallOptions& how) {
@@ -252,7 +253,7 @@ Event Communicator::all_to_all(ConstBuffer input, Buffer output, const CallOptio
                 "{} elements do not divide among {} ranks; all_to_all_v takes uneven blocks",
                 input.count, state.size());
   return submit(state, {Collective::all_to_all, input.type, Op::sum, 0, in_place, bytes_of(input)},
-                packed(input, count), packed(output, count), count, how);
+                packed(input, count), packed(output, count), count, input.foreign, how);
 }
 
 Event Communicator::all_to_all_v(ConstBuffer input, const Blocks& input_blocks, Buffer output,
@@ -277,7 +278,7 @@ Event Communicator::all_to_all_vc(ConstBuffer input, Buffer output,
 
 Event Communicator::barrier(const CallOptions& how) {
   return submit(Access::state(*this), {.collective = Collective::barrier, .type = DataType::uint8},
-                {}, {}, 0, how);
+                {}, {}, 0, ForeignType::none, how);
 }
 
 }  // namespace plait

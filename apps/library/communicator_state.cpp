@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "apps/library/runtime_core.hpp"
+#include "apps/library/started_transfers.hpp"
 #include "apps/library/stream_state.hpp"
 #include "apps/library/tracing.hpp"
 #include "interfaces/actor_names.hpp"
@@ -17,7 +18,10 @@ CommunicatorState::CommunicatorState(const Runtime& runtime, const Settings& set
       core_(Access::core(runtime)),
       settings_(settings),
       rank_(rank),
-      size_(size) {
+      size_(size),
+      transfers_(std::make_shared<StreamCore>()) {
+  transfers_->runtime = core_;
+  transfers_->started = std::make_shared<StartedTransfers>(core_->threads());
   for (auto& array : block_arrays) array.resize(size);
   const auto group = std::make_shared<Group>(settings.name, rank, size, core_->threads());
   member_ = std::make_shared<Member>(std::shared_ptr<Bus>(core_, &core_->bus()), core_->threads(),
@@ -44,12 +48,16 @@ CommunicatorState::~CommunicatorState() {
 
 void CommunicatorState::end_pending_calls() {
   const auto has_callers = [this] { return in_collective_.load() || member_->callers.load() > 0; };
-  if (member_->queued.load() == 0 && !has_callers()) return;
+  if (member_->queued.load() == 0 && !has_callers()) {
+    transfers_->started->end_all();
+    return;
+  }
   const Error cause(
       ErrorKind::aborted,
       fmt::format("rank {} destroyed group \"{}\" with calls pending", rank_, settings_.name));
   const bool has_collectives = in_collective_.load() || member_->turn.load() != calls_ + 1;
   has_collectives ? member_->fail(cause) : member_->group->fail_alone(cause);
+  transfers_->started->end_all();
   // Those that have not begun will find the group failed, and touch nothing.
   wait_until(member_->scheduler, never, [this] { return member_->running.load() == 0; });
   // `exit` destroys a static communicator under its callers. One of them may be this very thread,
@@ -107,7 +115,7 @@ Event CommunicatorState::enqueue(const std::shared_ptr<Executable>& executable, 
 }
 
 Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& how) {
-  const Milliseconds timeout = timeout_of(how);
+  const Milliseconds timeout = timeout_of(how.timeout);
   if (how.stream != nullptr) {
     StreamState& queue = Access::state(*how.stream);
     queue.check_usable_by(core_.get());
@@ -121,6 +129,10 @@ Event CommunicatorState::submit(std::span<Transfer> batch, const CallOptions& ho
   TransferRun run(*member_, batch, timeout);
   if (!batch.empty()) drive(run, member_->scheduler, spins_);
   return {};
+}
+
+Event CommunicatorState::start(const Transfer& transfer, std::optional<Milliseconds> timeout) {
+  return transfers_->started->start(transfers_, member_, transfer, timeout_of(timeout));
 }
 
 }  // namespace plait::detail

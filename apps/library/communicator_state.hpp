@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,10 @@
 #include "platform/waiting.hpp"
 
 namespace plait {
+
+namespace detail {
+struct StreamCore;
+}  // namespace detail
 
 /// What, beside the `Call`, decides which executable serves it.
 struct CallKind {
@@ -57,7 +62,7 @@ class detail::CommunicatorState {
   /// Numbers the call, and runs or queues it.
   Event submit(const CallKind& kind, Call& call, const CallOptions& how) {
     const InCollective inside(in_collective_);
-    const Milliseconds timeout = timeout_of(how);
+    const Milliseconds timeout = timeout_of(how.timeout);
     const ExecutableCache::Entry& entry = entry_for(kind);
     if (how.stream != nullptr) return enqueue(entry.executable, call, *how.stream, timeout);
     Executable& executable = *entry.executable;
@@ -69,6 +74,8 @@ class detail::CommunicatorState {
   }
 
   Event submit(std::span<Transfer> batch, const CallOptions& how);
+  /// On no stream.
+  Event start(const Transfer& transfer, std::optional<Milliseconds> timeout);
 
   // For a graph's tasks, which keep their own executables and drive their own calls.
   [[nodiscard]] std::weak_ptr<CommunicatorState> watch() const { return self_; }
@@ -105,10 +112,10 @@ class detail::CommunicatorState {
 
   void end_pending_calls();
 
-  [[nodiscard]] Milliseconds timeout_of(const CallOptions& how) const {
-    if (!how.timeout) return settings_.timeout;
-    if (how.timeout->count() <= 0) refuse_timeout();
-    return *how.timeout;
+  [[nodiscard]] Milliseconds timeout_of(const std::optional<Milliseconds>& given) const {
+    if (!given) return settings_.timeout;
+    if (given->count() <= 0) refuse_timeout();
+    return *given;
   }
   [[noreturn]] static void refuse_timeout();
 
@@ -130,6 +137,7 @@ class detail::CommunicatorState {
   std::atomic<bool> in_collective_ = false;
   std::shared_ptr<Member> member_;
   ExecutableCache cache_;
+  std::shared_ptr<StreamCore> transfers_;
   std::shared_ptr<CommunicatorState> self_{this, [](CommunicatorState* /*unowned*/) {}};
 };
 

@@ -42,6 +42,7 @@ runtime_lib = static_library(
   'runs.cpp',
   'runtime.cpp',
   'runtime_core.cpp',
+  'started_transfers.cpp',
   'startup/creation.cpp',
   'startup/joining.cpp',
   'startup/launcher.cpp',

@@ -7,6 +7,7 @@
 
 #include "apps/library/access.hpp"
 #include "apps/library/runtime_core.hpp"
+#include "apps/library/started_transfers.hpp"
 
 namespace plait::detail {
 
@@ -38,10 +39,13 @@ const RuntimeCore* Operation::runtime() const { return stream_->runtime.get(); }
 std::string_view Operation::name() const {
   if (std::holds_alternative<CollectiveRun>(task_)) return name_of(call_.signature.collective());
   if (member_) return "sends and receives";
+  if (std::holds_alternative<HostStep>(task_)) return "the host's work";
   return std::holds_alternative<Event>(task_) ? "wait for an event" : "record an event";
 }
 
 void Operation::await(Event event) { task_ = std::move(event); }
+
+void Operation::run(HostStep step) { task_ = std::move(step); }
 
 void Operation::run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable,
                     const Call& call, Milliseconds timeout) {
@@ -99,6 +103,8 @@ Progress Operation::step() {
   if (transfers != nullptr) return transfers->step();
   if (const Event* event = std::get_if<Event>(&task_))
     return event->poll() ? Progress::done : Progress::blocked;
+  if (const HostStep* host_step = std::get_if<HostStep>(&task_))
+    return (*host_step)() ? Progress::done : Progress::advanced;
   return Progress::done;
 }
 
@@ -150,8 +156,15 @@ void Operation::retire() noexcept {
 void Operation::wait() {
   if (is_finished()) return;
   if (!stream_->runtime->birthplace.is_here()) Access::refuse_inherited("event");
-  stream_->queue->serve_until(finished_);
+  if (stream_->queue) {
+    stream_->queue->serve_until(finished_);
+  } else if (!stream_->started->try_to_run(*this)) {
+    watched_.store(true);
+    wait_until(stream_->runtime->threads(), never, [this] { return is_finished(); });
+  }
 }
+
+void Operation::note_done() noexcept { stream_->started->note_done(*this); }
 
 // A sleeping call looks several times a second, so nobody needs waking.
 void Operation::set_timeout(Milliseconds timeout) {
@@ -159,6 +172,8 @@ void Operation::set_timeout(Milliseconds timeout) {
   if (deadline >= late_deadline_.load()) return;
   late_timeout_.store(timeout);
   late_deadline_.store(deadline);
+  if (stream_->started && stream_->runtime->birthplace.is_here())
+    stream_->started->note_deadline(*this, deadline);
 }
 
 void Operation::throw_error() const {

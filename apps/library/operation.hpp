@@ -17,13 +17,23 @@ class RuntimeCore;
 
 namespace plait::detail {
 
+class StartedTransfers;
 struct StreamCore;
 
-/// One entry of a stream, and what its events point to. A stream recycles its operations, so that a
-/// repeat call allocates nothing.
-class Operation final : public Work {
+/// One entry of a stream or of `StartedTransfers`, and what its events point to. Operations are
+/// recycled, so that a repeat call allocates nothing.
+class Operation final : public Work, public TransferWatcher {
  public:
   using Callback = std::function<void(std::exception_ptr)>;
+  using HostStep = std::function<bool()>;
+
+  /// Its place among the `StartedTransfers`, whose lock guards all but the flag.
+  struct Listing {
+    std::uint64_t number = 0;
+    int peer = 0;
+    TimePoint deadline = never;
+    std::atomic<bool> is_listed = false;
+  };
 
   /// A marker, which does nothing, with one reference.
   static Operation& take(const std::shared_ptr<StreamCore>& stream);
@@ -33,6 +43,7 @@ class Operation final : public Work {
 
   // Before it is queued, one of these gives it something to do. They copy what they are shown.
   void await(Event event);
+  void run(HostStep step);
   void run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable, const Call& call,
            Milliseconds timeout);
   /// With `is_next`, the batch begins here and now, so that it keeps its place among other
@@ -53,6 +64,8 @@ class Operation final : public Work {
   [[nodiscard]] std::string_view name() const;
 
   Operation* next_free = nullptr;
+  Operation* next_noted = nullptr;
+  Listing listing;
 
  private:
   Progress step() override;
@@ -60,12 +73,13 @@ class Operation final : public Work {
   void abandon(const Error& cause) noexcept override;
   void finish(const SharedError& error) noexcept override;
   void retire() noexcept override;
+  void note_done() noexcept override;
   void run_callbacks() noexcept;
 
   std::shared_ptr<StreamCore> stream_;
   std::atomic<int> references_ = 0;
 
-  std::variant<std::monostate, Event, CollectiveRun, TransferRun> task_;
+  std::variant<std::monostate, Event, HostStep, CollectiveRun, TransferRun> task_;
   std::shared_ptr<Member> member_;
   std::shared_ptr<Executable> executable_;
   Call call_;
@@ -78,18 +92,20 @@ class Operation final : public Work {
 
   SharedError error_;
   std::atomic<bool> finished_ = false;
-  std::atomic<bool> watched_ = false;  // By a sleeping operation of another stream.
+  std::atomic<bool> watched_ = false;  // By a sleeper that does not run it.
   std::atomic<bool> has_callbacks_ = false;
   std::mutex callbacks_mutex_;
   std::vector<Callback> callbacks_;
 };
 
-/// What a stream and its operations share.
+/// What a stream and its operations share. A communicator has one too, with `started` for a
+/// `queue`.
 struct StreamCore {
   ~StreamCore();
 
   std::shared_ptr<RuntimeCore> runtime;
   std::shared_ptr<WorkQueue> queue;
+  std::shared_ptr<StartedTransfers> started;
   std::atomic<bool> destroyed = false;
   IntrusiveQueue<Operation, &Operation::next_free> free_operations;
 };

@@ -15,10 +15,11 @@ Transfer checked(const Arguments& check, const Send& send) {
   check.buffer(send.buffer, "buffer");
   check.rank(send.destination, "destination");
   check.require(send.tag >= 0, "the tag is {}, but must not be negative", send.tag);
-  return {.sends = true,
-          .peer = send.destination,
-          .tag = send.tag,
-          .buffer = {base_of(send.buffer), send.buffer.count, send.buffer.type}};
+  return {
+      .sends = true,
+      .peer = send.destination,
+      .tag = send.tag,
+      .buffer = {base_of(send.buffer), send.buffer.count, send.buffer.type, send.buffer.foreign}};
 }
 
 Transfer checked(const Arguments& check, const Receive& receive) {
@@ -66,6 +67,19 @@ Event Communicator::receive(Buffer buffer, int source, int tag, Received* receiv
   CommunicatorState& state = Access::state(*this);
   std::array batch{checked(Arguments(state, "receive"), Receive{buffer, source, tag, received})};
   return state.submit(batch, how);
+}
+
+Event Communicator::start_send(ConstBuffer buffer, int destination, int tag,
+                               std::optional<std::chrono::milliseconds> timeout) {
+  CommunicatorState& state = Access::state(*this);
+  return state.start(checked(Arguments(state, "send"), Send{buffer, destination, tag}), timeout);
+}
+
+Event Communicator::start_receive(Buffer buffer, int source, int tag, Received* received,
+                                  std::optional<std::chrono::milliseconds> timeout) {
+  CommunicatorState& state = Access::state(*this);
+  return state.start(checked(Arguments(state, "receive"), Receive{buffer, source, tag, received}),
+                     timeout);
 }
 
 Event Communicator::batch_send_receive(std::span<const Send> sends,

@@ -109,6 +109,12 @@ void Stream::wait_for(const Event& event) {
   state.push([&](Operation& operation) { operation.await(event); });
 }
 
+Event Stream::run(std::function<bool()> step) {
+  StreamState& state = Access::state(*this);
+  if (!step) throw Error(ErrorKind::invalid_argument, "the work for a stream is an empty function");
+  return state.push([&](Operation& operation) { operation.run(std::move(step)); });
+}
+
 void Stream::synchronize() { Access::state(*this).synchronize(); }
 
 }  // namespace plait

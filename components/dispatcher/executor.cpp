@@ -122,7 +122,7 @@ class Executor final : public Executable {
         port->link->will_send({slice->at(0), slice->bytes});
     }
     for (const auto& [port, slice, is_cheap] : program_.incoming_runs) {
-      port->link->will_receive({slice->block_count, signature_.number, signature_.form},
+      port->link->will_receive(signature_.of_block(slice->block_count),
                                {slice->at(0), slice->bytes});
     }
   }
@@ -178,7 +178,7 @@ class Executor final : public Executable {
   bool run(Step& step) {
     if (is_skipped(step)) return true;
     const std::size_t bytes = bytes_of(step);
-    const Signature signature{step.extent->block_count, signature_.number, signature_.form};
+    const Signature signature = signature_.of_block(step.extent->block_count);
     Move move{.sources = sources_.data(),
               .destinations = destinations_.data(),
               .bytes = bytes,

@@ -69,11 +69,11 @@ class TracedExecutable final : public Executable {
 
   void end_call() {
     if (begin_ == never) return;
-    trace_.tracer().record(
-        {label_,
-         std::exchange(begin_, never),
-         trace_.tracer().now(),
-         {signature_.number, static_cast<std::int64_t>(signature_.count), signature_.detail()}});
+    trace_.tracer().record({label_,
+                            std::exchange(begin_, never),
+                            trace_.tracer().now(),
+                            {signature_.number, static_cast<std::int64_t>(signature_.elements()),
+                             signature_.detail()}});
     for (auto& [peer, link] : links_) link.end_call();
   }
 

@@ -11,6 +11,7 @@ dispatcher_lib = static_library(
   'graph/task_runner.cpp',
   'graph/translation.cpp',
   'group_trace.cpp',
+  'matching.cpp',
   'message_lane.cpp',
   'post_office.cpp',
   'program.cpp',

@@ -15,6 +15,11 @@ constexpr std::size_t credit_frames = 4;
 
 void pass_first(Transfers& from, Transfers& to) { to.splice(to.end(), from, from.begin()); }
 
+void mark_done(Transfer& transfer) {
+  transfer.done = true;
+  if (transfer.watcher != nullptr) transfer.watcher->note_done();
+}
+
 std::uint32_t next_offer(std::uint32_t& offers) {
   offers = std::max(offers + 1, 1U);
   return offers;
@@ -48,7 +53,7 @@ void MessageLane::deliver(const Envelope& envelope, const std::byte* data, Trans
   }
   if (receive.bytes != 0) std::memcpy(receive.buffer.data, data, receive.bytes);
   credit_owed_ += receive.bytes + envelope_bytes;
-  receive.done = true;
+  mark_done(receive);
 }
 
 bool MessageLane::pump(Matcher& matcher) {
@@ -60,7 +65,7 @@ bool MessageLane::pump(Matcher& matcher) {
     moved = true;
   }
   if (link->flush() && !flushing_.empty()) {
-    for (Transfer* transfer : flushing_) transfer->done = true;
+    for (Transfer* transfer : flushing_) mark_done(*transfer);
     flushing_.clear();
     moved = true;
   }
@@ -70,10 +75,13 @@ bool MessageLane::pump(Matcher& matcher) {
 bool MessageLane::take_frame(Matcher& matcher) {
   Frame frame;
   if (revoked_ || !link->peek(frame)) return false;
-  const auto [count, number, form] = frame.signature;
+  const std::uint64_t count = frame.signature.elements();
+  const std::uint32_t number = frame.signature.number;
+  const std::uint32_t form = frame.signature.form;
   Envelope envelope{.source = peer_,
                     .tag = static_cast<int>(number),
                     .type = static_cast<DataType>(form >> 8U),
+                    .foreign = frame.signature.foreign(),
                     .count = count};
   require(form >> 8U < type_names.size());
   switch (static_cast<Kind>(form & 255U)) {
@@ -86,9 +94,10 @@ bool MessageLane::take_frame(Matcher& matcher) {
       matcher.arrived(envelope, nullptr);
       break;
     case Kind::accept: {
-      const auto accepted = std::ranges::find(offered_, number, &Transfer::offer);
+      const auto accepted = offered_.find(number);
       require(accepted != offered_.end());
-      sending_.splice(sending_.end(), offered_, accepted);
+      sending_.push_back(accepted->second);
+      offered_.erase(accepted);
       break;
     }
     case Kind::data:
@@ -113,7 +122,7 @@ void MessageLane::take_data(const Frame& frame) {
   if (revoked_) return;
   receive.moved_bytes += frame.bytes;
   if (receive.moved_bytes == receive.bytes) {
-    receive.done = true;
+    mark_done(receive);
     receiving_.pop_front();
   }
 }
@@ -136,15 +145,17 @@ bool MessageLane::put_frame() {
 bool MessageLane::put_envelope(Transfer& transfer) {
   const Buffer& buffer = transfer.buffer;
   transfer.bytes = bytes_of(buffer);
+  const std::uint64_t count = Signature::count_of(buffer.count, buffer.foreign);
   if (transfer.bytes <= frame_bytes_ && transfer.bytes + envelope_bytes <= credit_) {
-    if (!put(Kind::whole, buffer.count, transfer.tag, buffer.type, buffer.data, transfer.bytes))
+    if (!put(Kind::whole, count, transfer.tag, buffer.type, buffer.data, transfer.bytes))
       return false;
     credit_ -= transfer.bytes + envelope_bytes;
     pass_first(unsent_, flushing_);
   } else {
-    if (!put(Kind::offer, buffer.count, transfer.tag, buffer.type)) return false;
+    if (!put(Kind::offer, count, transfer.tag, buffer.type)) return false;
     transfer.offer = next_offer(offers_made_);
-    pass_first(unsent_, offered_);
+    offered_.emplace(transfer.offer, &transfer);
+    unsent_.pop_front();
   }
   return true;
 }

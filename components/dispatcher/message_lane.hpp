@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory_resource>
 
 #include "interfaces/executable.hpp"
@@ -17,6 +18,7 @@ struct Envelope {
   int source = 0;
   int tag = 0;
   DataType type = DataType::uint8;
+  ForeignType foreign = ForeignType::none;
   std::size_t count = 0;
   /// 0 if the data came along; otherwise the number of the sender's offer.
   std::uint32_t offer = 0;
@@ -71,7 +73,7 @@ class MessageLane {
   std::uint32_t offers_seen_ = 0;
   // A send passes through these, in this order; one that goes whole skips the middle two.
   Transfers unsent_;
-  Transfers offered_;
+  std::pmr::map<std::uint32_t, Transfer*> offered_;  // By the offer's number.
   Transfers sending_;
   Transfers flushing_;
   // So does a receive that has matched an offer.

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "interfaces/current_error.hpp"
@@ -10,9 +9,12 @@
 namespace plait {
 namespace {
 
-bool matches(const Envelope& envelope, const Transfer& receive) {
-  return envelope.tag == receive.tag &&
-         (receive.peer == any_rank || receive.peer == envelope.source);
+/// The batch from its first transfer that is not done.
+std::span<Transfer> rest_of_batch(std::span<Transfer> batch) {
+  if (batch.empty()) return batch;
+  std::size_t& done = batch[0].done_in_front;
+  while (done < batch.size() && batch[done].done) ++done;
+  return batch.subspan(done);
 }
 
 }  // namespace
@@ -23,7 +25,7 @@ PostOffice::PostOffice(std::shared_ptr<Group> group, std::size_t frame_bytes, Sc
       group_(std::move(group)),
       frame_bytes_(frame_bytes),
       request_link_(std::move(request_link)),
-      memory_({.max_blocks_per_chunk = 4, .largest_required_pool_block = frame_bytes}) {}
+      memory_for_data_({.max_blocks_per_chunk = 4, .largest_required_pool_block = frame_bytes}) {}
 
 MessageLane& PostOffice::lane_to(int peer) {
   const auto [lane, is_new] = lanes_.try_emplace(peer, peer, frame_bytes_, &memory_);
@@ -59,7 +61,7 @@ Progress PostOffice::step(std::span<Transfer> batch) {
 
 Progress PostOffice::advance(std::span<Transfer> batch) {
   const bool moved = pump();
-  if (std::ranges::all_of(batch, &Transfer::done)) return Progress::done;
+  if (rest_of_batch(batch).empty()) return Progress::done;
   return moved ? Progress::advanced : Progress::blocked;
 }
 
@@ -74,38 +76,37 @@ bool PostOffice::pump() {
 }
 
 void PostOffice::post(Transfer& receive) {
-  const auto message = std::ranges::find_if(
-      unmatched_, [&](const Unmatched& waiting) { return matches(waiting.envelope, receive); });
-  if (message != unmatched_.end()) {
+  if (const auto message = unmatched_.take(receive)) {
     deliver(message->envelope, message->data.data(), receive);
-    unmatched_.erase(message);
     return;
   }
   // Opening the link from this side too is how a receive finds out that its sender has left.
   if (receive.peer != any_rank) lane_to(receive.peer);
-  posted_.push_back(&receive);
+  posted_.add(receive);
 }
 
 void PostOffice::arrived(const Envelope& envelope, const std::byte* data) {
-  const auto receive = std::ranges::find_if(
-      posted_, [&](const Transfer* posted) { return matches(envelope, *posted); });
-  if (receive != posted_.end()) {
-    deliver(envelope, data, **receive);
-    posted_.erase(receive);
+  if (Transfer* receive = posted_.take(envelope)) {
+    deliver(envelope, data, *receive);
   } else {
     const std::size_t bytes = envelope.offer == 0 ? envelope.count * size_of(envelope.type) : 0;
-    unmatched_.push_back({envelope, {data, data + bytes, &memory_}});
+    unmatched_.add({envelope, {data, data + bytes, &memory_for_data_}});
   }
 }
 
 void PostOffice::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
-  if (envelope.type != receive.buffer.type || envelope.count > receive.buffer.count) {
-    throw Error(
+  const Buffer& room = receive.buffer;
+  if (envelope.type != room.type || envelope.foreign != room.foreign ||
+      envelope.count > room.count) {
+    // One side of the match is no longer kept, so no later step may go on without it.
+    fault_ = Error(
         ErrorKind::mismatch,
         fmt::format(
             "on group \"{}\", rank {} sent {} {} with tag {}, but rank {} receives at most {} {}",
-            group_->name(), envelope.source, envelope.count, name_of(envelope.type), envelope.tag,
-            group_->rank(), receive.buffer.count, name_of(receive.buffer.type)));
+            group_->name(), envelope.source, envelope.count,
+            describe_type(envelope.type, envelope.foreign), envelope.tag, group_->rank(),
+            room.count, describe_type(room.type, room.foreign)));
+    throw copy_of(*fault_);
   }
   lane_to(envelope.source).deliver(envelope, data, receive);
 }
@@ -118,8 +119,9 @@ void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {
   for (auto& [peer, lane] : lanes_) {
     if (lane.link != nullptr) lane.link->request_wake();
   }
-  for (const Transfer& transfer : batch) {
-    if (transfer.done) continue;
+  std::optional<int> last_peer;
+  for (const Transfer& transfer : rest_of_batch(batch)) {
+    if (transfer.done || std::exchange(last_peer, transfer.peer) == transfer.peer) continue;
     if (transfer.peer == any_rank) {
       if (all_peers_are_gone() && !pump()) obstacles.gone = (group_->rank() + 1) % group_->size();
     } else if (Link* link = lane_to(transfer.peer).link) {

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <map>
 #include <memory>
 #include <memory_resource>
 #include <mutex>
 #include <optional>
-#include <vector>
 
+#include "components/dispatcher/matching.hpp"
 #include "components/dispatcher/message_lane.hpp"
 #include "interfaces/executable.hpp"
 #include "interfaces/group.hpp"
@@ -32,11 +31,6 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
   void cancel() noexcept override;
 
  private:
-  struct Unmatched {
-    Envelope envelope;
-    std::pmr::vector<std::byte> data;
-  };
-
   Progress step() noexcept override;
   Progress advance(std::span<Transfer> batch);
   /// Moves every lane on, and says whether anything happened.
@@ -53,11 +47,14 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
   std::function<void(int)> request_link_;
 
   std::mutex mutex_;
-  std::pmr::unsynchronized_pool_resource memory_;  // So that steady traffic allocates nothing.
+  // So that steady traffic allocates nothing. A pool searches its chunks, so only the one whose
+  // size is bounded by credit has small ones.
+  std::pmr::unsynchronized_pool_resource memory_;
+  std::pmr::unsynchronized_pool_resource memory_for_data_;
   std::map<int, MessageLane> lanes_;
   int known_links_ = 0;
-  Transfers posted_{&memory_};
-  std::pmr::list<Unmatched> unmatched_{&memory_};
+  PostedReceives posted_{&memory_};
+  UnmatchedMessages unmatched_{&memory_};
   bool has_sleeper_ = false;
   bool cancelled_ = false;
   std::optional<Error> fault_;  // Thrown by every step from now on.

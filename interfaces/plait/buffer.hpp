@@ -4,7 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <ranges>
+#include <string_view>
 #include <type_traits>
+
+#include "plait/export.hpp"
 
 namespace plait {
 
@@ -26,6 +29,14 @@ enum class DataType : std::uint8_t {
 /// Integer sums and products wrap. `min` and `max` pass NaN on. An integer `avg` is the exact mean,
 /// rounded towards zero. The bitwise operations take integers only.
 enum class Op : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor };
+
+/// A type that Plait lacks, and that a buffer's elements hold: complex numbers as pairs of floats,
+/// say, or dates as bytes. Ranks must agree on it as they must on the `DataType`.
+enum class ForeignType : std::uint32_t { none };  // NOLINT(performance-enum-size): it has 20 bits.
+
+/// Any name will do. Errors spell out NumPy's names of bool, complex numbers, 8-bit floats, dates
+/// and strings (`S8`, `U8`). Of another name only a 20-bit digest is kept.
+PLAIT_API ForeignType foreign_type(std::string_view name);
 
 /// The bytes of one element.
 constexpr std::size_t size_of(DataType type) {
@@ -64,10 +75,12 @@ struct Buffer {
   void* data = nullptr;
   std::size_t count = 0;
   DataType type = DataType::uint8;
+  ForeignType foreign = ForeignType::none;
 
   Buffer() = default;
-  Buffer(void* first, std::size_t elements, DataType element_type)
-      : data(first), count(elements), type(element_type) {}
+  Buffer(void* first, std::size_t elements, DataType element_type,
+         ForeignType held = ForeignType::none)
+      : data(first), count(elements), type(element_type), foreign(held) {}
   template <detail::ElementRange R>
   requires(!std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<R>>>)
       Buffer(R&& range)
@@ -82,11 +95,14 @@ struct ConstBuffer {
   const void* data = nullptr;
   std::size_t count = 0;
   DataType type = DataType::uint8;
+  ForeignType foreign = ForeignType::none;
 
   ConstBuffer() = default;
-  ConstBuffer(const void* first, std::size_t elements, DataType element_type)
-      : data(first), count(elements), type(element_type) {}
-  ConstBuffer(Buffer buffer) : ConstBuffer(buffer.data, buffer.count, buffer.type) {}
+  ConstBuffer(const void* first, std::size_t elements, DataType element_type,
+              ForeignType held = ForeignType::none)
+      : data(first), count(elements), type(element_type), foreign(held) {}
+  ConstBuffer(Buffer buffer)
+      : ConstBuffer(buffer.data, buffer.count, buffer.type, buffer.foreign) {}
   template <detail::ElementRange R>
   ConstBuffer(R&& range)
       : ConstBuffer(std::ranges::data(range), std::ranges::size(range),

@@ -203,6 +203,12 @@ class PLAIT_API Communicator {
   /// before the call's event completes.
   Event receive(Buffer buffer, int source, int tag = 0, Received* received = nullptr,
                 const CallOptions& how = {});
+  /// These begin the send or receive and return, on no stream, so any number may be under way and
+  /// end in any order. The buffer must stay valid and untouched until the event completes.
+  Event start_send(ConstBuffer buffer, int destination, int tag = 0,
+                   std::optional<std::chrono::milliseconds> timeout = {});
+  Event start_receive(Buffer buffer, int source, int tag = 0, Received* received = nullptr,
+                      std::optional<std::chrono::milliseconds> timeout = {});
   /// Runs all of them at once, so that their order cannot deadlock.
   Event batch_send_receive(std::span<const Send> sends, std::span<const Receive> receives,
                            const CallOptions& how = {});

@@ -72,6 +72,11 @@ class PLAIT_API Stream {
   /// Holds back what is queued from now on until `event`, of any stream of the runtime, completes.
   void wait_for(const Event& event);
 
+  /// Queues work of the host's own, such as a copy between two calls: `step` is called until it
+  /// returns true, and what it throws fails the stream. Its thread, which may be this one, serves
+  /// no other work during a step, so keep each brief. `step` is dropped on that thread too.
+  Event run(std::function<bool()> step);
+
   /// Waits for all that is queued, and throws the first error since the last `synchronize`.
   void synchronize();
 

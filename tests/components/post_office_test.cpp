@@ -117,6 +117,28 @@ TEST_F(PostOfficeTest, AReceiveFromAnyRankLearnsItsSource) {
   EXPECT_EQ(any.data[0], 22);
 }
 
+TEST_F(PostOfficeTest, AMessageGoesToTheOldestReceiveWhetherThatNamesItsSourceOrNot) {
+  connect_all();
+  std::vector<const Batch*> posted;
+  for (const int from : {any_rank, 1, any_rank, 1}) posted.push_back(&receive(0, from, 0, 1));
+  for (int value = 0; value < 4; ++value) send(1, 0, 0, {value});
+  settle();
+  for (int value = 0; value < 4; ++value) EXPECT_THAT(posted[value]->data, ElementsAre(value));
+}
+
+TEST_F(PostOfficeTest, AReceiveFromAnyRankTakesTheOldestMessageOfItsTag) {
+  connect_all();
+  receive(0, 1, 99, 1);  // Keeps rank 0 taking frames.
+  send(1, 0, 6, {60});
+  for (int value = 0; const int from : {2, 1, 2, 1}) {
+    send(from, 0, 5, {value++});
+    settle();
+  }
+  for (int value = 0; value < 4; ++value)
+    EXPECT_THAT(receive(0, any_rank, 5, 1).data, ElementsAre(value));
+  EXPECT_FALSE(receive(0, any_rank, 5, 1).done);
+}
+
 TEST_F(PostOfficeTest, UnmatchedMessagesAreBoundedByCreditWhichMatchingGivesBack) {
   connect_all();
   receive(0, 1, 99, 1);  // Keeps rank 0 taking frames.

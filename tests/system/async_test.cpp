@@ -80,6 +80,81 @@ TEST_P(Messages, MatchByTagOutOfOrderAndInOrderWithinATag) {
   });
 }
 
+TEST_P(Messages, ThatAreStartedEndInAnyOrderWhetherOrNotAnybodyWaits) {
+  run(2, [](Rank& self) {
+    const Values sent = message(self.rank, 1, large);
+    Values first(1);
+    Values second(large);
+    const Event unanswered = self.world.start_receive(first, self.left(), 0);
+    std::atomic<int> ended = 0;
+    const auto count = [&](const std::exception_ptr& error) { ended += error ? 0 : 1; };
+    self.world.start_receive(second, any_rank, 1).on_completion(count);
+    self.world.start_send(sent, self.right(), 1).on_completion(count);
+    eventually([&] { return ended == 2; });
+    EXPECT_TRUE(second == message(self.left(), 1, large));
+    EXPECT_FALSE(unanswered.poll());
+    self.meet();
+    send(self, self.right(), 0, 1);
+    run_threads(2, [&](int /*index*/) { unanswered.wait(); });
+    EXPECT_EQ(first, message(self.left(), 0, 1));
+  });
+}
+
+// More than there is credit for, so that some of those that come unexpected are only offered.
+TEST_P(Messages, MayBeOutstandingByTheThousand) {
+  run(2, [](Rank& self) {
+    constexpr int count = 3000;
+    for (const int early_rank : {0, 1}) {
+      Values values = self.rank == 0 ? message(0, 0, count) : Values(count);
+      std::vector<Event> events;
+      if (self.rank != early_rank) self.meet();
+      for (int index = 0; index < count; ++index) {
+        const int tag = self.rank == 0 ? index : count - 1 - index;
+        const std::span cell(&values[tag], 1);
+        events.push_back(self.rank == 0
+                             ? self.world.start_send(cell, 1, tag)
+                             : self.world.start_receive(cell, tag % 2 == 0 ? 0 : any_rank, tag));
+      }
+      if (self.rank == early_rank) self.meet();
+      for (const Event& event : events) event.wait();
+      EXPECT_TRUE(values == message(0, 0, count));
+    }
+  });
+}
+
+TEST_P(Messages, AStartedReceiveTimesOutBehindOlderOnesThoughNobodyWaits) {
+  run(2, [](Rank& self) {
+    if (self.rank == 0) {
+      Values values(2);
+      const Event older =
+          self.world.start_receive(std::span(values).first(1), 1, 0, nullptr, forever);
+      const Event hasty = self.world.start_receive(std::span(values).last(1), 1, 7, nullptr, 20ms);
+      EXPECT_FAILS(timeout, "with tag 7", eventually([&] { return hasty.poll(); }));
+      EXPECT_FAILS(timeout, "with tag 7", older.wait());
+    }
+    self.meet();
+  });
+}
+
+TEST_P(Messages, AStartedReceiveEndsWhenItsSenderLeavesOrItsCommunicatorIsDestroyed) {
+  run(3, [](Rank& self) {
+    Values values(2);
+    if (self.rank == 0) {
+      const Event older = self.world.start_receive(std::span(values).first(1), 0);
+      const Event orphan = self.world.start_receive(std::span(values).last(1), 1);
+      self.meet();
+      EXPECT_FAILS(peer_lost, "rank 1", eventually([&] { return orphan.poll(); }));
+      EXPECT_FAILS(peer_lost, "rank 1", older.wait());
+    } else {
+      const Event pending = self.world.start_receive(values, self.rank);
+      if (self.rank == 1) self.meet();
+      self.leave();
+      EXPECT_FAILS(aborted, "with calls pending", pending.wait());
+      if (self.rank == 2) self.meet();
+    }
+  });
+}
+
 TEST_P(Messages, FromAnyRankNameTheirSender) {
   run(4, [](Rank& self) {
     for (const std::size_t count : Counts{5, large}) {
@@ -235,6 +310,25 @@ TEST_P(Streams, KeepTheirOwnCopyOfTheCounts) {
     if (self.rank == 0) self.meet();
     stream.synchronize();
     EXPECT_THAT(all, testing::ElementsAre(5, 6, 6));
+  });
+}
+
+TEST_P(Streams, RunTheHostsWorkInItsPlace) {
+  run(2, [](Rank& self) {
+    Stream stream(self.runtime);
+    Values values{1};
+    if (self.rank == 1) self.meet();
+    self.world.all_reduce(values, values, Op::sum, stream);
+    stream.run([&] { return (values[0] *= 3) > 10; });
+    self.world.all_reduce(values, values, Op::sum, stream);
+    if (self.rank == 0) self.meet();
+    stream.synchronize();
+    EXPECT_EQ(values[0], 2 * 3 * 3 * 2);
+
+    stream.run([]() -> bool { throw Error(ErrorKind::system, "no room"); });
+    stream.run([&] { return (values[0] = 0) == 0; });
+    EXPECT_FAILS(system, "no room", stream.synchronize());
+    EXPECT_NE(values[0], 0);
   });
 }
 
