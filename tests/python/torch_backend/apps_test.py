@@ -47,3 +47,8 @@ def test_the_benchmark_gives_every_figure():
     results = json.loads(output.splitlines()[-1])
     assert len(results) == 12
     assert all({"gloo", "plait"} <= times.keys() for times in results.values())
+
+
+def test_the_benchmark_of_outstanding_calls_gives_every_figure():
+    output = output_of("benchmarks/outstanding_calls.py", "--calls=20")
+    assert len(re.findall(r"plait +[\d.]+ s  gloo +[\d.]+ s", output)) == 8
