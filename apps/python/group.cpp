@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <set>
 #include <thread>
 
@@ -24,6 +23,11 @@ bool has_ended(const Event& event) {
     return event.poll();
   } catch (const Error&) {
     return true;
+  }
+}
+
+void run_here(const std::function<bool()>& step) {
+  while (!step()) {
   }
 }
 
@@ -88,14 +92,38 @@ Group::Turn::Turn(Group& group) : group_(group), lock_(group.turn_mutex_, std::t
 void Group::in_turn(const std::function<void()>& act) {
   const Use use(*this);
   const Turn turn(*this);
+  await_copies();
   act();
 }
 
-Group::Lane& Group::idle_lane() {
-  const auto idle = std::ranges::find_if(lanes_, has_ended, &Lane::last);
-  if (idle == lanes_.end()) return lanes_.emplace_back(Lane{Stream(runtime_)});
-  lanes_.splice(lanes_.end(), lanes_, idle);
-  return *idle;
+void Group::await_copies() {
+  // A copy that has failed is behind a failed call, whose error the next call gets by itself.
+  if (last_copy_ && !has_ended(*last_copy_)) last_copy_->wait();
+  last_copy_.reset();
+}
+
+void Group::before_call(const CallOptions& how, std::function<bool()> step) {
+  if (how.stream != nullptr && !has_ended(last_collective_)) {
+    last_collective_ = how.stream->run(std::move(step));
+    return;
+  }
+  if (!has_ended(last_collective_)) await_queued();
+  run_here(step);
+}
+
+Event Group::after_call(const CallOptions& how, std::function<bool()> step) {
+  if (how.stream != nullptr) return last_copy_.emplace(how.stream->run(std::move(step)));
+  run_here(step);
+  return {};
+}
+
+void Group::note_transfer(const Event& event) {
+  const std::scoped_lock lock(transfers_mutex_);
+  if (transfers_.size() >= transfers_to_prune_at_) {
+    std::erase_if(transfers_, has_ended);
+    transfers_to_prune_at_ = 2 * transfers_.size();
+  }
+  transfers_.push_back(event);
 }
 
 void Group::abort() {
@@ -113,7 +141,8 @@ Event Group::record() {
 
 /// With `open_mutex_` to itself.
 bool Group::is_idle() {
-  return has_ended(last_collective_) && std::ranges::all_of(lanes_, has_ended, &Lane::last);
+  while (!transfers_.empty() && has_ended(transfers_.back())) transfers_.pop_back();
+  return transfers_.empty() && has_ended(last_collective_);
 }
 
 void Group::close(Clock::time_point deadline) noexcept {
@@ -123,7 +152,6 @@ void Group::close(Clock::time_point deadline) noexcept {
         lock && (Clock::now() >= deadline || is_idle())) {
       // First, since it aborts the other ranks only for a collective, and a stream for any call.
       communicator_.reset();
-      lanes_.clear();
       collectives_.reset();
       return;
     }

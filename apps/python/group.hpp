@@ -2,11 +2,11 @@
 
 #include <chrono>
 #include <functional>
-#include <list>
 #include <mutex>
 #include <optional>
 #include <shared_mutex>
 #include <utility>
+#include <vector>
 
 #include "plait/plait.hpp"
 
@@ -29,20 +29,28 @@ class Group {
   Event collective(bool queued, CallOptions how, Make make) {
     const Use use(*this);
     const Turn turn(*this);
-    if (!queued) return make(*communicator_, how);
+    if (!queued) {
+      await_copies();
+      return make(*communicator_, how);
+    }
     how.stream = &*collectives_;
     return last_collective_ = make(*communicator_, how);
   }
 
-  /// The same for a send or receive.
-  template <class Make>
-  Event transfer(bool queued, CallOptions how, Make make) {
+  // For `make`, to give its copies their place among the group's calls. `step` is as for
+  // `Stream::run`, and with a stream in `how` it may run after these have returned.
+  void before_call(const CallOptions& how, std::function<bool()> step);
+  Event after_call(const CallOptions& how, std::function<bool()> step);
+  /// For a `make` that is not queued, and reads the program's memory by itself.
+  void await_queued() { last_collective_.wait(); }
+
+  /// `start(communicator)` starts a send or receive, and returns its event.
+  template <class Start>
+  Event transfer(Start start) {
     const Use use(*this);
-    if (!queued) return make(*communicator_, how);
-    const std::scoped_lock lock(lanes_mutex_);
-    Lane& lane = idle_lane();
-    how.stream = &lane.stream;
-    return lane.last = make(*communicator_, how);
+    Event event = start(*communicator_);
+    note_transfer(event);
+    return event;
   }
 
   /// For a graph, which makes its collective calls by itself. It is virtual so that it runs in the
@@ -51,7 +59,7 @@ class Group {
   /// Only for the `act` of `in_turn`.
   Communicator& communicator_in_turn() { return communicator_.value(); }
 
-  /// For what any thread may ask a communicator at any time.
+  /// For what any thread may ask of a communicator at any time.
   template <class Ask>
   auto ask(Ask question) {
     const Use use(*this);
@@ -69,11 +77,6 @@ class Group {
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::seconds grace{2};
-
-  struct Lane {
-    Stream stream;
-    Event last = {};
-  };
 
   /// Keeps the communicator from being closed.
   class Use {
@@ -100,7 +103,9 @@ class Group {
 
   /// A forked child must take none of the locks, since it may have inherited them as taken.
   [[nodiscard]] bool is_inherited() const;
-  Lane& idle_lane();
+  /// The communicator orders its calls, but knows nothing of the copies between them.
+  void await_copies();
+  void note_transfer(const Event& event);
   bool is_idle();
   void close(Clock::time_point deadline) noexcept;
 
@@ -113,8 +118,10 @@ class Group {
   bool turn_taken_ = false;
   std::optional<Stream> collectives_;
   Event last_collective_;
-  std::mutex lanes_mutex_;
-  std::list<Lane> lanes_;  // The one used longest ago first.
+  std::optional<Event> last_copy_;
+  std::mutex transfers_mutex_;
+  std::vector<Event> transfers_;  // All that are under way, and some that have ended.
+  std::size_t transfers_to_prune_at_ = 0;
 };
 
 }  // namespace plait::python

@@ -80,7 +80,7 @@ PAIR = np.zeros(2)
         ([[1.0, 2.0]], {}, TypeError, "array is a list"),
         ([PAIR, np.zeros(2, "i8")], {}, TypeError, "float64, but out of int64"),
         ([np.zeros(2, "M8[s]"), np.zeros(2, "M8[D]")], {}, TypeError, r"out of datetime64\[D\]"),
-        ([np.zeros(2, "U1")], {}, TypeError, "does not take elements of .U1"),
+        ([np.zeros(2, "U1")], {}, TypeError, "does not take elements of U1"),
         ([np.zeros(2, complex)], {"op": "prod"}, TypeError, "complex128"),
         ([np.zeros(2, bool)], {"op": "avg"}, TypeError, "bool"),
         ([PAIR], {"op": "mean"}, ValueError, "give one of sum, prod"),

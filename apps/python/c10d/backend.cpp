@@ -81,22 +81,6 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
       static_cast<int>(ranks.size()), options->timeout, options->group_name);
 }
 
-void Backend::note_copies(const c10::intrusive_ptr<Work>& work) {
-  const std::scoped_lock lock(copying_mutex_);
-  if (copying_.size() == copying_.capacity())
-    std::erase_if(copying_, [](const auto& known) { return known.expired(); });
-  copying_.emplace_back(work);
-}
-
-std::vector<c10::intrusive_ptr<Work>> Backend::works_with_copies() {
-  std::vector<c10::intrusive_ptr<Work>> works;
-  const std::scoped_lock lock(copying_mutex_);
-  for (const auto& known : copying_) {
-    if (auto work = known.lock()) works.push_back(std::move(work));
-  }
-  return works;
-}
-
 void Backend::shutdown() {
   std::exception_ptr interrupt;
   try {
@@ -104,10 +88,6 @@ void Backend::shutdown() {
   } catch (const Error&) {
     interrupt = raised_by_signal_handler();  // Any other error belongs to its work.
   }
-  const auto last =
-      c10::make_intrusive<Work>(rank_, c10d::OpType::BARRIER, nullptr, Tensors(), Tensors());
-  last->earlier = works_with_copies();
-  last->end_with({}, threads_);
   group_.close();
   if (interrupt) std::rethrow_exception(interrupt);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <limits>
 #include <memory>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
@@ -66,15 +67,13 @@ class Backend final : public c10d::Backend {
   Result alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAllOptions& options) override;
   Result barrier(const c10d::BarrierOptions& options) override;
   void monitoredBarrier(const c10d::BarrierOptions& options, bool wait_all_ranks) override;
-  Result send(Tensors& tensors, int destination, int tag) override {
-    return start_send(tensors, destination, tag, timeout_);
-  }
-  Result recv(Tensors& tensors, int source, int tag) override {
-    return start_receive(tensors, source, tag, timeout_);
-  }
+  Result send(Tensors& tensors, int destination, int tag) override;
+  Result recv(Tensors& tensors, int source, int tag) override;
   Result recvAnysource(Tensors& tensors, int tag) override { return recv(tensors, any_rank, tag); }
 
  private:
+  static constexpr int roll_call_tag = std::numeric_limits<int>::max();
+
   c10::intrusive_ptr<Work> begin(c10d::OpType type, const char* title, const Tensors& inputs,
                                  Tensors results);
   /// `make` is as for `Group::collective`.
@@ -90,17 +89,13 @@ class Backend final : public c10d::Backend {
                     std::chrono::milliseconds timeout);
   Result start_receive(const Tensors& tensors, int source, int tag,
                        std::chrono::milliseconds timeout);
-  void note_copies(const c10::intrusive_ptr<Work>& work);
-  std::vector<c10::intrusive_ptr<Work>> works_with_copies();
+  static void check_tag(int tag);
   void check_one_for_each_rank(const Tensors& list) const;
 
   Runtime runtime_;
   std::shared_ptr<CallbackThreads> threads_;
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<std::uint64_t> operations_ = 0;
-  std::mutex copying_mutex_;
-  std::vector<c10::weak_intrusive_ptr<Work>>
-      copying_;  // Queued collectives that copy results back.
   python::Group group_;
 };
 

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -28,12 +27,12 @@ bool CallbackThreads::is_current_thread() { return inside_task; }
 
 void CallbackThreads::post(std::function<void()> task, bool urgent) {
   const std::scoped_lock lock(mutex_);
-  tasks_.push_back({std::move(task), urgent});
+  (urgent ? urgent_tasks_ : tasks_).push_back(std::move(task));
   keep_a_thread_free();
 }
 
 void CallbackThreads::keep_a_thread_free() {
-  if (tasks_.empty()) return;
+  if (!has_tasks()) return;
   if (free_ > 0) {
     changed_.notify_one();
     return;
@@ -46,16 +45,16 @@ void CallbackThreads::serve() {
   ::pthread_setname_np(::pthread_self(), "plait-callback");
   inside_task = true;
   std::unique_lock lock(mutex_);
-  while (!tasks_.empty() || !draining_) {
+  while (has_tasks() || !draining_) {
     const bool may_start = busy_ == 0 || Clock::now() >= latest_start_ + patience;
-    const auto next = may_start ? tasks_.begin() : std::ranges::find(tasks_, true, &Task::urgent);
-    if (tasks_.empty()) {
+    Tasks& next = may_start && !tasks_.empty() ? tasks_ : urgent_tasks_;
+    if (!has_tasks()) {
       changed_.wait(lock);
-    } else if (next == tasks_.end()) {
+    } else if (next.empty()) {
       changed_.wait_until(lock, latest_start_ + patience);
     } else {
-      std::function<void()> task = std::move(next->run);
-      tasks_.erase(next);
+      std::function<void()> task = std::move(next.front());
+      next.pop_front();
       latest_start_ = Clock::now();
       ++busy_;
       --free_;

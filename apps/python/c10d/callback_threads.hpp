@@ -11,7 +11,7 @@
 
 namespace plait::pytorch {
 
-/// Where work is completed: results are copied back, futures run their callbacks, and tensors are
+/// Where work is completed: messages are copied back, futures run their callbacks, and tensors are
 /// dropped. All of that may take long or need the GIL, so none of it runs on a device thread.
 ///
 /// Tasks run one at a time, in order, so that callbacks which call collectives do so in the same
@@ -32,17 +32,16 @@ class CallbackThreads {
 
  private:
   using Clock = std::chrono::steady_clock;
-  struct Task {
-    std::function<void()> run;
-    bool urgent;
-  };
+  using Tasks = std::deque<std::function<void()>>;
 
+  [[nodiscard]] bool has_tasks() const { return !tasks_.empty() || !urgent_tasks_.empty(); }
   void serve();
   void keep_a_thread_free();
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Task> tasks_;
+  Tasks tasks_;
+  Tasks urgent_tasks_;
   std::vector<std::thread> threads_;
   std::size_t busy_ = 0;
   std::size_t free_ = 0;

@@ -55,7 +55,7 @@ struct Part {
 };
 using Parts = c10::SmallVector<Part, 1>;
 
-/// Plait cannot tell, since several dtypes travel as bytes.
+/// In torch's words, and before any part of a coalesced operation is queued.
 void check_one_dtype(const at::Tensor& output, const at::Tensor& input) {
   TORCH_CHECK(output.scalar_type() == input.scalar_type(), "the input is of ", input.scalar_type(),
               ", but the output of ", output.scalar_type());
@@ -88,7 +88,7 @@ Result Backend::launch(c10::intrusive_ptr<Work> work, Start start) {
   } catch (const Error& error) {
     const std::exception_ptr interrupt = raised_by_signal_handler();
     // Calls that were queued before the one that threw may still use the tensors.
-    work->end_with(group_.record(), threads_, for_torch(error));
+    work->fail_with(group_.record(), threads_, error);
     if (interrupt) std::rethrow_exception(interrupt);
     if (error.kind() == ErrorKind::invalid_argument) std::rethrow_exception(for_torch(error));
   }
@@ -97,10 +97,23 @@ Result Backend::launch(c10::intrusive_ptr<Work> work, Start start) {
 
 template <class Wishes, class Make>
 Result Backend::run(c10::intrusive_ptr<Work> work, const Wishes& options, Make make) {
-  const bool copies_later = options.asyncOp && work->staging.has_copies();
-  launch(work, [&] { return group_.collective(options.asyncOp, how_long(options.timeout), make); });
-  if (copies_later) note_copies(work);
-  return work;
+  Copies& in = work->staging.copies_in;
+  Copies& back = work->staging.copies_back;
+  const auto with_copies = [&](Communicator& group, How how) {
+    // A blocking call copies in one piece, which all of torch's threads can share.
+    const auto steps_of = [queued = options.asyncOp](Copies& copies) {
+      return [&copies, queued] {
+        if (!queued) copies.make_all();
+        return copies.step();
+      };
+    };
+    if (!in.are_made()) group_.before_call(how, steps_of(in));
+    Event last = make(group, how);
+    return back.are_made() ? last : group_.after_call(how, steps_of(back));
+  };
+  return launch(std::move(work), [&] {
+    return group_.collective(options.asyncOp, how_long(options.timeout), with_copies);
+  });
 }
 
 void Backend::check_one_for_each_rank(const Tensors& list) const {
@@ -114,7 +127,8 @@ Result Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& option
   const ConstBuffer data =
       root == rank_ ? work->staging.read(only(tensors)) : work->staging.write(only(tensors));
   return run(work, options, [&](Communicator& group, How how) {
-    return group.broadcast({const_cast<void*>(data.data), data.count, data.type}, root, how);
+    return group.broadcast({const_cast<void*>(data.data), data.count, data.type, data.foreign},
+                           root, how);
   });
 }
 
@@ -132,22 +146,20 @@ Result Backend::allreduce_coalesced(Tensors& tensors,
 
 Result Backend::all_reduce(c10::intrusive_ptr<Work> work, const Tensors& tensors,
                            const c10d::AllreduceOptions& options) {
-  Parts parts;
-  at::Tensor factor;
-  for (const at::Tensor& tensor : tensors) {
-    const Reduction reduction(options.reduceOp, tensor.scalar_type());
-    parts.push_back({{}, {}, reduction.op});
-    factor = reduction.factor;
-  }
+  c10::SmallVector<Reduction, 1> reductions;
+  for (const at::Tensor& tensor : tensors)
+    reductions.emplace_back(options.reduceOp, tensor.scalar_type());
+  c10::SmallVector<Buffer, 1> buffers;
   if (tensors.size() == 1) {
-    parts[0].output = work->staging.update(tensors[0], factor);
+    buffers.push_back(work->staging.update(tensors[0], reductions[0]));
   } else {
-    for (std::size_t i = 0; const Buffer data : work->staging.update_each(tensors, factor))
-      parts[i++].output = data;
+    for (const Buffer data : work->staging.update_each(tensors, reductions))
+      buffers.push_back(data);
   }
   return run(std::move(work), options, [&](Communicator& group, How how) {
     Event last;
-    for (const Part& part : parts) last = group.all_reduce(part.output, part.output, part.op, how);
+    for (std::size_t i = 0; i < buffers.size(); ++i)
+      last = group.all_reduce(buffers[i], buffers[i], reductions[i].op, how);
     return last;
   });
 }
@@ -162,6 +174,7 @@ Result Backend::allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions&
   auto work = begin(OpType::_ALLREDUCE_SPARSE, "plait:sparse_all_reduce", tensors, tensors);
   return launch(work, [&] {
     return group_.collective(false, how_long(options.timeout), [&](Communicator& group, How how) {
+      group_.await_queued();
       all_reduce_sparse(group, tensor, reduction, how);
       return Event();
     });
@@ -173,8 +186,8 @@ Result Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
   const at::Tensor& tensor = only(tensors);
   const Reduction reduction(options.reduceOp, tensor.scalar_type());
   const int root = static_cast<int>(options.rootRank);
-  const Buffer output = root == rank_ ? work->staging.update(tensor, reduction.factor) : Buffer();
-  const ConstBuffer input = root == rank_ ? output : work->staging.read(tensor, reduction.factor);
+  const Buffer output = root == rank_ ? work->staging.update(tensor, reduction) : Buffer();
+  const ConstBuffer input = root == rank_ ? output : work->staging.read(tensor, reduction);
   return run(work, options, [&](Communicator& group, How how) {
     return group.reduce(input, output, reduction.op, root, how);
   });
@@ -284,7 +297,7 @@ Result Backend::reduce_scatter(Tensors& outputs, Lists& inputs,
   check_one_for_each_rank(only(inputs));
   auto work = begin(OpType::REDUCE_SCATTER, "plait:reduce_scatter", inputs[0], outputs);
   const Reduction reduction(options.reduceOp, only(outputs).scalar_type());
-  const ConstBuffer input = work->staging.read_all(inputs[0], reduction.factor);
+  const ConstBuffer input = work->staging.read_all(inputs[0], reduction);
   const Buffer output = work->staging.write(outputs[0]);
   const std::vector counts = counts_of(inputs[0]);
   return run(work, options, [&](Communicator& group, How how) {
@@ -307,7 +320,7 @@ Result Backend::reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& input
   Parts parts;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Reduction reduction(options.reduceOp, inputs[i].scalar_type());
-    const ConstBuffer input = work->staging.read(inputs[i], reduction.factor);
+    const ConstBuffer input = work->staging.read(inputs[i], reduction);
     const Buffer output = work->staging.write(outputs[i]);
     parts.push_back(
         {work->staging.apart(input, output, -blocks(rank_, output)), output, reduction.op});
@@ -350,19 +363,33 @@ Result Backend::alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAll
 
 Result Backend::barrier(const c10d::BarrierOptions& options) {
   auto work = begin(OpType::BARRIER, "plait:barrier", {}, {});
-  work->earlier = works_with_copies();
   return run(work, options, [](Communicator& group, How how) { return group.barrier(how); });
+}
+
+void Backend::check_tag(int tag) {
+  TORCH_CHECK(tag != roll_call_tag, "the tag ", tag,
+              " belongs to monitored_barrier; use a lower one");
+}
+
+Result Backend::send(Tensors& tensors, int destination, int tag) {
+  check_tag(tag);
+  return start_send(tensors, destination, tag, timeout_);
+}
+
+Result Backend::recv(Tensors& tensors, int source, int tag) {
+  check_tag(tag);
+  return start_receive(tensors, source, tag, timeout_);
 }
 
 Result Backend::start_send(const Tensors& tensors, int destination, int tag,
                            std::chrono::milliseconds timeout) {
   auto work = begin(OpType::SEND, "plait:send", tensors, tensors);
   const ConstBuffer data = work->staging.read(only(tensors));
+  work->staging.copies_in.make_all();
   work->timeout_of_wait = *how_long(timeout).timeout;
   return launch(work, [&] {
-    return group_.transfer(true, forever, [&](Communicator& group, How how) {
-      return group.send(data, destination, tag, how);
-    });
+    return group_.transfer(
+        [&](Communicator& group) { return group.start_send(data, destination, tag, forever); });
   });
 }
 
@@ -373,10 +400,11 @@ Result Backend::start_receive(const Tensors& tensors, int source, int tag,
                   : begin(OpType::RECV, "plait:recv", tensors, tensors);
   // A message may be shorter than its tensor, whose rest then stays as it is.
   const Buffer data = work->staging.update(only(tensors));
+  work->staging.copies_in.make_all();
   work->timeout_of_wait = *how_long(timeout).timeout;
   return launch(work, [&] {
-    return group_.transfer(true, forever, [&](Communicator& group, How how) {
-      return group.receive(data, source, tag, &work->received, how);
+    return group_.transfer([&](Communicator& group) {
+      return group.start_receive(data, source, tag, &work->received, forever);
     });
   });
 }

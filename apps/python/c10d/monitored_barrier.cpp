@@ -4,7 +4,6 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "apps/python/c10d/backend.hpp"
 
@@ -12,8 +11,6 @@ namespace plait::pytorch {
 namespace {
 
 using std::chrono::milliseconds;
-
-constexpr int roll_call_tag = std::numeric_limits<int>::max();
 
 [[noreturn]] void fail(const std::string& message) {
   throw c10::DistBackendError(message, nullptr);

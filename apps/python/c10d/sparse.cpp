@@ -1,6 +1,5 @@
 #include "apps/python/c10d/sparse.hpp"
 
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/_sparse_coo_tensor_unsafe.h>
 #include <ATen/ops/empty.h>
 
@@ -8,6 +7,7 @@
 #include <array>
 #include <numeric>
 
+#include "apps/python/c10d/no_autograd.hpp"
 #include "plait/error.hpp"
 
 namespace plait::pytorch {
@@ -20,8 +20,9 @@ at::Tensor gather_rows(Communicator& group, const at::Tensor& own,
   shape[0] = std::reduce(rows.begin(), rows.end());
   const at::Tensor all = at::empty(shape, own.scalar_type());
   Staging staging;
-  group.all_gather_v(staging.read(own), elements_of(all), {counts_of(all.split_with_sizes(rows))},
-                     how);
+  const ConstBuffer input = staging.read(own);
+  staging.copies_in.make_all();
+  group.all_gather_v(input, elements_of(all), {counts_of(all.split_with_sizes(rows))}, how);
   return all;
 }
 
@@ -29,7 +30,7 @@ at::Tensor gather_rows(Communicator& group, const at::Tensor& own,
 
 void all_reduce_sparse(Communicator& group, const at::Tensor& tensor, const Reduction& reduction,
                        const CallOptions& how) {
-  const at::AutoDispatchBelowADInplaceOrView no_autograd;
+  const NoAutograd guard;
   const at::Tensor own = tensor.coalesce();
 
   // The count of entries, and then what must be the same on all ranks.

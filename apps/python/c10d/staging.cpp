@@ -1,103 +1,23 @@
 #include "apps/python/c10d/staging.hpp"
 
-#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/MemoryOverlap.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/from_blob.h>
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
+#include <utility>
+
+#include "apps/python/c10d/no_autograd.hpp"
 
 namespace plait::pytorch {
 namespace {
 
-using c10d::ReduceOp;
-
-/// Copies are no part of the user's graph, and may write to leaves and inference tensors.
-using NoAutograd = at::AutoDispatchBelowADInplaceOrView;
-
-std::optional<DataType> type_for(at::ScalarType dtype) {
-  switch (c10::toRealValueType(dtype)) {
-    case at::kChar:
-      return DataType::int8;
-    case at::kShort:
-      return DataType::int16;
-    case at::kInt:
-      return DataType::int32;
-    case at::kLong:
-      return DataType::int64;
-    case at::kBool:
-    case at::kByte:
-      return DataType::uint8;
-    case at::kUInt16:
-      return DataType::uint16;
-    case at::kUInt32:
-      return DataType::uint32;
-    case at::kUInt64:
-      return DataType::uint64;
-    case at::kHalf:
-      return DataType::fp16;
-    case at::kBFloat16:
-      return DataType::bf16;
-    case at::kFloat:
-      return DataType::fp32;
-    case at::kDouble:
-      return DataType::fp64;
-    default:
-      return std::nullopt;
-  }
-}
-
-Op op_for(ReduceOp::RedOpType op, bool of_bools) {
-  switch (op) {
-    case ReduceOp::SUM:
-      return of_bools ? Op::bit_or : Op::sum;
-    case ReduceOp::PREMUL_SUM:
-      return Op::sum;
-    case ReduceOp::AVG:
-      return Op::avg;
-    case ReduceOp::PRODUCT:
-      return Op::prod;
-    case ReduceOp::MIN:
-      return Op::min;
-    case ReduceOp::MAX:
-      return Op::max;
-    case ReduceOp::BAND:
-      return Op::bit_and;
-    case ReduceOp::BOR:
-      return Op::bit_or;
-    case ReduceOp::BXOR:
-      return Op::bit_xor;
-    default:
-      TORCH_CHECK(false, "Plait knows no reduction number ", static_cast<int>(op));
-  }
-}
-
-void check_usable(const at::Tensor& tensor) {
-  TORCH_CHECK(tensor.is_cpu(), "Plait takes CPU tensors, but this one is on ", tensor.device());
-  TORCH_CHECK(tensor.layout() == at::kStrided && !tensor.is_nested(),
-              "Plait takes dense tensors, and sparse COO ones in all_reduce, but this one is ",
-              tensor.is_nested() ? "nested" : c10::str(tensor.layout()));
-}
-
-bool is_flat(const at::Tensor& tensor) {
-  check_usable(tensor);
-  return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
-}
+void check_usable(const at::Tensor& tensor) { static_cast<void>(is_flat(tensor)); }
 
 at::Tensor flat_like(const at::Tensor& tensor) {
   const NoAutograd guard;
   return at::empty(tensor.sizes(), tensor.scalar_type());
-}
-
-void copy_into(const at::Tensor& to, const at::Tensor& from, const at::Tensor& factor = {}) {
-  const NoAutograd guard;
-  if (is_flat(to) && is_flat(from)) {
-    if (to.nbytes() != 0) std::memcpy(to.data_ptr(), from.const_data_ptr(), to.nbytes());
-  } else {
-    to.copy_(from);
-  }
-  if (factor.defined()) to.mul_(factor);
 }
 
 /// Room for all of them, and the part of it that is shaped like each.
@@ -123,24 +43,13 @@ std::pair<at::Tensor, Staging::Tensors> make_room(const Staging::Tensors& tensor
 
 }  // namespace
 
-Reduction::Reduction(const ReduceOp& wanted, at::ScalarType dtype)
-    : op(op_for(wanted, dtype == at::kBool)) {
-  TORCH_CHECK(type_for(dtype), "Plait copies tensors of ", dtype, ", but does not reduce them");
-  TORCH_CHECK(!c10::isComplexType(dtype) || op == Op::sum || op == Op::avg,
-              "complex tensors take only SUM, AVG and PREMUL_SUM");
-  TORCH_CHECK(dtype != at::kBool || op != Op::avg, "AVG does not take bool tensors");
-  if (wanted.op_ != ReduceOp::PREMUL_SUM) return;
-  TORCH_CHECK(!c10::isIntegralType(dtype, true), "PREMUL_SUM does not take tensors of ", dtype);
-  const auto* given = dynamic_cast<c10d::NCCLPreMulSumSupplement*>(wanted.supplement_.get());
-  TORCH_CHECK(given != nullptr, "PREMUL_SUM needs a factor");
-  const NoAutograd guard;
-  factor = given->tensor_factor.defined() ? given->tensor_factor.reshape({})
-                                          : at::scalar_tensor(given->double_factor, at::kDouble);
-}
-
 Buffer elements_of(const at::Tensor& tensor) {
-  const DataType type = type_for(tensor.scalar_type()).value_or(DataType::uint8);
-  return {tensor.data_ptr(), tensor.nbytes() / size_of(type), type};
+  const at::ScalarType dtype = tensor.scalar_type();
+  const std::optional<DataType> known = type_for(dtype);
+  const DataType type = known.value_or(DataType::uint8);
+  const bool is_plain = known && dtype != at::kBool && !c10::isComplexType(dtype);
+  return {tensor.data_ptr(), tensor.nbytes() / size_of(type), type,
+          is_plain ? ForeignType::none : foreign_type(c10::getDtypeNames(dtype).first)};
 }
 
 std::vector<std::size_t> counts_of(const Staging::Tensors& tensors) {
@@ -158,34 +67,47 @@ Buffer Staging::keep(const at::Tensor& flat) {
   return elements_of(flat);
 }
 
-ConstBuffer Staging::read(const at::Tensor& tensor, const at::Tensor& factor) {
-  if (is_flat(tensor) && !factor.defined()) return keep(tensor);
+void Staging::stage_in(const at::Tensor& flat, const at::Tensor& tensor,
+                       const Reduction& reduction) {
+  kept_.push_back(tensor.storage());
+  copies_in.add(flat, tensor, reduction);
+}
+
+void Staging::stage_back(const at::Tensor& tensor, const at::Tensor& flat) {
+  at::assert_no_internal_overlap(tensor);
+  kept_.push_back(tensor.storage());
+  copies_back.add(tensor, flat);
+}
+
+ConstBuffer Staging::read(const at::Tensor& tensor, const Reduction& reduction) {
+  if (is_flat(tensor) && !reduction.changes_inputs()) return keep(tensor);
   const at::Tensor flat = flat_like(tensor);
-  copy_into(flat, tensor, factor);
+  stage_in(flat, tensor, reduction);
   return keep(flat);
 }
 
 Buffer Staging::write(const at::Tensor& tensor) {
   if (is_flat(tensor)) return keep(tensor);
-  return keep(copies_.emplace_back(tensor, flat_like(tensor)).second);
-}
-
-Buffer Staging::update_through_copy(const at::Tensor& tensor, const at::Tensor& factor) {
-  const at::Tensor flat = copies_.emplace_back(tensor, flat_like(tensor)).second;
-  copy_into(flat, tensor, factor);
+  const at::Tensor flat = flat_like(tensor);
+  stage_back(tensor, flat);
   return keep(flat);
 }
 
-Buffer Staging::update(const at::Tensor& tensor, const at::Tensor& factor) {
-  if (!is_flat(tensor)) return update_through_copy(tensor, factor);
-  if (factor.defined()) {
-    const NoAutograd guard;
-    tensor.mul_(factor);
-  }
+Buffer Staging::update_through_copy(const at::Tensor& tensor, const Reduction& reduction) {
+  const at::Tensor flat = flat_like(tensor);
+  stage_in(flat, tensor, reduction);
+  stage_back(tensor, flat);
+  return keep(flat);
+}
+
+Buffer Staging::update(const at::Tensor& tensor, const Reduction& reduction) {
+  if (!is_flat(tensor)) return update_through_copy(tensor, reduction);
+  if (reduction.changes_inputs()) copies_in.add(tensor, tensor, reduction);
   return keep(tensor);
 }
 
-std::vector<Buffer> Staging::update_each(const Tensors& tensors, const at::Tensor& factor) {
+std::vector<Buffer> Staging::update_each(const Tensors& tensors,
+                                         std::span<const Reduction> reductions) {
   const auto start_of = [&](std::size_t i) {
     return reinterpret_cast<std::uintptr_t>(tensors[i].const_data_ptr());
   };
@@ -195,7 +117,7 @@ std::vector<Buffer> Staging::update_each(const Tensors& tensors, const at::Tenso
     if (is_flat(tensors[i])) {
       flat.push_back(i);
     } else {
-      buffers[i] = update_through_copy(tensors[i], factor);
+      buffers[i] = update_through_copy(tensors[i], reductions[i]);
     }
   }
   std::ranges::sort(flat, {}, start_of);
@@ -204,22 +126,22 @@ std::vector<Buffer> Staging::update_each(const Tensors& tensors, const at::Tenso
     if (apart.empty() || start_of(i) >= start_of(apart.back()) + tensors[apart.back()].nbytes()) {
       apart.push_back(i);
     } else {
-      buffers[i] = update_through_copy(tensors[i], factor);
+      buffers[i] = update_through_copy(tensors[i], reductions[i]);
     }
   }
-  for (const std::size_t i : apart) buffers[i] = update(tensors[i], factor);
+  for (const std::size_t i : apart) buffers[i] = update(tensors[i], reductions[i]);
   return buffers;
 }
 
-ConstBuffer Staging::read_all(const Tensors& tensors, const at::Tensor& factor) {
+ConstBuffer Staging::read_all(const Tensors& tensors, const Reduction& reduction) {
   const auto [whole, parts] = make_room(tensors);
-  for (std::size_t i = 0; i < parts.size(); ++i) copy_into(parts[i], tensors[i], factor);
+  for (std::size_t i = 0; i < parts.size(); ++i) stage_in(parts[i], tensors[i], reduction);
   return keep(whole);
 }
 
 Buffer Staging::write_all(const Tensors& tensors) {
   const auto [whole, parts] = make_room(tensors);
-  for (std::size_t i = 0; i < parts.size(); ++i) copies_.emplace_back(tensors[i], parts[i]);
+  for (std::size_t i = 0; i < parts.size(); ++i) stage_back(tensors[i], parts[i]);
   return keep(whole);
 }
 
@@ -234,12 +156,10 @@ ConstBuffer Staging::apart(ConstBuffer input, ConstBuffer output, std::ptrdiff_t
       (in_place != never_in_place && shift == in_place * element))
     return input;
   const NoAutograd guard;
-  void* copy = keep(at::empty({bytes(input)}, at::kByte)).data;
-  return {std::memcpy(copy, input.data, bytes(input)), input.count, input.type};
-}
-
-void Staging::copy_back() {
-  for (const auto& [to, from] : std::exchange(copies_, {})) copy_into(to, from);
+  const at::Tensor copy = at::empty({bytes(input)}, at::kByte);
+  copies_in.add(copy, at::from_blob(const_cast<void*>(input.data), copy.sizes(), at::kByte));
+  input.data = keep(copy).data;
+  return input;
 }
 
 }  // namespace plait::pytorch

@@ -2,41 +2,33 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <torch/csrc/distributed/c10d/Types.hpp>
-#include <utility>
+#include <span>
 #include <vector>
 
+#include "apps/python/c10d/copies.hpp"
+#include "apps/python/c10d/reduction.hpp"
 #include "plait/buffer.hpp"
 
 namespace plait::pytorch {
 
-/// A c10d reduction of one dtype, in Plait's terms.
-struct Reduction {
-  /// Throws if there is no such reduction of that dtype.
-  Reduction(const c10d::ReduceOp& wanted, at::ScalarType dtype);
-
-  Op op = Op::sum;
-  /// What PREMUL_SUM multiplies each input by; otherwise undefined.
-  at::Tensor factor;
-};
-
 /// The elements of a contiguous tensor. A complex number is two, and a dtype that Plait lacks is
-/// its bytes.
+/// its bytes; those and bool are foreign types.
 Buffer elements_of(const at::Tensor& tensor);
 
 /// Tensors as the flat buffers that one operation needs. A contiguous tensor is used where it lies;
-/// any other goes through a copy. All are kept alive for as long as this is.
+/// any other goes through a copy. All are kept alive for as long as this is. It only notes the
+/// copies and reads no values, since an earlier operation may still be writing them.
 class Staging {
  public:
   using Tensors = std::vector<at::Tensor>;
 
-  ConstBuffer read(const at::Tensor& tensor, const at::Tensor& factor = {});
+  ConstBuffer read(const at::Tensor& tensor, const Reduction& reduction = {});
   Buffer write(const at::Tensor& tensor);
   /// To be read, and then written.
-  Buffer update(const at::Tensor& tensor, const at::Tensor& factor = {});
+  Buffer update(const at::Tensor& tensor, const Reduction& reduction = {});
 
   /// One after another in a single buffer. They must have one dtype.
-  ConstBuffer read_all(const Tensors& tensors, const at::Tensor& factor = {});
+  ConstBuffer read_all(const Tensors& tensors, const Reduction& reduction = {});
   Buffer write_all(const Tensors& tensors);
 
   /// `input`, or a copy of it if it overlaps `output` in any way but that `in_place` allows: with
@@ -46,19 +38,20 @@ class Staging {
 
   /// `update` for each. One that overlaps another goes through a copy, so that each is reduced
   /// once.
-  std::vector<Buffer> update_each(const Tensors& tensors, const at::Tensor& factor);
+  std::vector<Buffer> update_each(const Tensors& tensors, std::span<const Reduction> reductions);
 
-  [[nodiscard]] bool has_copies() const { return !copies_.empty(); }
-  /// Once the operation has succeeded.
-  void copy_back();
+  /// To be made before the operation, and once it has succeeded.
+  Copies copies_in;
+  Copies copies_back;
 
  private:
   Buffer keep(const at::Tensor& flat);
-  Buffer update_through_copy(const at::Tensor& tensor, const at::Tensor& factor);
+  void stage_in(const at::Tensor& flat, const at::Tensor& tensor, const Reduction& reduction);
+  void stage_back(const at::Tensor& tensor, const at::Tensor& flat);
+  Buffer update_through_copy(const at::Tensor& tensor, const Reduction& reduction);
 
   // Storages, since a program may give a tensor another while the operation runs.
   c10::SmallVector<c10::Storage, 2> kept_;
-  std::vector<std::pair<at::Tensor, at::Tensor>> copies_;  // To, and from.
 };
 
 /// Each tensor's count of Plait's elements.

@@ -3,6 +3,7 @@
 #include <ATen/record_function.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "apps/python/c10d/errors.hpp"
@@ -22,10 +23,21 @@ Work::Work(int rank, c10d::OpType type, const char* title, const Tensors& inputs
                  at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
       results_(std::move(results)) {}
 
-void Work::end_with(Event last, const std::shared_ptr<CallbackThreads>& threads,
-                    std::exception_ptr error) {
+void Work::note_error(const Error& cause) {
+  if (error_) return;
+  error_ = for_torch(cause);
+  outcome_ =
+      cause.kind() == ErrorKind::timeout ? c10d::WorkResult::TIMEOUT : c10d::WorkResult::COMM_ERROR;
+}
+
+void Work::fail_with(Event last, const std::shared_ptr<CallbackThreads>& threads,
+                     const Error& cause) {
+  note_error(cause);
+  end_with(std::move(last), threads);
+}
+
+void Work::end_with(Event last, const std::shared_ptr<CallbackThreads>& threads) {
   event_ = std::move(last);
-  error_ = std::move(error);
   if (try_to_settle()) return;
   // The one reference moves from hand to hand, so that a device thread never drops the last.
   auto self = std::make_shared<c10::intrusive_ptr<Work>>(
@@ -38,27 +50,27 @@ void Work::end_with(Event last, const std::shared_ptr<CallbackThreads>& threads,
 }
 
 bool Work::try_to_settle() {
-  std::exception_ptr error;
+  std::optional<Error> error;
   try {
     if (!event_.poll()) return false;
   } catch (const Error& cause) {
-    error = for_torch(cause);
+    error = cause;
   }
   if (claimed_.exchange(true)) return true;
-  if (!error_) error_ = error;
+  if (error) note_error(*error);
   try {
-    for (const auto& work : std::exchange(earlier, {})) {
-      if (work->try_to_settle()) work->await_settled(forever);
-    }
-    if (!error_) staging.copy_back();
+    if (!error_) staging.copies_back.make_all();
   } catch (...) {
     error_ = std::current_exception();
+    outcome_ = c10d::WorkResult::UNKNOWN;
   }
   std::unique_lock lock(mutex_);
   settled_ = true;
   const auto future = future_;
+  const auto future_outcome = future_outcome_;
   lock.unlock();
   finish(error_);
+  if (future_outcome) future_outcome->markCompleted(static_cast<std::int64_t>(outcome_));
   if (future) complete(*future);
   return true;
 }
@@ -74,6 +86,14 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
   if (settled_) complete(*future_);  // It has no callbacks yet.
   return future_;
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFutureResult() {
+  const std::scoped_lock lock(mutex_);
+  if (future_outcome_) return future_outcome_;
+  future_outcome_ = c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
+  if (settled_) future_outcome_->markCompleted(static_cast<std::int64_t>(outcome_));
+  return future_outcome_;
 }
 
 bool Work::isCompleted() {
@@ -117,6 +137,8 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   const auto future = future_;
   lock.unlock();
   if (future) future->wait();  // Another thread may be just about to complete it.
+  synchronize();  // Takes it out of torch's registry of work in flight, which would keep it for
+                  // ever.
   if (error_) std::rethrow_exception(error_);
   return true;
 }

@@ -51,13 +51,34 @@ bool mentions_objects(std::string_view format) {
   return false;
 }
 
+/// Unlike `str(dtype)`, it is the same for records of one layout, however they were declared.
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the records are nested.
+std::string label_of_dtype(nb::handle dtype) {
+  if (const nb::object part = dtype.attr("subdtype"); !part.is_none())
+    return label_of_dtype(part[0]) + text_of(part[1]);
+  const nb::object names = dtype.attr("names");
+  if (names.is_none()) {
+    const std::string text = text_of(dtype);
+    // Strings have their byte order in front, which is this machine's or none.
+    return text.find_first_of("<|") == 0 ? text.substr(1) : text;
+  }
+  const nb::object fields = dtype.attr("fields");
+  std::string label = "a record of " + text_of(dtype.attr("itemsize")) + " bytes (";
+  for (const nb::handle name : names) {
+    const nb::object field = fields[name];
+    label += (label.back() == '(' ? "" : ", ") + std::string(nb::repr(name).c_str()) + ": " +
+             label_of_dtype(field[0]) + " at " + text_of(field[1]);
+  }
+  return label + ')';
+}
+
 /// For the dtypes that a buffer's format cannot name, or names in several ways.
 Element element_of_dtype(nb::handle dtype, std::size_t bytes, const char* role) {
   if (nb::cast<bool>(dtype.attr("hasobject"))) refuse_type(std::string(role) + holds_objects);
   if (!nb::cast<bool>(dtype.attr("isnative"))) refuse_value(std::string(role) + is_swapped);
   // The scalar type's name is much faster to get than the dtype's.
   if (text_of(dtype.attr("type").attr("__name__")) == "bfloat16") return bfloat16;
-  return {Element::Kind::opaque, DataType::uint8, bytes, text_of(dtype)};
+  return {Element::Kind::opaque, DataType::uint8, bytes, label_of_dtype(dtype)};
 }
 
 Element element_of_view(nb::handle object, const Py_buffer& view, const char* role) {
@@ -75,7 +96,7 @@ Element element_of_view(nb::handle object, const Py_buffer& view, const char* ro
   if (nb::hasattr(dtype, "hasobject")) return element_of_dtype(dtype, bytes, role);
   if (format.empty()) refuse_type(std::string(role) + " does not say what its elements are");
   if (mentions_objects(format)) refuse_type(std::string(role) + holds_objects);
-  element.label = "format \"" + std::string(format) + '"';
+  element.label = format == "c" ? "S1" : "format \"" + std::string(format) + '"';
   return element;
 }
 
@@ -113,6 +134,16 @@ nb::object export_capsule(nb::handle object, const char* role) {
   }
 }
 
+/// As NumPy, `ml_dtypes` and torch call it, where they do.
+std::string label_of_tensor(const dlpack::Tensor& tensor) {
+  const std::size_t small = tensor.code - std::size_t{dlpack::first_small_float};
+  const std::string name = small < dlpack::small_floats.size()
+                               ? dlpack::small_floats.at(small)
+                               : "DLPack type " + std::to_string(tensor.code) + " of " +
+                                     std::to_string(tensor.bits) + " bits";
+  return tensor.lanes == 1 ? name : name + "_x" + std::to_string(tensor.lanes);
+}
+
 Element element_of_tensor(const dlpack::Tensor& tensor, const char* role) {
   const std::size_t bits = std::size_t{tensor.bits} * tensor.lanes;
   if (tensor.code == dlpack::handle) refuse_type(std::string(role) + holds_objects);
@@ -121,8 +152,7 @@ Element element_of_tensor(const dlpack::Tensor& tensor, const char* role) {
   constexpr std::string_view codes = "iufVVcb";
   const bool is_known = tensor.lanes == 1 && tensor.code < codes.size();
   Element element = element_of(is_known ? codes[tensor.code] : 'V', bits / 8);
-  if (element.kind == Element::Kind::opaque)
-    element.label = "DLPack type " + std::to_string(tensor.code);
+  if (element.kind == Element::Kind::opaque) element.label = label_of_tensor(tensor);
   return element;
 }
 

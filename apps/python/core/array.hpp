@@ -32,7 +32,9 @@ struct Array {
   bool is_writable = true;
   Owner owner;
 
-  [[nodiscard]] Buffer buffer() const { return {data, count * element.width, element.type}; }
+  [[nodiscard]] Buffer buffer() const {
+    return {data, count * element.width, element.type, element.foreign()};
+  }
 };
 
 enum class Use : std::uint8_t { read, write };

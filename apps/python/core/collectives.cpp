@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "apps/python/core/communicator.hpp"
@@ -71,12 +73,46 @@ Loan apart_or_in_place(Value array, Value out) {
   return loan;
 }
 
+/// Has the call take a copy of its input.
+void copy_input(Loan& loan) {
+  const Buffer input = loan.input.buffer();
+  // NOLINTNEXTLINE(*-avoid-c-arrays)
+  loan.copy = std::make_unique_for_overwrite<std::byte[]>(input.count * size_of(input.type));
+}
+
+/// Any byte but 0 is true, and must become 1 before Plait takes it for a number.
+Op reduction_of(Loan& loan, const std::string& op_name) {
+  const Op op = loan.input.element.op(op_name);
+  if (loan.input.element.kind == Element::Kind::boolean) copy_input(loan);
+  return op;
+}
+
+/// Makes the loan's copy, a piece at a time.
+std::function<bool()> steps_of_copy(const Loan& loan) {
+  const Buffer input = loan.input.buffer();
+  return [from = static_cast<const std::byte*>(input.data), to = loan.copy.get(),
+          left = input.count * size_of(input.type),
+          of_bools = loan.input.element.kind == Element::Kind::boolean]() mutable {
+    const std::size_t bytes = std::min(left, std::size_t{4} << 20U);
+    const auto truth = [](std::byte value) { return std::min(value, std::byte{1}); };
+    to = of_bools ? std::transform(from, from + bytes, to, truth) : std::copy_n(from, bytes, to);
+    from += bytes;
+    left -= bytes;
+    return left == 0;
+  };
+}
+
 /// `make(communicator, input, output, how)` makes the call.
 template <class Make>
 nb::object run(Membership& self, Loan&& arrays, Value timeout, bool blocking, Make make) {
   return self.run(std::move(arrays), timeout, blocking, [&](Loan& loan, bool queued, How options) {
     return self.group.collective(queued, options, [&](Communicator& world, How how) {
-      return make(world, loan.input.buffer(), loan.output.buffer(), how);
+      Buffer input = loan.input.buffer();
+      if (loan.copy) {
+        self.group.before_call(how, steps_of_copy(loan));
+        input.data = loan.copy.get();
+      }
+      return make(world, input, loan.output.buffer(), how);
     });
   });
 }
@@ -84,7 +120,7 @@ nb::object run(Membership& self, Loan&& arrays, Value timeout, bool blocking, Ma
 nb::object all_reduce(Membership& self, Value array, Value out, const std::string& op_name,
                       Value timeout, bool blocking) {
   Loan loan = apart_or_in_place(array, out);
-  const Op op = loan.input.element.op(op_name);
+  const Op op = reduction_of(loan, op_name);
   return run(self, std::move(loan), timeout, blocking,
              [&](Communicator& world, Buffer input, Buffer output, How how) {
                return world.all_reduce(input, output, op, how);
@@ -94,7 +130,7 @@ nb::object all_reduce(Membership& self, Value array, Value out, const std::strin
 nb::object reduce(Membership& self, Value array, Value out, const std::string& op_name, int root,
                   Value timeout, bool blocking) {
   Loan loan = self.rank == root ? apart_or_in_place(array, out) : read_only(array);
-  const Op op = loan.input.element.op(op_name);
+  const Op op = reduction_of(loan, op_name);
   return run(self, std::move(loan), timeout, blocking,
              [&](Communicator& world, Buffer input, Buffer output, How how) {
                return world.reduce(input, output, op, root, how);
@@ -103,12 +139,8 @@ nb::object reduce(Membership& self, Value array, Value out, const std::string& o
 
 nb::object broadcast(Membership& self, Value array, int root, Value timeout, bool blocking) {
   Loan loan{borrow_array(array, self.rank == root ? Use::read : Use::write, "array"), {}};
-  if (Array& source = loan.input; !source.is_writable) {
-    // An algorithm may hand the root its own values back.
-    nb::bytearray copy(source.data, source.buffer().count * size_of(source.element.type));
-    source.data = copy.data();
-    source.owner = {nullptr, std::move(copy)};
-  }
+  if (!loan.input.is_writable)
+    copy_input(loan);  // An algorithm may hand the root its own values back.
   return run(self, std::move(loan), timeout, blocking,
              [&](Communicator& world, Buffer buffer, Buffer /*output*/, How how) {
                return world.broadcast(buffer, root, how);
@@ -118,7 +150,7 @@ nb::object broadcast(Membership& self, Value array, int root, Value timeout, boo
 nb::object reduce_scatter(Membership& self, Value array, Value out, const std::string& op_name,
                           Value counts, Value offsets, Value timeout, bool blocking) {
   Loan loan = apart(array, out);
-  const Op op = loan.input.element.op(op_name);
+  const Op op = reduction_of(loan, op_name);
   const UnevenBlocks blocks(counts, offsets, loan.input.element);
   return run(self, std::move(loan), timeout, blocking,
              [&](Communicator& world, Buffer input, Buffer output, How how) {

@@ -35,7 +35,12 @@ struct Membership {
     Event event;
     {
       const GilReleased released;
-      event = start(*kept, true, how);
+      try {
+        event = start(*kept, true, how);
+      } catch (const Error&) {
+        if (kept->copy) keep_until(group.record(), kept);  // The copy may have been queued.
+        throw;
+      }
     }
     return watch(std::move(event), std::move(kept));
   }

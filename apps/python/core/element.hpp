@@ -15,11 +15,15 @@ struct Element {
   Kind kind = Kind::number;
   DataType type = DataType::uint8;
   std::size_t width = 1;
-  /// Tells opaque dtypes apart. Those travel as bytes, and can only be copied.
+  /// Names an opaque dtype, the same on every rank. Those travel as bytes, and can only be copied.
   std::string label = {};
 
   /// NumPy's name for it.
   [[nodiscard]] std::string name() const;
+  /// What the ranks compare beside `type`.
+  [[nodiscard]] ForeignType foreign() const {
+    return kind == Kind::number ? ForeignType::none : foreign_type(name());
+  }
   /// The operation on `type` that has the effect of the named one on these elements.
   [[nodiscard]] Op op(const std::string& op_name) const;
 

@@ -67,7 +67,7 @@ class QueuedCall {
   /// Dropping them may run any Python code, so they leave the loan first.
   void return_arrays() {
     const std::tuple returned{std::move(loan_->input.owner), std::move(loan_->output.owner),
-                              std::move(loan_->caller)};
+                              std::move(loan_->caller), std::move(loan_->copy)};
     drop_ended_loans();
   }
 
@@ -84,12 +84,16 @@ nb::object Loan::result() const {
   return nb::cast(Received{received->source, width == 0 ? 0 : received->count / width});
 }
 
-nb::object watch(Event event, std::shared_ptr<Loan> loan) {
-  event.on_completion([share = new Share{loan}](const std::exception_ptr& /*error*/) {
+void keep_until(const Event& event, std::shared_ptr<Loan> loan) {
+  event.on_completion([share = new Share{std::move(loan)}](const std::exception_ptr& /*error*/) {
     share->next = ended_shares.load();
     while (!ended_shares.compare_exchange_weak(share->next, share)) {
     }
   });
+}
+
+nb::object watch(Event event, std::shared_ptr<Loan> loan) {
+  keep_until(event, loan);
   // A signal handler may have raised while the call was being queued.
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   return nb::cast(QueuedCall(std::move(event), std::move(loan)));

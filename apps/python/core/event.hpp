@@ -15,6 +15,8 @@ namespace plait::python {
 struct Loan {
   Array input;
   Array output;
+  /// If the call takes a copy of `input` in its place, room for that.
+  std::unique_ptr<std::byte[]> copy = {};  // NOLINT(*-avoid-c-arrays)
   /// Only for a receive.
   std::optional<Received> received = {};
   /// What would abort the call if it were dropped.
@@ -23,6 +25,9 @@ struct Loan {
   /// What the call gives Python once it has succeeded.
   [[nodiscard]] nanobind::object result() const;
 };
+
+/// Keeps the loan until the event has ended.
+void keep_until(const Event& event, std::shared_ptr<Loan> loan);
 
 /// A `plait.Event` for a queued call. The loan is kept until the call has ended, whatever becomes
 /// of the event.

@@ -13,10 +13,13 @@ namespace {
 
 nb::object send(Membership& self, nb::handle array, int destination, int tag, nb::handle timeout,
                 bool blocking) {
-  const auto start = [&](Loan& kept, bool queued, const CallOptions& options) {
-    return self.group.transfer(queued, options, [&](Communicator& world, const CallOptions& how) {
-      return world.send(kept.input.buffer(), destination, tag, how);
-    });
+  const auto start = [&](Loan& kept, bool queued, const CallOptions& how) {
+    const Buffer data = kept.input.buffer();
+    if (!queued)
+      return self.group.ask(
+          [&](Communicator& world) { return world.send(data, destination, tag, how); });
+    return self.group.transfer(
+        [&](Communicator& world) { return world.start_send(data, destination, tag, how.timeout); });
   };
   Loan loan;
   loan.input = borrow_array(array, Use::read, "array");
@@ -27,10 +30,15 @@ nb::object receive(Membership& self, nb::handle out, std::optional<int> source, 
                    nb::handle timeout, bool blocking) {
   if (source.value_or(0) < 0)
     refuse_value("source is " + std::to_string(*source) + "; give a rank, or None for any");
-  const auto start = [&](Loan& kept, bool queued, const CallOptions& options) {
-    return self.group.transfer(queued, options, [&](Communicator& world, const CallOptions& how) {
-      return world.receive(kept.output.buffer(), source.value_or(any_rank), tag, &*kept.received,
-                           how);
+  const int from = source.value_or(any_rank);
+  const auto start = [&](Loan& kept, bool queued, const CallOptions& how) {
+    const Buffer room = kept.output.buffer();
+    Received* received = &*kept.received;
+    if (!queued)
+      return self.group.ask(
+          [&](Communicator& world) { return world.receive(room, from, tag, received, how); });
+    return self.group.transfer([&](Communicator& world) {
+      return world.start_receive(room, from, tag, received, how.timeout);
     });
   };
   Loan loan;

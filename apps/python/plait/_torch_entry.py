@@ -47,8 +47,10 @@ def register_compiler() -> None:
 
 def _create(group: Any, _options: object) -> Any:
     from plait.torch._backend import create_backend
+    from plait.torch._sharded_tensors import keep_on_cpu
 
     _choose_recorder()
+    keep_on_cpu()
     return create_backend(group)
 
 

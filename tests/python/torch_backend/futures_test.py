@@ -166,3 +166,23 @@ def test_the_profiler_sees_each_call_with_its_shapes(job):
         later(torch.ones(5)).wait()
     events = [event for event in profile.events() if event.name == "plait:all_reduce"]
     assert [event.input_shapes for event in events] == [[[3, 4]], [[5]]]
+
+
+@on_ranks(2)
+def test_a_future_result_says_how_the_work_ended(job):
+    results = torch._C._distributed_c10d.WorkResult
+    if job.rank == 1:
+        job.await_flag("asked")
+    outcome = later(data := sample(job.rank, 3, 4).t()).get_future_result()
+    job.announce("asked")
+    assert results(outcome.wait()) == results.SUCCESS
+    assert_same(data, total(job.ranks, 3, 4).t())
+
+    hasty = dist.new_group(timeout=timedelta(seconds=0.1))
+    if job.rank == 0:
+        outcome = dist.barrier(hasty, async_op=True).get_future_result()
+        assert results(outcome.wait()) == results.TIMEOUT
+    job.meet("timed out")
+    with pytest.raises(dist.DistBackendError):
+        (work := later(torch.ones(1 + job.rank))).wait()
+    assert results(work.get_future_result().wait()) == results.COMM_ERROR

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed._functional_collectives import allow_inflight_collective_as_graph_input_ctx
 
 from .jobs import on_ranks
 from .samples import assert_same, sample, total
@@ -39,3 +40,20 @@ def test_a_tensor_that_is_coalesced_twice_is_reduced_once(job):
     dist.all_reduce_coalesced([tied, other, tied, tied[2:4]])
     assert_same(tied, total(range(3), 6))
     assert_same(other, total(range(3), 3))
+
+
+@on_ranks(2)
+def test_a_wait_takes_its_work_out_of_torchs_registry(job):
+    registered = torch._C._distributed_c10d._get_work_registry_size
+    data = torch.ones(4)
+    with allow_inflight_collective_as_graph_input_ctx():
+        for start in (
+            lambda: dist.all_reduce(data, async_op=True),
+            lambda: (dist.irecv if job.rank else dist.isend)(data, 1 - job.rank),
+        ):
+            work = start()
+            assert registered() == 1
+            work.wait()
+            assert registered() == 0
+        dist.all_reduce(data)
+        assert registered() == 0

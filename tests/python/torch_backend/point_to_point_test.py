@@ -76,3 +76,19 @@ def test_a_short_message_leaves_the_rest_of_its_tensor(job):
     else:
         dist.recv(out := sample(1, 10)[::2], 0)
         assert_same(out, torch.cat([sample(0, 3), sample(1, 10)[6::2]]))
+
+
+@on_ranks(2)
+def test_twenty_thousand_receives_may_be_outstanding(job):
+    count = 20_000
+    values = torch.zeros(count) if job.rank else torch.arange(count).float()
+    cells = list(enumerate(values.split(1)))
+    if job.rank == 0:
+        job.meet("posted")
+        works = [dist.isend(cell, 1, tag=tag) for tag, cell in reversed(cells)]
+    else:
+        works = [dist.irecv(cell, 0, tag=tag) for tag, cell in cells]
+        job.meet("posted")
+    for work in works:
+        work.wait()
+    assert_same(values, torch.arange(count).float())

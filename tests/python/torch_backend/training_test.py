@@ -12,7 +12,7 @@ from torch.distributed import checkpoint, pipelining
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, StateDictType, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.functional import mse_loss
@@ -221,3 +221,21 @@ def test_training_goes_on_from_a_distributed_checkpoint(job, in_background):
     )
     after = train(model, job.rank, job.size, optimizer, steps=range(3, STEPS))
     check_mean(torch.cat([before, after]), train(mlp()))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@on_ranks(2)
+def test_an_fsdp1_checkpoint_loads_though_a_rank_has_no_shard(job):
+    def wrapped(seed):
+        torch.manual_seed(seed)
+        model = FullyShardedDataParallel(nn.Linear(7, 1), device_id=torch.device("cpu"))
+        FullyShardedDataParallel.set_state_dict_type(model, StateDictType.SHARDED_STATE_DICT)
+        return model
+
+    saved, loaded = wrapped(0), wrapped(1)
+    checkpoint.save(saved.state_dict(), checkpoint_id=job.folder / "checkpoint")
+    state = loaded.state_dict()
+    assert len(state["weight"].local_shards()) == 1 - job.rank
+    checkpoint.load(state, checkpoint_id=job.folder / "checkpoint")
+    loaded.load_state_dict(state)
+    torch.testing.assert_close(loaded(batch(0)[0]), saved(batch(0)[0]))

@@ -26,24 +26,24 @@ _OPS = {"sum": "sum", "avg": "avg", "product": "prod", "min": "min", "max": "max
 
 @rule(functional.all_reduce.default, communicates=True)
 def all_reduce(_: Form, x: Value, op: str, group: str, config: object = None) -> Value:
-    return x.holding(x.tensor.all_reduce(op=_op(op, x), **_options(group, config)))
+    return x.holding(_elements(x).all_reduce(op=_op(op), **_options(group, config)))
 
 
 @rule(functional.broadcast.default, communicates=True)
 def broadcast(_: Form, x: Value, root: int, group: str) -> Value:
-    return x.holding(x.tensor.broadcast(root=root, **_options(group)))
+    return x.holding(_elements(x).broadcast(root=root, **_options(group)))
 
 
 @rule(functional.all_gather_into_tensor.default, communicates=True)
 def all_gather(_: Form, x: Value, ranks: int, group: str, config: object = None) -> Value:
-    return x.holding(x.tensor.all_gather(ranks, **_options(group, config)))
+    return x.holding(_elements(x).all_gather(ranks, **_options(group, config)))
 
 
 @rule(functional.reduce_scatter_tensor.default, communicates=True)
 def reduce_scatter(
     _: Form, x: Value, op: str, ranks: int, group: str, config: object = None
 ) -> Value:
-    return x.holding(x.tensor.reduce_scatter(ranks, op=_op(op, x), **_options(group, config)))
+    return x.holding(_elements(x).reduce_scatter(ranks, op=_op(op), **_options(group, config)))
 
 
 @rule(functional.all_to_all_single.default, communicates=True, takes_sizes=True)
@@ -55,7 +55,7 @@ def all_to_all(
     group: str,
     config: object = None,
 ) -> Value:
-    return x.holding(x.tensor.all_to_all_v(sent, received, **_options(group, config)))
+    return x.holding(_elements(x).all_to_all_v(sent, received, **_options(group, config)))
 
 
 @rule(functional.wait_tensor.default, is_view=True, waits=True)
@@ -83,9 +83,15 @@ for _operation, _single in (
     rule(_operation.default, communicates=True)(_coalesced(_single))
 
 
-def _op(op: object, x: Value) -> Any:
-    if not isinstance(op, str) or op not in _OPS or x.dtype == torch.bool:
-        raise UnsupportedError(f"it reduces {x.dtype} by {op}")
+def _elements(x: Value) -> Any:
+    if x.dtype == torch.bool:
+        raise UnsupportedError("a graph would send its bools as uint8, and the backend does not")
+    return x.tensor
+
+
+def _op(op: object) -> Any:
+    if not isinstance(op, str) or op not in _OPS:
+        raise UnsupportedError(f"it reduces by {op}")
     return _OPS[op]
 
 
