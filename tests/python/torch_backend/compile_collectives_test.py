@@ -38,7 +38,7 @@ def test_each_collective_runs_in_plait_and_meets_the_eager_call_of_a_peer(job):
         results = [
             functional.all_reduce(y.T, "avg", world),
             functional.all_reduce(wide.T @ wide, "sum", world),
-            functional.broadcast(y > 0, 1, world),
+            functional.broadcast(y, 1, world),
             functional.all_gather_tensor(y, 0, world),
             functional.reduce_scatter_tensor(y, "max", 0, world),
             functional.all_to_all_single(y, received, sent, world),
@@ -59,13 +59,14 @@ def test_collectives_that_stay_in_pytorch_keep_their_order(job):
     def mixed(x, precise):
         first = functional.all_reduce(x * 2, "sum", world)
         second = functional.all_reduce(precise, "sum", world)
-        return first + functional.all_reduce(x, "sum", gloo), second + 1
+        mask = functional.broadcast(x > 0, 1, world)
+        return first + functional.all_reduce(x, "sum", gloo), second + 1, mask + 1
 
     fast, inputs = compiled(mixed), (own(job, 5), own(job, 7).double())
     assert_same(mixed, fast, *inputs)
     report = plait.torch.compile_report()
     assert collectives_in(report.in_plait) == {"all_reduce": 1}
-    assert collectives_in(report.in_pytorch) == {"all_reduce": 2, "wait_tensor": 2}
+    assert collectives_in(report.in_pytorch) == {"all_reduce": 2, "broadcast": 1, "wait_tensor": 3}
     assert_same(mixed, fast if job.rank == 0 else mixed, *inputs)
 
 
