@@ -166,13 +166,18 @@ void Operation::wait() {
 
 void Operation::note_done() noexcept { stream_->started->note_done(*this); }
 
-// A sleeping call looks several times a second, so nobody needs waking.
-void Operation::set_timeout(Milliseconds timeout) {
+TimePoint Operation::limit(Milliseconds timeout) {
   const TimePoint deadline = later(stream_->runtime->threads().now(), timeout);
-  if (deadline >= late_deadline_.load()) return;
+  if (deadline >= late_deadline_.load()) return never;
   late_timeout_.store(timeout);
   late_deadline_.store(deadline);
-  if (stream_->started && stream_->runtime->birthplace.is_here())
+  return deadline;
+}
+
+// A sleeping call looks several times a second, so nobody needs waking.
+void Operation::set_timeout(Milliseconds timeout) {
+  const TimePoint deadline = limit(timeout);
+  if (deadline != never && stream_->started && stream_->runtime->birthplace.is_here())
     stream_->started->note_deadline(*this, deadline);
 }
 

@@ -58,6 +58,8 @@ class Operation final : public Work, public TransferWatcher {
   void throw_error() const;
   void on_completion(Callback callback);
   void set_timeout(Milliseconds timeout);
+  /// The same, but it tells nobody. Returns the new deadline, or `never` if the old one holds.
+  TimePoint limit(Milliseconds timeout);
 
   [[nodiscard]] const RuntimeCore* runtime() const;
   /// What it does, for a trace. Only before it is queued.

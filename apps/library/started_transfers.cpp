@@ -64,9 +64,12 @@ Event StartedTransfers::start(const std::shared_ptr<StreamCore>& core,
     lock.unlock();
     driver.end();
   } else {
+    if (timeout != forever) bring_forward(operation, operation.limit(timeout));
+    // Any message wakes the job if it has others to watch, so one more receive gives it nothing to
+    // do.
+    const bool is_covered = !transfer.sends && by_deadline_.begin()->second != &operation;
     lock.unlock();
-    if (timeout != forever) operation.set_timeout(timeout);
-    wake();
+    if (!is_covered) wake();
   }
   return event;
 }
@@ -96,6 +99,10 @@ void StartedTransfers::note_done(Operation& operation) noexcept {
 
 void StartedTransfers::note_deadline(Operation& operation, TimePoint deadline) {
   const std::scoped_lock lock(mutex_);
+  bring_forward(operation, deadline);
+}
+
+void StartedTransfers::bring_forward(Operation& operation, TimePoint deadline) {
   Operation::Listing& listing = operation.listing;
   if (!listing.is_listed.load() || deadline >= listing.deadline) return;
   auto entry = by_deadline_.extract({listing.deadline, listing.number});

@@ -47,6 +47,7 @@ class StartedTransfers final : public Job {
   // These need the lock.
   void list(Operation& operation, int peer);
   bool unlist(Operation& operation) noexcept;
+  void bring_forward(Operation& operation, TimePoint deadline);
   TimePoint prepare_to_sleep(TimePoint now) noexcept;
 
   std::mutex mutex_;
