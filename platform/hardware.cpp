@@ -23,9 +23,7 @@ using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destro
 /// Discovers packages, NUMA nodes, cores and caches only. Null on failure.
 Topology load_topology() {
   Topology topology(nullptr, hwloc_topology_destroy);
-  // Where a sandbox hides this, hwloc finds no caches and complains on standard error.
-  std::error_code ignored;
-  if (!fs::exists("/sys/devices/system/cpu/cpu0/topology", ignored)) return topology;
+  if (!tells_cpu_layout()) return topology;
 
   hwloc_topology_t handle = nullptr;
   if (hwloc_topology_init(&handle) != 0) return topology;
@@ -83,6 +81,11 @@ DeviceProfile probe_hardware(const fs::path& root) {
   read_caches(cpus.front(), profile);
   profile.has_distant_last_cache = has_distant_last_cache();
   return profile;
+}
+
+bool tells_cpu_layout() {
+  std::error_code ignored;
+  return fs::exists("/sys/devices/system/cpu/cpu0/topology", ignored);
 }
 
 std::vector<int> allowed_cpus() {

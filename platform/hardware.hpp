@@ -15,6 +15,9 @@ namespace plait {
 /// `cpu_quota(root)`.
 DeviceProfile probe_hardware(const std::filesystem::path& root = "/");
 
+/// False in a sandbox that hides it. hwloc then fails, and complains on standard error.
+bool tells_cpu_layout();
+
 /// The CPUs in the calling thread's affinity mask, in ascending order. Never empty.
 std::vector<int> allowed_cpus();
 

@@ -33,6 +33,10 @@ std::shared_ptr<std::byte> map_private(std::size_t bytes) {
   return memory;
 }
 
+std::shared_ptr<std::byte> map_sparse(std::size_t bytes) {
+  return map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+}
+
 Descriptor create_memory_file(const char* name, std::size_t bytes) {
   // Growing a file past this limit raises SIGXFSZ, which would kill the host.
   rlimit limit{};
@@ -59,8 +63,9 @@ std::size_t size_of_memory_file(int file) {
 void take_pages(int file, std::size_t offset, std::size_t bytes) {
   while (::fallocate(file, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
                      static_cast<off_t>(bytes)) != 0) {
-    if (errno != EINTR)
+    if (errno == ENOSPC || errno == ENOMEM)
       throw_system_error(fmt::format("allocate {} bytes of shared memory", bytes));
+    if (errno != EINTR) return;
   }
 }
 

@@ -12,6 +12,9 @@ std::size_t round_up_to_pages(std::size_t bytes);
 /// Zeroed pages of this process alone, which take up memory only once they are touched.
 std::shared_ptr<std::byte> map_private(std::size_t bytes);
 
+/// The same for a large range of which little may be used, and that is not counted as promised.
+std::shared_ptr<std::byte> map_sparse(std::size_t bytes);
+
 /// A file in memory, with no name in any file system. It is sealed against shrinking, so whoever
 /// maps it cannot be made to fault.
 Descriptor create_memory_file(const char* name, std::size_t bytes);
@@ -25,7 +28,7 @@ enum class Access : bool { read, write };
 std::shared_ptr<std::byte> map_file(int file, std::size_t bytes, Access access);
 
 /// Takes a file's pages now, so that a lack of them is an error, and not a signal at the first
-/// touch.
+/// touch. Where the system has no such service, as gVisor has not, this does nothing.
 void take_pages(int file, std::size_t offset, std::size_t bytes);
 
 /// The same as `map_file`, for a memory file of exactly that size, with its pages taken. Throws for

@@ -9,6 +9,7 @@
 
 #include "plait/error.hpp"
 #include "platform/addresses.hpp"
+#include "platform/connecting_socket.hpp"
 #include "platform/system_error.hpp"
 #include "platform/system_socket.hpp"
 
@@ -44,6 +45,32 @@ std::string file_of(const SocketAddress& address) {
              : "";
 }
 
+/// Whether `connect` failed for a lack that will pass: of room in the listener's backlog, or of
+/// this machine's memory or ports.
+bool is_put_off(int error, const SocketAddress& address) {
+  // With no route, this error means that the machine has no address of that family.
+  if (error == EADDRNOTAVAIL) return route_to(from_socket_address(address).host).has_value();
+  return error == EAGAIN || error == EINTR || error == ENOBUFS || error == ENOMEM;
+}
+
+/// Null if it is put off.
+std::unique_ptr<Socket> try_to_connect(const std::shared_ptr<Reactor>& reactor,
+                                       const SocketAddress& address, const std::string& text) {
+  UninheritedSocket socket = open_socket(address);
+  std::string ended;
+  if (::connect(socket.get(), address.get(), address.length) != 0 && errno != EINPROGRESS) {
+    const int error = errno;
+    if (is_put_off(error, address)) return nullptr;
+    // That is this machine's doing, and must not look like the peer's death.
+    if (error == EPERM || error == ENOSYS) throw_system_error("connect to " + text, error);
+    // A listener that ends in good order removes its file.
+    ended = std::generic_category().message(error == ENOENT ? ECONNREFUSED : error);
+  } else if (!is_tcp(text) && !is_same_user(socket)) {
+    ended = "another user listens there";
+  }
+  return make_system_socket(reactor, std::move(socket), !is_tcp(text), std::move(ended));
+}
+
 class SystemListener final : public Listener {
  public:
   SystemListener(std::shared_ptr<Reactor> reactor, UninheritedSocket socket, std::string address,
@@ -69,7 +96,7 @@ class SystemListener final : public Listener {
       throw_system_error("accept a connection");
     }
     if (!socket || !(is_tcp(address_) || is_same_user(socket))) return nullptr;
-    return make_system_socket(reactor_, std::move(socket));
+    return make_system_socket(reactor_, std::move(socket), !is_tcp(address_));
   }
 
   void when_readable(ReadyHandler handler) override { watch_.when_readable(std::move(handler)); }
@@ -108,17 +135,11 @@ class SystemNetwork final : public Network {
   }
 
   std::unique_ptr<Socket> connect(const std::string& text) override {
-    const SocketAddress address = parse(text);
-    UninheritedSocket socket = open_socket(address);
-    std::string ended;
-    if (::connect(socket.get(), address.get(), address.length) != 0 && errno != EINPROGRESS) {
-      // That is this machine's doing, and must not look like the peer's death.
-      if (errno == EPERM) throw_system_error("connect to " + text);
-      ended = std::generic_category().message(errno);
-    } else if (!is_tcp(text) && !is_same_user(socket)) {
-      ended = "another user listens there";
-    }
-    return make_system_socket(reactor_, std::move(socket), std::move(ended));
+    ConnectAttempt attempt = [reactor = reactor_, address = parse(text), text] {
+      return try_to_connect(reactor, address, text);
+    };
+    if (std::unique_ptr<Socket> socket = attempt()) return socket;
+    return make_connecting_socket(reactor_, std::move(attempt));
   }
 
   std::unique_ptr<Readiness> watch(int descriptor) override {

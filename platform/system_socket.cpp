@@ -24,12 +24,16 @@ struct alignas(cmsghdr) ControlRoom {
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 /// That is this machine's doing, and must not look like the peer's death.
-bool is_refused() { return errno == EPERM || errno == ENOSYS; }
+bool is_refused() {
+  return errno == EPERM || errno == ENOSYS || errno == ENOBUFS || errno == ENOMEM;
+}
 
 class SystemSocket final : public Socket {
  public:
-  SystemSocket(std::shared_ptr<Reactor> reactor, UninheritedSocket socket, std::string ended = {})
+  SystemSocket(std::shared_ptr<Reactor> reactor, UninheritedSocket socket, bool is_unix,
+               std::string ended)
       : socket_(std::move(socket)),
+        is_unix_(is_unix),
         watch_(std::move(reactor), socket_.get()),
         ended_(std::move(ended)) {
     if (!ended_.empty()) write_error_ = EPIPE;
@@ -42,17 +46,20 @@ class SystemSocket final : public Socket {
     msghdr message{};
     message.msg_iov = &piece;
     message.msg_iovlen = 1;
-    if (descriptors != nullptr) {
+    // gVisor refuses a TCP read that asks for descriptors.
+    const bool takes_descriptors = is_unix_ && descriptors != nullptr;
+    if (takes_descriptors) {
       message.msg_control = &control;
       message.msg_controllen = sizeof control;
     }
-    const ssize_t bytes = ::recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC);
+    const ssize_t bytes =
+        ::recvmsg(socket_.get(), &message, takes_descriptors ? MSG_CMSG_CLOEXEC : 0);
     if (bytes < 0 && is_refused()) throw_system_error("read from a socket");
     if (bytes <= 0) {
       if (bytes == 0 || !would_block()) ended_ = describe_end(bytes == 0 ? 0 : errno);
       return 0;
     }
-    if (descriptors != nullptr) take_descriptors(message, *descriptors);
+    if (takes_descriptors) take_descriptors(message, *descriptors);
     return static_cast<std::size_t>(bytes);
   }
 
@@ -114,6 +121,7 @@ class SystemSocket final : public Socket {
   }
 
   UninheritedSocket socket_;
+  bool is_unix_;
   Watch watch_;
   std::string ended_;
   int write_error_ = 0;
@@ -122,8 +130,10 @@ class SystemSocket final : public Socket {
 }  // namespace
 
 std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor,
-                                           UninheritedSocket socket, std::string ended) {
-  return std::make_unique<SystemSocket>(std::move(reactor), std::move(socket), std::move(ended));
+                                           UninheritedSocket socket, bool is_unix,
+                                           std::string ended) {
+  return std::make_unique<SystemSocket>(std::move(reactor), std::move(socket), is_unix,
+                                        std::move(ended));
 }
 
 }  // namespace plait

@@ -11,6 +11,7 @@ namespace plait {
 
 /// A non-blocking stream socket of the kernel's. `ended` is why it never connected, if so.
 std::unique_ptr<Socket> make_system_socket(std::shared_ptr<Reactor> reactor,
-                                           UninheritedSocket socket, std::string ended = {});
+                                           UninheritedSocket socket, bool is_unix,
+                                           std::string ended = {});
 
 }  // namespace plait

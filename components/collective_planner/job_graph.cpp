@@ -17,8 +17,28 @@ namespace plait {
 
 using Reason = JobGraph::Wait::Reason;
 
+namespace {
+
+constexpr std::size_t million = 1'000'000;
+/// Making one rank's plan takes time for each rank, and an operand about 50 bytes.
+constexpr int most_followed_ranks = 8192;
+constexpr std::size_t most_followed_operands = 32 * million;
+constexpr int sampled_ranks = 8;
+
+[[noreturn]] void refuse_size(const std::string& cause) {
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format("the plans of all ranks are too large to verify or simulate: {}; take a "
+                          "smaller topology, or another algorithm",
+                          cause));
+}
+
+}  // namespace
+
 JobGraph::JobGraph(Collective collective, int ranks, const PlanSource& plan_of)
     : collective_(collective), blocks_(has_rank_blocks(collective) ? ranks : 1) {
+  if (ranks > most_followed_ranks)
+    refuse_size(fmt::format("there are {} ranks, and the limit is {}", ranks, most_followed_ranks));
+  std::size_t fewest_operands = SIZE_MAX;
   for (int rank = 0; rank < ranks; ++rank) {
     Plan plan = plan_of(rank);
     check_form(plan, rank, ranks, blocks_);
@@ -28,9 +48,18 @@ JobGraph::JobGraph(Collective collective, int ranks, const PlanSource& plan_of)
                          rank, plan.parts, plan.segment_bytes, header(0).parts,
                          header(0).segment_bytes));
     }
+    const std::size_t before = ports_.size();
     add(std::move(plan));
-    if (std::max(ports_.size(), waits_.size()) >= none)
-      throw Error(ErrorKind::invalid_argument, "the plans of all ranks are too large to follow");
+    // The smallest plan so far stands for those to come, once there are more than the roots'.
+    fewest_operands = std::min(fewest_operands, ports_.size() - before);
+    const std::size_t expected =
+        ports_.size() + (rank < sampled_ranks ? 0 : fewest_operands * (ranks - 1 - rank));
+    if (expected > most_followed_operands) {
+      refuse_size(fmt::format(
+          "\"{}\" on {} ranks has {} million operands or more, and the limit is {} million",
+          header(0).algorithm, ranks, expected / million, most_followed_operands / million));
+    }
+    if (waits_.size() >= none) refuse_size("their tasks wait for too many others");
   }
   match_frames();
   find_waits_between_ranks();

@@ -53,7 +53,7 @@ class JobGraph {
   };
 
   /// Throws if a plan is malformed, if the plans are cut differently, or if a frame lacks its
-  /// sender or its receiver.
+  /// sender or its receiver. Refuses a job that is too large after a few plans.
   JobGraph(Collective collective, int ranks, const PlanSource& plan_of);
 
   [[nodiscard]] Collective collective() const { return collective_; }

@@ -49,7 +49,12 @@ void RingCloser::close() {
     return;
   }
   call_->listen([this](const Packet& packet, const auto& files) { hear(packet, files); },
-                [this](const Error& /*cause*/) {
+                [this](const Error& cause) {
+                  // A fault of this machine says nothing about the other rank.
+                  if (cause.kind() == ErrorKind::system) {
+                    channel_.fail(cause);
+                    return;
+                  }
                   group_.mark_left(successor_);
                   successor_ = (successor_ + 1) % group_.size();
                   close();

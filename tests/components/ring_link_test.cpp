@@ -9,6 +9,7 @@
 
 #include "apps/kit/stepped_scheduler.hpp"
 #include "platform/cpu_device.hpp"
+#include "tests/support/child.hpp"
 
 namespace plait {
 namespace {
@@ -88,6 +89,20 @@ TEST_F(Runs, AreNotAcceptedOnceTheirSenderHasGivenUp) {
   ASSERT_TRUE(receiver->peek(frame));
   sender->close();
   EXPECT_FALSE(receiver->release());
+}
+
+using Loans = Runs;
+
+TEST_F(Loans, BecomeCopiesIfAForkMakesTheirBufferPrivateMeanwhile) {
+  connect({});
+  const auto buffer = std::static_pointer_cast<std::byte>(device.allocate_shared(65 << 20));
+  ASSERT_NE(sender->reserve(shape.frame_bytes), nullptr);
+  ASSERT_TRUE(sender->sends_in_place(buffer.get(), shape.frame_bytes, true));
+  ASSERT_TRUE(passes_in_child([] {}));
+  std::memset(buffer.get(), 7, shape.frame_bytes);
+  EXPECT_TRUE(sender->returned(sender->send_in_place({{}, buffer.get(), shape.frame_bytes})));
+  ASSERT_TRUE(receiver->peek(frame));
+  EXPECT_EQ(std::memcmp(frame.data, buffer.get(), shape.frame_bytes), 0);
 }
 
 using Receipts = Runs;

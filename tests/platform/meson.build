@@ -2,6 +2,8 @@ test(
   'system_services',
   executable(
     'system_services_test',
+    'connecting_test.cpp',
+    'shared_heap_test.cpp',
     'system_services_test.cpp',
     dependencies: support_dep,
     override_options: quick_build,

@@ -1,4 +1,4 @@
-// What the platform builds on the kernel: device threads, the shared heap and sockets.
+// What the platform builds on the kernel: device threads and sockets.
 
 #include <array>
 #include <atomic>
@@ -13,7 +13,6 @@
 #include "platform/memory.hpp"
 #include "platform/packet_socket.hpp"
 #include "platform/random.hpp"
-#include "platform/shared_heap.hpp"
 #include "platform/sockets.hpp"
 #include "platform/waiting.hpp"
 
@@ -197,43 +196,6 @@ TEST_P(DeviceThreadsTest, StoppingDropsJobsThatRest) {
   EXPECT_FALSE(job.expired());
   threads.stop();
   EXPECT_TRUE(job.expired());
-}
-
-class SharedHeapTest : public testing::Test {
- public:
-  std::shared_ptr<SharedHeap> heap = std::make_shared<SharedHeap>();
-  std::size_t page = round_up_to_pages(1);
-};
-
-TEST_F(SharedHeapTest, APeerFindsABufferByItsOffset) {
-  const auto first = heap->allocate(1);
-  const auto second = heap->allocate(100);
-  std::memcpy(second.get(), "plait", 6);
-  const auto view = map_file(heap->file(), 2 * page, Access::read);
-  EXPECT_STREQ(reinterpret_cast<char*>(view.get() + heap->offset_of(second.get(), 100)), "plait");
-  EXPECT_EQ(heap->offset_of(&page, 1), -1);
-  EXPECT_EQ(heap->offset_of(second.get(), SIZE_MAX), -1);
-}
-
-TEST_F(SharedHeapTest, TheLowestGapThatFitsIsReusedAndIsZero) {
-  auto first = heap->allocate(page);
-  const auto second = heap->allocate(page);
-  *static_cast<int*>(first.get()) = 7;
-  first.reset();
-  EXPECT_EQ(heap->offset_of(heap->allocate(page + 1).get(), 1), 2 * page);
-  first = heap->allocate(page);
-  EXPECT_EQ(heap->offset_of(first.get(), 1), 0);
-  EXPECT_EQ(*static_cast<int*>(first.get()), 0);
-}
-
-TEST_F(SharedHeapTest, ABufferOutlivesItsHeap) {
-  const auto buffer = std::static_pointer_cast<int>(heap->allocate(4));
-  heap.reset();
-  EXPECT_EQ(++*buffer, 1);
-}
-
-TEST_F(SharedHeapTest, TooMuchIsAnError) {
-  EXPECT_TRUE(fails([&] { heap->allocate(SIZE_MAX); }, ErrorKind::system, "shared memory"));
 }
 
 /// The kit's network passes the same tests as the real one, so it is a fair stand-in.

@@ -207,6 +207,25 @@ def test_a_forked_child_leaves_the_group_alone(world: plait.Communicator) -> Non
     assert_array_equal(array, data(0, 9) + data(1, 9))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("mib", [1, 65], ids=["copied", "too large to copy"])
+def test_a_forked_child_has_its_own_values_of_a_shared_array(mib: int) -> None:
+    dropped, kept = plait.empty(mib << 20, np.uint8), plait.empty(10)
+    dropped[:], kept[:] = 1, 2
+    parents_end, childs_end = socket.socketpair()
+    with parents_end, childs_end:
+        if (child := os.fork()) == 0:
+            childs_end.recv(1)
+            is_right = (dropped == 1).all() and (kept == 2).all()
+            kept[:] = 3
+            os._exit(0 if is_right else 1)
+        del dropped
+        plait.empty(mib << 20, np.uint8)[:] = kept[:] = 4
+        parents_end.send(b"!")
+        assert os.waitpid(child, 0)[1] == 0
+    assert (kept == 4).all()
+
+
 def test_an_exit_without_close_is_not_a_death() -> None:
     script = """if True:
         import ctypes, time, plait

@@ -1,17 +1,15 @@
 // Plait as a guest in a process: forks, leaks, a machine that refuses, and who gets in.
 
 #include <gmock/gmock.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include <filesystem>
 #include <fstream>
 
 #include "interfaces/descriptor.hpp"
+#include "tests/support/call_filter.hpp"
 #include "tests/system/collective_check.hpp"
 #include "tests/system/own_sockets.hpp"
 #include "tests/system/process_suite.hpp"
@@ -39,6 +37,23 @@ TEST_P(Forks, AChildCannotUseWhatItInheritsAndDestroysItHarmlessly) {
     }));
     EXPECT_EQ(memory.as<int>()[0], 7);
     check(self, {.count = 50'000, .shared_input = true, .stream = &*stream});
+  });
+}
+
+TEST_P(Forks, DuringCallsOnSharedBuffersChangeNoResult) {
+  run({}, [](Rank& self) {
+    // Too much for a fork to copy.
+    const SharedMemory ballast = self.runtime.allocate(std::size_t{64} << 20U);
+    Stream stream(self.runtime);
+    const SharedMemory input = self.runtime.allocate(1 << 20);
+    const SharedMemory output = self.runtime.allocate(1 << 20);
+    for (const int value : {1, 2}) {
+      std::ranges::fill(input.as<int>(), value);
+      const Event sum = self.world.all_reduce(input.as<int>(), output.as<int>(), Op::sum, stream);
+      EXPECT_TRUE(passes_in_child([] {}));
+      sum.wait();
+      EXPECT_EQ(std::ranges::count(output.as<int>(), 2 * value), output.as<int>().size());
+    }
   });
 }
 
@@ -128,18 +143,6 @@ void expect_result_or_refusal(Rank& self, const std::function<void()>& hamper) {
 void set_limit(int resource, rlim_t value) {
   const rlimit limit{value, value};
   ASSERT_EQ(::setrlimit(resource, &limit), 0);
-}
-
-/// For all threads of this process.
-void refuse(unsigned call, unsigned answer = SECCOMP_RET_ERRNO | EPERM) {
-  std::array<sock_filter, 4> filter{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-                                     {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, call},
-                                     {BPF_RET | BPF_K, 0, 0, answer},
-                                     {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
-  const sock_fprog program{filter.size(), filter.data()};
-  ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program),
-            0);
 }
 
 PROCESS_SUITE(Refusals);

@@ -23,6 +23,7 @@ system_test = executable(
   'own_sockets.cpp',
   'recovery_test.cpp',
   'resources_test.cpp',
+  'sandbox_test.cpp',
   'stalls_test.cpp',
   'topologies_test.cpp',
   'tuning_test.cpp',

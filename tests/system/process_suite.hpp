@@ -1,12 +1,8 @@
 #pragma once
 
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
 #include <string>
 
+#include "tests/support/child.hpp"
 #include "tests/system/harness.hpp"
 
 namespace plait {
@@ -25,19 +21,5 @@ class ProcessTest : public testing::TestWithParam<std::string> {
   using Suite = ProcessTest; /* NOLINT(bugprone-macro-parentheses) */ \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("shm", "tcp"),    \
                            [](const auto& test) { return test.param; })
-
-/// Runs `body` in a forked child, and returns whether it ended with no failure and no signal.
-inline bool passes_in_child(const std::function<void()>& body) {
-  std::fflush(nullptr);
-  const pid_t child = ::fork();
-  if (child == 0) {
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    EXPECT_NO_THROW(body());
-    std::fflush(nullptr);
-    ::_exit(testing::Test::HasFailure() ? 1 : 0);
-  }
-  int status = -1;
-  return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
-}
 
 }  // namespace plait

@@ -5,8 +5,10 @@
 
 #include <climits>
 #include <memory>
+#include <string>
 
 #include "plait/error.hpp"
+#include "platform/hardware.hpp"
 
 namespace plait {
 namespace {
@@ -22,9 +24,15 @@ Hardware allowed_topology() {
   hwloc_topology_t created = nullptr;
   require(hwloc_topology_init(&created));
   Hardware topology(created, hwloc_topology_destroy);
+  const std::vector<int> cpus = allowed_cpus();
+  if (!tells_cpu_layout()) {
+    // Each CPU is taken for a core.
+    const std::string layout = "pu:" + std::to_string(cpus.back() + 1);
+    require(hwloc_topology_set_synthetic(created, layout.c_str()));
+  }
   require(hwloc_topology_load(created));
   const Bitmap allowed(hwloc_bitmap_alloc(), hwloc_bitmap_free);
-  require(hwloc_get_cpubind(created, allowed.get(), HWLOC_CPUBIND_THREAD));
+  for (const int cpu : cpus) require(hwloc_bitmap_set(allowed.get(), cpu));
   require(hwloc_topology_restrict(created, allowed.get(), HWLOC_RESTRICT_FLAG_REMOVE_CPULESS));
   return topology;
 }

@@ -84,6 +84,12 @@ class RingLink final : public Link {
   std::uint64_t send_in_place(const Frame& frame) override {
     if (is_in_run(frame.data)) return send_unfilled(frame);
     const std::int64_t offset = device_.shared_offset(frame.data, frame.bytes);
+    if (offset < 0) [[unlikely]] {
+      // A fork on another thread has made the buffer private since `sends_in_place`.
+      std::memcpy(reserve(frame.bytes), frame.data, frame.bytes);
+      commit(frame.signature, frame.bytes);
+      return last_loan_;
+    }
     std::memcpy(next_header().small_payload.data(), &offset, sizeof offset);
     publish(frame.signature, frame.bytes, in_heap);
     return last_loan_ = sent_;
