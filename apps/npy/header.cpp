@@ -165,7 +165,8 @@ Header parse_header(std::string_view text, Booleans booleans) {
   if (!descr || !fortran_order || !shape) {
     refuse("its header lacks one of 'descr', 'fortran_order' and 'shape'");
   }
-  return {parse_descr(*descr, booleans), *shape, *fortran_order, descr->starts_with(other_order)};
+  return {parse_descr(*descr, booleans), *shape, *fortran_order, descr->starts_with(other_order),
+          descr->ends_with("b1")};
 }
 
 std::string format_header(DataType type, const Shape& shape) {

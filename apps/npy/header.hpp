@@ -17,6 +17,7 @@ struct Header {
   bool fortran_order = false;
   /// The elements are not in this machine's byte order.
   bool swapped = false;
+  bool holds_booleans = false;
 };
 
 /// These throw an `Error` for what `Array` or the format cannot hold.

@@ -120,6 +120,9 @@ Array read(const std::filesystem::path& path, Booleans booleans) {
     const Header header = read_header(file, booleans);
     Array array{header.type, header.shape,
                 read_exactly(file, data_bytes(header.type, header.shape), "data")};
+    if (header.holds_booleans) {
+      for (std::byte& truth : array.bytes) truth = std::min(truth, std::byte{1});
+    }
     if (header.swapped) swap_byte_order(array);
     if (header.fortran_order) reorder_from_fortran(array);
     return array;

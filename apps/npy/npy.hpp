@@ -31,6 +31,7 @@ struct Array {
 /// The type and the shape, as in `fp32 (3, 4)`.
 std::string describe(const Array& array);
 
+/// As uint8 they are 0 and 1, whichever byte the file has for true.
 enum class Booleans : std::uint8_t { refused, as_uint8 };
 
 /// Reads a file or pipe of format 1.0, 2.0 or 3.0, in either element order and either byte order.

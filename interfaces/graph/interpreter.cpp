@@ -74,7 +74,10 @@ Array softmax_of(Array x, const Shape& axes) {
 Array norm_of(const Operation& operation, std::vector<Array>& inputs) {
   Array x = inputs[0];
   const Shape last{std::ssize(x.shape) - 1};
-  if (operation.kind == Kind::layer_norm) combine(x, sub, mean_of(x, last));
+  if (operation.kind == Kind::layer_norm) {
+    combine(x, sub, mean_of(x, last));
+    combine(x, sub, mean_of(x, last));  // The first mean's rounding error.
+  }
   Array squares = x;
   combine(squares, mul, x);
   Array spread = mean_of(squares, last);

@@ -56,6 +56,9 @@ class PLAIT_API Graph {
   Graph(const Graph&) = default;
   Graph& operator=(const Graph&) = default;
 
+  /// The graph as it is now, which another thread may use while this one grows.
+  [[nodiscard]] Graph snapshot() const;
+
   /// Reads a binary or JSON graph file.
   static Graph load(const std::filesystem::path& path);
   /// Writes JSON if the name ends in `.json`, and otherwise the binary form.

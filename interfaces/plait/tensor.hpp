@@ -106,7 +106,7 @@ class PLAIT_API Tensor {
     return map("where", {*this, yes, no});
   }
 
-  /// No axes means all of them. `mean` takes floats.
+  /// No axes means all of them. `mean` takes floats. A `sum` of comparisons counts in int64.
   [[nodiscard]] Tensor sum(const Axes& axes = {}, bool keep_axes = false) const;
   [[nodiscard]] Tensor mean(const Axes& axes = {}, bool keep_axes = false) const;
   [[nodiscard]] Tensor amax(const Axes& axes = {}, bool keep_axes = false) const;

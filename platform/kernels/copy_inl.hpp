@@ -53,7 +53,7 @@ static HWY_NOINLINE void copy_blocks(const Move& move) {
   const Blocks blocks = cut_into_blocks(D(), move, 1);
   for (std::size_t offset = blocks.begin; offset != blocks.end; offset += block_bytes<D>) {
     if (ahead != nullptr) prefetch<block_bytes<D>>(ahead + offset);
-    std::array<hn::Vec<D>, block_vectors> words;
+    std::array<hn::Vec<D>, block_vectors> words{};
     PLAIT_UNROLL
     for (std::size_t i = 0; i < block_vectors; ++i) {
       words[i] = load<vector_bytes<D>>(D(), source + offset + i * vector_bytes<D>);

@@ -68,7 +68,7 @@ HWY_INLINE void divide(std::array<V, Parts>& totals, std::uint32_t divisor) {
 template <class Format, class Operation, std::size_t Bytes, std::size_t Count = 1, class D>
 HWY_INLINE void step(D d, const Operands& operands, std::size_t offset, bool streaming = false) {
   const Move& move = operands.move;
-  std::array<decltype(Format::unpack(hn::Zero(d))), Count> totals;
+  std::array<decltype(Format::unpack(hn::Zero(d))), Count> totals{};
   PLAIT_UNROLL
   for (std::size_t i = 0; i < Count; ++i) {
     const std::size_t at = offset + i * Bytes;
@@ -83,7 +83,7 @@ HWY_INLINE void step(D d, const Operands& operands, std::size_t offset, bool str
     }
   }
 
-  std::array<hn::Vec<D>, Count> words;
+  std::array<hn::Vec<D>, Count> words{};
   PLAIT_UNROLL
   for (std::size_t i = 0; i < Count; ++i) {
     if constexpr (std::is_same_v<Operation, FloatAverage>) divide(totals[i], move.divisor);

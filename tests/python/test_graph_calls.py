@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,56 @@ def test_results_land_in_the_arrays_that_are_given(run: Any) -> None:
     assert_array_equal(less, X < Y)
     run(-X, Y, out={"less": less})
     assert_array_equal(less, -X < Y)
+
+
+def each_way(graph: plait.Graph) -> list[Any]:
+    return [graph.compile(), graph.interpret]
+
+
+def test_any_byte_but_0_is_a_true_bool() -> None:
+    raw = np.array([0, 1, 2, 255], np.uint8)
+    graph = plait.Graph()
+    declared, given = graph.input("declared", bool, 4), graph.input("given", np.uint8, 4)
+    cast = graph.constant(np.array([0, 0.5, 256, np.nan])).cast(bool)
+    for index, tensor in enumerate((declared, given, graph.constant(raw.view(bool)), cast)):
+        graph.output(f"y{index}", tensor.cast(np.float32))
+    graph.atomic_add("any", 4, given)
+    for run in each_way(graph):
+        total = np.array([0, 255, 255, 0], np.uint8)
+        results = run(raw, raw.view(bool), out={"any": total.view(bool)})
+        assert_array_equal([*results[:4], total], [[0, 1, 1, 1]] * 5)
+    assert raw.tolist() == [0, 1, 2, 255]
+
+
+def test_a_sum_of_bools_or_comparisons_counts_and_one_of_bytes_wraps() -> None:
+    graph = plait.Graph()
+    x, mask = graph.input("x", np.uint8, (20, 30)), graph.input("mask", bool, (20, 30))
+    for index, terms in enumerate((x > 0, mask, ((x > 0) * mask).transpose(), x)):
+        graph.output(f"y{index}", terms.sum())
+    for run in each_way(graph):
+        assert run(np.ones((20, 30), np.uint8), np.ones((20, 30), bool)) == (600, 600, 600, 88)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+def test_the_layer_norm_of_a_constant_row_is_its_bias(dtype: Any) -> None:
+    x = np.repeat(np.array([[7.7], [-0.1], [1e4 / 3]], dtype), 768, 1)
+    graph = plait.Graph()
+    weight, bias = (graph.constant(np.full(768, value, dtype)) for value in (1, 0.25))
+    graph.output("y", graph.input("x", dtype, x.shape).layer_norm(weight, bias, 1e-12))
+    for run in each_way(graph):
+        assert_array_equal(run(x), np.full_like(x, 0.25))
+
+
+def test_a_graph_may_grow_while_another_thread_compiles_it() -> None:
+    graph = plait.Graph()
+    x = graph.input("x", np.float32, X.shape)
+    graph.output("y", x * 2)
+    with ThreadPoolExecutor(1) as pool:
+        results = pool.submit(lambda: [run(X) for _ in range(20) for run in each_way(graph)])
+        for number in range(2000):
+            x = x + number
+            time.sleep(0)
+    assert_array_equal(results.result(), [X * 2] * 40)
 
 
 def test_dlpack_is_enough(run: Any) -> None:

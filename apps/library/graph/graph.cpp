@@ -73,6 +73,8 @@ Graph detail::make_graph(std::shared_ptr<ir::Graph> graph) {
 
 Graph::Graph() : state_(std::make_shared<GraphState>()) {}
 
+Graph Graph::snapshot() const { return detail::make_graph(state_->shared); }
+
 Tensor Graph::input(const std::string& name, DataType type, const Shape& shape,
                     InputOptions options) {
   check_type(type);

@@ -46,6 +46,44 @@ Shape axes_of(const Tensor::Axes& axes, const Shape& shape) {
   return counted;
 }
 
+/// Whether the result is 0 or 1, given which of the tensors are. A cast's counts as a number.
+bool gives_truths(const ir::Operation& operation, const std::vector<bool>& truths) {
+  const auto all_from = [&](std::ptrdiff_t first) {
+    return std::all_of(operation.inputs.begin() + first, operation.inputs.end(),
+                       [&](ir::TensorId input) { return truths[input]; });
+  };
+  const Elementwise function = operation.function;
+  const bool is_logic =
+      function == Elementwise::min || function == Elementwise::max || function == Elementwise::mul;
+  switch (operation.kind) {
+    case Kind::map:
+      if (function == Elementwise::where) return all_from(1);
+      return compares(function) || (is_logic && all_from(0));
+    case Kind::reduce:
+      return is_logic && all_from(0);
+    case Kind::gather:
+      return truths[operation.inputs[0]];
+    case Kind::view:
+    case Kind::reshape:
+    case Kind::transpose:
+    case Kind::concat:
+      return all_from(0);
+    default:
+      return false;
+  }
+}
+
+/// Whether the tensor comes from comparisons, by way of logic and moves alone.
+bool holds_truths(const ir::Graph& graph, ir::TensorId tensor) {
+  if (graph.type_of(tensor) != DataType::uint8) return false;
+  std::vector<bool> truths(graph.tensors.size());
+  for (const ir::Operation& operation : graph.operations) {
+    for (const ir::TensorId output : operation.outputs)
+      truths[output] = gives_truths(operation, truths);
+  }
+  return truths[tensor];
+}
+
 /// Appends an operation on these tensors.
 Tensor apply(ir::Operation operation, std::initializer_list<Tensor> inputs,
              const std::optional<ir::Form>& declared = {}) {
@@ -99,11 +137,13 @@ Tensor Tensor::matmul(const Tensor& right, const MatmulOptions& options) const {
 Tensor Tensor::cast(DataType type) const { return apply({}, {*this}, ir::Form{type}); }
 
 Tensor Tensor::sum(const Axes& axes, bool keep_axes) const {
-  return apply({.kind = Kind::reduce,
-                .function = Elementwise::add,
-                .axes = axes_of(axes, shape()),
-                .keep_axes = keep_axes},
-               {*this});
+  return graph_->edit([&](ir::Graph& graph) {
+    return apply({.kind = Kind::reduce,
+                  .function = Elementwise::add,
+                  .axes = axes_of(axes, shape()),
+                  .keep_axes = keep_axes},
+                 {holds_truths(graph, index_) ? cast(DataType::int64) : *this});
+  });
 }
 
 Tensor Tensor::mean(const Axes& axes, bool keep_axes) const {

@@ -99,7 +99,7 @@ void bind_compiling(GraphClass& type, const char* name,
              .tuning = tuning,
              .team = openmp ? openmp_team() : Team()},
             GraphGroups(groups)};
-        return act(self, how, own...);
+        return act(self.snapshot(), how, own...);
       },
       parameters..., "passes"_a = nb::none(), nb::kw_only(), "profile"_a = usual.profile,
       "strategy"_a = nb::none(), "threads"_a = 0, "deterministic"_a = false, "openmp"_a = false,
@@ -146,18 +146,22 @@ void run_at(Compiled& self, const std::vector<std::uintptr_t>& addresses) {
 }
 
 nb::object interpret(const Graph& self, const nb::args& arrays, const nb::kwargs& keywords) {
-  return GraphCall(self)(arrays, keywords,
-                         [&](auto inputs, auto outputs) { self.interpret(inputs, outputs); });
+  const Graph now = self.snapshot();
+  return GraphCall(now)(arrays, keywords,
+                        [&](auto inputs, auto outputs) { now.interpret(inputs, outputs); });
 }
 
 Tensor input(Graph& self, const std::string& name, nb::handle dtype, nb::handle shape, bool batched,
              bool nz) {
-  return self.input(name, type_of(dtype), integers_of(shape, "shape"), {batched, nz});
+  return read_as(dtype,
+                 self.input(name, type_of(dtype), integers_of(shape, "shape"), {batched, nz}));
 }
 
 Tensor constant(Graph& self, nb::handle values) {
   const Array array = borrow_array(values, Use::read, "values");
-  return self.constant({array.data, array.count, type_of(array, "values")}, array.shape);
+  const Tensor bytes =
+      self.constant({array.data, array.count, type_of(array, "values")}, array.shape);
+  return array.element.kind == Element::Kind::boolean ? bytes.not_equal(0) : bytes;
 }
 
 void atomic_add(Graph& self, const std::string& name, nb::handle shape, const Tensor& value,
@@ -261,7 +265,8 @@ void bind_graph(nb::module_& module) {
       "save",
       [](const Graph& self, nb::handle path) {
         const std::string file = path_of(path, "path");
-        without_gil([&] { self.save(file); });
+        const Graph now = self.snapshot();
+        without_gil([&] { now.save(file); });
       },
       "path"_a, "Writes JSON if the name ends in .json, and otherwise the binary form.");
   type.def("interpret", interpret, "Like a compiled graph's call, but slow, and the reference.");

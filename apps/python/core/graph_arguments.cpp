@@ -26,24 +26,35 @@ std::optional<DataType> type_named(const std::string& name) {
   return found == names.end() ? std::nullopt : std::optional(found->second);
 }
 
-}  // namespace
-
-DataType type_of(nb::handle dtype) {
+/// As it is given if Plait knows it so, and otherwise as NumPy calls it.
+std::string known_name(nb::handle dtype) {
   std::string name = nb::str(dtype).c_str();
   if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
-  std::optional<DataType> type = type_named(name);
   try {
-    if (!type && !dtype.is_none())
-      type = type_named(nb::str(nb::module_::import_("numpy").attr("dtype")(dtype)).c_str());
+    if (!type_named(name) && !dtype.is_none())
+      name = nb::str(nb::module_::import_("numpy").attr("dtype")(dtype)).c_str();
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
+  return name;
+}
+
+}  // namespace
+
+DataType type_of(nb::handle dtype) {
+  const std::optional<DataType> type = type_named(known_name(dtype));
   if (!type) {
     refuse_type(
         "dtype is " + quoted(dtype) +
         "; give bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32 or float64");
   }
   return *type;
+}
+
+bool names_bool(nb::handle dtype) { return known_name(dtype) == "bool"; }
+
+Tensor read_as(nb::handle dtype, const Tensor& bytes) {
+  return names_bool(dtype) ? bytes.not_equal(0) : bytes;
 }
 
 DataType type_of(const Array& array, const char* role) {

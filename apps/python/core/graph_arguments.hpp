@@ -6,11 +6,15 @@
 
 #include "apps/python/core/array.hpp"
 #include "plait/shape.hpp"
+#include "plait/tensor.hpp"
 
 namespace plait::python {
 
 /// Takes Plait's names, NumPy's, and whatever `numpy.dtype` takes. Bool is uint8.
 DataType type_of(nanobind::handle dtype);
+bool names_bool(nanobind::handle dtype);
+/// What came in as this dtype. Of bools, any byte but 0 becomes 1.
+Tensor read_as(nanobind::handle dtype, const Tensor& bytes);
 /// Refuses elements that are neither real numbers nor bool.
 DataType type_of(const Array& array, const char* role);
 /// NumPy's name for it.

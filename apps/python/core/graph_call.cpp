@@ -77,6 +77,25 @@ nb::object zeros_for(const Port& port) {
   return nb::module_::import_("numpy").attr("zeros")(tuple_of(port.shape), dtype);
 }
 
+/// The bytes of an array of bools, in which any but 0 is true; of another array, none.
+std::span<std::uint8_t> bools_of(const Array& array) {
+  if (array.element.kind != Element::Kind::boolean) return {};
+  return {static_cast<std::uint8_t*>(array.data), array.count};
+}
+
+void make_zeros_and_ones(std::span<std::uint8_t> bools) {
+  for (std::uint8_t& truth : bools) truth = truth != 0 ? 1 : 0;
+}
+
+/// The graph takes bools for uint8, so it gets a copy of those that have other bytes than 0 and 1.
+ConstBuffer numbers_of(const Array& array, std::vector<std::vector<std::uint8_t>>& copies) {
+  const std::span bools = bools_of(array);
+  if (std::reduce(bools.begin(), bools.end(), std::uint8_t{0}, std::bit_or<std::uint8_t>()) <= 1)
+    return array.buffer();
+  make_zeros_and_ones(copies.emplace_back(bools.begin(), bools.end()));
+  return copies.back();
+}
+
 void take_outputs(Given& outputs, nb::handle out) {
   if (nb::isinstance<nb::dict>(out)) {
     for (const auto [name, array] : nb::borrow<nb::dict>(out)) outputs.take(name, array);
@@ -109,6 +128,7 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
   }
 
   std::vector<Array> borrowed;
+  std::vector<std::vector<std::uint8_t>> copies;
   std::vector<ConstBuffer> input_buffers;
   std::optional<std::int64_t> batch;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -123,7 +143,7 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
       shape[0] = batch.value_or(shape[0]);
     }
     inputs.check(i, array, shape, remark);
-    input_buffers.emplace_back(array.buffer());
+    input_buffers.push_back(numbers_of(array, copies));
   }
 
   const std::vector<Port>& ports = outputs_at(batch);
@@ -141,7 +161,14 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
     results.append(object);
   }
 
-  without_gil([&] { run(input_buffers, output_buffers); });
+  without_gil([&] {
+    const std::span written = std::span(borrowed).last(ports.size());
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      if (ports[i].accumulates) make_zeros_and_ones(bools_of(written[i]));
+    }
+    run(input_buffers, output_buffers);
+    for (const Array& array : written) make_zeros_and_ones(bools_of(array));
+  });
   return ports.size() == 1 ? outputs.objects[0] : nb::object(nb::tuple(results));
 }
 

@@ -108,7 +108,10 @@ void bind_elementwise(TensorClass& type) {
       },
       "yes"_a, "no"_a, "yes where this uint8 tensor is not 0, and elsewhere no.");
   type.def(
-      "cast", [](const Tensor& self, nb::handle dtype) { return self.cast(type_of(dtype)); },
+      "cast",
+      [](const Tensor& self, nb::handle dtype) {
+        return names_bool(dtype) ? self.not_equal(0) : self.cast(type_of(dtype));
+      },
       "dtype"_a, "A float becomes an integer by truncation, saturating, and NaN becomes 0.");
 }
 

@@ -110,10 +110,13 @@ class Lowering {
                {powers, map(Elementwise::div, {number(x, 1), fold(powers, add, operation_.axes)})});
   }
 
+  TensorId centred(TensorId x, const Shape& axes) { return map(sub, {x, mean(x, axes)}); }
+
+  /// It centres twice: the first mean's rounding error would be all the spread of a constant row.
   TensorId norm(TensorId x) {
     const bool centres = operation_.kind == Kind::layer_norm;
     const Shape last{std::ssize(graph_.tensors[x].shape) - 1};
-    if (centres) x = map(sub, {x, mean(x, last)});
+    if (centres) x = centred(centred(x, last), last);
     const TensorId scale =
         map(rsqrt, {map(add, {mean(map(mul, {x, x}), last), number(x, operation_.epsilon)})});
     x = map(mul, {map(mul, {x, scale}), wide(operation_.inputs[1])});

@@ -7,6 +7,7 @@ import plait.torch
 import pytest
 import torch
 from plait.torch._compile import segment
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 from .compiling import assert_same, check, compiled, in_child, leaf
@@ -62,6 +63,33 @@ def test_gradients_of_any_strides_flow_to_and_from_strided_tensors():
         for function in (layer, compiled(layer))
     ]
     torch.testing.assert_close(*gradients)
+
+
+@in_child
+def test_gradients_that_are_zero_tensors_lazily_negated_or_batched_flow_as_in_eager_mode():
+    def twice(x):
+        return x.tanh() * 2
+
+    def gradients(function):
+        x, scalar = leaf(4), leaf()
+        rotated = torch.complex(torch.ones(()), function(scalar)).conj() * (2 + 3j)
+        return (
+            torch.autograd.grad(torch.cat([x, function(x)]).sgn().sum(), x),
+            torch.autograd.functional.jacobian(function, x, vectorize=True),
+            torch.autograd.grad(rotated.real, scalar),
+            torch.autograd.grad(function(scalar), scalar, torch.tensor(3j).conj().imag),
+        )
+
+    torch.testing.assert_close(gradients(compiled(twice)), gradients(twice))
+
+
+@in_child
+def test_the_tangent_of_a_dual_tensor_is_not_dropped():
+    x, weight = leaf(2, 3).detach(), leaf(3, 4).detach()
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, torch.ones_like(x))
+        got, wanted = (forward_ad.unpack_dual(f(dual, weight)) for f in (compiled(layer), layer))
+    torch.testing.assert_close(got, wanted)
 
 
 @in_child

@@ -74,6 +74,20 @@ def test_the_matmuls_of_an_encoders_fused_inference_run_in_plait(options):
 
 
 @in_child
+def test_an_encoders_fused_inference_adds_a_float_mask_to_the_scores():
+    layer, x = encoder().layers[0].eval(), leaf(3, 10, 32).detach()
+    bias, padding = torch.rand(10, 10) - 1.1, torch.rand(3, 10) - 1.1
+
+    def each_mask(x):
+        return layer(x, bias), layer(x, None, padding), layer(x, bias, padding)
+
+    slow = each_mask(x)  # With gradients enabled, the layer is not fused.
+    with torch.no_grad():
+        torch.testing.assert_close(compiled(each_mask)(x), slow)
+    assert matmuls_in_plait(plait.torch.compile_report()) == [12]
+
+
+@in_child
 def test_distilgpt2_gives_eagers_logits_and_gradients():
     import transformers
 

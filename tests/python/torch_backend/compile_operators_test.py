@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from .compiling import check, in_child, leaf
+from .compiling import check, compiled, in_child, leaf
 
 pytestmark = pytest.mark.usefixtures("warm_dynamo")
 
@@ -30,8 +30,8 @@ def choices(x, y):
     low, high = x < -0.5, x >= y
     return [
         *(torch.where(low, x, y), x.masked_fill(high, -math.inf), x.clamp(-0.3, 0.4), low * x),
-        *(x.maximum(y), x.minimum(y), low | high, low & ~high, high.sum(0), x.long(), x.bool()),
-        *((x * 3).int() > 0.5, (x * 3).int() / 2, (x * 3).long() * 2**40 + 1 != 2**40),
+        *(x.maximum(y), x.minimum(y), low | high, low & ~high, high.sum(0), low.long(), x.bool()),
+        *(low.int() * 3 > 0.5, high.int() / 2, high.long() * 2**40 + 1 != 2**40),
     ]
 
 
@@ -70,7 +70,7 @@ def test_an_operation_and_its_gradient_run_in_plait_as_in_pytorch(family):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @in_child
-def test_16_bit_floats_round_once_and_their_numbers_not_at_all(dtype):
+def test_16_bit_floats_round_once_and_their_factors_not_at_all(dtype):
     x = leaf(64, 64, dtype=dtype).detach()
     assert not check(lambda x: (x * 0.1, x / 1.003, x > 0.3, x.float()), x, tolerance=0).in_pytorch
 
@@ -81,6 +81,31 @@ def test_scalars_and_infinities_work():
     safe = torch.ops.aten._safe_softmax
     report = check(lambda x, s: (safe(x, 1), x.relu(), s * 2 + s.t(), s.sum()), x, leaf())
     assert report.graphs[0].in_pytorch == {"aten.sum": 1}
+
+
+@in_child
+def test_any_byte_but_0_is_a_true_bool():
+    mask = torch.tensor([[0, 255, 1], [2, 128, 0]], dtype=torch.uint8).view(torch.bool)
+    report = check(lambda m, part: (m.float(), m.sum(), m == m.flip(0), part * 2), mask, mask[:, 1:])
+    assert report.in_pytorch.keys() == {"aten.flip"}
+
+
+@in_child
+def test_the_norm_of_a_constant_row_is_0():
+    def norms(x):
+        layer = functional.layer_norm(x, (768,), eps=1e-12)
+        return layer, x.var(-1), x.std(-1), functional.group_norm(x, 1, eps=1e-12)
+
+    x = torch.tensor([[7.7], [-0.1], [1e10 / 3]]).repeat(1, 768)
+    assert check(norms, x, tolerance=0).in_plait["aten.native_layer_norm"] == 1
+
+
+@in_child
+def test_a_16_bit_sum_rounds_its_number_and_a_bound_that_overflows_is_refused():
+    x = torch.full((40,), 0.1, dtype=torch.bfloat16)
+    assert not check(lambda x: x - 0.1, x, tolerance=0).in_pytorch
+    with pytest.raises(RuntimeError, match="without overflow"):
+        compiled(lambda x: x.clamp(max=1e9))(x.half())
 
 
 @in_child
@@ -95,6 +120,6 @@ def test_what_plait_lacks_runs_in_pytorch_with_a_reason():
         "aten.cumsum": "Plait has no such operation",
         "aten.add": "it has an empty tensor",
         "aten.mm": "it has a tensor of torch.float64",
-        "aten._to_copy": "PyTorch wraps where Plait saturates",
+        "aten._to_copy": "the integer for NaN, or a float out of range, is PyTorch's choice",
     }
     assert "PyTorch    1 aten.sin: Plait has no such operation" in str(report)

@@ -53,7 +53,7 @@ class _SplitGraph:
             if segment.refusal is None:
                 in_plait.update(names)
             else:
-                left += [(name, f"at some sizes, {segment.refusal}") for name in names]
+                left += [(name, segment.refusal) for name in names]
         distinct = {segment for segment, _ in self._segments}
         return GraphReport(
             self._kind,

@@ -24,8 +24,11 @@ def _attend(packed: Tensor, heads: int, mask: Tensor | None, mask_type: int | No
     if mask is not None:
         if mask_type == _KEY_PADDING_MASK:
             mask = mask.reshape(batch, 1, 1, length)
-        # The fused operation takes any mask as one of bools.
-        mask = torch.zeros_like(mask, dtype=packed.dtype).masked_fill(mask != 0, -math.inf)
+        # Floats are added to the scores, as the module says; the fused operation takes them for bools.
+        if not mask.is_floating_point():
+            mask = torch.zeros_like(mask, dtype=packed.dtype).masked_fill(mask != 0, -math.inf)
+        elif mask.dtype != packed.dtype:
+            mask = mask.float()
     attended: Tensor = aten._scaled_dot_product_flash_attention_for_cpu(
         query, key, value, attn_mask=mask
     )[0]

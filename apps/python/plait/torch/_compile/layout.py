@@ -2,12 +2,22 @@
 
 import functools
 import math
+import operator
 from typing import NamedTuple
 
 import torch
 
 import plait
 from plait.torch._compile.value import Integers, Value, inverse
+
+
+_PLAIN_KEYS = functools.reduce(
+    operator.or_,
+    (
+        torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)).raw_repr()
+        for name in ("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+    ),
+)
 
 
 class Window(NamedTuple):
@@ -30,14 +40,24 @@ class Layout(NamedTuple):
     def read(self, graph: plait.Graph, name: str) -> Value:
         """Adds an input, and returns the tensor that lies in it."""
         window = self.window
-        port = graph.input(name, str(self.dtype), window.box if window else self.shape)
-        value = Value(graph, port, self.dtype)
+        stored_as = torch.uint8 if self.dtype == torch.bool else self.dtype
+        port = graph.input(name, str(stored_as), window.box if window else self.shape)
+        value = Value(graph, port, stored_as)
+        if window is not None:
+            value = value.window(window.shape, window.offset)
+        # Any byte but 0 is a true bool.
+        value = value.holding(value.cast(self.dtype), self.dtype)
         if window is None:
             return value
         repeated = tuple(axis for axis in range(len(self.shape)) if axis not in window.axes)
         stored = (1,) * len(repeated) + tuple(self.shape[axis] for axis in window.axes)
-        value = value.window(window.shape, window.offset).reshape(stored)
-        return value.permute(inverse(repeated + window.axes)).expand(self.shape)
+        return value.reshape(stored).permute(inverse(repeated + window.axes)).expand(self.shape)
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its elements lie in the CPU's memory as they are. Those of a zero tensor, a lazy
+    negation, a wrapper of `vmap` or a sparse tensor do not."""
+    return torch._C._dispatch_keys(tensor).raw_repr() | _PLAIN_KEYS == _PLAIN_KEYS
 
 
 def layout_of(tensor: torch.Tensor) -> Layout | None:

@@ -2,9 +2,11 @@
 
 import operator
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 import torch
 from torch import fx
+from torch.utils._python_dispatch import _disable_current_modes
 
 import plait
 from plait.torch._compile.layout import Layout
@@ -65,7 +67,30 @@ def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
     forms = [(value.dtype, value.shape) for value in values if value is not None]
     if forms != [(result.dtype, shape_of(result)) for result in tensors_of(node)]:
         raise UnsupportedError("Plait's result would have another type or shape")
+    if not rule.is_view and not rule.communicates:
+        _try_eagerly(node, rule)
     return rule
+
+
+def _try_eagerly(node: fx.Node, rule: Rule) -> None:
+    """Tracing lets types and numbers pass that PyTorch's kernels refuse. One element shows that."""
+    operation: Any = node.target
+    names = [parameter.name for parameter in operation._schema.arguments]
+    given = {**dict(zip(names, node.args, strict=False)), **node.kwargs}
+    if "normalized_shape" in given:
+        given["normalized_shape"] = [1] * len(cast(list[object], given["normalized_shape"]))
+    elif rule.takes_sizes:
+        return
+
+    def one_element(source: fx.Node) -> torch.Tensor:
+        example = example_of(source)
+        return torch.zeros((1,) * example.ndim, dtype=example.dtype, device="cpu")
+
+    try:
+        with _disable_current_modes(), torch.autocast("cpu", enabled=False):
+            operation(**fx.map_arg(given, one_element))  # type: ignore
+    except (RuntimeError, IndexError, TypeError) as error:
+        raise UnsupportedError(f"PyTorch refuses it: {error}") from None
 
 
 def _stand_in(node: fx.Node, rule: Rule) -> Layout | int:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from plait import Tensor
 from plait.torch._compile.operators.registry import Form, Function, aten, rule
@@ -28,17 +29,35 @@ def pointwise(*operations: object) -> Callable[[Function], Function]:
     return register
 
 
-def formula(*operations: object) -> Callable[[Function], Function]:
+def formula(*operations: object, rounds_numbers: bool = False) -> Callable[[Function], Function]:
+    """Tensors take the result's type first. Some of PyTorch's kernels do that to numbers too."""
+
     def register(function: Function) -> Function:
         @pointwise(*operations)
         def compute(dtype: torch.dtype, *args: Any, **kwargs: Any) -> Any:
-            if dtype == torch.bool:
-                raise UnsupportedError("it is arithmetic on bools")
-            return function(*(_cast(arg, widened(dtype)) for arg in args), **kwargs)
+            def operand(given: Any) -> Any:
+                if isinstance(given, Value):
+                    return _operand(given, dtype)
+                return _rounded(given, dtype) if rounds_numbers else given
+
+            return function(*map(operand, args), **{k: operand(v) for k, v in kwargs.items()})
 
         return function
 
     return register
+
+
+def _operand(x: Value, dtype: torch.dtype) -> Tensor:
+    if dtype == torch.bool:
+        raise UnsupportedError("it is arithmetic on bools")
+    return x.holding(x.cast(dtype), dtype).wide()
+
+
+def _rounded(number: Any, dtype: torch.dtype) -> Any:
+    if number is None or dtype == widened(dtype):
+        return number
+    with _disable_current_modes():
+        return torch.tensor(number, dtype=torch.float32, device="cpu").to(dtype).item()
 
 
 def _cast(operand: Any, dtype: torch.dtype) -> Any:
@@ -79,26 +98,36 @@ def _shared_reshape(values: list[Value]) -> tuple[Integers, Integers] | None:
 
 # Arithmetic
 
-for _name in ("abs", "relu", "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sigmoid", "silu"):
+for _name in ("abs", "relu", "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sigmoid"):
     formula(getattr(aten, _name).default)(getattr(Tensor, _name))
 formula(aten.neg.default)(operator.neg)
-formula(aten.mul.Tensor, aten.mul.Scalar)(operator.mul)
-formula(aten.div.Tensor, aten.div.Scalar)(operator.truediv)
-formula(aten.minimum.default, aten.clamp_max.default)(Tensor.minimum)
-formula(aten.maximum.default, aten.clamp_min.default)(Tensor.maximum)
+formula(aten.minimum.default)(Tensor.minimum)
+formula(aten.maximum.default)(Tensor.maximum)
 
 
-@formula(aten.add.Tensor, aten.add.Scalar)
+def _scale(apply: Callable[..., Tensor], dtype: torch.dtype, x: Value, y: Value | float) -> Tensor:
+    """A factor or divisor of one element is not rounded to 16 bits."""
+    if not isinstance(y, Value):
+        return apply(_operand(x, dtype), y)
+    is_single = math.prod(y.shape) == 1
+    return apply(_operand(x, dtype), _operand(y, widened(dtype) if is_single else dtype))
+
+
+pointwise(aten.mul.Tensor, aten.mul.Scalar)(functools.partial(_scale, operator.mul))
+pointwise(aten.div.Tensor, aten.div.Scalar)(functools.partial(_scale, operator.truediv))
+
+
+@formula(aten.add.Tensor, aten.add.Scalar, rounds_numbers=True)
 def add(x: Operand, y: Operand, alpha: float = 1) -> Operand:
     return x + (y if alpha == 1 else y * alpha)
 
 
-@formula(aten.sub.Tensor, aten.sub.Scalar)
+@formula(aten.sub.Tensor, aten.sub.Scalar, rounds_numbers=True)
 def sub(x: Operand, y: Operand, alpha: float = 1) -> Operand:
     return x - (y if alpha == 1 else y * alpha)
 
 
-@formula(aten.rsub.Tensor, aten.rsub.Scalar)
+@formula(aten.rsub.Tensor, aten.rsub.Scalar, rounds_numbers=True)
 def rsub(x: Operand, y: Operand, alpha: float = 1) -> Operand:
     return sub(y, x, alpha)
 
@@ -108,7 +137,7 @@ def reciprocal(x: Tensor) -> Tensor:
     return 1 / x
 
 
-@formula(aten.pow.Tensor_Scalar)
+@formula(aten.pow.Tensor_Scalar, rounds_numbers=True)
 def power(x: Tensor, exponent: float) -> Tensor:
     shortcuts: dict[float, Callable[[Tensor], Tensor]] = {
         1: lambda x: x,
@@ -119,10 +148,19 @@ def power(x: Tensor, exponent: float) -> Tensor:
     return shortcuts[exponent](x) if exponent in shortcuts else x**exponent
 
 
-@formula(aten.clamp.default)
+@formula(aten.clamp.default, aten.clamp_min.default, rounds_numbers=True)
 def clamp(x: Tensor, low: float | None = None, high: float | None = None) -> Tensor:
-    x = x if low is None else x.maximum(low)
-    return x if high is None else x.minimum(high)
+    """A zero that equals its bound keeps its own sign."""
+    if low is not None:
+        x = (x < low).where(low, x) if low == 0 else x.maximum(low)
+    if high is not None:
+        x = (x > high).where(high, x) if high == 0 else x.minimum(high)
+    return x
+
+
+@formula(aten.clamp_max.default, rounds_numbers=True)
+def clamp_max(x: Tensor, high: float) -> Tensor:
+    return clamp(x, high=high)
 
 
 # Activations, and their gradients
@@ -130,7 +168,15 @@ def clamp(x: Tensor, low: float | None = None, high: float | None = None) -> Ten
 
 @formula(aten.gelu.default)
 def gelu(x: Tensor, approximate: str = "none") -> Tensor:
-    return x.gelu() if approximate == "none" else x * _tanh_gelu_gate(x)
+    if approximate != "none":
+        return x * _tanh_gelu_gate(x)
+    return x.gelu().minimum(x + math.inf)  # PyTorch gives NaN at minus infinity, not the limit.
+
+
+@formula(aten.silu.default)
+def silu(x: Tensor) -> Tensor:
+    """Unlike Plait's own, it gives NaN at minus infinity."""
+    return x * x.sigmoid()
 
 
 @formula(aten.gelu_backward.default)
@@ -191,8 +237,8 @@ def dropout_backward(grad: Tensor, mask: Tensor, scale: float) -> Tensor:
 
 @pointwise(aten._to_copy.default)
 def to_copy(result: torch.dtype, x: Value, **_placement: object) -> Tensor:
-    if x.dtype.is_floating_point and result in (torch.uint8, torch.int8, torch.int16):
-        raise UnsupportedError("PyTorch wraps where Plait saturates")
+    if x.dtype.is_floating_point and not result.is_floating_point and result != torch.bool:
+        raise UnsupportedError("the integer for NaN, or a float out of range, is PyTorch's choice")
     return x.cast(result)
 
 

@@ -69,8 +69,12 @@ def layer_norm(
     epsilon: float,
 ) -> list[Value | None]:
     inner = range(x.rank - len(normalized_shape), x.rank)
-    centre = x.wide().mean(inner, keepdims=True)
-    centred = x.wide() - centre
+    estimate = x.wide().mean(inner, keepdims=True)
+    near = x.wide() - estimate
+    # The estimate's rounding error would be all the spread of a constant row.
+    error = near.mean(inner, keepdims=True)
+    centre = estimate + error
+    centred = near - error
     scale = ((centred * centred).mean(inner, keepdims=True) + epsilon).rsqrt()
     y = centred * scale
     y = y if weight is None else y * weight.wide()
