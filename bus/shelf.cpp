@@ -37,8 +37,8 @@ std::size_t Labels::index_of(std::string_view name) const {
 }
 
 std::size_t Labels::find(std::string_view name) const {
-  const auto lower = [](const Label& label) { return lower_case(label.name); };
-  return std::ranges::find(labels_, lower_case(name), lower) - labels_.begin();
+  const auto is_meant = [name](const Label& label) { return is_word(name, label.name); };
+  return std::ranges::find_if(labels_, is_meant) - labels_.begin();
 }
 
 }  // namespace plait

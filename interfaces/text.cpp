@@ -5,20 +5,36 @@
 #include <algorithm>
 
 namespace plait {
+namespace {
+
+char lower_letter(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
+
+bool is_white_space(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+
+}  // namespace
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
+  std::ranges::transform(lower, lower.begin(), lower_letter);
   return lower;
 }
 
 std::string without_spaces(std::string_view text) {
   std::string bare(text);
-  std::erase_if(bare,
-                [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); });
+  std::erase_if(bare, is_white_space);
   return bare;
+}
+
+std::string_view trimmed(std::string_view text) {
+  while (!text.empty() && is_white_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_white_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+bool is_word(std::string_view text, std::string_view word) {
+  return std::ranges::equal(trimmed(text), word, {}, lower_letter, lower_letter);
 }
 
 std::string to_hex(std::string_view bytes) {

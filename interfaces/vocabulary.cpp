@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "interfaces/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -20,7 +21,7 @@ std::string_view name_in(Names names, Enum value) {
 
 template <class Enum>
 Enum parse(Names names, std::string_view what, std::string_view name) {
-  const auto found = std::ranges::find(names, name);
+  const auto found = std::ranges::find(names, lower_case(trimmed(name)));
   if (found == names.end()) {
     throw Error(ErrorKind::invalid_argument, fmt::format("unknown {} \"{}\"; choose from {}", what,
                                                          name, fmt::join(names, ", ")));

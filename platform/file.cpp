@@ -1,14 +1,15 @@
 #include "platform/file.hpp"
 
-#include <fmt/core.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <random>
 #include <system_error>
 
+#include "platform/draft.hpp"
+#include "platform/file_place.hpp"
 #include "platform/system_error.hpp"
 
 namespace plait {
@@ -16,12 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void write_all(const File& file, std::initializer_list<std::span<const std::byte>> parts) {
-  for (const auto part : parts) {
-    check_errno(part.empty() ||
-                std::fwrite(part.data(), 1, part.size(), file.get()) == part.size());
-  }
-  check_errno(std::fflush(file.get()) == 0);
+bool is_pipe_or_device(const fs::path& path) { return fs::is_other(path); }
+
+void check_no_folder(const fs::path& path) {
+  if (fs::is_directory(path)) throw std::system_error(EISDIR, std::generic_category());
 }
 
 }  // namespace
@@ -49,26 +48,45 @@ std::vector<std::byte> read_up_to(const File& file, std::size_t count) {
   return bytes;
 }
 
-void replace_file(const fs::path& path, std::initializer_list<std::span<const std::byte>> parts) {
-  const fs::file_status old = fs::status(path);
-  const bool exists = fs::exists(old);
-  if (exists && !fs::is_regular_file(old)) return write_all(open_file(path, "wbe"), parts);
-
-  // Renaming would succeed over a read-only file too.
-  check_errno(!exists || access(path.c_str(), W_OK) == 0);
-  const fs::path target = exists ? fs::canonical(path) : path;
-  const fs::path draft =
-      target.parent_path() / fmt::format(".plait-{:08x}", std::random_device{}());
-  const File file = open_file(draft, "wbxe");
-  try {
-    if (exists) fs::permissions(draft, old.permissions());
-    write_all(file, parts);
-    check_errno(fsync(fileno(file.get())) == 0);
-    fs::rename(draft, target);
-  } catch (...) {
-    unlink(draft.c_str());
-    throw;
+void write_all(int descriptor, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes = bytes.subspan(count);
+    } else if (errno == EAGAIN) {  // Another program may have left a standard stream non-blocking.
+      pollfd room{.fd = descriptor, .events = POLLOUT, .revents = 0};
+      ::poll(&room, 1, -1);
+    } else {
+      check_errno(errno == EINTR);
+    }
   }
+}
+
+void replace_file(const fs::path& path, std::initializer_list<std::span<const std::byte>> parts) {
+  const auto write_to = [&](int descriptor) {
+    for (const auto part : parts) write_all(descriptor, part);
+  };
+  const FilePlace place = place_of(path);
+  if (place.descriptor) return write_to(*place.descriptor);
+  if (is_pipe_or_device(path)) return write_to(fileno(open_file(path, "wbe").get()));
+  check_no_folder(path);
+
+  Draft draft(place.path);
+  write_to(draft.descriptor());
+  draft.commit();
+}
+
+void write_text_file(const fs::path& path, std::string_view text) {
+  naming_file("write", path, [&] { replace_file(path, {std::as_bytes(std::span(text))}); });
+}
+
+void check_replaceable(const fs::path& path) {
+  naming_file("write", path, [&] {
+    const FilePlace place = place_of(path);
+    if (place.descriptor || is_pipe_or_device(path)) return;
+    check_no_folder(path);
+    const Draft trial(place.path);
+  });
 }
 
 }  // namespace plait

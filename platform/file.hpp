@@ -31,10 +31,19 @@ File open_file(const std::filesystem::path& path, const char* mode);
 /// `count` may be the claim of a damaged header.
 std::vector<std::byte> read_up_to(const File& file, std::size_t count);
 
+void write_all(int descriptor, std::span<const std::byte> bytes);
+
 /// Makes `parts` the content of `path`, completely or not at all. An existing file keeps its
-/// permissions, and a link to it stays a link. A pipe or device is simply written to.
+/// permissions, and a link to it stays a link. A pipe, a device or a descriptor such as /dev/stdout
+/// is simply written to.
 void replace_file(const std::filesystem::path& path,
                   std::initializer_list<std::span<const std::byte>> parts);
+
+/// The same for a text, but a failure is an `Error` that names the file.
+void write_text_file(const std::filesystem::path& path, std::string_view text);
+
+/// Throws that error now, if the file's folder or permissions would lead to it later.
+void check_replaceable(const std::filesystem::path& path);
 
 /// Runs `action`, and turns each way in which it fails into an `Error` that names the file.
 template <class Action>

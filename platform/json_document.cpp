@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "interfaces/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -142,23 +143,34 @@ JsonDocument::JsonDocument(std::string_view text) {
   root_ = std::make_shared<const json>(json::parse(text));
 }
 
-std::optional<JsonValue> JsonValue::find(std::string_view key) const {
+const json* JsonValue::member(std::string_view key) const {
   if (!value_->is_object()) refuse_as_not("an object");
-  const auto member = value_->find(std::string(key));
-  if (member == value_->end() || member->is_null()) return std::nullopt;
-  if (member->is_string() && member->get_ref<const std::string&>().empty()) return std::nullopt;
-  return JsonValue(*member, fmt::format("{}{}{}", place_, place_.empty() ? "" : ".", key));
+  const json* found = nullptr;
+  for (const auto& [name, value] : value_->get_ref<const json::object_t&>()) {
+    if (!is_word(name, key)) continue;
+    if (found != nullptr)
+      refuse(fmt::format("the key {} is used twice, in different spellings", in_quotes(key)));
+    found = &value;
+  }
+  return found;
+}
+
+std::optional<JsonValue> JsonValue::find(std::string_view key) const {
+  const json* value = member(key);
+  if (value == nullptr || value->is_null()) return std::nullopt;
+  if (value->is_string() && value->get_ref<const std::string&>().empty()) return std::nullopt;
+  return JsonValue(*value, fmt::format("{}{}{}", place_, place_.empty() ? "" : ".", key));
 }
 
 JsonValue JsonValue::at(std::string_view key) const {
-  if (std::optional<JsonValue> member = find(key)) return *std::move(member);
-  refuse(fmt::format("{} is {}", key, value_->contains(std::string(key)) ? "empty" : "missing"));
+  if (std::optional<JsonValue> value = find(key)) return *std::move(value);
+  refuse(fmt::format("{} is {}", key, member(key) != nullptr ? "empty" : "missing"));
 }
 
 std::vector<std::string> JsonValue::keys() const {
   if (!value_->is_object()) refuse_as_not("an object");
   std::vector<std::string> names;
-  for (const auto& member : value_->items()) names.push_back(member.key());
+  for (const auto& item : value_->items()) names.push_back(item.key());
   return names;
 }
 
@@ -177,6 +189,8 @@ std::string JsonValue::text() const {
   // Some writers of JSON have no integers, and give 3.0 for 3.
   return value_->is_number_float() ? fmt::to_string(value_->get<double>()) : value_->dump();
 }
+
+std::string JsonValue::trimmed_text() const { return std::string(trimmed(text())); }
 
 std::uint32_t JsonValue::whole_number(std::uint32_t most) const {
   if (value_->is_string() || value_->is_number()) {
@@ -223,11 +237,10 @@ std::string in_quotes(std::string_view text) {
 }
 
 std::optional<std::uint32_t> parse_whole_number(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return std::nullopt;
-  const char* const end = text.data() + text.find_last_not_of(" \t") + 1;
+  text = trimmed(text);
+  const char* const end = text.data() + text.size();
   std::uint32_t number = 0;
-  const auto [rest, error] = std::from_chars(text.data() + first, end, number);
+  const auto [rest, error] = std::from_chars(text.data(), end, number);
   if (error != std::errc{} || rest != end) return std::nullopt;
   return number;
 }

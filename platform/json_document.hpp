@@ -20,7 +20,8 @@ class JsonValue {
   JsonValue(const nlohmann::json& value, std::string place)
       : value_(&value), place_(std::move(place)) {}
 
-  /// A member that is null or an empty string counts as absent.
+  /// A key may be in any letter case, and have spaces around it. A member that is null or an empty
+  /// string counts as absent.
   [[nodiscard]] std::optional<JsonValue> find(std::string_view key) const;
   [[nodiscard]] JsonValue at(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> keys() const;
@@ -31,6 +32,7 @@ class JsonValue {
 
   /// Each takes a string or a number.
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string trimmed_text() const;
   [[nodiscard]] std::uint32_t whole_number(std::uint32_t most) const;
 
   /// Each takes only its own kind of value, though 3.0 is an integer.
@@ -42,6 +44,8 @@ class JsonValue {
   [[noreturn]] void refuse(std::string_view cause) const;
 
  private:
+  /// Null if there is none.
+  [[nodiscard]] const nlohmann::json* member(std::string_view key) const;
   [[noreturn]] void refuse_as_not(std::string_view wanted) const;
 
   const nlohmann::json* value_;

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "interfaces/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -27,11 +28,9 @@ std::optional<Number> parse(const std::string& name, Number least, Number most,
 
 std::optional<std::string> variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
-  const std::string_view text = value != nullptr ? value : "";
-  constexpr std::string_view blank = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(blank);
-  if (first == std::string_view::npos) return std::nullopt;
-  return std::string(text.substr(first, text.find_last_not_of(blank) + 1 - first));
+  const std::string_view text = trimmed(value != nullptr ? value : "");
+  if (text.empty()) return std::nullopt;
+  return std::string(text);
 }
 
 std::optional<double> number_variable(const std::string& name, double least, double most) {

@@ -1,4 +1,5 @@
 executable('plait_contestant', 'plait_contestant.cpp', dependencies: [plait_dep, measure_dep])
+executable('save_plot', 'save_plot.cpp', dependencies: platform_dep)
 executable('scaling', 'scaling.cpp', dependencies: plait_dep)
 executable('fault_times', 'fault_times.cpp', dependencies: plait_dep)
 

@@ -141,7 +141,10 @@ def compile_contestant(mpi: Mpi, others: Sequence[Mpi], build: Path) -> Path:
     program = build / "race" / f"{mpi.family.name.lower()}-{digest.hexdigest()[:12]}"
     if not program.exists():
         program.parent.mkdir(exist_ok=True)
-        output_of([*command, "-o", str(program)])
+        # A later race would take a half-written program for a finished one.
+        unfinished = program.with_suffix(".unfinished")
+        output_of([*command, "-o", str(unfinished)])
+        unfinished.replace(program)
     return program
 
 

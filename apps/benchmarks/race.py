@@ -225,23 +225,43 @@ def note(text: str) -> None:
         print(text, file=sys.stderr)
 
 
+def check_plot_file(path: Path) -> None:
+    """A plot replaces only a picture, and so none of the race's programs or sources."""
+    if not path.parent.is_dir() or path.is_dir():
+        raise RaceError(f"--plot {path} is no file in an existing folder")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) not in (b"", b"<svg"):
+                raise RaceError(
+                    f"{path} holds something other than a plot; give --plot another name"
+                )
+
+
+def save_plot(options: argparse.Namespace, results: list[Table]) -> None:
+    title = f"{options.collective}, {options.dtype}, {options.ranks} ranks: time of a call"
+    picture = plot(title, max(results, key=lambda table: table.fewest_samples))
+    command = [options.build / "apps/benchmarks/save_plot", options.plot]
+    if subprocess.run(command, input=picture.encode(), check=False, close_fds=False).returncode:
+        raise RaceError("the plot was not saved")
+
+
 def main() -> int:
     options = parse_arguments()
     try:
+        if options.plot:
+            check_plot_file(options.plot)
         cpus = one_cpu_per_core()[: options.ranks]
         contestants = line_up(options, cpus)
         os.sched_setaffinity(0, cpus)
         results = race(contestants, options.rounds)
+        print(report(options, contestants, results), flush=True)
         if options.plot:
-            title = f"{options.collective}, {options.dtype}, {options.ranks} ranks: time of a call"
-            fullest = max(results, key=lambda table: table.fewest_samples)
-            options.plot.write_text(plot(title, fullest), "utf-8")
+            save_plot(options, results)
     except (RaceError, OSError) as error:
         print(f"race.py: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    print(report(options, contestants, results))
     return 0
 
 

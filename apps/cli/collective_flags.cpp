@@ -71,7 +71,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
                     "Time the automatic choice too (default: if --algo names a plugin's)");
   command->add_option("--buffers", options.buffers, "From the heap, or from Plait's allocator")
       ->capture_default_str()
-      ->check(CLI::IsMember({"private", "shared"}));
+      ->transform(one_of({"private", "shared"}));
   add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
   command->footer(

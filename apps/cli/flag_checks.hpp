@@ -8,6 +8,9 @@
 #include <charconv>
 #include <limits>
 #include <string>
+#include <vector>
+
+#include "interfaces/text.hpp"
 
 namespace plait {
 
@@ -17,8 +20,9 @@ inline constexpr const char* json_help = "Print one JSON object and nothing else
 inline CLI::Validator whole_number(int least, int most = std::numeric_limits<int>::max()) {
   const auto check = [least, most](std::string& text) -> std::string {
     int value = 0;
-    const char* const end = text.data() + text.size();
-    const auto [rest, error] = std::from_chars(text.data(), end, value);
+    const std::string_view digits = trimmed(text);
+    const char* const end = digits.data() + digits.size();
+    const auto [rest, error] = std::from_chars(digits.data(), end, value);
     if (error != std::errc{} || rest != end || value < least || value > most) {
       return fmt::format("\"{}\" is not a whole number from {} to {}", text, least, most);
     }
@@ -26,6 +30,11 @@ inline CLI::Validator whole_number(int least, int most = std::numeric_limits<int
     return {};
   };
   return {check, ""};
+}
+
+/// Turns any spelling of one of these words into the word.
+inline CLI::Validator one_of(const std::vector<std::string>& words) {
+  return CLI::IsMember(words, [](const std::string& text) { return lower_case(trimmed(text)); });
 }
 
 /// An unset shell variable must not pass for an option that was left out.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "apps/cli/command.hpp"
+#include "apps/cli/command_files.hpp"
 #include "apps/cli/failure.hpp"
 #include "apps/cli/flag_checks.hpp"
 #include "apps/cli/launcher/launch.hpp"
@@ -18,6 +19,7 @@
 #include "apps/cli/trace_flag.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
+#include "platform/file.hpp"
 
 namespace plait {
 namespace {
@@ -51,6 +53,22 @@ std::vector<std::string> program_of(const CLI::App& launch, std::span<char*> aft
   return words;
 }
 
+/// `run`, `opt` and `tune` have further files, which they check once they know them.
+void check_files_of(const CLI::App& command) {
+  const auto path_of = [&](const char* name) {
+    const CLI::Option* option = command.get_option_no_throw(name);
+    return option != nullptr && option->count() > 0 ? option->as<std::string>() : "";
+  };
+  FileUses files = files_of_printing_command();
+  files.reads("the rank table", path_of("--rank-table"));
+  files.reads("the recording", path_of("recording"));
+  for (const char* flag : {"--svg", "--export"}) {
+    if (path_of(flag).empty()) continue;
+    files.writes(flag, path_of(flag));
+    check_replaceable(path_of(flag));
+  }
+}
+
 int run(std::span<char*> words) {
   CLI::App app("Plait runs collectives across ranks, and compiles tensor graphs.", "plait");
   app.set_version_flag("--version", fmt::format("plait {}", version()));
@@ -80,14 +98,16 @@ int run(std::span<char*> words) {
     return app.exit(help_or_version);
   }
 
-  keep_trace_unless_running(app);
+  keep_records_unless_running(app);
   use_plugins(plugins);
   if (*launch) {
     job.command = program_of(*launch, {mark == words.end() ? mark : mark + 1, words.end()});
     return run_launch(job);
   }
   for (const Command& command : commands) {
-    if (*command.flags) return command.run();
+    if (!*command.flags) continue;
+    check_files_of(*command.flags);
+    return command.run();
   }
   throw CLI::RequiredError("A command");
 }

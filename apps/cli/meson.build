@@ -26,6 +26,7 @@ plait_cli = executable(
   'bench/report.cpp',
   'bench/sweep.cpp',
   'collective_flags.cpp',
+  'command_files.cpp',
   'graph/flags.cpp',
   'graph/opt.cpp',
   'graph/run.cpp',

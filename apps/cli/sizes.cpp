@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <string_view>
 
+#include "interfaces/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -17,14 +17,12 @@ constexpr std::size_t default_first = 16;
 constexpr std::size_t default_last = std::size_t{64} << 20U;
 
 /// The power of two that a unit stands for.
-std::optional<int> exponent_of(std::string unit) {
-  for (char& letter : unit) {
-    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-  }
-  if (unit.empty() || unit == "B") return 0;
-  const std::size_t prefix = std::string_view("KMG").find(unit.front());
+std::optional<int> exponent_of(std::string_view text) {
+  const std::string unit = lower_case(trimmed(text));
+  if (unit.empty() || unit == "b") return 0;
+  const std::size_t prefix = std::string_view("kmg").find(unit.front());
   const std::string rest = unit.substr(1);
-  if (prefix == std::string_view::npos || !(rest.empty() || rest == "B" || rest == "IB")) {
+  if (prefix == std::string_view::npos || !(rest.empty() || rest == "b" || rest == "ib")) {
     return std::nullopt;
   }
   return 10 * static_cast<int>(prefix + 1);
@@ -33,9 +31,10 @@ std::optional<int> exponent_of(std::string unit) {
 }  // namespace
 
 std::size_t parse_bytes(const std::string& text) {
-  const char* const end = text.data() + text.size();
+  const std::string_view bare = trimmed(text);
+  const char* const end = bare.data() + bare.size();
   double number = 0;
-  const auto [unit, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const auto [unit, error] = std::from_chars(bare.data(), end, number, std::chars_format::fixed);
   const std::optional<int> exponent = exponent_of({unit, end});
   const double bytes = std::ldexp(number, exponent.value_or(0));
   if (error != std::errc{} || !exponent || std::isnan(bytes) || bytes < 0 || bytes >= 0x1p53) {

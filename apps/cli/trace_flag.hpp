@@ -18,10 +18,13 @@ inline void add_trace_flag(CLI::App& command) {
       ->check(refuse_empty);
 }
 
-/// A command that only describes something must not replace the last job's trace.
-inline void keep_trace_unless_running(const CLI::App& app) {
+/// A command that only describes something must not replace the last job's trace or recording.
+inline void keep_records_unless_running(const CLI::App& app) {
   for (const CLI::App* command : app.get_subcommands()) {
     if (command->get_option_no_throw("--trace") == nullptr) ::unsetenv("PLAIT_TRACE");
+    for (const char* name : {"info", "messages", "plan", "replay"}) {
+      if (command->get_name() == name) ::unsetenv("PLAIT_RECORD");
+    }
   }
 }
 

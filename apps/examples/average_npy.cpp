@@ -19,6 +19,7 @@
 
 #include "apps/npy/npy.hpp"
 #include "plait/plait.hpp"
+#include "platform/file_uses.hpp"
 
 namespace {
 
@@ -123,7 +124,12 @@ void convert_integers_to_fp64(Array& array) {
 void average(Communicator& world, const std::string& output, std::span<char*> inputs) {
   const std::string path = input_of(world.rank(), world.size(), inputs);
   Array array;
-  all_or_none(world, [&] { array = plait::npy::read(path); });
+  all_or_none(world, [&] {
+    plait::FileUses files;
+    files.reads("the input", path);
+    files.writes("the output", output);
+    array = plait::npy::read(path);
+  });
   require_agreement(world, path, array);
   all_or_none(world, [&] { convert_integers_to_fp64(array); });
 

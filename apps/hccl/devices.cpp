@@ -1,8 +1,7 @@
 #include "apps/hccl/devices.hpp"
 
-#include <charconv>
 #include <cstdlib>
-#include <string_view>
+#include <sstream>
 
 #include "apps/hccl/boundary.hpp"
 
@@ -12,11 +11,10 @@ namespace {
 std::int32_t device_count() {
   const char* setting = std::getenv("PLAIT_DEVICES");
   if (setting == nullptr || *setting == '\0') return 8;
-  const std::string_view text = setting;
+  std::istringstream text(setting);
   std::int32_t count = 0;
-  const char* end = std::from_chars(text.begin(), text.end(), count).ptr;
-  require(end == text.end() && count > 0, "PLAIT_DEVICES is \"{}\"; give a whole number from 1",
-          text);
+  require(text >> count && (text >> std::ws).eof() && count > 0,
+          "PLAIT_DEVICES is \"{}\"; give a whole number from 1", setting);
   return count;
 }
 

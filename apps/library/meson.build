@@ -39,6 +39,7 @@ runtime_lib = static_library(
   'recording/payload_json.cpp',
   'recording/recorder.cpp',
   'recording/recording.cpp',
+  'recording/recording_file.cpp',
   'runs.cpp',
   'runtime.cpp',
   'runtime_core.cpp',

@@ -5,20 +5,11 @@
 #include <mutex>
 
 #include "apps/library/operation.hpp"
-#include "apps/library/startup/launcher.hpp"
 #include "platform/trace/file_tracer.hpp"
 #include "platform/variables.hpp"
 
 namespace plait {
 namespace {
-
-std::string job_name() {
-  try {
-    return read_launch().job;
-  } catch (const Error&) {
-    return "";  // It is for a communicator that needs these variables to complain of them.
-  }
-}
 
 /// Every request and event is an instant. A reply is a span from its request, on its actor's track.
 class BusTrace {
@@ -138,7 +129,7 @@ std::unique_ptr<Tracer> open_tracer(const RuntimeOptions& options) {
       options.trace.empty() ? variable("PLAIT_TRACE").value_or("") : options.trace;
   if (path.empty()) return nullptr;
   const std::uint64_t most_mib = whole_variable("PLAIT_TRACE_MIB", 1, 1 << 20).value_or(256);
-  return make_file_tracer(TraceFile::for_runtime(path, job_name()), most_mib << 20U);
+  return make_file_tracer(TraceFile(path), most_mib << 20U);
 }
 
 Tap trace_bus(Tracer& tracer) {

@@ -32,7 +32,7 @@ ChipProfile find_profile(const std::string& name, const DeviceProfile& host) {
   for (const ChipProfile& profile :
        {of_host(host), chip("ascend910b", 48, 24, 192 * kib, 128 * kib),
         chip("ascend950", 56, 28, 248 * kib, 256 * kib)}) {
-    if (profile.name == lower_case(name)) return profile;
+    if (is_word(name, profile.name)) return profile;
     names.push_back(profile.name);
   }
   ir::refuse(fmt::format("unknown profile \"{}\"; choose from {}", name, fmt::join(names, ", ")));

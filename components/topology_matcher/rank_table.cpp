@@ -13,6 +13,7 @@
 
 #include "components/topology_matcher/layout.hpp"
 #include "interfaces/limits.hpp"
+#include "interfaces/text.hpp"
 #include "plait/error.hpp"
 #include "platform/json_document.hpp"
 
@@ -45,8 +46,9 @@ bool is_ip_address(const std::string& text) {
 std::string read_address(const JsonValue& object, std::string_view key) {
   const std::optional<JsonValue> value = object.find(key);
   if (!value) return {};
-  std::string text = value->text();
-  if (!is_ip_address(text)) value->refuse(in_quotes(text) + " is not an IPv4 or IPv6 address");
+  std::string text = value->trimmed_text();
+  if (!text.empty() && !is_ip_address(text))
+    value->refuse(in_quotes(text) + " is not an IPv4 or IPv6 address");
   return text;
 }
 
@@ -73,9 +75,9 @@ void check_count(const JsonValue& object, std::string_view key, std::size_t list
 }
 
 void check_status(const JsonValue& value) {
-  const std::string status = value.text();
-  if (status == "completed") return;
-  if (status == "initializing") {
+  const std::string status = value.trimmed_text();
+  if (is_word(status, "completed")) return;
+  if (is_word(status, "initializing")) {
     value.refuse(R"(the table is not ready: it is "initializing"; wait until it is "completed")");
   }
   value.refuse(in_quotes(status) + R"( is neither "completed" nor "initializing")");
@@ -112,7 +114,7 @@ class TableReader {
 
  private:
   static bool is_version_1_2(const JsonValue& value) {
-    const std::string version = value.text();
+    const std::string version = value.trimmed_text();
     if (version != "1" && version != "1.0" && version != "1.2") {
       value.refuse(in_quotes(version) + R"( is not known; the versions are "1.0" and "1.2")");
     }
@@ -170,7 +172,7 @@ class TableReader {
 
   std::size_t find_or_add_server(const JsonValue& entry) {
     const auto [known, is_new] =
-        server_of_id_.emplace(entry.at("server_id").text(), servers_.size());
+        server_of_id_.emplace(entry.at("server_id").trimmed_text(), servers_.size());
     if (is_new) servers_.push_back({.id = known->first});
     return known->second;
   }
@@ -222,7 +224,7 @@ class TableReader {
     std::set<std::string> ids;
     for (std::size_t pod = 0; pod < pods.size(); ++pod) {
       const JsonValue entry = pods[pod];
-      if (const auto [id, is_new] = ids.insert(entry.at("super_pod_id").text()); !is_new) {
+      if (const auto [id, is_new] = ids.insert(entry.at("super_pod_id").trimmed_text()); !is_new) {
         entry.refuse(fmt::format("super_pod_id {} is used twice", in_quotes(*id)));
       }
       const JsonValue members = filled_list(entry, "server_list");
@@ -235,7 +237,7 @@ class TableReader {
   }
 
   void assign(const JsonValue& member, std::size_t pod) {
-    const std::string id = member.at("server_id").text();
+    const std::string id = member.at("server_id").trimmed_text();
     const auto known = server_of_id_.find(id);
     if (known == server_of_id_.end()) {
       member.refuse(fmt::format("server_id {} is not in the table's server_list", in_quotes(id)));

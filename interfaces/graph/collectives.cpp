@@ -8,6 +8,7 @@
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/require.hpp"
 #include "interfaces/limits.hpp"
+#include "interfaces/text.hpp"
 #include "interfaces/vocabulary.hpp"
 
 namespace plait::ir {
@@ -104,7 +105,7 @@ void check_bucket(const Graph& graph, std::span<const Operation> bucket,
 }  // namespace
 
 std::string canonical_group(std::string name) {
-  return name == "hccl_world_group" ? "world" : std::move(name);
+  return is_word(name, "world") || is_word(name, "hccl_world_group") ? "world" : std::move(name);
 }
 
 Node::Fusion fusion_numbered(int number) {

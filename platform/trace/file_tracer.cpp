@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "platform/signals_blocked.hpp"
@@ -52,7 +53,7 @@ class Writer {
   Writer(TraceFile file, std::uint64_t most_file_bytes)
       : file_(std::move(file)),
         most_file_bytes_(most_file_bytes),
-        printer_(file_.runtime_number(), origin_of(file_.unix_ns())) {
+        origin_(origin_of(file_.unix_ns())) {
     for (auto* events : {&unwritten_, &taken_})
       events->reserve(most_unwritten_events + room_for_notices);
   }
@@ -123,8 +124,28 @@ class Writer {
             .numbers = {events}};
   }
 
+  /// A runtime that has only sent bus messages may yet fail to start, so those do not replace an
+  /// earlier trace. Events are held back until this succeeds.
+  bool enter_file() {
+    const bool has_worked = std::ranges::any_of(
+        taken_, [](const TraceEvent& event) { return event.label->kind != TraceLabel::Kind::bus; });
+    const auto enter = [&] { return file_.enter(); };
+    if (go_to_file() && (has_worked || !file_.holds_earlier_trace()) && at_file(enter)) {
+      printer_.emplace(file_.runtime_number(), origin_);
+      taken_.insert(taken_.begin(), held_back_.begin(), held_back_.end());
+      held_back_ = {};
+      return true;
+    }
+    const auto room = static_cast<std::ptrdiff_t>(most_unwritten_events - held_back_.size());
+    const std::ptrdiff_t kept = std::min(std::ssize(taken_), room);
+    held_back_.insert(held_back_.end(), taken_.begin(), taken_.begin() + kept);
+    untold_drops_ += std::ssize(taken_) - kept;
+    return false;
+  }
+
   void write_taken(std::int64_t overflow) {
     untold_drops_ += overflow;
+    if (!printer_ && !enter_file()) return;
     if (is_full_) {
       untold_drops_ += static_cast<std::int64_t>(std::erase_if(taken_, [](const TraceEvent& event) {
         return event.label->kind != TraceLabel::Kind::notice;
@@ -132,16 +153,22 @@ class Writer {
     } else if (overflow > 0) {
       taken_.push_back(drop_notice("they came faster than they could be written", overflow));
     }
-    const PrintedEvents printed = printer_.print(taken_);
+    const PrintedEvents printed = printer_->print(taken_);
     const bool is_written = write(printed, /*may_grow=*/true) || write(printed, /*may_grow=*/false);
     untold_drops_ = is_written ? 0 : untold_drops_ + printed.notice_count + printed.ordinary_count;
   }
 
   /// Unless the file `may_grow` by much, only the notices go in.
   bool write(const PrintedEvents& printed, bool may_grow) {
+    return at_file([&] {
+      return file_.take_turn([&](TraceFile::Turn& turn) { add(printed, may_grow, turn); });
+    });
+  }
+
+  /// Repeats `attempt` while the file is busy.
+  bool at_file(const std::function<TraceFile::Outcome()>& attempt) {
     TraceFile::Outcome outcome = TraceFile::Outcome::busy;
-    while (outcome == TraceFile::Outcome::busy && go_to_file())
-      outcome = file_.take_turn([&](TraceFile::Turn& turn) { add(printed, may_grow, turn); });
+    while (outcome == TraceFile::Outcome::busy && go_to_file()) outcome = attempt();
     return outcome == TraceFile::Outcome::written;
   }
 
@@ -174,7 +201,7 @@ class Writer {
                      : "a write has failed; the disk may be full";
         const std::array notice{
             drop_notice("only notices follow, since " + why, printed.ordinary_count)};
-        turn.events += printer_.print(notice).vital;
+        turn.events += printer_->print(notice).vital;
       }
     }
     turn.summary = summary.text();
@@ -185,7 +212,10 @@ class Writer {
   // The thread's own.
   TraceFile file_;
   std::uint64_t most_file_bytes_;
-  EventPrinter printer_;
+  TimePoint origin_;
+  /// Once the runtime has entered the file.
+  std::optional<EventPrinter> printer_;
+  std::vector<TraceEvent> held_back_;
   std::vector<TraceEvent> taken_;
   std::int64_t untold_drops_ = 0;
   bool is_full_ = false;

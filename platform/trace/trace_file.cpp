@@ -1,12 +1,17 @@
-// Two locks do all the agreeing. They belong to the open file, so they also work between the
-// runtimes of one process, and end with a process that is killed. One is the turn to write. The
-// other is shared by all writers, and tells a trace in use from one that an earlier job has left.
+// Locks do all the agreeing. They belong to the open file, so they also work between the runtimes
+// of one process, and end with a process that is killed. A lock needs no byte to be there:
+//
+// - Byte 0 is the turn to write.
+// - All who hold the file share the byte whose number is the time at which their trace began. So
+//   they agree on that time before anything is written, and tell their trace from an earlier one.
+// - A process that will hold the file until it ends has a byte between those, to do so only once.
 
 #include "platform/trace/trace_file.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <charconv>
@@ -14,8 +19,10 @@
 #include <optional>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "plait/error.hpp"
+#include "platform/file_lock.hpp"
 #include "platform/system_error.hpp"
 
 namespace plait {
@@ -24,7 +31,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr off_t turn_byte = 0;
-constexpr off_t presence_byte = 1;
+constexpr off_t first_time_byte = off_t{1} << 32U;
+constexpr std::string_view heading_start = R"({"traceEvents":[{"ph":"M","name":"plait_trace",)";
 constexpr std::string_view ending_start = R"(],"displayTimeUnit":"ns","otherData":{)";
 constexpr std::string_view ending_end = "}}\n";
 
@@ -43,10 +51,21 @@ bool try_lock(int file, short type, off_t byte) {
   return false;
 }
 
-bool has_other_writers(int file) {
-  struct flock lock = lock_of(F_WRLCK, presence_byte);
+/// A byte that another open file has locked, among `bytes` from `first` on; 0 stands for all.
+std::optional<off_t> locked_byte(int file, off_t first, off_t bytes) {
+  struct flock lock = lock_of(F_WRLCK, first);
+  lock.l_len = bytes;
   check_errno(::fcntl(file, F_OFD_GETLK, &lock) == 0);
-  return lock.l_type != F_UNLCK;
+  return lock.l_type == F_UNLCK ? std::nullopt : std::optional(lock.l_start);
+}
+
+void hold_until_exit(int file) {
+  utsname system{};
+  ::uname(&system);
+  const std::size_t process =
+      std::hash<std::string>()(fmt::format("{} {}", std::data(system.nodename), ::getpid()));
+  const off_t byte = 1 + static_cast<off_t>(process % (first_time_byte - 2));
+  if (!locked_byte(file, byte, 1) && try_lock(file, F_RDLCK, byte)) keep_locks_until_exit(file);
 }
 
 /// It polls, since the holder may be a process that is stopped.
@@ -105,29 +124,28 @@ std::string ending_with(std::string_view summary) {
 /// since some viewers read no further than a key that they do not know.
 struct Heading {
   std::uint64_t unix_ns = 0;
-  /// A hash, or 0.
-  std::uint64_t job = 0;
   std::uint64_t runtimes = 0;
 
   [[nodiscard]] std::string text() const {
-    return fmt::format(R"({{"traceEvents":[{{"ph":"M","name":"plait_trace","pid":1,"tid":0,)"
-                       R"("args":{{"unix_ns":"{:020}","job":"{:020}","runtimes":"{:020}"}}}})"
+    return fmt::format(R"({}"pid":1,"tid":0,"args":{{"unix_ns":"{:020}","runtimes":"{:020}"}}}})"
                        "\n",
-                       unix_ns, job, runtimes);
+                       heading_start, unix_ns, runtimes);
   }
 
-  static std::optional<Heading> read(int file) {
+  /// Nothing unless it is that of the trace which began then.
+  static std::optional<Heading> read(int file, std::int64_t unix_ns) {
     Heading heading;
     const std::string blank = heading.text();
     const std::string found = read_at(file, 0, blank.size());
     if (found.size() != blank.size()) return std::nullopt;
     const std::string zeros(20, '0');
     std::size_t at = 0;
-    for (std::uint64_t* field : {&heading.unix_ns, &heading.job, &heading.runtimes}) {
+    for (std::uint64_t* field : {&heading.unix_ns, &heading.runtimes}) {
       at = blank.find(zeros, at) + zeros.size();
       std::from_chars(&found[at - zeros.size()], &found[at], *field);
     }
-    if (heading.text() != found) return std::nullopt;
+    if (heading.text() != found || std::cmp_not_equal(heading.unix_ns, unix_ns))
+      return std::nullopt;
     return heading;
   }
 };
@@ -157,11 +175,17 @@ void replace_from(int file, off_t offset, std::string_view text) {
   write_at(file, offset, text);
 }
 
-[[noreturn]] void refuse(const std::string& path, std::string_view reason) {
+Heading begin_trace(int file, std::int64_t unix_ns) {
+  const Heading heading{.unix_ns = static_cast<std::uint64_t>(unix_ns)};
+  replace_from(file, 0, heading.text() + ending_with(""));
+  return heading;
+}
+
+[[noreturn]] void refuse(const std::string& path, std::string_view reason,
+                         std::string_view wanted = "a file that can be written and locked") {
   throw Error(ErrorKind::invalid_argument,
-              fmt::format("cannot write the trace \"{}\": {}; give PLAIT_TRACE or --trace a file "
-                          "that can be written and locked",
-                          path, reason));
+              fmt::format("cannot write the trace \"{}\": {}; give PLAIT_TRACE or --trace {}", path,
+                          reason, wanted));
 }
 
 int open_or_refuse(const std::string& path) {
@@ -172,38 +196,47 @@ int open_or_refuse(const std::string& path) {
 
 }  // namespace
 
-TraceFile TraceFile::for_runtime(const std::string& path, const std::string& job) {
-  return {path, job, false};
-}
-
-TraceFile TraceFile::for_launcher(const std::string& path) { return {path, "", true}; }
-
-TraceFile::TraceFile(const std::string& path, const std::string& job, bool is_launcher)
-    : file_([&] { return open_or_refuse(path); }) {
+TraceFile::TraceFile(const std::string& path) : file_([&] { return open_or_refuse(path); }) {
+  const int file = file_.get();
   try {
-    if (!S_ISREG(status_of(file_.get()).st_mode)) refuse(path, "it is not a regular file");
-    const TurnLock turn(file_.get(), 20s);
+    if (!S_ISREG(status_of(file).st_mode)) refuse(path, "it is not a regular file");
+    const TurnLock turn(file, 20s);
     if (!turn) refuse(path, "another process keeps it locked");
-    enter(job, is_launcher);
+    const std::string start = read_at(file, 0, heading_start.size());
+    if (!start.empty() && start != heading_start)
+      refuse(path, "it holds something other than a trace", "another name, or remove the file");
+    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+    unix_ns_ = locked_byte(file, first_time_byte, 0).value_or(now.count());
+    if (!try_lock(file, F_RDLCK, unix_ns_)) refuse(path, "another process keeps it locked");
+    if (start.empty()) begin_trace(file, unix_ns_);
   } catch (const std::system_error& error) {
     refuse(path, error.code().message());
   }
 }
 
-void TraceFile::enter(const std::string& job, bool is_launcher) {
-  const int file = file_.get();
-  const std::uint64_t own_job = job.empty() ? 0 : std::hash<std::string>()(job);
-  std::optional<Heading> heading = Heading::read(file);
-  if (is_launcher || !heading || !has_other_writers(file) ||
-      (heading->job != 0 && own_job != 0 && heading->job != own_job)) {
-    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-    heading = {.unix_ns = static_cast<std::uint64_t>(now.count()), .job = own_job};
-    replace_from(file, 0, heading->text() + ending_with(""));
+bool TraceFile::holds_earlier_trace() const {
+  try {
+    return !Heading::read(file_.get(), unix_ns_);
+  } catch (const std::system_error&) {
+    return true;
   }
-  if (!is_launcher) runtime_number_ = static_cast<int>(++heading->runtimes);
-  unix_ns_ = static_cast<std::int64_t>(heading->unix_ns);
-  write_at(file, 0, heading->text());
-  check_errno(try_lock(file, F_RDLCK, presence_byte));
+}
+
+TraceFile::Outcome TraceFile::enter() {
+  const int file = file_.get();
+  try {
+    const TurnLock lock(file, 1s);
+    if (!lock) return Outcome::busy;
+    const std::optional<Heading> found = Heading::read(file, unix_ns_);
+    Heading heading = found ? *found : begin_trace(file, unix_ns_);
+    ++heading.runtimes;
+    write_at(file, 0, heading.text());
+    hold_until_exit(file);
+    runtime_number_ = static_cast<int>(heading.runtimes);
+    return Outcome::written;
+  } catch (const std::system_error&) {
+    return Outcome::failed;
+  }
 }
 
 TraceFile::Outcome TraceFile::take_turn(const std::function<void(Turn&)>& edit) {
@@ -211,9 +244,7 @@ TraceFile::Outcome TraceFile::take_turn(const std::function<void(Turn&)>& edit) 
   try {
     const TurnLock lock(file, 1s);
     if (!lock) return Outcome::busy;
-    const std::optional<Heading> heading = Heading::read(file);
-    if (!heading || heading->unix_ns != static_cast<std::uint64_t>(unix_ns_))
-      return Outcome::failed;
+    if (!Heading::read(file, unix_ns_)) return Outcome::failed;
     Turn turn = find_end(file);
     const auto end = static_cast<off_t>(turn.file_bytes);
     const std::string old_ending = ending_with(turn.summary);

@@ -14,16 +14,13 @@ namespace plait {
 /// The file has a line of heading, a line for each event, and a last line with the *summary*.
 class TraceFile {
  public:
-  /// Joins the trace if another writer has it open, unless the two name different jobs; otherwise
-  /// begins a new one. `job` may be empty.
-  static TraceFile for_runtime(const std::string& path, const std::string& job);
-  /// Begins a new trace, which lasts while this is held even if no runtime has it open.
-  static TraceFile for_launcher(const std::string& path);
+  /// Joins the trace of those who hold the file, if there are any. Otherwise this is a new trace,
+  /// but an earlier one stays in the file until a runtime enters. Refuses any other content.
+  explicit TraceFile(const std::string& path);
 
-  /// Counts the trace's runtimes from 1.
-  [[nodiscard]] int runtime_number() const { return runtime_number_; }
   /// When the trace began, by the wall clock of the host that began it.
   [[nodiscard]] std::int64_t unix_ns() const { return unix_ns_; }
+  [[nodiscard]] bool holds_earlier_trace() const;
 
   struct Turn {
     /// Of the heading and the events so far.
@@ -37,8 +34,14 @@ class TraceFile {
   enum class Outcome : std::uint8_t {
     written,
     busy,    ///< Another writer has kept its turn for a second.
-    failed,  ///< Nothing was added: the disk is full, say, or another job has taken the file.
+    failed,  ///< Nothing was added: the disk is full, say, or the file has another trace.
   };
+
+  /// Replaces an earlier trace, and counts one more runtime. The process then holds the file until
+  /// it ends, so that its later runtimes join this trace.
+  Outcome enter();
+  /// Counts the trace's runtimes from 1; 0 before `enter`.
+  [[nodiscard]] int runtime_number() const { return runtime_number_; }
 
   Outcome take_turn(const std::function<void(Turn&)>& edit);
   /// Any turn completes a file whose last writer was killed in the middle of its own.
@@ -47,9 +50,6 @@ class TraceFile {
   }
 
  private:
-  TraceFile(const std::string& path, const std::string& job, bool is_launcher);
-  void enter(const std::string& job, bool is_launcher);
-
   /// A forked child must not keep the trace open for the next job.
   UninheritedSocket file_;
   int runtime_number_ = 0;

@@ -29,6 +29,13 @@ class GraphCommand : public ScratchFolder {
     fs::copy(fs::path(PLAIT_GRAPHS) / "version1.json", folder / "g.json");
   }
 
+  /// As a shell would, with `plait` as the command under test.
+  ProcessResult shell(const std::string& script) const {
+    return Process({"env", "-C", folder, "sh", "-c", R"(plait() { "$0" "$@"; }; )" + script,
+                    fs::absolute(plait_command({})[0])})
+        .finish();
+  }
+
   ProcessResult run(const std::string& line) const {
     std::vector<std::string> words{"env", "-C", folder, fs::absolute(plait_command({})[0])};
     for (const std::string_view word : split(line, ' ')) words.emplace_back(word);
@@ -143,9 +150,9 @@ TEST_F(RunCommand, TakesASmallerBatchAndAccumulates) {
   EXPECT_THAT(floats_in("y.npy", {2, 3}), ElementsAre(2, 0, 3.5, 5, 0, 0));
   EXPECT_THAT(floats_in("0.npy", {2, 3}), ElementsAre(0, 0, 0, 5, 0, 3.5));
   report_of(
-      "run g.json --input x=x.npy --input total=t.npy --output total=t.npy --profile ascend950 "
+      "run g.json --input x=x.npy --input total=t.npy --output total=u.npy --profile ascend950 "
       "--threads 1 --deterministic");
-  EXPECT_THAT(floats_in("t.npy", {2, 3}), ElementsAre(1, 1, 1, 6, 1, 4.5));
+  EXPECT_THAT(floats_in("u.npy", {2, 3}), ElementsAre(1, 1, 1, 6, 1, 4.5));
 }
 
 TEST_F(RunCommand, TracesItsTiles) {
@@ -266,6 +273,173 @@ TEST(Comparison, FindsWhatRoundingDoesNotExplain) {
   // Every element would be NaN for inputs of both signs.
   const auto logs = [](const Tensor& x) { return x + x.log().sum(); };
   EXPECT_EQ(wrong(fp32, logs, [&](const Tensor& x) { return logs(x) + 1.0; }), 1000U);
+}
+
+class CommandFiles : public GraphCommand {
+ protected:
+  void SetUp() override {
+    GraphCommand::SetUp();
+    put("x.npy", {2, 2}, {1, 0, 2, 1});
+    file_with("table.json", R"({"group_list": [{"instance_list": [
+                               {"server_id": "a", "devices": [{"device_id": 0}]}]}]})");
+    fs::permissions(file_with("train.sh", "#!/bin/sh\ntouch ran\n"), fs::perms::owner_all);
+  }
+
+  [[nodiscard]] std::map<fs::path, std::string> contents() const {
+    std::map<fs::path, std::string> all;
+    for (const auto& entry : fs::recursive_directory_iterator(folder))
+      all[entry.path()] = entry.is_regular_file() ? read_file(entry.path(), 1 << 24) : "";
+    return all;
+  }
+
+  void expect_no_change(const std::string& script, const std::string& cause) const {
+    const auto before = contents();
+    const ProcessResult result = shell(script);
+    EXPECT_NE(result.exit_code, 0) << script;
+    EXPECT_THAT(result.errors, HasSubstr(cause)) << script;
+    EXPECT_TRUE(contents() == before) << script;
+  }
+};
+
+TEST_F(CommandFiles, ThatAreInputsAreNotOverwrittenUnderAnyName) {
+  fs::create_symlink("g.json", folder / "soft");
+  fs::create_hard_link(folder / "x.npy", folder / "hard");
+  fs::copy(folder / "g.json", folder / "00-loaded.txt");
+  put("t.npy", {2, 3}, {1, 1, 1, 1, 1, 1});
+  file_with("empty", "");
+  const std::string run = "plait run g.json --input x=x.npy ";
+  for (const std::string& script : std::vector<std::string>{
+           run + "--output y=g.json",
+           run + "--output y=soft",
+           run + "--output y=hard",
+           run + "--input total=t.npy --output total=./t.npy",
+           run + "--trace x.npy",
+           run + ">> g.json",
+           "PLAIT_RECORD=hard " + run,
+           "PLAIT_TOPOLOGY=table.json " + run + "--output y=table.json",
+           "PLAIT_PLUGINS=a:empty plait plan barrier --svg empty",
+           "RANK_TABLE_FILE=table.json plait plan barrier --svg table.json",
+           "plait opt g.json --save soft",
+           "plait opt g.json --dump new --save new/../g.json",
+           "plait opt 00-loaded.txt --dump .",
+           "plait plan barrier --rank-table table.json --svg table.json",
+           "plait plan barrier --rank-table /dev/stdin --export table.json < table.json",
+           "plait bench barrier --rank-table table.json --trace table.json",
+           "PLAIT_RECORD=empty plait tune empty",
+           "plait messages empty >> empty",
+           "plait launch --ranks 2 --trace ./train.sh train.sh",
+           "PATH=$PWD plait launch --ranks 2 --trace ./train.sh -- train.sh",
+           "plait launch --ranks 2 --trace empty -- ./train.sh empty",
+           "plait launch --ranks 2 --trace empty -- ./train.sh --config=empty",
+           "PLAIT_RECORD=empty plait launch --ranks 1 -- ./train.sh < empty"})
+    expect_no_change(script, "would overwrite");
+}
+
+TEST_F(CommandFiles, ThatAreOutputsAreNotShared) {
+  fs::create_symlink("new", folder / "dangling");
+  fs::create_directory_symlink(".", folder / "here");
+  file_with("log", "");
+  const std::string run = "plait run g.json --input x=x.npy --output y=new ";
+  for (const std::string& script : std::vector<std::string>{
+           run + "--output total=dangling", run + "--output total=here/new", run + "--trace new",
+           "PLAIT_RECORD=new " + run, "plait plan barrier --svg new --export ./new",
+           "plait plan barrier --svg log > log", "plait opt g.json --dump d --save d/00-loaded.txt",
+           "PLAIT_RECORD=r plait launch --ranks 2 --trace r.1 -- ./train.sh"})
+    expect_no_change(script, "two outputs");
+}
+
+TEST_F(CommandFiles, OfOneRankAreNotOverwrittenByAnother) {
+  Graph graph;
+  graph.output("y", graph.input("x", fp32, {1}).all_reduce(Op::sum));
+  graph.save(folder / "sum.json");
+  for (const char* name : {"0.npy", "1.npy"}) put(name, {1}, {1});
+  expect_no_change(
+      R"(plait launch --ranks 2 -- "$0" run sum.json --input x={rank}.npy --output y=1.npy)",
+      R"(would overwrite the input x "1.npy")");
+}
+
+TEST_F(CommandFiles, AreAllWrittenOrNoneIsBegun) {
+  file_with("old", "old");
+  expect_no_change("plait run g.json --input x=x.npy --output y=old --output total=no/t", "no/t");
+  expect_no_change("plait plan barrier --svg old --export no/plan", "no/plan");
+  expect_no_change(
+      "trap '' XFSZ; ulimit -f 1; plait plan all_reduce --topology 64 --algo ring --export old",
+      "File too large");
+}
+
+TEST_F(CommandFiles, MayBeDevicesAndStandardOutput) {
+  report_of("run g.json --input x=x.npy --output y=/dev/null --output total=/dev/null");
+  file_with("log", "{}\n");
+  EXPECT_EQ(shell("plait plan barrier --export /dev/stdout --json >> log").exit_code, 0);
+  EXPECT_THAT(lines_of(read_file(folder / "log", 1 << 20)),
+              ElementsAre("{}", HasSubstr("\"tasks\""), HasSubstr("\"candidates\"")));
+}
+
+TEST_F(CommandFiles, OfAnotherKindAreNotReplacedByATraceOrARecording) {
+  // The name of the trace has been forgotten, so the script takes its place.
+  expect_no_change("plait launch --ranks 2 --trace ./train.sh config.yaml", "other than a trace");
+  expect_no_change("PLAIT_TRACE=table.json plait run g.json --input x=x.npy", "other than a trace");
+  expect_no_change("PLAIT_RECORD=table.json plait tile add 4 4", "other than a recording");
+}
+
+TEST_F(CommandFiles, KeepTheLastTraceUntilAJobStarts) {
+  const std::string good = "run g.json --input x=x.npy --trace t.json";
+  report_of(good);
+  expect_no_change("plait launch --ranks 2 --trace t.json -- ./missing", "cannot run");
+  expect_no_change("plait bench barrier --algo wrong --trace t.json", "wrong");
+  expect_no_change("plait " + good + " --profile gpu", "unknown profile");
+  expect_no_change("plait run g.json --input x=table.json --trace t.json", "not a .npy file");
+  report_of(good);
+  const json events = json::parse(std::ifstream(folder / "t.json")).at("traceEvents");
+  for (const char* name : {"compiled", "Optimize.Reply"}) {
+    const auto is_named = [&](const json& event) { return event.at("name") == name; };
+    EXPECT_EQ(std::ranges::count_if(events, is_named), 1) << name;
+  }
+}
+
+TEST_F(CommandFiles, KeepTheLastRecordingUntilThereIsAMessage) {
+  ASSERT_EQ(shell("umask 0; PLAIT_RECORD=r plait tile add 4 4").exit_code, 0);
+  EXPECT_EQ(fs::status(folder / "r").permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  const json first = report_of("messages r").at("messages");
+  expect_no_change(
+      "export PLAIT_RECORD=r; plait info && plait messages r && "
+      "plait run g.json --input x=table.json",
+      "not a .npy file");
+  ASSERT_EQ(shell("PLAIT_RECORD=r plait tile add 8 8").exit_code, 0);
+  const json second = report_of("messages r").at("messages");
+  EXPECT_EQ(second.size(), first.size());
+  EXPECT_NE(second.back().at("content"), first.back().at("content"));
+}
+
+TEST_F(GraphCommand, ReadsFixedWordsInAnyCaseAndWithSpaces) {
+  file_with("plain.json", R"({"version": 1, "storages": [
+      {"name": "X", "role": "input", "type": "fp32", "shape": [2], "space": "ddr"}, {},
+      {"name": "Y", "role": "output"}], "operations": [
+      {"op": "collective", "inputs": [0], "outputs": [1],
+       "collective": {"kind": "all_reduce", "reduction": "max", "group": "world"}},
+      {"op": "reduce", "inputs": [1], "outputs": [2], "axes": [0], "function": "min"}]})");
+  file_with("typed.json", R"({"Version": 1, "STORAGES": [
+      {"name": "X", "Role ": "Input", "type": " FP32", "shape": [2], "space": "DDR"}, {},
+      {"name": "Y", "role": "OUTPUT\t"}], "operations": [
+      {"op": "Collective", "inputs": [0], "outputs": [1],
+       "collective": {"kind": "ALL_REDUCE", "reduction": " Max ", "group": " World"}},
+      {"op": "REDUCE", "inputs": [1], "outputs": [2], "axes": [0], "function": "MIN"}]})");
+  for (const auto& [plain, typed] :
+       {std::pair{"opt plain.json --passes none --compare never",
+                  "opt typed.json --passes NONE --compare ' Never '"},
+        {"tile add 4x8 8 -d fp16 --profile ascend950 --strategy host --cores 2",
+         "tile ' ADD ' 4X8 8 -d ' FP16' --profile ' Ascend950 ' --strategy ' HOST ' --cores ' 2 '"},
+        {"plan reduce -d bf16 -o max --bytes 4K --deterministic strict --algo mesh",
+         "plan ' REDUCE ' -d 'BF16 ' -o ' Max' --bytes ' 4 k ' --deterministic ' STRICT ' "
+         "--algo ' Mesh '"}}) {
+    const ProcessResult result = shell(std::string("plait ") + typed);
+    EXPECT_EQ(result.exit_code, 0) << result.errors;
+    EXPECT_EQ(result.output, run(plain).output) << typed;
+  }
+  const ProcessResult result = shell(
+      "plait bench ' Send_Receive ' -e 16 -n 1 --buffers ' SHARED ' --transport ' Shm ' --json");
+  ASSERT_EQ(result.exit_code, 0) << result.errors;
+  EXPECT_EQ(json::parse(result.output).at("buffers"), "shared");
 }
 
 }  // namespace

@@ -22,6 +22,7 @@ class Recordings : public ScratchFolder {
   /// Collectives, a stream and a graph, on two ranks that share the runtime.
   Recording record_a_job(RuntimeOptions options = {}, const CommunicatorOptions& how = {}) {
     options.record = folder / "run";
+    std::filesystem::remove(options.record);
     const Ranks job{.runtime = options, .communicator = how, .ranks = 2, .shares_a_runtime = true};
     job.run([&](const Runtime& runtime, Communicator& world) {
       Stream stream(runtime);
@@ -104,13 +105,18 @@ TEST_F(Recordings, ShowWhereAReplacementDiffers) {
               Contains(HasSubstr("Optimize: /graph was \"graph #")));
 }
 
-TEST_F(Recordings, OfTwoRuntimesGoToTwoFiles) {
-  const RuntimeOptions options{.record = file_with("run", "an earlier run's")};
-  const Runtime first(options);
-  const Runtime second(options);
-  const Stream stream(second);
-  EXPECT_THAT(Recording::load(folder / "run").messages, IsEmpty());
-  EXPECT_THAT(Recording::load(folder / "run-2").messages, testing::SizeIs(2));
+TEST_F(Recordings, OfEachRuntimeGoToAFileOfTheirOwn) {
+  const RuntimeOptions options{.record = file_with("run", version_1())};
+  {
+    const Runtime first(options);
+    const Runtime second(options);
+    const std::array streams{Stream(first), Stream(second), Stream(second)};
+  }
+  file_with("run-3", "no recording");
+  const Stream stream{Runtime(options)};
+  for (const auto& [name, messages] : {std::pair{"run", 2}, {"run-2", 4}, {"run-4", 2}})
+    EXPECT_THAT(Recording::load(folder / name).messages, testing::SizeIs(messages)) << name;
+  EXPECT_EQ(read_file(folder / "run-3", 100), "no recording");
 }
 
 TEST_F(Recordings, ThatCannotBeWrittenFailAtTheStart) {

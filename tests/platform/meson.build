@@ -4,6 +4,7 @@ test(
     'system_services_test',
     'connecting_test.cpp',
     'shared_heap_test.cpp',
+    'file_test.cpp',
     'system_services_test.cpp',
     dependencies: support_dep,
     override_options: quick_build,

@@ -261,6 +261,13 @@ TEST_F(AverageNpy, WritesTheMeanOfEachRanksFile) {
   }
 }
 
+TEST_F(AverageNpy, DoesNotOverwriteAnInput) {
+  for (int rank = 0; rank < 3; ++rank) write_input(rank, DataType::uint8, {2});
+  std::filesystem::create_symlink("2.npy", mean());
+  EXPECT_THAT(launch().errors, testing::HasSubstr("would overwrite the input"));
+  EXPECT_EQ(npy::read(folder / "2.npy").type, DataType::uint8);
+}
+
 TEST_F(AverageNpy, NamesAFileThatIsMissingOrOfAnotherShape) {
   const auto expect_refusal = [&](const char* words) {
     const ProcessResult result = launch();

@@ -85,9 +85,8 @@ class Tracing : public ScratchFolder {
     return Trace(path());
   }
 
-  [[nodiscard]] std::unique_ptr<Tracer> open(const std::string& job = "",
-                                             std::uint64_t most_bytes = 1 << 30) const {
-    return make_file_tracer(TraceFile::for_runtime(path(), job), most_bytes);
+  [[nodiscard]] std::unique_ptr<Tracer> open(std::uint64_t most_bytes = 1 << 30) const {
+    return make_file_tracer(TraceFile(path()), most_bytes);
   }
 
   static void note(Tracer& tracer, const std::string& name) {
@@ -111,10 +110,10 @@ class Tracing : public ScratchFolder {
 };
 
 TEST_F(Tracing, MarksTheLateRankOfEachCallHoweverRanksAreHosted) {
-  // The jobs share the file, so each must also replace the one before.
   for (const Hosting hosting :
        {Hosting::processes, Hosting::one_runtime, Hosting::runtime_each, Hosting::tcp}) {
     SCOPED_TRACE(testing::PrintToString(hosting));
+    std::filesystem::remove(path());
     const Trace trace = trace_of({.ranks = 3, .hosting = hosting}, [](Rank& self) {
       std::vector<float> values(100);
       Stream stream(self.runtime);
@@ -254,20 +253,31 @@ TEST_F(Tracing, MendsTheFileOfAWriterThatWasKilledInItsTurn) {
   EXPECT_THAT(notes(), ElementsAre("whole", "cut", "next", "cut", "next", "next"));
 }
 
-TEST_F(Tracing, KeepsAStragglerOfAnotherJobOut) {
-  const auto straggler = open("old job");
-  note(*straggler, "before");
-  const auto tracer = open("new job");
-  note(*straggler, "after");
-  note(*tracer, "new");
-  EXPECT_THAT(notes(), ElementsAre("new"));
+TEST_F(Tracing, KeepsWhatEachRuntimeOfALiveProcessHasWritten) {
+  EXPECT_TRUE(passes_in_child([this] { note(*open(), "of an earlier job"); }));
+  note(*open(), "first");
+  const auto second = open();
+  note(*open(), "third");
+  EXPECT_TRUE(passes_in_child([this] { note(*open(), "of another process"); }));
+  note(*second, "second");
+  EXPECT_THAT(notes(), ElementsAre("first", "third", "of another process", "second"));
+  EXPECT_THAT(Trace(path()).processes, SizeIs(4));
+}
+
+TEST_F(Tracing, KeepsTheEarlierTraceIfTheRuntimeFailsToStart) {
+  EXPECT_TRUE(passes_in_child([this] { note(*open(), "earlier"); }));
+  EXPECT_FAILS(invalid_argument, "device_threads",
+               Runtime({.device_threads = -1, .trace = path()}));
+  EXPECT_FAILS(invalid_argument, "other than a recording",
+               Runtime({.trace = path(), .record = path()}));
+  EXPECT_THAT(notes(), ElementsAre("earlier"));
 }
 
 TEST_F(Tracing, GivesUpOnAStuckFileAndCountsWhatItDrops) {
   constexpr std::size_t events = 140'000;
-  const auto tracer = open("", 1 << 20);
+  const auto tracer = open(1 << 20);
   auto abandoned = open();
-  TraceFile other = TraceFile::for_runtime(path(), "");
+  TraceFile other(path());
   other.take_turn([&](TraceFile::Turn& /*held*/) {
     flood(*tracer, events);
     note(*abandoned, "lost");
@@ -305,10 +315,10 @@ TEST_F(Tracing, KeepsTuningModeFromRunning) {
 }
 
 TEST_F(Tracing, IsAFlagOfTheCommandsThatRunJobs) {
+  // The jobs share the file, so each must also replace the one before.
   for (Texts words : {Texts{"launch", "--ranks", "3", "--", std::getenv("PLAIT_FIRST_PROGRAM")},
                       Texts{"soak", "--ranks", "3", "--calls", "20"},
                       Texts{"bench", "all_gather", "--ranks", "3", "-e", "16"}}) {
-    file_with("trace.json", "left from an earlier job");
     words.insert(words.begin() + 1, {"--trace", path()});
     const ProcessResult result = Process(plait_command(words)).finish();
     ASSERT_EQ(result.exit_code, 0) << result.errors;

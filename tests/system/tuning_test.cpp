@@ -185,6 +185,28 @@ TEST_F(Tuning, WritingKeepsAllElseAndDropsAStaleWinner) {
   file_with(profiles_name, "[{");
   EXPECT_FAILS(invalid_argument, "not valid JSON", write_profile(folder, model));
   EXPECT_EQ(content_of(file), "[{");
+  file_with(profiles_name, R"([{"loss": 3}])");
+  EXPECT_FAILS(invalid_argument, "other than profiles", write_profile(folder, model));
+}
+
+TEST_F(Tuning, KeysMayHaveAnyCaseAndSpaces) {
+  file_with(profiles_name, fmt::format(R"([{{"ModelHash": " MODEL{} ", "SPLIT ": [0], "ModelValue":
+      {{"GradientSize": [8], " gradienttime": [0]}}}}])",
+                                       model_hash(Gradients{{.bytes = 8}}).substr(5)));
+  EXPECT_EQ(stored_split(folder, Gradients{{.bytes = 8}}), Split{0});
+  write_profile(folder, Gradients{{.bytes = 8}});
+  EXPECT_EQ(read_profile(folder / profiles_name).winner, std::nullopt);
+}
+
+TEST_F(Tuning, ThatFailsKeepsTheStoredWinner) {
+  write_profile(folder, small_model, Split{0, 2});
+  run_job({.ranks = 1}, [&](Rank& self) {
+    const auto step = [] { throw Error(ErrorKind::system, "no data"); };
+    EXPECT_FAILS(system, "no data",
+                 tune_split(
+                     self.world, small_model, folder, [](const Split& /*split*/) {}, step));
+  });
+  EXPECT_EQ(stored_split(folder, small_model), (Split{0, 2}));
 }
 
 TEST_F(Tuning, ProcessesThatWriteAtOnceLoseNothing) {

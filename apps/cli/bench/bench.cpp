@@ -10,12 +10,13 @@
 #include "apps/cli/measure/plait_group.hpp"
 #include "apps/cli/own_ranks.hpp"
 #include "apps/cli/sizes.hpp"
+#include "interfaces/text.hpp"
 
 namespace plait {
 namespace {
 
 std::optional<Collective> parse_benchmark(const std::string& name) {
-  if (name == ring_exchange_name) return std::nullopt;
+  if (is_word(name, ring_exchange_name)) return std::nullopt;
   try {
     return parse_collective(name);
   } catch (const Error& unknown) {

@@ -78,7 +78,7 @@ CLI::App* add_opt(CLI::App& app, OptOptions& options) {
       ->check(refuse_empty);
   command->add_option("--compare", options.compare, "auto skips what would take many seconds")
       ->capture_default_str()
-      ->check(CLI::IsMember({"auto", "always", "never"}));
+      ->transform(one_of({"auto", "always", "never"}));
   command->add_option("--seed", options.seed, "Of the inputs for the comparison")
       ->capture_default_str()
       ->transform(whole_number(0));

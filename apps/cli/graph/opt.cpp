@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "apps/cli/command_files.hpp"
 #include "apps/cli/failure.hpp"
 #include "apps/cli/graph/comparison.hpp"
 #include "apps/cli/json_line.hpp"
@@ -30,16 +31,30 @@ std::string picture_of(const Graph& graph, const OptOptions& options) {
   return options.graphviz ? graph.graphviz() : graph.text();
 }
 
-void dump(const Graph& graph, std::size_t number, std::string_view name,
-          const OptOptions& options) {
-  const std::filesystem::path path =
-      std::filesystem::path(options.dump) /
-      fmt::format("{:02}-{}.{}", number, name, options.graphviz ? "dot" : "txt");
-  const std::string picture = picture_of(graph, options);
-  naming_file("write", path, [&] {
-    std::filesystem::create_directories(options.dump);
-    replace_file(path, {std::as_bytes(std::span(picture))});
-  });
+/// The graph as it was loaded, and then after each pass.
+std::vector<std::filesystem::path> dump_paths(std::vector<std::string> stages,
+                                              const OptOptions& options) {
+  std::vector<std::filesystem::path> paths;
+  if (options.dump.empty()) return paths;
+  stages.insert(stages.begin(), "loaded");
+  paths.reserve(stages.size());
+  for (const std::string& stage : stages) {
+    paths.push_back(
+        std::filesystem::path(options.dump) /
+        fmt::format("{:02}-{}.{}", paths.size(), stage, options.graphviz ? "dot" : "txt"));
+  }
+  return paths;
+}
+
+void prepare_outputs(const std::vector<std::string>& passes, const OptOptions& options) {
+  FileUses files = files_of_printing_command();
+  files.reads("the graph", options.graph);
+  std::vector<std::filesystem::path> paths = dump_paths(passes, options);
+  for (const auto& path : paths) files.writes("--dump", path);
+  if (!options.save.empty()) files.writes("--save", paths.emplace_back(options.save));
+  if (!options.dump.empty())
+    naming_file("write", options.dump, [&] { std::filesystem::create_directories(options.dump); });
+  for (const auto& path : paths) check_replaceable(path);
 }
 
 Graph run_passes(Graph graph, const std::vector<std::string>& passes, const OptOptions& options) {
@@ -47,11 +62,12 @@ Graph run_passes(Graph graph, const std::vector<std::string>& passes, const OptO
   CompileOptions step = options.compile;
   step.passes = passes;
   if (options.dump.empty()) return optimize(runtime, graph, step);
-  dump(graph, 0, "loaded", options);
+  const std::vector<std::filesystem::path> paths = dump_paths(passes, options);
+  write_text_file(paths[0], picture_of(graph, options));
   for (std::size_t number = 0; const std::string& pass : passes) {
     step.passes = {pass};
     graph = optimize(runtime, graph, step);
-    dump(graph, ++number, pass, options);
+    write_text_file(paths[++number], picture_of(graph, options));
   }
   return passes.empty() ? optimize(runtime, graph, step) : graph;
 }
@@ -61,6 +77,7 @@ Graph run_passes(Graph graph, const std::vector<std::string>& passes, const OptO
 int run_opt(const OptOptions& options) {
   const std::vector<std::string> passes = passes_of(options.passes);
   const Graph before = Graph::load(options.graph);
+  prepare_outputs(passes, options);
   ProgressLine progress;
   progress.show("running the passes");
   const Graph after = run_passes(before, passes, options);

@@ -4,8 +4,8 @@
 
 #include <chrono>
 #include <map>
-#include <set>
 
+#include "apps/cli/command_files.hpp"
 #include "apps/cli/failure.hpp"
 #include "apps/cli/graph/port_arrays.hpp"
 #include "apps/cli/json_line.hpp"
@@ -13,6 +13,7 @@
 #include "apps/library/graph/graph_state.hpp"
 #include "interfaces/graph/shape.hpp"
 #include "interfaces/vocabulary.hpp"
+#include "platform/file.hpp"
 
 namespace plait {
 namespace {
@@ -59,13 +60,7 @@ Files input_files(const RunOptions& options, const Graph& graph) {
 
 Files output_files(const RunOptions& options, const Graph& graph) {
   if (graph.outputs().empty()) refuse(fmt::format("\"{}\" has no outputs", options.graph));
-  Files files = files_of("--output", options.outputs, graph.outputs());
-  std::set<std::filesystem::path> paths;
-  for (const auto& [name, path] : files) {
-    if (!paths.insert(std::filesystem::absolute(path).lexically_normal()).second)
-      refuse(fmt::format("two outputs would be written to \"{}\"", path));
-  }
-  return files;
+  return files_of("--output", options.outputs, graph.outputs());
 }
 
 constexpr std::string_view rank_mark = "{rank}";
@@ -74,11 +69,22 @@ bool is_for_all_ranks(const Files::value_type& file) {
   return file.second.find(rank_mark) == std::string::npos;
 }
 
-void fill_in_rank(Files& files, int rank) {
+Files with_rank(Files files, int rank) {
   for (auto& [name, path] : files) {
     for (std::size_t at = 0; (at = path.find(rank_mark, at)) != std::string::npos;)
       path.replace(at, rank_mark.size(), std::to_string(rank));
   }
+  return files;
+}
+
+Files targets_of_rank(Files targets, int rank) {
+  if (rank != 0) std::erase_if(targets, is_for_all_ranks);
+  return with_rank(std::move(targets), rank);
+}
+
+void add_ports(FileUses& uses, const Files& sources, const Files& targets) {
+  for (const auto& [name, path] : sources) uses.reads("the input " + name, path);
+  for (const auto& [name, path] : targets) uses.writes("the output " + name, path);
 }
 
 /// NumPy has no bf16.
@@ -115,15 +121,24 @@ int run_graph(const RunOptions& options) {
   const Graph graph = Graph::load(options.graph);
   Files sources = input_files(options, graph);
   Files targets = output_files(options, graph);
+  FileUses common = files_of_printing_command();
+  common.reads("the graph", options.graph);
+  FileUses as_given = common;
+  add_ports(as_given, sources, targets);
+
   const Runtime runtime;
   CompileOptions compile = options.compile;
   std::optional<Communicator> world;
   if (std::ranges::any_of(detail::Access::state(graph).graph().operations,
                           &ir::Operation::is_collective)) {
     compile.groups["world"] = &world.emplace(Communicator::from_environment(runtime));
-    if (world->rank() != 0) std::erase_if(targets, is_for_all_ranks);
-    for (Files* files : {&sources, &targets}) fill_in_rank(*files, world->rank());
+    // Each rank looks at the files of all, since another's output may be its input.
+    for (int rank = 0; rank < world->size(); ++rank)
+      add_ports(common, with_rank(sources, rank), targets_of_rank(targets, rank));
+    sources = with_rank(sources, world->rank());
+    targets = targets_of_rank(targets, world->rank());
   }
+  for (const auto& [name, path] : targets) check_replaceable(path);
   std::optional<std::int64_t> batch;
   std::vector<npy::Array> inputs;
   for (const Port& port : graph.inputs())

@@ -63,7 +63,7 @@ DataType type_of(const ElementwiseTraits& op, const std::string& list) {
 }
 
 TilingQuestion question_of(const TileOptions& options) {
-  const auto [kind, op] = find_operator(lower_case(options.op), options.axis.has_value());
+  const auto [kind, op] = find_operator(lower_case(trimmed(options.op)), options.axis.has_value());
   if (options.shapes.size() != op.inputs)
     refuse(fmt::format("{} takes {} shape{}, not {}", op.name, op.inputs, op.inputs == 1 ? "" : "s",
                        options.shapes.size()));

@@ -63,7 +63,7 @@ int JobEnd::exit_code() const {
 JobEnd run_job(const JobOrder& job) {
   const RankStarter starter(job);
   std::optional<TraceFile> trace;
-  if (const auto path = variable("PLAIT_TRACE")) trace.emplace(TraceFile::for_launcher(*path));
+  if (const auto path = variable("PLAIT_TRACE")) trace.emplace(*path);
   // A shell may leave us children of its own, such as the `tee` of `> >(tee log)`.
   const std::vector<pid_t> inherited = list_children();
   adopt_orphans();

@@ -40,7 +40,7 @@ Topology topology_of(const PlanOptions& options) {
 }
 
 Problem problem_of(const PlanOptions& options) {
-  const std::string mode = lower_case(options.deterministic);
+  const std::string mode = lower_case(trimmed(options.deterministic));
   if (mode != "false" && mode != "true" && mode != "strict")
     refuse(fmt::format("unknown --deterministic \"{}\"; choose from false, true, strict",
                        options.deterministic));

@@ -2,13 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "interfaces/text.hpp"
-#include "plait/error.hpp"
+#include "platform/file.hpp"
 
 namespace plait {
 namespace {
@@ -118,11 +115,7 @@ void export_plan(const PlanReport& report, const std::string& path) {
             {"in_place", plan.in_place},
             {"tasks", Json::array()}};
   for (const Task& task : plan.tasks) json["tasks"].push_back(json_of(task));
-  std::ofstream file(path);
-  file << json.dump() << '\n' << std::flush;
-  if (!file)
-    throw Error(ErrorKind::system,
-                fmt::format("cannot write \"{}\": {}", path, std::strerror(errno)));
+  write_text_file(path, json.dump() + '\n');
 }
 
 }  // namespace plait

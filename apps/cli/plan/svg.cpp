@@ -239,8 +239,7 @@ class Drawing {
 }  // namespace
 
 void export_svg(const PlanReport& report, const PlanChart& chart, const std::string& path) {
-  const std::string svg = Drawing(report, chart).svg();
-  naming_file("write", path, [&] { replace_file(path, {std::as_bytes(std::span(svg))}); });
+  write_text_file(path, Drawing(report, chart).svg());
 }
 
 }  // namespace plait

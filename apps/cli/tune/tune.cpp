@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "apps/cli/command_files.hpp"
 #include "apps/cli/own_ranks.hpp"
 #include "apps/cli/progress_line.hpp"
 #include "apps/cli/tune/predicted_cost.hpp"
@@ -29,6 +30,7 @@ std::filesystem::path profiles_in(const std::filesystem::path& path) {
 
 int run_tune(const TuneOptions& options) {
   const std::filesystem::path file = profiles_in(options.profile);
+  files_of_printing_command().reads("the profile", file);
   const Profile profile = read_profile(file, options.model);
   const auto report = [&](const BucketCost& cost, const std::string& origin) {
     print_tuning(profile, cost, origin, options.json);

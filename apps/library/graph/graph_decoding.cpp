@@ -4,6 +4,7 @@
 
 #include "apps/library/graph/graph_message.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "interfaces/text.hpp"
 #include "interfaces/vocabulary.hpp"
 #include "platform/json_document.hpp"
 
@@ -16,7 +17,7 @@ using ir::refuse;
 std::size_t index_in(std::span<const std::string_view> names, std::string_view what,
                      capnp::Text::Reader text) {
   const std::string_view name(text.cStr(), text.size());
-  const auto found = std::ranges::find(names, name);
+  const auto found = std::ranges::find(names, lower_case(trimmed(name)));
   if (found == names.end())
     refuse(fmt::format("unknown {} {}; choose from {}", what, in_quotes(name),
                        fmt::join(names, ", ")));

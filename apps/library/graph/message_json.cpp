@@ -106,7 +106,7 @@ class Writer {
 };
 
 std::vector<kj::byte> bytes_of(const JsonValue& value) {
-  const std::string digits = value.text();
+  const std::string digits = value.trimmed_text();
   std::vector<kj::byte> bytes(digits.size() / 2);
   bool is_hex = digits.size() % 2 == 0;
   for (std::size_t i = 0; is_hex && i < bytes.size(); ++i) {
@@ -159,14 +159,15 @@ void message_from_json(const JsonValue& object, DynamicStruct::Builder into) {
   const auto fields = into.getSchema().getFields();
   for (const std::string& key : object.keys()) {
     unsigned index = 0;
-    while (index < fields.size() && key_of(fields[index]) != key) ++index;
+    while (index < fields.size() && !is_word(key, key_of(fields[index]))) ++index;
     if (index == fields.size()) {
       std::vector<std::string> known;
       for (const auto field : fields) known.push_back(key_of(field));
       object.refuse(
           fmt::format("unknown key {}; choose from {}", in_quotes(key), fmt::join(known, ", ")));
     }
-    if (const auto value = object.find(key)) read_field(*value, fields[index], into);
+    if (const auto value = object.find(key_of(fields[index])))
+      read_field(*value, fields[index], into);
   }
 }
 

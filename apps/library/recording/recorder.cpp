@@ -2,15 +2,15 @@
 
 #include <capnp/serialize.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 
 #include <mutex>
+#include <optional>
 #include <set>
 #include <vector>
 
 #include "apps/library/graph/graph_file.hpp"
 #include "apps/library/recording/marks.hpp"
-#include "apps/library/recording/recording.hpp"
+#include "apps/library/recording/recording_file.hpp"
 #include "apps/library/startup/launcher.hpp"
 #include "interfaces/current_error.hpp"
 #include "interfaces/group.hpp"
@@ -21,29 +21,11 @@
 namespace plait {
 namespace {
 
-void check(bool has_succeeded) {
-  if (!has_succeeded) throw std::system_error(errno, std::generic_category());
-}
-
-File open_own_file(const std::string& path) {
-  for (int number = 1;; ++number) {
-    const std::string name = number == 1 ? path : fmt::format("{}-{}", path, number);
-    // Not emptied until it is ours.
-    File file = open_file(name, "abe");
-    if (::flock(::fileno(file.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) continue;
-    if (std::filesystem::is_regular_file(name)) std::filesystem::resize_file(name, 0);
-    return file;
-  }
-}
-
 class Recorder {
  public:
   Recorder(const std::string& path, const Handles& handles, const Log& log)
       : handles_(handles), log_(log), path_(path) {
-    naming_file("record to", path, [&] {
-      file_ = open_own_file(path);
-      write(std::as_bytes(std::span(recording_header)));
-    });
+    naming_file("record to", path, [&] { file_.emplace(path); });
   }
 
   void note(const SentMessage& sent) noexcept {
@@ -58,11 +40,6 @@ class Recorder {
   }
 
  private:
-  void write(std::span<const std::byte> bytes) {
-    check(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
-    check(std::fflush(file_.get()) == 0);
-  }
-
   void add(const SentMessage& sent) {
     std::vector<Handle> named;
     const Payload content =
@@ -84,7 +61,7 @@ class Recorder {
     add_objects(named, entry);
 
     const kj::Array<capnp::word> words = capnp::messageToFlatArray(message);
-    write(std::as_bytes(std::span(words.asBytes().begin(), words.asBytes().size())));
+    file_->add(std::as_bytes(std::span(words.asBytes().begin(), words.asBytes().size())));
   }
 
   void find_new_types(capnp::Type type, std::vector<capnp::Schema>& found) {
@@ -125,18 +102,25 @@ class Recorder {
   std::string path_;
   TimePoint start_ = std::chrono::steady_clock::now();
   std::mutex mutex_;
-  File file_;
+  std::optional<RecordingFile> file_;
   std::set<std::uint64_t> known_types_;
 };
 
 }  // namespace
 
+std::string recording_path(const std::string& name, int rank, int ranks) {
+  return ranks > 1 ? fmt::format("{}.{}", name, rank) : name;
+}
+
+std::string own_recording_path(const std::string& name) {
+  const Seat seat = read_launch().seat;
+  return recording_path(name, seat.rank, seat.size);
+}
+
 Tap make_recorder(const std::string& option, const Handles& handles, const Log& log) {
-  std::string path = option.empty() ? variable("PLAIT_RECORD").value_or("") : option;
-  if (path.empty()) return nullptr;
-  if (option.empty()) {
-    if (const Seat seat = read_launch().seat; seat.size > 1) path += fmt::format(".{}", seat.rank);
-  }
+  const std::optional<std::string> name = variable("PLAIT_RECORD");
+  if (option.empty() && !name) return nullptr;
+  const std::string path = option.empty() ? own_recording_path(*name) : option;
   return [recorder = std::make_shared<Recorder>(path, handles, log)](const SentMessage& sent) {
     recorder->note(sent);
   };

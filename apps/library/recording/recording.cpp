@@ -18,7 +18,6 @@
 namespace plait {
 namespace {
 
-constexpr std::size_t most_recording_bytes = std::size_t{2} << 30U;
 constexpr std::array<std::string_view, 3> kind_names{"request", "reply", "event"};
 
 [[noreturn]] void refuse_recording(const std::string& cause) {

@@ -14,6 +14,7 @@
 namespace plait {
 
 inline constexpr std::string_view recording_header = "plait messages1\n";
+inline constexpr std::size_t most_recording_bytes = std::size_t{2} << 30U;
 
 /// A run's bus messages, in the order in which they were sent.
 struct Recording {

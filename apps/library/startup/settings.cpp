@@ -45,7 +45,7 @@ std::string resolve_choice(const std::optional<std::string>& option, const std::
                            const std::string& setting, const std::vector<std::string>& valid) {
   const std::string origin = option ? "the option " + option_name : variable_for(setting);
   const std::string given = option ? *option : variable(origin).value_or(valid.front());
-  std::string choice = lower_case(given);
+  std::string choice = lower_case(trimmed(given));
   if (std::ranges::count(valid, choice) == 0) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("{} is \"{}\"; choose from {}", origin, given, fmt::join(valid, ", ")));

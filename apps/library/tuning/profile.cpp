@@ -14,7 +14,7 @@
 #include "interfaces/vocabulary.hpp"
 #include "platform/authentication.hpp"
 #include "platform/file.hpp"
-#include "platform/folder_lock.hpp"
+#include "platform/file_lock.hpp"
 #include "platform/json_document.hpp"
 
 namespace plait {
@@ -33,20 +33,14 @@ std::string contents_of(const fs::path& file) {
   return text.find_first_not_of(" \t\r\n") == std::string::npos ? "[]" : text;
 }
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 /// Also one in a string.
 double number_of(const JsonValue& value) {
-  const std::string text = value.text();
-  const std::string digits(trimmed(text));
+  const std::string digits = value.trimmed_text();
   const char* const end = digits.data() + digits.size();
   double number = 0;
   const auto [rest, error] = std::from_chars(digits.data(), end, number);
   if (error != std::errc{} || rest != end || !std::isfinite(number)) {
-    value.refuse(fmt::format("expected a number, but found {}", in_quotes(text)));
+    value.refuse(fmt::format("expected a number, but found {}", in_quotes(digits)));
   }
   return number;
 }
@@ -71,12 +65,12 @@ std::chrono::nanoseconds time_of(const JsonValue& value) {
 
 std::string hash_of(const JsonValue& entry) {
   const std::optional<JsonValue> hash = entry.find("modelhash");
-  return hash ? std::string(trimmed(hash->text())) : "";
+  return hash ? hash->trimmed_text() : "";
 }
 
 std::optional<std::size_t> index_of(const JsonValue& entries, const std::string& hash) {
   for (std::size_t index = 0; index < entries.size(); ++index) {
-    if (hash_of(entries[index]) == hash) return index;
+    if (is_word(hash, hash_of(entries[index]))) return index;
   }
   return std::nullopt;
 }
@@ -161,23 +155,53 @@ std::size_t choose_entry(const JsonValue& entries, const std::string& choice) {
   return measured.empty() ? 0 : measured[0];
 }
 
+/// How the object spells this key, if it has it.
+std::string key_in(const nlohmann::ordered_json& object, const std::string& key) {
+  for (const auto& item : object.items()) {
+    if (is_word(item.key(), key)) return item.key();
+  }
+  return key;
+}
+
 std::string with_profile(const std::string& text, std::span<const Gradient> gradients,
                          const std::optional<Split>& winner) {
   const std::string hash = model_hash(gradients);
-  const std::optional<std::size_t> index = index_of(JsonDocument(text).root(), hash);
+  const JsonDocument document(text);
+  const JsonValue old = document.root();
+  const std::optional<std::size_t> index = index_of(old, hash);
+  bool has_profiles = old.size() == 0;
+  for (std::size_t i = 0; i < old.size(); ++i)
+    has_profiles = has_profiles || old[i].find("modelhash") || old[i].find("modelvalue");
+  if (!has_profiles) refuse("it holds something other than profiles; choose another folder");
   auto entries = nlohmann::ordered_json::parse(text);
   auto& entry = entries[index.value_or(entries.size())];
-  entry["modelhash"] = hash;
-  auto& model = entry["modelvalue"];
+  entry[key_in(entry, "modelhash")] = hash;
+  auto& model = entry[key_in(entry, "modelvalue")];
   if (!model.is_object()) model = nullptr;
 
   std::vector<std::int64_t> times_ns{0};
   for (const Gradient& gradient : gradients.subspan(1)) times_ns.push_back(gradient.time.count());
-  model["gradientSize"] = sizes_of(gradients);
-  model["gradientTime"] = times_ns;
-  entry.erase("split");
+  model[key_in(model, "gradientSize")] = sizes_of(gradients);
+  model[key_in(model, "gradientTime")] = times_ns;
+  entry.erase(key_in(entry, "split"));
   if (winner) entry["split"] = split_by_indices(gradients.size(), *winner);
   return entries.dump(2) + '\n';
+}
+
+/// Replaces the folder's file by what `edit` makes of its text.
+void update_profiles(const fs::path& folder, std::span<const Gradient> gradients,
+                     const auto& edit) {
+  const fs::path file = folder / profiles_name;
+  naming_file("write", file, [&] {
+    check_gradients(gradients);
+    fs::create_directories(folder);
+    const FileLock lock(file);
+    const std::string text = edit(contents_of(file));
+    if (text.size() > most_profiles_bytes) {
+      refuse(fmt::format("it would outgrow the limit of {} bytes", most_profiles_bytes));
+    }
+    replace_file(file, {std::as_bytes(std::span(text))});
+  });
 }
 
 }  // namespace
@@ -244,17 +268,16 @@ std::optional<Split> stored_split(const fs::path& folder, std::span<const Gradie
 
 void write_profile(const fs::path& folder, std::span<const Gradient> gradients,
                    const std::optional<Split>& winner) {
-  const fs::path file = folder / profiles_name;
-  naming_file("write", file, [&] {
-    check_gradients(gradients);
-    fs::create_directories(folder);
-    const FolderLock lock(folder);
-    const std::string text =
-        with_profile(fs::exists(file) ? contents_of(file) : "[]", gradients, winner);
-    if (text.size() > most_profiles_bytes) {
-      refuse(fmt::format("it would outgrow the limit of {} bytes", most_profiles_bytes));
-    }
-    replace_file(file, {std::as_bytes(std::span(text))});
+  update_profiles(folder, gradients,
+                  [&](const std::string& text) { return with_profile(text, gradients, winner); });
+}
+
+void write_profile_unless_tuned(const fs::path& folder, std::span<const Gradient> gradients) {
+  update_profiles(folder, gradients, [&](const std::string& text) {
+    const JsonDocument document(text);
+    const std::optional<std::size_t> index = index_of(document.root(), model_hash(gradients));
+    if (index && document.root()[*index].find("split")) return text;
+    return with_profile(text, gradients, std::nullopt);
   });
 }
 

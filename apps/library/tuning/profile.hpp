@@ -52,4 +52,8 @@ std::optional<Split> stored_split(const std::filesystem::path& folder,
 void write_profile(const std::filesystem::path& folder, std::span<const Gradient> gradients,
                    const std::optional<Split>& winner = {});
 
+/// The same without a winner, but an entry that has one stays as it is.
+void write_profile_unless_tuned(const std::filesystem::path& folder,
+                                std::span<const Gradient> gradients);
+
 }  // namespace plait

@@ -60,7 +60,7 @@ Split tune_split(Communicator& communicator, std::span<const Gradient> gradients
       aborting_on_failure(communicator, [&] { return measured_cost(communicator, slowest); });
   const SplitList candidates = decided_by_rank_0(communicator, [&] {
     // A folder that cannot be written should fail before the contest, not after it.
-    if (!folder.empty()) write_profile(folder, slowest);
+    if (!folder.empty()) write_profile_unless_tuned(folder, slowest);
     return candidate_splits(slowest, cost);
   });
   const Split winner = aborting_on_failure(

@@ -84,6 +84,23 @@ TEST(RankTable, ReadsTheSameHoweverItIsSaved) {
   }
 }
 
+TEST(RankTable, FixedWordsMayHaveAnyCaseAndSpaces) {
+  for (const auto& [from, to] : {std::pair{"completed", "COMPLETED"},
+                                 {"completed", " Completed "},
+                                 {"1.0", " 1.0 "},
+                                 {"status", " Status"},
+                                 {"host_ip", "Host_IP"},
+                                 {"127.0.0.2", " 127.0.0.2 "}}) {
+    const RankLayout layout = parse_rank_table(edited(servers, from, to));
+    EXPECT_EQ(layout.super_pods, (Pods{{{2, 0}, {1}}})) << to;
+    EXPECT_EQ(layout.root_host, "127.0.0.2") << to;
+  }
+  EXPECT_EQ(parse_rank_table(edited(groups, "127.0.0.3", "127.0.0.3 ")).super_pods,
+            (Pods{{{0, 3}, {1, 2}}}));
+  expect_refusal(edited(servers, "completed", "INITIALIZING"), "not ready");
+  expect_refusal(edited(servers, "device_ip", "RANK_ID"), R"("rank_id" is used twice)");
+}
+
 TEST(RankTable, AWrongServerListIsRefusedWithPlaceAndCause) {
   const std::vector<std::array<std::string_view, 3>> mistakes{
       {"completed", "initializing", "status: the table is not ready"},
