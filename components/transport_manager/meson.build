@@ -15,6 +15,7 @@ transport_manager_lib = static_library(
   'links/verbs.cpp',
   'links/verbs_seal.cpp',
   'links/verbs_wire.cpp',
+  'rdma_trial.cpp',
   'regrouping.cpp',
   'retry/session.cpp',
   'retry/sessions.cpp',
