@@ -3,6 +3,7 @@ subdir('kernels')
 platform_lib = static_library(
   'plait_platform',
   'addresses.cpp',
+  'ancestors.cpp',
   'authentication.cpp',
   'connecting_socket.cpp',
   'cpu_device.cpp',

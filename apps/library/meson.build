@@ -54,6 +54,7 @@ runtime_lib = static_library(
   'startup/settings.cpp',
   'startup/split.cpp',
   'startup/store_client.cpp',
+  'startup/user_secret.cpp',
   'startup/vigil.cpp',
   'stream.cpp',
   'tracing.cpp',

@@ -55,6 +55,7 @@ class RuntimeCore {
   [[nodiscard]] const Registry& registry() const { return registry_; }
 
   Birthplace birthplace;
+  const TimePoint started = std::chrono::steady_clock::now();
 
  private:
   /// For requests that wait for no peer. Only a faulty actor takes this long.

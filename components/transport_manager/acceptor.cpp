@@ -33,6 +33,14 @@ Acceptor::~Acceptor() {
   for (const Stranger& stranger : strangers_) context_.cancel(stranger.limit);
 }
 
+void Acceptor::answer_all_with(std::string packet) {
+  options_.on_caller = [packet = std::move(packet)](const auto& connection, const Packet& /*first*/,
+                                                    auto& /*descriptors*/) {
+    connection->send(packet);
+  };
+  options_.on_error = [](const Error& /*cause*/) {};
+}
+
 std::function<void()> Acceptor::pump_action() {
   return [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->pump();

@@ -35,6 +35,9 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
 
   [[nodiscard]] const std::string& address() const { return listener_->address(); }
 
+  /// From now on each caller gets `packet`, and is dropped. The options' handlers are forgotten.
+  void answer_all_with(std::string packet);
+
   /// Takes a caller that came another way, and needs no authentication.
   void admit(std::unique_ptr<Socket> socket);
 

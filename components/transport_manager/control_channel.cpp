@@ -105,10 +105,20 @@ void ControlChannel::beat() {
     if (neighbour.calls) continue;
     neighbour.connection->send(notice);
     if (neighbour.silent_beats++ * interval >= silence_limit_) {
+      keep_silent(peer, neighbour.connection);
       lose(peer, fmt::format("it has been silent for {} s, so its host is cut off or it is stopped",
                              std::chrono::duration<double>(silence_limit_).count()));
     }
   }
+}
+
+void ControlChannel::keep_silent(int peer, const std::shared_ptr<Connection>& connection) {
+  to_the_silent_.push_back(connection);
+  connection->listen(
+      [this, peer](const Packet& packet, auto& /*descriptors*/) {
+        if (packet.as<Notice>().isRegrouped()) handlers_.on_notice(peer, packet.as<Notice>());
+      },
+      [](const Error& /*cause*/) {});
 }
 
 // The second look gives a farewell that is on its way the time to arrive.
@@ -160,6 +170,7 @@ void ControlChannel::leave() {
 void ControlChannel::tell_all(const std::string& notice) {
   if (leaving_) return;
   for (const auto& [peer, neighbour] : neighbours_) neighbour.connection->send(notice);
+  for (const auto& connection : to_the_silent_) connection->send(notice);
 }
 
 }  // namespace plait

@@ -74,6 +74,7 @@ class ControlChannel {
 
   void hear(int peer, schema::Notice::Reader notice);
   void beat();
+  void keep_silent(int peer, const std::shared_ptr<Connection>& connection);
   void watch_vital_signs();
   void stop_timers();
   void lose(int peer, const std::string& how);
@@ -85,6 +86,9 @@ class ControlChannel {
   Handlers handlers_;
   std::vector<int> missing_;
   std::map<int, Neighbour> neighbours_;
+  /// To neighbours that were lost for their silence. One that comes back must find out what has
+  /// happened since, or it would take the others for dead.
+  std::vector<std::shared_ptr<Connection>> to_the_silent_;
   Milliseconds silence_limit_ = Milliseconds::max();
   bool has_network_links_ = false;
   Context::Timer next_beat_ = 0;

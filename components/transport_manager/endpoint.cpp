@@ -22,6 +22,10 @@ constexpr Milliseconds probe_interval = 200ms;
 constexpr Milliseconds farewell_time = 500ms;
 constexpr Milliseconds delivery_time = 10s;
 
+std::string gone_on_packet() {
+  return serialize<Handshake>([](Handshake::Builder packet) { packet.setGoneOn(); });
+}
+
 }  // namespace
 
 Endpoint::Endpoint(Context& context, LinkDrivers& drivers, schema::OpenEndpoint::Reader request)
@@ -172,6 +176,9 @@ void Endpoint::answer(Caller caller) {
   if (Sessions::concerns(caller)) {
     std::unique_ptr<Socket> opened = network_acceptor_ ? sessions_.answer(caller) : nullptr;
     if (opened) network_acceptor_->admit(std::move(opened));
+  } else if (regrouped_ &&
+             (caller.purpose == Purpose::PROBE || caller.purpose == Purpose::REPORT)) {
+    caller.connection->send(gone_on_packet());
   } else if (directory_ && !links_ && !is_awaited) {
     return;  // Leaving.
   } else if (caller.purpose == Purpose::PROBE) {
@@ -201,7 +208,7 @@ void Endpoint::hear(int neighbour, schema::Notice::Reader notice) {
 }
 
 void Endpoint::regroup(
-    Milliseconds patience,
+    schema::Regroup::Reader request,
     const std::function<std::string(const std::string&, const Credentials&)>& host_store,
     const Responder& responder) {
   if (!regrouping_) throw Error(ErrorKind::internal, "only a group that has joined can regroup");
@@ -217,16 +224,40 @@ void Endpoint::regroup(
         network_acceptor_ ? own.substr(0, own.rfind(':')) + ":0" : "unix:plait-" + random_hex(12),
         directory_->credentials_of(group_->rank()));
   };
-  const auto on_decision = [this](const Regrouping::Decision& decision) {
-    const Credentials credentials = directory_->credentials_of(decision.members[0]);
-    regrouping_responder_.reply<schema::Regroup::Reply>([&](auto reply) {
-      reply.setMembers(kj::arrayPtr(decision.members.data(), decision.members.size()));
-      reply.setStoreAddress(decision.store_address);
-      reply.setLabel(credentials.label);
-      reply.setSecret(credentials.secret);
-    });
-  };
-  regrouping_->begin(patience, {open_store, on_decision});
+  const bool allows_minority = request.getAllowsMinority();
+  regrouping_->begin(
+      Milliseconds(request.getPatienceMs()), allows_minority,
+      {.open_store = open_store,
+       .on_decision = [=, this](const auto& decision) { hear_decision(decision, allows_minority); },
+       .on_too_late = [this] { note_regrouped(); }});
+}
+
+void Endpoint::hear_decision(const Regrouping::Decision& decision, bool allows_minority) {
+  if (decision.store_address.empty() || !(decision.is_majority() || allows_minority)) {
+    regrouping_responder_.fail(
+        {ErrorKind::aborted,
+         fmt::format("group \"{}\" cannot shrink to {}: {} may be alive, and could go on too. Call "
+                     "shrink again once they can answer, or allow a minority on all these ranks",
+                     group_->name(), describe_ranks(decision.members),
+                     describe_ranks(decision.absent))});
+    return;
+  }
+  left_out_the_living_ = !decision.absent.empty();
+  const Credentials credentials = directory_->credentials_of(decision.members[0]);
+  regrouping_responder_.reply<schema::Regroup::Reply>([&](auto reply) {
+    reply.setMembers(kj::arrayPtr(decision.members.data(), decision.members.size()));
+    reply.setStoreAddress(decision.store_address);
+    reply.setLabel(credentials.label);
+    reply.setSecret(credentials.secret);
+  });
+}
+
+std::vector<std::shared_ptr<Acceptor>> Endpoint::leave_word() {
+  if (!must_leave_word()) return {};
+  std::vector listeners{local_acceptor_, network_acceptor_};
+  std::erase(listeners, nullptr);
+  for (const auto& listener : listeners) listener->answer_all_with(gone_on_packet());
+  return listeners;
 }
 
 void Endpoint::note_regrouped() {
@@ -271,7 +302,7 @@ void Endpoint::leave(const std::function<void()>& on_gone) {
   context_.cancel(timer_);
   // A neighbour that is still connecting must hear why we leave, or it would blame us.
   const std::vector<int> untold = directory_ ? control_.missing() : std::vector<int>();
-  if (untold.empty()) local_acceptor_.reset();
+  if (untold.empty() && !must_leave_word()) local_acceptor_.reset();
   if (!directory_) network_acceptor_.reset();  // Else a session may yet need mending.
   regrouping_.reset();
   ring_closer_.reset();

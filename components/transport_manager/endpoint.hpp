@@ -32,12 +32,15 @@ class Endpoint {
   void join(schema::Join::Reader request, const Responder& responder);
   void open_link(Lane lane, int peer);
   /// `host_store` opens a store at an address, and returns where it is.
-  void regroup(Milliseconds patience,
+  void regroup(schema::Regroup::Reader request,
                const std::function<std::string(const std::string&, const Credentials&)>& host_store,
                const Responder& responder);
   void note_regrouped();
   /// No call may be running. After `on_gone`, destroying the endpoint loses nothing.
   void leave(const std::function<void()>& on_gone);
+  /// After `on_gone`. If a rank that was left out of a shrink may live, these listeners tell it so
+  /// for as long as they are kept. Without them it would take this rank for dead, and go on too.
+  std::vector<std::shared_ptr<Acceptor>> leave_word();
 
  private:
   using Purpose = schema::Handshake::Purpose;
@@ -51,6 +54,8 @@ class Endpoint {
   void dial_neighbour(int peer, Purpose purpose);
   void probe_missing_neighbours();
   void finish_join();
+  void hear_decision(const Regrouping::Decision& decision, bool allows_minority);
+  [[nodiscard]] bool must_leave_word() const { return regrouped_ && left_out_the_living_; }
   void linger(TimePoint since, const std::function<void()>& on_gone);
   [[nodiscard]] std::vector<Link*> open_links() const;
   void announce_failure();
@@ -78,6 +83,7 @@ class Endpoint {
   std::optional<RingCloser> ring_closer_;  // Likewise.
   Responder regrouping_responder_;
   bool regrouped_ = false;
+  bool left_out_the_living_ = false;
   std::vector<Caller> early_callers_;
   std::map<int, std::shared_ptr<Connection>> dialled_neighbours_;
   Responder joining_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "platform/authentication.hpp"
+
 namespace plait {
 namespace {
 
@@ -20,10 +22,23 @@ void say_ready(Connection& connection) {
   connection.send<Handshake>([](Handshake::Builder packet) { packet.setReady(); });
 }
 
+std::vector<int> ranks_in(capnp::List<bool>::Reader flags, int size) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < size && std::cmp_less(rank, flags.size()); ++rank) {
+    if (flags[rank]) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+void mark_ranks(const std::vector<int>& ranks, capnp::List<bool>::Builder flags) {
+  for (const int rank : ranks) flags.set(rank, true);
+}
+
 }  // namespace
 
-void Regrouping::begin(Milliseconds patience, Handlers handlers) {
+void Regrouping::begin(Milliseconds patience, bool allows_minority, Handlers handlers) {
   stop();
+  allows_minority_ = allows_minority;
   patience_ = std::min<Milliseconds>(patience, std::chrono::days(365));
   handlers_ = std::move(handlers);
   deadline_ = context_.now() + patience_;
@@ -39,6 +54,9 @@ void Regrouping::stop() {
   probes_.clear();
   answered_.clear();
   out_.clear();
+  unreachable_.clear();
+  silent_.clear();
+  dead_.clear();
 }
 
 void Regrouping::take_report(const Caller& caller) {
@@ -55,7 +73,7 @@ void Regrouping::go_on() {
   timer_ = context_.after(tick, [this] { go_on(); });
   std::erase_if(probes_, [&](const auto& entry) {
     if (context_.now() - entry.second.since < time_to_answer) return false;
-    out_.insert(entry.first);
+    note_silent(entry.first);
     return true;
   });
   if (candidate_.rank != rank_ && context_.now() >= candidate_.give_up)
@@ -76,13 +94,18 @@ void Regrouping::choose(int rank) {
   say_hello(*candidate_.connection, rank_, Handshake::Purpose::REPORT);
   candidate_.connection->listen(
       [this](const Packet& packet, auto& /*descriptors*/) { hear(packet.as<Handshake>()); },
-      [this, rank](const Error& /*cause*/) {
+      [this, rank](const Error& cause) {
         out_.insert(rank);
+        note_end(rank, cause);
         go_on();
       });
 }
 
 void Regrouping::hear(Handshake::Reader answer) {
+  if (answer.isGoneOn()) {
+    handlers_.on_too_late();
+    return;
+  }
   if (answer.isWelcome()) {
     candidate_.give_up = std::max(deadline_, context_.now() + slow_answer);
     return;
@@ -92,15 +115,12 @@ void Regrouping::hear(Handshake::Reader answer) {
     candidate_.give_up = context_.now() + 2 * (patience_ + time_to_answer);
     return;
   }
-  Decision decision{.members = {}, .store_address = answer.getDecision().getStoreAddress()};
-  const auto members = answer.getDecision().getMembers();
-  for (int rank = 0; rank < size_ && std::cmp_less(rank, members.size()); ++rank) {
-    if (members[rank]) decision.members.push_back(rank);
-  }
+  const Decision decision{.members = ranks_in(answer.getDecision().getMembers(), size_),
+                          .absent = ranks_in(answer.getDecision().getAbsent(), size_),
+                          .store_address = answer.getDecision().getStoreAddress()};
   if (std::ranges::count(decision.members, rank_) == 0 || decision.members[0] != candidate_.rank)
     throw Error(ErrorKind::internal, "a decision without us");
-  stop();
-  handlers_.on_decision(decision);
+  conclude(decision);
 }
 
 // A candidate that is slow may have been cut off with its whole host, so the clocks of the ranks
@@ -118,10 +138,18 @@ void Regrouping::follow() {
 
 void Regrouping::lead() {
   std::vector<int> unknown;
-  for (int peer = rank_ + 1; peer < size_; ++peer) {
+  for (int peer = rank_ + 1; peer < size_ && context_.now() < deadline_; ++peer) {
     if (!reports_.contains(peer) && !out_.contains(peer)) unknown.push_back(peer);
   }
-  if (unknown.empty() || context_.now() >= deadline_) {
+  // A process that is dying breaks its connections before it refuses them.
+  if (unknown.empty()) {
+    const Decision so_far = count();
+    for (const int peer : so_far.is_majority() ? std::vector<int>() : so_far.absent) {
+      if (!silent_.contains(peer) && !dead_.contains(peer) && !answered_.contains(peer))
+        unknown.push_back(peer);
+    }
+  }
+  if (unknown.empty()) {
     // One more tick lets a rank that was stopped itself hear whether the others have gone on.
     context_.cancel(timer_);
     timer_ = context_.after(tick, [this] { decide(); });
@@ -138,32 +166,70 @@ void Regrouping::probe(int peer) {
   if (probes_.contains(peer) ||
       (answered != answered_.end() && context_.now() - answered->second < slow_answer))
     return;
-  const auto connection = directory_.dial(peer, directory_.shares_host_with(peer));
+  const auto connection = directory_.dial_plainly(peer, directory_.shares_host_with(peer));
   probes_[peer] = {connection, context_.now()};
   say_hello(*connection, rank_, Handshake::Purpose::PROBE);
   connection->listen(
-      [this, peer](const Packet& /*welcome*/, auto& /*descriptors*/) {
+      [this, peer](const Packet& answer, auto& /*descriptors*/) {
         probes_.erase(peer);
+        unreachable_.erase(peer);
         answered_[peer] = context_.now();
+        if (answer.as<Handshake>().isGoneOn()) handlers_.on_too_late();
       },
-      [this, peer](const Error& /*cause*/) {
+      [this, peer](const Error& cause) {
         probes_.erase(peer);
+        note_end(peer, cause);
         // The candidate's own connection says whether it has gone before or after its decision.
-        if (peer != candidate_.rank) out_.insert(peer);
+        if (dead_.contains(peer) && peer != candidate_.rank) out_.insert(peer);
       });
 }
 
+void Regrouping::note_end(int peer, const Error& cause) {
+  answered_.erase(peer);
+  if (means_nobody_listens(cause.what())) {
+    dead_.insert(peer);
+  } else if (context_.now() - unreachable_.try_emplace(peer, context_.now()).first->second >=
+             time_to_answer) {
+    note_silent(peer);
+  }
+}
+
+void Regrouping::note_silent(int peer) {
+  silent_.insert(peer);
+  out_.insert(peer);
+}
+
+Regrouping::Decision Regrouping::count() const {
+  Decision decision;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (rank == rank_ || (rank > rank_ && reports_.contains(rank))) {
+      decision.members.push_back(rank);
+    } else if (!dead_.contains(rank) || once_absent_.contains(rank)) {
+      decision.absent.push_back(rank);
+    }
+  }
+  return decision;
+}
+
 void Regrouping::decide() {
-  stop();
-  Decision decision{.members = {rank_}, .store_address = handlers_.open_store()};
-  std::erase_if(reports_, [&](const auto& report) { return report.first < rank_; });
-  for (const auto& report : reports_) decision.members.push_back(report.first);
+  Decision decision = count();
+  if (decision.is_majority() || allows_minority_) decision.store_address = handlers_.open_store();
   const std::string packet = serialize<Handshake>([&](Handshake::Builder handshake) {
-    handshake.initDecision().setStoreAddress(decision.store_address);
-    auto members = handshake.getDecision().initMembers(size_);
-    for (const int member : decision.members) members.set(member, true);
+    auto told = handshake.initDecision();
+    told.setStoreAddress(decision.store_address);
+    mark_ranks(decision.members, told.initMembers(size_));
+    mark_ranks(decision.absent, told.initAbsent(size_));
   });
+  std::erase_if(reports_, [&](const auto& report) { return report.first < rank_; });
   for (const auto& report : reports_) report.second->send(packet);
+  conclude(decision);
+}
+
+void Regrouping::conclude(const Decision& decision) {
+  stop();
+  for (const int rank : decision.is_majority() ? std::vector<int>() : decision.absent) {
+    if (!directory_.shares_host_with(rank)) once_absent_.insert(rank);
+  }
   handlers_.on_decision(decision);
 }
 

@@ -19,16 +19,30 @@ namespace plait {
 /// time is up. Then it opens a store and tells them all. They start a communicator there, which
 /// succeeds only if everyone on the list takes part. This uses connections of its own, so any
 /// number of ranks may be dead.
+///
+/// A rank is *dead* if its host says that nobody listens at its address. One that is only silent,
+/// or has not begun, is *absent*, and may be regrouping elsewhere. So the members must outnumber
+/// the absent: of two groups, each counts the other's members as absent, and only one can do that.
 class Regrouping {
  public:
   struct Decision {
+    /// In a tie, the side with the lowest rank.
+    [[nodiscard]] bool is_majority() const {
+      return members.size() > absent.size() ||
+             (members.size() == absent.size() && members.front() < absent.front());
+    }
+
     std::vector<int> members;
+    std::vector<int> absent;
+    /// Empty if they do not go on.
     std::string store_address;
   };
   struct Handlers {
     /// Returns the store's address.
     std::function<std::string()> open_store;
     std::function<void(const Decision&)> on_decision;
+    /// A rank has answered that the survivors have gone on.
+    std::function<void()> on_too_late;
   };
 
   Regrouping(Context& context, const Directory& directory, int rank, int size)
@@ -38,7 +52,7 @@ class Regrouping {
   ~Regrouping() { stop(); }
 
   /// `patience` is how long a rank that lives is waited for.
-  void begin(Milliseconds patience, Handlers handlers);
+  void begin(Milliseconds patience, bool allows_minority, Handlers handlers);
   void stop();
   /// Reports may come before this rank has begun.
   void take_report(const Caller& caller);
@@ -62,13 +76,18 @@ class Regrouping {
   void follow();
   void lead();
   void probe(int peer);
+  void note_end(int peer, const Error& cause);
+  void note_silent(int peer);
+  [[nodiscard]] Decision count() const;
   void decide();
+  void conclude(const Decision& decision);
 
   Context& context_;
   const Directory& directory_;
   int rank_;
   int size_;
   Milliseconds patience_{};
+  bool allows_minority_ = false;
   Handlers handlers_;
   Context::Timer timer_ = 0;
   bool begun_ = false;
@@ -77,7 +96,15 @@ class Regrouping {
   std::map<int, std::shared_ptr<Connection>> reports_;
   std::map<int, Probe> probes_;
   std::map<int, TimePoint> answered_;
+  /// Ranks that are not waited for any more.
   std::set<int> out_;
+  /// Since when their connections have broken, for no cause that shows them dead.
+  std::map<int, TimePoint> unreachable_;
+  std::set<int> silent_;
+  std::set<int> dead_;
+  /// On other hosts, in a try that failed. They may have gone on since, and ended, so no later try
+  /// takes them for dead.
+  std::set<int> once_absent_;
   int last_probed_ = 0;
 };
 

@@ -11,9 +11,23 @@ namespace plait {
 
 using schema::StorePacket;
 
+namespace {
+
+constexpr Milliseconds settling_time{500};
+constexpr const char* if_two_jobs = "if two jobs are starting, give each job its own PLAIT_JOB";
+
+void welcome_to_store(Connection& connection) {
+  connection.send<StorePacket>([](auto reply) { reply.setWelcome(); });
+}
+
+}  // namespace
+
 StoreServer::StoreServer(Context& context, const std::string& address,
-                         const Credentials& credentials, std::function<void()> on_idle)
-    : on_idle_(std::move(on_idle)),
+                         const Credentials& credentials, bool nameless,
+                         std::function<void()> on_idle)
+    : context_(context),
+      nameless_(nameless),
+      on_idle_(std::move(on_idle)),
       acceptor_(Acceptor::open(
           context, {.address = address,
                     .credentials = credentials,
@@ -69,13 +83,25 @@ void StoreServer::admit(const std::shared_ptr<Connection>& connection, StorePack
   if (failure_) tell_failure(client);
   if (size_ == 0) size_ = size;
   if (size != size_) {
-    fail({ErrorKind::mismatch, fmt::format("rank {} expects {} ranks, but rank {} expects {}", rank,
-                                           size, *ranks_.begin(), size_)});
+    fail({ErrorKind::mismatch, fmt::format("rank {} expects {} ranks, but rank {} expects {}; {}",
+                                           rank, size, *ranks_.begin(), size_, if_two_jobs)});
   } else if (!ranks_.insert(rank).second) {
-    fail({ErrorKind::mismatch, fmt::format("two processes or threads claim to be rank {}", rank)});
+    fail({ErrorKind::mismatch,
+          fmt::format("two processes or threads claim to be rank {}; {}", rank, if_two_jobs)});
   }
-  if (std::cmp_equal(ranks_.size(), size_)) acceptor_.reset();
-  if (!failure_) client.connection->send<StorePacket>([](auto reply) { reply.setWelcome(); });
+  const bool all_came = std::cmp_equal(ranks_.size(), size_);
+  if (all_came && !nameless_) acceptor_.reset();
+  if (failure_) return;
+  if (!all_came || !nameless_) {
+    welcome_to_store(*connection);
+    return;
+  }
+  // Had that rank gone meanwhile, there would be a failure.
+  settling_ = context_.after(settling_time, [this, &last = *connection] {
+    if (failure_) return;
+    acceptor_.reset();
+    welcome_to_store(last);
+  });
 }
 
 void StoreServer::answer_if_set(Client& client) {
@@ -87,7 +113,7 @@ void StoreServer::answer_if_set(Client& client) {
 
 void StoreServer::drop(const Connection* connection) {
   const Client client = std::move(clients_.extract(connection).mapped());
-  if (!client.said_goodbye) {
+  if (!client.said_goodbye || acceptor_) {
     fail({ErrorKind::peer_lost, fmt::format("rank {} was lost during start-up", client.rank)});
   }
   if (!acceptor_ && clients_.empty()) std::exchange(on_idle_, nullptr)();

@@ -17,11 +17,17 @@ namespace plait {
 /// It stops listening once all ranks have come. So a rank that hurries on to create the next
 /// communicator at the same address finds nobody there and tries again, instead of finding this
 /// one.
+///
+/// Ranks of a *nameless* job cannot be told from those of another that is started with it. So the
+/// last to come is kept waiting a little, in which time a second claim to a rank would fail both.
 class StoreServer {
  public:
   /// `on_idle` may destroy the server.
   StoreServer(Context& context, const std::string& address, const Credentials& credentials,
-              std::function<void()> on_idle);
+              bool nameless, std::function<void()> on_idle);
+  StoreServer(const StoreServer&) = delete;
+  StoreServer& operator=(const StoreServer&) = delete;
+  ~StoreServer() { context_.cancel(settling_); }
 
   [[nodiscard]] const std::string& address() const { return address_; }
 
@@ -40,6 +46,9 @@ class StoreServer {
   void fail(const Error& cause);
   void tell_failure(Client& client);
 
+  Context& context_;
+  bool nameless_;
+  Context::Timer settling_ = 0;
   std::function<void()> on_idle_;
   std::shared_ptr<Acceptor> acceptor_;
   std::string address_;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <functional>
+#include <deque>
 #include <map>
 
 #include "bus/registry.hpp"
@@ -14,12 +14,14 @@
 namespace plait {
 namespace {
 
+constexpr std::size_t most_left_listeners = 64;
+
 class TransportManager final : public Actor {
  public:
   explicit TransportManager(Context& context) : context_(context), drivers_(context.services()) {
     context.answer<schema::HostStore>([this](auto request, const Responder& responder) {
-      const std::string address =
-          host_store(request.getAddress(), {request.getLabel(), request.getSecret()});
+      const std::string address = host_store(
+          request.getAddress(), {request.getLabel(), request.getSecret()}, request.getNameless());
       responder.reply<schema::HostStore::Reply>([&](auto reply) { reply.setAddress(address); });
     });
     context.answer<schema::CloseStore>([this](auto request, const Responder& responder) {
@@ -52,8 +54,12 @@ class TransportManager final : public Actor {
     });
     context.answer<schema::Regroup>([this](auto request, const Responder& responder) {
       endpoint(request.getGroup())
-          .regroup(Milliseconds(request.getPatienceMs()),
-                   std::bind_front(&TransportManager::host_store, this), responder);
+          .regroup(
+              request,
+              [this](const auto& address, const auto& credentials) {
+                return host_store(address, credentials, false);
+              },
+              responder);
     });
     context.answer<schema::ReportRegrouped>([this](auto request, const Responder& responder) {
       endpoint(request.getGroup()).note_regrouped();
@@ -70,9 +76,10 @@ class TransportManager final : public Actor {
   }
 
  private:
-  std::string host_store(const std::string& address, const Credentials& credentials) {
+  std::string host_store(const std::string& address, const Credentials& credentials,
+                         bool nameless) {
     const std::uint64_t id = ++latest_store_;
-    auto store = std::make_unique<StoreServer>(context_, address, credentials,
+    auto store = std::make_unique<StoreServer>(context_, address, credentials, nameless,
                                                [this, id] { stores_.erase(id); });
     return stores_.emplace(id, std::move(store)).first->second->address();
   }
@@ -86,6 +93,9 @@ class TransportManager final : public Actor {
 
   void close_endpoint(Handle group, const Responder& responder) {
     endpoint(group).leave(context_.errand([this, group, responder] {
+      for (auto& listener : endpoint(group).leave_word())
+        left_listeners_.push_back(std::move(listener));
+      while (left_listeners_.size() > most_left_listeners) left_listeners_.pop_front();
       endpoints_.erase(group);
       responder.done();
     }));
@@ -104,6 +114,8 @@ class TransportManager final : public Actor {
   std::map<Handle, Endpoint> endpoints_;
   std::map<std::uint64_t, std::unique_ptr<StoreServer>> stores_;
   std::uint64_t latest_store_ = 0;
+  /// The listeners of groups that are gone, for ranks that were left out when those shrank.
+  std::deque<std::shared_ptr<Acceptor>> left_listeners_;
 };
 
 }  // namespace

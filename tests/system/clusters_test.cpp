@@ -1,16 +1,14 @@
-// Real programs, under real launchers and on hosts of their own.
+// Real programs, on hosts of their own.
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
-#include <list>
 
-#include "apps/library/startup/launcher.hpp"
-#include "platform/addresses.hpp"
 #include "platform/random.hpp"
 #include "platform/variables.hpp"
 #include "tests/support/process.hpp"
+#include "tests/system/crowd.hpp"
 #include "tests/system/harness.hpp"
 #include "tests/system/hosts.hpp"
 
@@ -19,117 +17,6 @@ namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-using Words = std::vector<std::string>;
-
-std::string first_program() { return variable("PLAIT_FIRST_PROGRAM").value(); }
-
-std::string sum_line(int rank, int size) {
-  return fmt::format("rank {} of {}: the sum is {}", rank, size, size * (size + 1) / 2);
-}
-
-/// Processes that run side by side.
-class Crowd {
- public:
-  void start(const Words& command, Words variables) {
-    variables.insert(variables.begin(), "PLAIT_CONNECT_TIMEOUT=60");
-    processes_.emplace_back(command, ProcessOptions{.variables = variables});
-  }
-
-  /// Their outputs together, and the last exit code that is not 0.
-  ProcessResult finish() {
-    ProcessResult all;
-    for (Process& process : processes_) {
-      const ProcessResult result = process.finish();
-      all = {result.exit_code != 0 ? result.exit_code : all.exit_code, all.output + result.output,
-             all.errors + result.errors};
-    }
-    processes_.clear();
-    return all;
-  }
-
- private:
-  std::list<Process> processes_;
-};
-
-void expect_sums(const ProcessResult& result, int size) {
-  EXPECT_EQ(result.exit_code, 0) << result.errors;
-  for (int rank = 0; rank < size; ++rank)
-    EXPECT_THAT(result.output, HasSubstr(sum_line(rank, size)));
-}
-
-Words seat(int rank, int size, const std::string& root, const Words& more = {}) {
-  Words variables{fmt::format("PLAIT_RANK={}", rank), fmt::format("PLAIT_SIZE={}", size),
-                  "PLAIT_ROOT=" + root};
-  variables.insert(variables.end(), more.begin(), more.end());
-  return variables;
-}
-
-class Mpirun : public testing::TestWithParam<Words> {};
-
-INSTANTIATE_TEST_SUITE_P(, Mpirun,
-                         testing::Values(Words{"mpirun.openmpi", "--allow-run-as-root",
-                                               "--oversubscribe", "--mca", "oob_tcp_if_include",
-                                               "lo"},
-                                         Words{"mpirun.mpich", "-iface", "lo"}));
-
-TEST_P(Mpirun, StartsTwoJobsAtOnceWithNoSettings) {
-  if (Process({"sh", "-c", "command -v " + GetParam()[0]}).finish().exit_code != 0)
-    GTEST_SKIP() << GetParam()[0] << " is not installed";
-  Crowd jobs;
-  for (const char* ranks : {"2", "3"}) {
-    // An input that never ends: MPICH's mpirun fails if it passes the end on after a short job is
-    // over.
-    Words command{"bash", "-c", R"(exec "$@" <> <(:))", "bash"};
-    command.insert(command.end(), GetParam().begin(), GetParam().end());
-    command.insert(command.end(), {"-n", ranks, first_program()});
-    jobs.start(command, {});
-  }
-  const ProcessResult result = jobs.finish();
-  expect_sums(result, 2);
-  expect_sums(result, 3);
-}
-
-TEST(Launchers, ABatchScriptWithoutSrunIsOneRank) {
-  Crowd job;
-  job.start({first_program()}, {"SLURM_PROCID=0", "SLURM_NTASKS=4", "SLURM_JOB_ID=1"});
-  expect_sums(job.finish(), 1);
-}
-
-TEST(Launchers, AJobOnSeveralHostsNeedsToKnowItsRoot) {
-  Crowd job;
-  job.start({first_program()},
-            {"OMPI_COMM_WORLD_RANK=1", "OMPI_COMM_WORLD_SIZE=4", "OMPI_COMM_WORLD_LOCAL_SIZE=2"});
-  EXPECT_THAT(job.finish().errors, HasSubstr("set PLAIT_ROOT"));
-}
-
-TEST(Launchers, TheFirstHostOfASlurmListIsRankZeros) {
-  EXPECT_EQ(first_host_of("node[03-07,12],login1"), "node03");
-  EXPECT_EQ(first_host_of("rack[2,4]-n[10-11]"), "rack2-n10");
-  EXPECT_EQ(first_host_of("a,b[1-2]"), "a");
-  EXPECT_EQ(first_host_of("broken[1"), "broken1");
-}
-
-TEST(Launchers, ARootIsAHostWithOrWithoutAPort) {
-  const auto parsed = [](const char* text) {
-    const auto where = parse_host_and_port(text);
-    return where ? fmt::format("{} {}", where->host, where->port) : "refused";
-  };
-  EXPECT_EQ(parsed("node1"), "node1 0");
-  EXPECT_EQ(parsed("127.0.0.1:80"), "127.0.0.1 80");
-  EXPECT_EQ(parsed("::1"), "::1 0");
-  EXPECT_EQ(parsed("[::1]:80"), "::1 80");
-  for (const char* bad : {"", ":80", "node:", "node:65536", "[::1", "http://node"})
-    EXPECT_EQ(parsed(bad), "refused") << bad;
-}
-
-TEST(Launchers, AskingForRdmaWithoutADeviceSaysWhyNot) {
-  const ProcessResult result =
-      Process(plait_command({"bench", "barrier", "--ranks", "2", "--transport", "verbs"}),
-              {.variables = {"PLAIT_IB_DEVICE=no-such"}})
-          .finish();
-  EXPECT_NE(result.exit_code, 0);
-  EXPECT_THAT(result.errors, HasSubstr("RDMA"));
-}
 
 class Hosts : public testing::Test {
  protected:
@@ -249,14 +136,12 @@ TEST_F(Hosts, ATimeoutNamesTheRanksThatDidNotCome) {
 }
 
 TEST_F(Hosts, ARankWithAnotherSecretIsTurnedAwayAndHarmsNobody) {
-  crowd().start(hosts().on(0, {first_program()}),
-                seat(0, 2, TwoHosts::address(0), {"PLAIT_SECRET=right"}));
+  const std::string root = TwoHosts::address(0) + ":4000";
+  crowd().start(hosts().on(0, {first_program()}), seat(0, 2, root, {"PLAIT_SECRET=right"}));
   Crowd stranger;
-  stranger.start(hosts().on(1, {first_program()}),
-                 seat(1, 2, TwoHosts::address(0), {"PLAIT_SECRET=wrong"}));
+  stranger.start(hosts().on(1, {first_program()}), seat(1, 2, root, {"PLAIT_SECRET=wrong"}));
   EXPECT_THAT(stranger.finish().errors, HasSubstr("another secret"));
-  crowd().start(hosts().on(1, {first_program()}),
-                seat(1, 2, TwoHosts::address(0), {"PLAIT_SECRET=right"}));
+  crowd().start(hosts().on(1, {first_program()}), seat(1, 2, root, {"PLAIT_SECRET=right"}));
   expect_sums(crowd().finish(), 2);
 }
 

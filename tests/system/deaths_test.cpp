@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "platform/random.hpp"
-#include "platform/read_file.hpp"
 #include "tests/system/faults.hpp"
+#include "tests/system/folder_store.hpp"
 
 namespace plait {
 namespace {
@@ -33,35 +33,6 @@ TEST_P(Deaths, DuringStartUpAreNamed) {
     });
   }
 }
-
-/// A file for each key, so that processes share it.
-class FolderStore final : public Store {
- public:
-  explicit FolderStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
-
-  void set(const std::string& key, const std::string& value) override {
-    const std::filesystem::path draft = folder_ / std::to_string(::getpid());
-    std::ofstream(draft) << value;
-    std::filesystem::create_directories((folder_ / key).parent_path());
-    std::filesystem::rename(draft, folder_ / key);
-    if (key.ends_with(fatal_key)) std::raise(SIGKILL);
-  }
-
-  std::optional<std::string> get(const std::string& key,
-                                 std::chrono::milliseconds timeout) override {
-    const auto deadline = std::chrono::steady_clock::now() + timeout;
-    while (!exists(folder_ / key)) {
-      if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;
-      std::this_thread::sleep_for(2ms);
-    }
-    return read_file(folder_ / key, 1 << 20);
-  }
-
-  std::string fatal_key = "none";
-
- private:
-  std::filesystem::path folder_;
-};
 
 TEST(DeathsInAHostsStore, AreNamedAtEachStepOfTheMeeting) {
   for (const auto& [victim, key] : {std::pair{0, "0/card/0"}, std::pair{2, "0/card/2"},

@@ -73,28 +73,93 @@ class AcrossHosts : public testing::Test {
     job.hosting = Hosting::processes;
     job.make_runtime = [this] {
       hosts_->enter(std::stoi(variable("PLAIT_RANK").value()) / 2);
-      ::setenv("PLAIT_ROOT", TwoHosts::address(0).c_str(), 1);
+      ::setenv("PLAIT_ROOT", (TwoHosts::address(0) + ":4000").c_str(), 1);
       return Runtime();
     };
     run_job(job, body);
   }
 
   void pull_cable() { hosts_->run(1, {"ip", "link", "set", "cable", "down"}); }
+  void plug_cable() { hosts_->run(1, {"ip", "link", "set", "cable", "up"}); }
+
+  void cut_apart(Rank& self) {
+    self.world.barrier();
+    self.meet();
+    if (self.rank == 0) pull_cable();
+    self.meet();
+  }
 
  private:
   std::optional<TwoHosts> hosts_;
 };
 
-TEST_F(AcrossHosts, HeartbeatsNameAHostThatIsCutOffAndEachSideCanShrink) {
+TEST_F(AcrossHosts, HeartbeatsNameAHostThatIsCutOffWhichGoesOnOnlyIfItAsks) {
   run({.ranks = 3, .options = {.timeout = forever, .heartbeat_timeout = 2s}}, [&](Rank& self) {
-    self.world.barrier();
-    self.meet();
-    if (self.rank == 2) pull_cable();
-    self.meet();
+    cut_apart(self);
     EXPECT_FAILS(peer_lost, self.rank == 2 ? "silent" : "lost rank 2: it has been silent for 2 s",
                  self.world.barrier());
-    Communicator side = self.world.shrink();
+    if (self.rank == 2) {
+      EXPECT_FAILS(aborted, "ranks 0-1 may be alive", self.world.shrink());
+    }
+    Communicator side =
+        self.rank == 2 ? self.world.shrink({}, Minority::allowed) : self.world.shrink();
     EXPECT_EQ(gather(side, self.rank), (self.rank == 2 ? std::vector{2} : std::vector{0, 1}));
+  });
+}
+
+TEST_F(AcrossHosts, OfTwoHalvesOneGoesOnAndTheOtherNotEvenAfterThatHasEnded) {
+  run({.ranks = 4}, [&](Rank& self) {
+    cut_apart(self);
+    if (self.rank < 2) {
+      Communicator half = self.world.shrink();
+      EXPECT_THAT(gather(half, self.rank), ElementsAre(0, 1));
+      self.leave();
+      self.runtime = Runtime();
+    } else {
+      EXPECT_FAILS(aborted, "cannot shrink to ranks 2-3", self.world.shrink());
+    }
+    self.meet();
+    if (self.rank == 0) plug_cable();
+    self.meet();
+    if (self.rank >= 2) {
+      EXPECT_FAILS(aborted, "cannot shrink", self.world.shrink());
+    }
+    self.meet();
+  });
+}
+
+// The news of the shrink never reaches rank 2, whose connections are gone by then.
+TEST_F(AcrossHosts, ARankThatComesAfterTheOldGroupIsDestroyedDoesNotGoOn) {
+  run({.ranks = 3}, [&](Rank& self) {
+    cut_apart(self);
+    if (self.rank == 2) reset_own_connections();
+    if (self.rank < 2) self.world = self.world.shrink();
+    self.meet();
+    if (self.rank == 0) plug_cable();
+    self.meet();
+    if (self.rank == 2) {
+      EXPECT_FAILS(aborted, "already gone on", self.world.shrink());
+    }
+    self.meet();
+  });
+}
+
+TEST_F(AcrossHosts, NorDoesOneThatWasStoppedUntilTheOthersHadEnded) {
+  run({.ranks = 3, .options = {.timeout = forever, .heartbeat_timeout = 1s}}, [&](Rank& self) {
+    const std::vector<int> processes = gather(self.world, ::getpid());
+    self.meet();
+    if (self.rank == 0) stop(processes[2]);
+    if (self.rank < 2) {
+      EXPECT_FAILS(peer_lost, "silent", self.world.barrier());
+      self.world.shrink().barrier();
+      self.leave();
+      self.runtime = Runtime();
+    }
+    if (self.rank == 0) ::kill(processes[2], SIGCONT);
+    self.meet();
+    if (self.rank == 2) {
+      EXPECT_FAILS(aborted, "already gone on", self.world.shrink());
+    }
   });
 }
 
@@ -167,6 +232,25 @@ TEST_P(Shrink, LeavesOutARankThatNeverCallsIt) {
       EXPECT_THAT(gather(others, self.rank), ElementsAre(0, 3 - absent));
     }
     self.meet();
+  });
+}
+
+TEST_P(Shrink, CountsNoRankThatIsDead) {
+  run({.ranks = 2, .killed_rank = 0}, [](Rank& self) {
+    self.meet();
+    if (self.rank == 0) std::raise(SIGKILL);
+    EXPECT_FAILS(peer_lost, "rank 0", self.world.barrier());
+    EXPECT_EQ(self.world.shrink().size(), 1);
+  });
+}
+
+TEST_P(Shrink, RefusesAMinorityWhichMayTryAgainWithTheRest) {
+  run({.ranks = 3}, [](Rank& self) {
+    if (self.rank == 0) {
+      EXPECT_FAILS(aborted, "ranks 1-2 may be alive", self.world.shrink(100ms));
+    }
+    self.meet();
+    EXPECT_EQ(self.world.shrink().size(), 3);
   });
 }
 

@@ -57,12 +57,28 @@ void check_seat(Seat seat) {
                   seat.rank, seat.size, most_ranks));
 }
 
+/// Takes off each card's first byte, which says how far its rank is in its start-up.
+std::vector<std::string> at_step(char step, std::vector<std::string> cards) {
+  for (std::size_t rank = 0; rank < cards.size(); ++rank) {
+    if (!cards[rank].starts_with(step)) {
+      throw Error(ErrorKind::peer_lost,
+                  fmt::format("rank {} is at another step of start-up: a rank was restarted "
+                              "meanwhile, or has another version of Plait",
+                              rank));
+    }
+    cards[rank].erase(0, 1);
+  }
+  return cards;
+}
+
 Introduction introduction_through(Store& store, const std::string& name, Seat seat,
                                   const Clock& clock, TimePoint deadline, Vigil* vigil = nullptr) {
   return {.seat = seat,
           .swap =
-              [=, &store, &clock](const std::string& card) {
-                return swap_cards(store, name, seat, card, clock, deadline, vigil);
+              [=, &store, &clock, step = '0'](const std::string& card) mutable {
+                ++step;
+                return at_step(step,
+                               swap_cards(store, name, seat, step + card, clock, deadline, vigil));
               },
           .deadline = deadline};
 }
@@ -97,14 +113,15 @@ Communicator Communicator::from_environment(const Runtime& runtime,
                                             const CommunicatorOptions& options) {
   const Launch launch = read_launch();
   const std::optional<std::string> table = variable("RANK_TABLE_FILE");
-  if (launch.launcher.empty() && table) {
+  if ((launch.launcher.empty() || !launch.doubt.empty()) && table) {
     const std::optional<int> rank = whole_variable("RANK_ID", 0, most_ranks - 1);
     if (!rank)
       throw Error(ErrorKind::invalid_argument, "RANK_TABLE_FILE is set, but RANK_ID is not");
     return from_rank_table(runtime, *table, *rank, options);
   }
+  if (!launch.doubt.empty()) throw Error(ErrorKind::invalid_argument, launch.doubt);
   return create_at(runtime, resolve_settings(*Access::core(runtime), options), launch.seat,
-                   meeting_point_of(launch));
+                   MeetingPoint::of(launch));
 }
 
 Communicator Communicator::from_token(const Runtime& runtime, const std::string& token, int rank,
@@ -119,10 +136,11 @@ Communicator Communicator::from_rank_table(const Runtime& runtime, const std::st
   Settings settings = resolve_settings(*Access::core(runtime), options);
   settings.layout = table.super_pods;
   const Topology topology{.super_pods = table.super_pods};
-  const Seat seat{rank, topology.size()};
-  return create_at(runtime, settings, seat,
-                   meeting_point_of(read_launch().job + settings.agreed_layout(), table.root_host,
-                                    table.root_port, topology.server_count() == 1));
+  const Launch launch{.seat = {rank, topology.size()}, .job = read_launch().job};
+  return create_at(
+      runtime, settings, launch.seat,
+      MeetingPoint::of_table(launch, settings.agreed_layout(), {table.root_host, table.root_port},
+                             topology.server_count() == 1));
 }
 
 Communicator Communicator::from_store(const Runtime& runtime, Store& store, int rank, int size,
@@ -131,7 +149,8 @@ Communicator Communicator::from_store(const Runtime& runtime, Store& store, int 
   RuntimeCore& core = *Access::core(runtime);
   const Settings settings = resolve_settings(core, options);
   const TimePoint deadline = later(core.threads().now(), settings.connect_timeout);
-  Vigil vigil(core.network(), locate(core).as<schema::Locate::Reply>().getWhereabouts().getHost());
+  Vigil vigil(core.network(), locate(core).as<schema::Locate::Reply>().getWhereabouts().getHost(),
+              core.started);
   return Access::communicator(join(
       runtime, settings,
       introduction_through(store, options.name, {rank, size}, core.threads(), deadline, &vigil)));

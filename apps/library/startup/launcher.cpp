@@ -4,64 +4,74 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
+#include <cstdlib>
 #include <fstream>
+#include <optional>
+#include <vector>
 
 #include "interfaces/limits.hpp"
 #include "plait/error.hpp"
-#include "platform/addresses.hpp"
+#include "platform/ancestors.hpp"
 #include "platform/variables.hpp"
 
 namespace plait {
 namespace {
 
+using Names = std::vector<const char*>;
+
 std::string text(const std::string& name) { return variable(name).value_or(""); }
 
-std::optional<Seat> read_seat(const std::string& rank_name, const std::string& size_name) {
-  if (!variable(rank_name) || !variable(size_name)) return std::nullopt;
+/// The values of those that are set.
+std::string job_from(const Names& names) {
+  std::string job;
+  for (const char* name : names) {
+    if (const auto value = variable(name)) job += fmt::format("{}={} ", name, *value);
+  }
+  return job;
+}
+
+Seat read_seat(const std::string& rank_name, const std::string& size_name) {
   const int size = whole_variable(size_name, 1, most_ranks).value_or(1);
-  return Seat{whole_variable(rank_name, 0, size - 1).value_or(0), size};
+  return {whole_variable(rank_name, 0, size - 1).value_or(0), size};
 }
 
 bool all_are_local(const std::string& local_size_name, Seat seat) {
   return whole_variable(local_size_name, 0, INT_MAX) == seat.size;
 }
 
-std::optional<Launch> under_plait() {
-  if (variable("PLAIT_RANK").has_value() != variable("PLAIT_SIZE").has_value()) {
+Launch under_plait() {
+  if (!variable("PLAIT_RANK") || !variable("PLAIT_SIZE")) {
     throw Error(ErrorKind::invalid_argument,
                 "PLAIT_RANK, PLAIT_SIZE and PLAIT_ROOT go together, but not all are set");
   }
-  const auto seat = read_seat("PLAIT_RANK", "PLAIT_SIZE");
-  if (!seat) return std::nullopt;
-  return Launch{.seat = *seat, .launcher = "PLAIT_RANK and PLAIT_SIZE"};
+  return {.seat = read_seat("PLAIT_RANK", "PLAIT_SIZE"), .launcher = "PLAIT_RANK and PLAIT_SIZE"};
 }
 
-/// MASTER_PORT is torch's own, so it only tells jobs apart.
-std::optional<Launch> under_torchrun() {
-  const auto seat = read_seat("RANK", "WORLD_SIZE");
-  if (!seat) return std::nullopt;
-  return Launch{.seat = *seat,
-                .job = fmt::format("torch {} {} {}", text("MASTER_PORT"),
-                                   text("TORCHELASTIC_RUN_ID"), text("TORCHELASTIC_RESTART_COUNT")),
-                .on_one_host = all_are_local("LOCAL_WORLD_SIZE", *seat),
-                .launcher = "RANK and WORLD_SIZE"};
+/// MASTER_PORT is torch's own, so it only tells jobs apart. The count of restarts is no part of the
+/// name, since each agent counts only the failures of its own ranks.
+Launch under_torchrun() {
+  const Seat seat = read_seat("RANK", "WORLD_SIZE");
+  return {.seat = seat,
+          .job = job_from({"MASTER_PORT", "TORCHELASTIC_RUN_ID"}),
+          .on_one_host = all_are_local("LOCAL_WORLD_SIZE", seat),
+          .launcher = "RANK and WORLD_SIZE"};
 }
 
-std::optional<Launch> under_open_mpi() {
-  const auto seat = read_seat("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
-  if (!seat) return std::nullopt;
-  return Launch{
-      .seat = *seat,
-      .job = fmt::format("ompi {} {}", text("PMIX_NAMESPACE"), text("OMPI_MCA_ess_base_jobid")),
-      .on_one_host = all_are_local("OMPI_COMM_WORLD_LOCAL_SIZE", *seat),
-      .root_host = first_host_of(text("SLURM_JOB_NODELIST")),
-      .launcher = "Open MPI's mpirun"};
+Launch under_open_mpi() {
+  const Seat seat = read_seat("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
+  return {.seat = seat,
+          .job = job_from({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}),
+          .on_one_host = all_are_local("OMPI_COMM_WORLD_LOCAL_SIZE", seat),
+          .root_host = first_host_of(text("SLURM_JOB_NODELIST")),
+          .launcher = "Open MPI's mpirun"};
 }
 
-/// Hydra puts no job name in the environment. But the proxy that made our PMI socket was told at
-/// which port of which host this job's mpirun listens.
+/// Only Intel's Hydra puts a job's name in the environment. MPICH's tells the proxy that made our
+/// PMI socket at which port of which host this job's mpirun listens.
 std::string hydra_job(bool on_one_host) {
+  if (variable("I_MPI_HYDRA_UUID")) return job_from({"I_MPI_HYDRA_UUID"});
   ucred proxy{.pid = ::getppid(), .uid = 0, .gid = 0};
   socklen_t length = sizeof proxy;
   ::getsockopt(whole_variable("PMI_FD", 0, INT_MAX).value_or(-1), SOL_SOCKET, SO_PEERCRED, &proxy,
@@ -71,66 +81,130 @@ std::string hydra_job(bool on_one_host) {
   std::string argument;
   while (std::getline(arguments, argument, '\0') && argument != "--control-port") {
   }
-  return std::getline(arguments, argument, '\0') ? "hydra " + argument : "hydra";
+  return std::getline(arguments, argument, '\0') ? "hydra " + argument : "";
 }
 
-std::optional<Launch> under_mpich() {
-  const auto seat = read_seat("PMI_RANK", "PMI_SIZE");
-  // srun sets these too, but not the count of local ranks.
-  if (!seat || (!variable("MPI_LOCALNRANKS") && variable("SLURM_STEP_ID"))) return std::nullopt;
-  const bool on_one_host = all_are_local("MPI_LOCALNRANKS", *seat);
-  return Launch{.seat = *seat,
-                .job = hydra_job(on_one_host),
-                .on_one_host = on_one_host,
-                .root_host = first_host_of(text("SLURM_JOB_NODELIST")),
-                .launcher = "MPICH's mpirun"};
+Launch under_hydra() {
+  const Seat seat = read_seat("PMI_RANK", "PMI_SIZE");
+  const bool on_one_host = all_are_local("MPI_LOCALNRANKS", seat);
+  return {.seat = seat,
+          .job = hydra_job(on_one_host),
+          .on_one_host = on_one_host,
+          .root_host = first_host_of(text("SLURM_JOB_NODELIST")),
+          .launcher = "the mpirun of MPICH or Intel MPI"};
 }
 
-/// A batch script has SLURM_PROCID and SLURM_NTASKS too, but no step: it is one process.
-std::optional<Launch> under_slurm() {
-  const auto seat = read_seat(
-      "SLURM_PROCID", variable("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
-  if (!seat || !variable("SLURM_STEP_ID")) return std::nullopt;
-  return Launch{.seat = *seat,
-                .job = fmt::format("slurm {} {}", text("SLURM_JOB_ID"), text("SLURM_STEP_ID")),
-                .on_one_host = variable("SLURM_STEP_NUM_NODES") == "1",
-                .root_host = first_host_of(
-                    variable("SLURM_STEP_NODELIST").value_or(text("SLURM_JOB_NODELIST"))),
-                .launcher = "srun"};
+Launch under_slurm() {
+  return {
+      .seat = read_seat("SLURM_PROCID",
+                        variable("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS"),
+      .job = job_from({"SLURM_JOB_ID", "SLURM_STEP_ID"}),
+      .on_one_host = variable("SLURM_STEP_NUM_NODES") == "1",
+      .root_host =
+          first_host_of(variable("SLURM_STEP_NODELIST").value_or(text("SLURM_JOB_NODELIST"))),
+      .launcher = "srun"};
+}
+
+Launch without_a_size(const char* launcher, const char* remedy) {
+  return {.seat = {},
+          .launcher = launcher,
+          .doubt = fmt::format("this process was started by {}, which does not put the number of "
+                               "ranks in its environment: {}, or set PLAIT_RANK and PLAIT_SIZE",
+                               launcher, remedy)};
+}
+
+Launch under_pmi_port() {
+  return without_a_size("mpiexec -pmi-port or the like", "leave out -pmi-port");
+}
+
+Launch under_pmix() { return without_a_size("prterun or another PMIx launcher", "use mpirun"); }
+
+/// A launcher whose variables are set.
+struct Candidate {
+  Launch (*read)();
+  /// It gives these their values anew, whatever it inherits.
+  Names variables;
+};
+
+/// In the order in which they count, if none is seen to be further in.
+std::vector<Candidate> find_candidates() {
+  const auto has = [](const char* name) { return variable(name).has_value(); };
+  std::vector<Candidate> found;
+  if (has("PLAIT_RANK") || has("PLAIT_SIZE"))
+    found.push_back({under_plait, {"PLAIT_RANK", "PLAIT_SIZE", "PLAIT_ROOT"}});
+  if (has("RANK") && has("WORLD_SIZE"))
+    found.push_back({under_torchrun, {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"}});
+  const bool is_open_mpi = has("OMPI_COMM_WORLD_RANK") && has("OMPI_COMM_WORLD_SIZE");
+  if (is_open_mpi) {
+    found.push_back(
+        {under_open_mpi, {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"}});
+  }
+  // srun sets PMI_RANK too, but not the count of local ranks.
+  if (has("PMI_RANK") && has("PMI_SIZE") && (has("MPI_LOCALNRANKS") || !has("SLURM_STEP_ID")))
+    found.push_back({under_hydra, {"PMI_RANK", "PMI_SIZE", "PMI_FD", "MPI_LOCALNRANKS"}});
+  // A batch script has SLURM_PROCID and SLURM_NTASKS too, but no step: it is one process.
+  if (has("SLURM_PROCID") && has("SLURM_STEP_ID") &&
+      (has("SLURM_STEP_NUM_TASKS") || has("SLURM_NTASKS")))
+    found.push_back({under_slurm, {"SLURM_PROCID", "SLURM_STEP_ID", "SLURM_JOB_ID"}});
+  if (has("PMI_PORT") && has("PMI_ID")) found.push_back({under_pmi_port, {"PMI_PORT", "PMI_ID"}});
+  // An MPI program that runs alone makes itself PMIx's rank 0.
+  if (has("PMIX_RANK") && !is_open_mpi && !text("PMIX_NAMESPACE").starts_with("slurm.") &&
+      (has("PRTE_LAUNCHED") || text("PMIX_RANK") != "0"))
+    found.push_back({under_pmix, {"PMIX_RANK", "PMIX_NAMESPACE"}});
+  return found;
+}
+
+/// Keeps those whose variables came down through the fewest ancestors. The others belong to an
+/// outer launcher, or were left in a shell.
+void keep_innermost(std::vector<Candidate>& candidates) {
+  for (const Environment& ancestor : environments_of_ancestors()) {
+    const auto is_inherited = [&](const Candidate& candidate) {
+      return std::ranges::all_of(candidate.variables, [&](const char* name) {
+        const char* value = std::getenv(name);
+        return value == nullptr || ancestor.contains(fmt::format("{}={}", name, value));
+      });
+    };
+    if (std::ranges::all_of(candidates, is_inherited)) continue;
+    std::erase_if(candidates, is_inherited);
+    return;
+  }
+}
+
+Launch without_a_launcher() {
+  const auto exceeds = [](const char* name, long least) {
+    return std::strtol(text(name).c_str(), nullptr, 10) > least;
+  };
+  if (!exceeds("RANK", 0) && !exceeds("WORLD_SIZE", 1)) return {};
+  return {.seat = {},
+          .doubt =
+              "only one of RANK and WORLD_SIZE is set: set both, or neither for a job of one "
+              "rank"};
+}
+
+Launch choose_launch() {
+  std::vector<Candidate> candidates = find_candidates();
+  if (candidates.empty()) return without_a_launcher();
+  if (candidates.size() > 1) keep_innermost(candidates);
+  Launch launch = candidates.front().read();
+  // Any other wrong choice ends in an error at start-up, but a rank that is alone never finds out.
+  if (launch.seat.size > 1 || !launch.doubt.empty()) return launch;
+  for (const Candidate& other : candidates) {
+    const Launch rival = other.read();
+    if (rival.seat.size == 1 && rival.doubt.empty()) continue;
+    launch.doubt = fmt::format(
+        "this job has 1 rank by {}, but was also started by {}: unset the variables that are "
+        "stale, or use `plait launch --ranks 1` to make each process a job of its own",
+        launch.launcher, rival.launcher);
+  }
+  return launch;
 }
 
 }  // namespace
 
 Launch read_launch() {
-  for (const auto read : {under_plait, under_torchrun, under_open_mpi, under_mpich, under_slurm}) {
-    if (std::optional<Launch> launch = read()) return std::move(*launch);
-  }
-  return {};
-}
-
-MeetingPoint meeting_point_of(const Launch& launch) {
-  if (const auto root = variable("PLAIT_ROOT"))
-    return MeetingPoint::at(*root, launch.job, "PLAIT_ROOT");
-  if (launch.on_one_host || launch.seat.size == 1) return MeetingPoint::on_this_host(launch.job);
-  if (const auto master = variable("MASTER_ADDR"))
-    return MeetingPoint::at(*master, launch.job, "MASTER_ADDR");
-  if (!launch.root_host.empty())
-    return MeetingPoint::at(launch.root_host, launch.job, "rank 0's host");
-  throw Error(ErrorKind::invalid_argument,
-              fmt::format("this job has {} ranks by {}, but nothing says where rank 0 runs: set "
-                          "PLAIT_ROOT to its host on all ranks",
-                          launch.seat.size, launch.launcher));
-}
-
-MeetingPoint meeting_point_of(const std::string& job, const std::string& host, std::uint16_t port,
-                              bool one_server) {
-  if (const auto root = variable("PLAIT_ROOT")) return MeetingPoint::at(*root, job, "PLAIT_ROOT");
-  if (one_server) return MeetingPoint::on_this_host(fmt::format("{} {}", job, port));
-  if (!host.empty())
-    return MeetingPoint::at(tcp_address({host, port}), job, "the host_ip of rank 0's server");
-  throw Error(ErrorKind::invalid_argument,
-              "the rank table gives rank 0's server no host_ip: add it, or set PLAIT_ROOT to that "
-              "host on all ranks");
+  Launch launch = choose_launch();
+  launch.job += job_from({"PLAIT_JOB"});
+  return launch;
 }
 
 std::string first_host_of(const std::string& node_list) {

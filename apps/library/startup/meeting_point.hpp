@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "apps/library/startup/rendezvous.hpp"
+#include "apps/library/startup/launcher.hpp"
+#include "platform/addresses.hpp"
 #include "platform/authentication.hpp"
 
 namespace plait {
@@ -13,7 +14,11 @@ namespace plait {
 struct MeetingPoint {
   /// `where` is `unix:NAME`, `HOST` or `HOST:PORT`; `origin` names it in an error.
   static MeetingPoint at(const std::string& where, const std::string& job, std::string_view origin);
-  static MeetingPoint on_this_host(const std::string& job);
+  /// `PLAIT_ROOT` if that is set, and otherwise a place that follows from the launch.
+  static MeetingPoint of(const Launch& launch);
+  /// The same for a rank table, whose root's port may be 0 and whose root's host may be empty.
+  static MeetingPoint of_table(const Launch& launch, const std::string& layout,
+                               const HostAndPort& root, bool one_server);
   static MeetingPoint from_token(const std::string& token);
 
   /// For a store that is open at `address`.
@@ -34,6 +39,10 @@ struct MeetingPoint {
   /// A launcher has only named the place, and rank 0 hosts the store there once it comes. A token's
   /// store was open before anyone knew its address.
   bool opened_by_rank_0 = true;
+  /// Rank 0's name for itself may be `localhost`, while the others have one for its host.
+  bool loopback_means_any = false;
+  /// Nothing sets this job apart: another that is started the same way would come here too.
+  bool nameless = false;
 };
 
 }  // namespace plait

@@ -1,8 +1,11 @@
-// Each rank sets its card. Rank 0 collects them and sets the roster, which the others read and
-// acknowledge: rank 0 often hosts the store, and must not go on, and perhaps exit, before that.
+// Each rank sets its card. Once rank 0 has them all, it sets the *call*, and each answers. Then it
+// sets the roster, which the others read and acknowledge: rank 0 often hosts the store, and must
+// not go on, and perhaps exit, before that.
 //
-// A rank that times out withdraws in place of acknowledging, and its next try is at the next
-// meeting. Rank 0 then adjourns this one in place of setting a roster, and all go on to that one.
+// A host's store outlives its ranks, so a card may be that of a rank which has timed out, or has
+// been killed and started again. Hence the call, which only those answer who are still there. A
+// rank that gives up, or finds a card of its own, *withdraws* from that meeting and goes to the
+// next. Rank 0 then *adjourns* it in place of setting a roster, and all the others follow.
 //
 // With a vigil, a waiting rank watches rank 0 and the ranks on either side. If one is gone before
 // it has done its part, the watcher says so under `lost`, which all look at.
@@ -29,6 +32,8 @@ using Cards = std::vector<std::string>;
 constexpr const char* withdrawn = "withdrawn";
 constexpr const char* adjourned = "adjourned";
 constexpr Milliseconds meeting_pulse_time{200};
+/// For a rank that has come, even past the deadline.
+constexpr Milliseconds least_reply_time{1000};
 
 class Meeting {
  public:
@@ -36,10 +41,13 @@ class Meeting {
           Vigil* vigil)
       : store_(store), seat_(seat), clock_(clock), deadline_(deadline), vigil_(vigil) {
     // Skip the meetings that this rank has been to, and those that ended without it.
-    for (int number = 0;
-         prefix_.empty() || peek(card_key(seat.rank)) || peek(roster_key()) || peek(lost_key());
-         ++number) {
+    for (int number = 0;; ++number) {
       prefix_ = fmt::format("plait/{}/{}/", name, number);
+      if (peek(card_key(seat.rank)) || peek(sign_key(seat.rank))) {
+        withdraw();
+      } else if (!peek(roster_key()) && !peek(lost_key())) {
+        break;
+      }
     }
   }
 
@@ -48,6 +56,7 @@ class Meeting {
     if (vigil_ != nullptr && vigil_->report_key.empty()) {
       vigil_->report_key = lost_key();
       store_.set(sign_key(seat_.rank), vigil_->sign());
+      begin_watching();
     }
     store_.set(card_key(seat_.rank), card);
     std::optional<Cards> cards = seat_.rank == 0 ? collect() : read_roster();
@@ -56,41 +65,60 @@ class Meeting {
   }
 
  private:
+  /// Does nothing if this rank has done its part.
+  void withdraw() {
+    if (seat_.rank == 0) {
+      if (!peek(roster_key())) conclude(adjourned);
+    } else if (!peek(seen_key(seat_.rank))) {
+      store_.set(seen_key(seat_.rank), withdrawn);
+      set_if_absent(answer_key(seat_.rank), withdrawn);
+      set_if_absent(card_key(seat_.rank), withdrawn);
+    }
+  }
+
+  void conclude(const std::string& roster) {
+    store_.set(roster_key(), roster);
+    set_if_absent(call_key(), "1");
+  }
+
+  [[noreturn]] void fail_all(const Error& error) {
+    conclude(serialize<Roster>([&](auto roster) { encode(error, roster.initFailure()); }));
+    throw Error(error);
+  }
+
   std::optional<Cards> collect() {
     Cards cards;
     for (int rank = 0; rank < seat_.size; ++rank) {
       std::optional<std::string> card = await(card_key(rank));
-      if (!card) {
-        const Error error = name_the_missing();
-        store_.set(roster_key(),
-                   serialize<Roster>([&](auto roster) { encode(error, roster.initFailure()); }));
-        throw Error(error);
-      }
+      if (!card) fail_all(name_the_missing());
       cards.push_back(std::move(*card));
     }
+    store_.set(call_key(), "1");
     for (int rank = 1; rank < seat_.size; ++rank) {
+      if (!await(answer_key(rank), least_reply_time)) fail_all(silence_of(rank));
       if (peek(seen_key(rank)) != withdrawn) continue;
-      store_.set(roster_key(), adjourned);
+      conclude(adjourned);
       return std::nullopt;
     }
-    store_.set(roster_key(), serialize<Roster>([&](Roster::Builder roster) {
-                 auto list = roster.initCards(cards.size());
-                 for (unsigned rank = 0; rank < cards.size(); ++rank)
-                   list.set(rank, data_of(cards[rank]));
-               }));
+    conclude(serialize<Roster>([&](Roster::Builder roster) {
+      auto list = roster.initCards(cards.size());
+      for (unsigned rank = 0; rank < cards.size(); ++rank) list.set(rank, data_of(cards[rank]));
+    }));
     for (int rank = 1; rank < seat_.size; ++rank) {
-      if (await(seen_key(rank), Milliseconds(1000)).value_or(withdrawn) == withdrawn) {
-        throw Error(ErrorKind::timeout,
-                    fmt::format("start-up timed out: rank {} came, but then fell silent", rank));
-      }
+      if (await(seen_key(rank), least_reply_time).value_or(withdrawn) == withdrawn)
+        throw silence_of(rank);
     }
     return cards;
   }
 
   std::optional<Cards> read_roster() {
-    const std::optional<std::string> bytes = await(roster_key());
+    std::optional<std::string> bytes;
+    if (await(call_key())) {
+      store_.set(answer_key(seat_.rank), "1");
+      bytes = await(roster_key(), least_reply_time);
+    }
     if (!bytes) {
-      store_.set(seen_key(seat_.rank), withdrawn);
+      withdraw();
       throw name_the_missing();
     }
     if (*bytes == adjourned) return std::nullopt;
@@ -108,6 +136,11 @@ class Meeting {
     return cards;
   }
 
+  static Error silence_of(int rank) {
+    return {ErrorKind::timeout,
+            fmt::format("start-up timed out: rank {} came, but then fell silent", rank)};
+  }
+
   Error name_the_missing() {
     std::vector<int> missing;
     for (int rank = 0; rank < seat_.size; ++rank) {
@@ -123,6 +156,9 @@ class Meeting {
 
   std::optional<std::string> peek(const std::string& key) {
     return store_.get(key, Milliseconds(0));
+  }
+  void set_if_absent(const std::string& key, const std::string& value) {
+    if (!peek(key)) store_.set(key, value);
   }
   std::optional<std::string> await(const std::string& key, Milliseconds least = {}) {
     const TimePoint deadline = std::max(deadline_, clock_.now() + least);
@@ -157,14 +193,15 @@ class Meeting {
     if (!reported && gone.empty()) return;
     const std::string lost =
         reported ? *reported : fmt::format("rank {} was lost during start-up", *gone.begin());
-    for (const std::string& key : {vigil_->report_key, lost_key()}) {
-      if (!peek(key)) store_.set(key, lost);
-    }
+    for (const std::string& key : {vigil_->report_key, lost_key()}) set_if_absent(key, lost);
     throw Error(ErrorKind::peer_lost, lost);
   }
 
   [[nodiscard]] std::string card_key(int rank) const {
     return fmt::format("{}card/{}", prefix_, rank);
+  }
+  [[nodiscard]] std::string answer_key(int rank) const {
+    return fmt::format("{}answer/{}", prefix_, rank);
   }
   [[nodiscard]] std::string seen_key(int rank) const {
     return fmt::format("{}seen/{}", prefix_, rank);
@@ -172,6 +209,7 @@ class Meeting {
   [[nodiscard]] std::string sign_key(int rank) const {
     return fmt::format("{}sign/{}", prefix_, rank);
   }
+  [[nodiscard]] std::string call_key() const { return prefix_ + "call"; }
   [[nodiscard]] std::string lost_key() const { return prefix_ + "lost"; }
   [[nodiscard]] std::string roster_key() const { return prefix_ + "roster"; }
 

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/startup/own_address.hpp"
+#include "apps/library/startup/user_secret.hpp"
 #include "interfaces/actor_names.hpp"
 #include "interfaces/encoding.hpp"
 #include "interfaces/limits.hpp"
@@ -24,10 +26,13 @@ using schema::StorePacket;
 constexpr Milliseconds answer_time = 10s;
 /// For the greeting at an address where some other program may be listening in silence.
 constexpr Milliseconds greeting_time = 2s;
+/// How long ranks of a job with no name allow for another such job, whose ranks are starting too.
+constexpr Milliseconds other_job_time = 3s;
+constexpr std::string_view name_the_job = "give each job its own PLAIT_JOB";
 
 /// At the first of the addresses that is free.
 std::string host_store(RuntimeCore& runtime, const std::vector<std::string>& addresses,
-                       const Credentials& credentials) {
+                       const Credentials& credentials, bool nameless = false) {
   for (const std::string& address : addresses) {
     try {
       const Payload answer =
@@ -35,6 +40,7 @@ std::string host_store(RuntimeCore& runtime, const std::vector<std::string>& add
             request.setAddress(address);
             request.setLabel(credentials.label);
             request.setSecret(credentials.secret);
+            request.setNameless(nameless);
           });
       return answer.as<schema::HostStore::Reply>().getAddress();
     } catch (const Error&) {
@@ -79,22 +85,63 @@ void StoreClient::send(Fill fill) {
 StoreClient::StoreClient(RuntimeCore& runtime, const MeetingPoint& point, Seat seat,
                          TimePoint deadline)
     : runtime_(runtime), scheduler_(runtime.threads()), rank_(seat.rank), hosting_{runtime, ""} {
-  if (point.opened_by_rank_0 && seat.rank == 0)
-    hosting_.address = host_store(runtime, point.addresses_to_open(), point.credentials);
+  if (point.opened_by_rank_0 && seat.rank == 0) open(point, seat, deadline);
   find(point, seat, deadline);
+}
+
+// If a store at another of the point's addresses takes our credentials, the ranks cannot tell which
+// of the two is theirs. Both must fail before either has all its ranks.
+void StoreClient::open(const MeetingPoint& point, Seat seat, TimePoint deadline) {
+  const std::vector<std::string> addresses = point.addresses_to_open();
+  std::exception_ptr refusal;
+  try {
+    hosting_.address = host_store(runtime_, addresses, point.credentials, point.nameless);
+  } catch (const Error&) {
+    refusal = std::current_exception();
+  }
+  std::set<std::string> others;
+  for (const std::string& address : addresses) others.insert(seen_from_inside(address));
+  others.erase(seen_from_inside(hosting_.address));
+  for (const std::string& address : others) {
+    if (!connect(address, point.credentials, seat, deadline)) continue;
+    const Error twins(ErrorKind::mismatch,
+                      fmt::format("two jobs have started at {} that nothing tells apart: {}",
+                                  point.describe(), name_the_job));
+    report(twins);
+    throw Error(twins);
+  }
+  if (refusal) std::rethrow_exception(refusal);
+  hosting_.lingers = point.nameless;
 }
 
 void StoreClient::find(const MeetingPoint& point, Seat seat, TimePoint deadline) {
   std::string cause = "its name is not known";
+  TimePoint give_up_on_secret = never;
   for (Milliseconds pause = 1ms;; pause = std::min(2 * pause, 100ms)) {
+    std::string turned_away_at;
     for (const std::string& address : hosting_.address.empty()
                                           ? point.addresses_to_try()
                                           : std::vector{seen_from_inside(hosting_.address)}) {
       if (connect(address, point.credentials, seat, deadline)) return;
       cause = socket_->ended().empty() ? "no answer" : socket_->ended();
-      if (cause == wrong_secret)
-        throw Error(ErrorKind::mismatch, fmt::format("rank {} cannot join the job at {}: {}",
-                                                     seat.rank, address, cause));
+      if (cause == wrong_secret) turned_away_at = address;
+    }
+    // That may be another user's job, and our own rank 0 about to take the next port.
+    give_up_on_secret =
+        turned_away_at.empty()
+            ? never
+            : std::min({give_up_on_secret, deadline,
+                        scheduler_.now() + (point.nameless ? other_job_time : 0ms)});
+    if (scheduler_.now() >= give_up_on_secret) {
+      throw Error(
+          ErrorKind::mismatch,
+          fmt::format("rank {} cannot join the job at {}, which has another secret: {}", seat.rank,
+                      turned_away_at,
+                      point.opened_by_rank_0
+                          ? fmt::format("set PLAIT_SECRET to the same long random text on all "
+                                        "ranks, or give all hosts the same {}",
+                                        user_secret_file)
+                          : "pass the root token unchanged"));
     }
     if (!point.opened_by_rank_0 && !socket_->ended().empty()) {
       throw Error(
@@ -105,10 +152,13 @@ void StoreClient::find(const MeetingPoint& point, Seat seat, TimePoint deadline)
                       point.describe(), cause));
     }
     if (scheduler_.now() >= deadline) {
-      throw Error(ErrorKind::timeout,
-                  fmt::format("start-up timed out: rank 0 did not come to {} ({}); "
-                              "PLAIT_CONNECT_TIMEOUT sets how long to wait",
-                              point.describe(), cause));
+      throw Error(
+          ErrorKind::timeout,
+          fmt::format(
+              "start-up timed out: rank 0 did not come to {} ({}); "
+              "PLAIT_CONNECT_TIMEOUT sets how long to wait{}",
+              point.describe(), cause,
+              point.nameless ? fmt::format("; if several start there, {}", name_the_job) : ""));
     }
     runtime_.check_interrupt();
     wait_until(scheduler_, scheduler_.now() + pause, [] { return false; });
@@ -186,8 +236,11 @@ std::optional<Packet> StoreClient::receive(TimePoint deadline) {
   if (!received) return std::nullopt;
   Packet packet(received->bytes);
   heard_failure_ = packet.as<StorePacket>().isFailure();
-  if (heard_failure_) throw decode(packet.as<StorePacket>().getFailure());
-  return packet;
+  if (!heard_failure_) return packet;
+  const Error failure = decode(packet.as<StorePacket>().getFailure());
+  if (hosting_.lingers && failure.kind() == ErrorKind::mismatch)
+    wait_until(scheduler_, scheduler_.now() + other_job_time, [] { return false; });
+  throw Error(failure);
 }
 
 }  // namespace plait

@@ -39,8 +39,11 @@ class StoreClient final : public Store {
     ~Hosting();
     RuntimeCore& runtime;
     std::string address;
+    /// If the store fails, ranks of two jobs may be on their way, and all should hear why.
+    bool lingers = false;
   };
 
+  void open(const MeetingPoint& point, Seat seat, TimePoint deadline);
   void find(const MeetingPoint& point, Seat seat, TimePoint deadline);
   bool connect(const std::string& address, const Credentials& credentials, Seat seat,
                TimePoint deadline);

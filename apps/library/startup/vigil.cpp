@@ -1,20 +1,30 @@
 #include "apps/library/startup/vigil.hpp"
 
+#include <fmt/core.h>
+
 #include <array>
+#include <sstream>
 
 #include "platform/random.hpp"
 
 namespace plait {
 
-Vigil::Vigil(Network& network, const std::string& host)
+Vigil::Vigil(Network& network, const std::string& host, TimePoint since)
     : network_(network),
       host_(host + ' '),
+      since_(since),
       listener_(network.listen("unix:plait-" + random_hex(12))),
-      sign_(host_ + listener_->address()) {}
+      sign_(fmt::format("{}{} {}", host_, listener_->address(),
+                        std::chrono::steady_clock::now().time_since_epoch().count())) {}
 
 void Vigil::watch(int rank, const std::string& sign) {
-  watched_[rank] =
-      sign.starts_with(host_ + "unix:") ? network_.connect(sign.substr(host_.size())) : nullptr;
+  std::unique_ptr<Socket>& watch = watched_[rank];
+  if (!sign.starts_with(host_ + "unix:")) return;
+  std::string address;
+  TimePoint::rep signed_at = 0;
+  std::istringstream(sign.substr(host_.size())) >> address >> signed_at;
+  watch = network_.connect(address);
+  if (signed_at < since_.time_since_epoch().count() && is_gone(rank)) watch.reset();
 }
 
 bool Vigil::is_gone(int rank) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "interfaces/clock.hpp"
 #include "interfaces/network.hpp"
 
 namespace plait {
@@ -14,8 +15,9 @@ namespace plait {
 /// connection waits in the backlog, and ends when the listener does.
 class Vigil {
  public:
-  /// `host` is equal for ranks whose Unix sockets reach each other.
-  Vigil(Network& network, const std::string& host);
+  /// `host` is equal for ranks whose Unix sockets reach each other. A sign from before `since`
+  /// whose rank is gone at the first look is no death: an earlier try of the job has left it.
+  Vigil(Network& network, const std::string& host, TimePoint since);
 
   [[nodiscard]] const std::string& sign() const { return sign_; }
 
@@ -37,6 +39,7 @@ class Vigil {
  private:
   Network& network_;
   std::string host_;
+  TimePoint since_;
   std::unique_ptr<Listener> listener_;
   std::string sign_;
   std::map<int, std::unique_ptr<Socket>> watched_;

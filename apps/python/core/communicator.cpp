@@ -75,9 +75,11 @@ Joined split(Membership& self, std::optional<int> color, int key) {
   return join_from(self, [&](Communicator& old) { return old.split(color.value_or(-1), key); });
 }
 
-Joined shrink(Membership& self, nb::handle patience) {
+Joined shrink(Membership& self, nb::handle patience, bool allow_minority) {
   const auto time = time_of(patience, "patience");
-  return join_from(self, [&](Communicator& old) { return old.shrink(time); });
+  return join_from(self, [&](Communicator& old) {
+    return old.shrink(time, allow_minority ? Minority::allowed : Minority::refused);
+  });
 }
 
 void abort_group(Membership& self) {
@@ -123,7 +125,7 @@ void bind_communicator(nb::module_& module) {
       .def_ro("size", &Membership::size)
       .def("split", split, "color"_a.none(), "key"_a = 0,
            "Ranks of one color form a group, ordered by key and then by rank. None joins none.")
-      .def("shrink", shrink, "patience"_a = nb::none(),
+      .def("shrink", shrink, "patience"_a = nb::none(), nb::kw_only(), "allow_minority"_a = false,
            "Aborts this group, and returns a new one of the ranks that also call this.")
       .def("abort", abort_group, "Fails every pending and later call, on every rank.")
       .def("close", close_group, "Leaves the group. Pending calls get 2 s, and are then aborted.")

@@ -16,10 +16,10 @@ def test_an_interpreter_exits_cleanly_whatever_is_going_on(tmp_path):
     assert "Traceback" not in output
 
 
-def test_torchrun_restarts_a_job_that_lost_a_rank():
+def test_torchrun_restarts_a_job_that_lost_a_rank_before_and_after_it_met():
     program = PROGRAMS / "sum_over_ranks.py"
-    (output,) = run_together(torchrun("--max-restarts=1", program, "--fail-once"))
-    assert sorted(re.findall(r"rank (\d) of 2 is done in attempt 1", output)) == ["0", "1"]
+    (output,) = run_together(torchrun("--max-restarts=2", program, "--fail-twice"))
+    assert sorted(re.findall(r"rank (\d) of 2 is done in attempt 2", output)) == ["0", "1"]
 
 
 @pytest.fixture
