@@ -113,12 +113,12 @@ void ControlChannel::beat() {
 }
 
 void ControlChannel::keep_silent(int peer, const std::shared_ptr<Connection>& connection) {
-  to_the_silent_.push_back(connection);
+  to_the_silent_[peer] = connection;
   connection->listen(
       [this, peer](const Packet& packet, auto& /*descriptors*/) {
         if (packet.as<Notice>().isRegrouped()) handlers_.on_notice(peer, packet.as<Notice>());
       },
-      [](const Error& /*cause*/) {});
+      [this, peer](const Error& /*cause*/) { to_the_silent_.erase(peer); });
 }
 
 // The second look gives a farewell that is on its way the time to arrive.
@@ -170,7 +170,7 @@ void ControlChannel::leave() {
 void ControlChannel::tell_all(const std::string& notice) {
   if (leaving_) return;
   for (const auto& [peer, neighbour] : neighbours_) neighbour.connection->send(notice);
-  for (const auto& connection : to_the_silent_) connection->send(notice);
+  for (const auto& [peer, connection] : to_the_silent_) connection->send(notice);
 }
 
 }  // namespace plait

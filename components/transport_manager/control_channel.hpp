@@ -37,6 +37,10 @@ class ControlChannel {
   /// Whether `peer` is a neighbour that has not been added yet.
   [[nodiscard]] bool expects(int peer) const;
   [[nodiscard]] bool has(int peer) const { return neighbours_.contains(peer); }
+  /// Also if it has been lost for its silence. A process that has ended has no connection.
+  [[nodiscard]] bool is_connected_to(int peer) const {
+    return has(peer) || to_the_silent_.contains(peer);
+  }
   void give_up_on(int peer) { std::erase(missing_, peer); }
   [[nodiscard]] const std::vector<int>& missing() const { return missing_; }
   /// `files` are a local neighbour's call log and vital sign; one on another host has none.
@@ -88,7 +92,7 @@ class ControlChannel {
   std::map<int, Neighbour> neighbours_;
   /// To neighbours that were lost for their silence. One that comes back must find out what has
   /// happened since, or it would take the others for dead.
-  std::vector<std::shared_ptr<Connection>> to_the_silent_;
+  std::map<int, std::shared_ptr<Connection>> to_the_silent_;
   Milliseconds silence_limit_ = Milliseconds::max();
   bool has_network_links_ = false;
   Context::Timer next_beat_ = 0;

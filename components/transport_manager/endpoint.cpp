@@ -101,7 +101,7 @@ void Endpoint::join(schema::Join::Reader request, const Responder& responder) {
       drivers_, context_.services().device, *group_, *directory_, budget_,
       LinkOpener::Handlers{.on_open = [this](Lane lane, int peer) { announce_link(lane, peer); },
                            .on_error = [this](const Error& error) { control_.fail(error); }});
-  regrouping_.emplace(context_, *directory_, group_->rank(), group_->size());
+  regrouping_.emplace(context_, *directory_, control_, group_->rank(), group_->size());
   const Topology& topology = directory_->topology();
   const Milliseconds silence_limit(request.getHeartbeatLimitMs());
   control_.set_up(silence_limit, is_network(topology.links[0]) || topology.server_count() > 1);
@@ -114,8 +114,32 @@ void Endpoint::join(schema::Join::Reader request, const Responder& responder) {
   joining_ = responder;
   join_deadline_ = later(context_.now(), Milliseconds(request.getTimeoutMs()));
   timer_ = context_.after(probe_interval, [this] { probe_missing_neighbours(); });
+  if (RdmaTrial::is_needed(*directory_, *group_)) try_rdma(request.getBufferBytes());
   for (Caller& caller : std::exchange(early_callers_, {})) answer(std::move(caller));
   finish_join();
+}
+
+void Endpoint::try_rdma(std::size_t buffer_bytes) {
+  // A job that demands RDMA may well need fewer links than it could have.
+  const auto reserve = [this] {
+    links_->reserve_pinning(directory_->may_give_up_rdma() ? SIZE_MAX : 1);
+  };
+  const auto on_verdict = [=, this](const std::string& failure) {
+    rdma_trial_.reset();
+    rdma_failure_ = failure;
+    if (!failure.empty() && directory_->may_give_up_rdma()) {
+      links_->release_pinning();
+      directory_->give_up_rdma(failure);
+      budget_ = divide_budget(directory_->topology(), buffer_bytes);
+      context_.services().log.warn(
+          fmt::format("group \"{}\": rank {} uses TCP, because RDMA does not work: {}",
+                      group_->name(), group_->rank(), failure));
+    }
+    for (Caller& caller : std::exchange(early_callers_, {})) answer(std::move(caller));
+    finish_join();
+  };
+  rdma_trial_.emplace(context_, drivers_, *group_, *directory_, control_, join_deadline_,
+                      RdmaTrial::Handlers{reserve, on_verdict});
 }
 
 // The lower rank of a pair dials, and so learns of a death. The higher one would just wait.
@@ -183,8 +207,10 @@ void Endpoint::answer(Caller caller) {
     return;  // Leaving.
   } else if (caller.purpose == Purpose::PROBE) {
     caller.welcome();
-  } else if (!directory_) {
+  } else if (!directory_ || (rdma_trial_ && caller.purpose == Purpose::LINK)) {
     early_callers_.push_back(std::move(caller));
+  } else if (caller.purpose == Purpose::TRIAL) {
+    if (rdma_trial_) rdma_trial_->answer(std::move(caller));
   } else if (caller.purpose == Purpose::LINK) {
     links_->answer(std::move(caller));
   } else if (caller.purpose == Purpose::REPORT) {
@@ -202,6 +228,8 @@ void Endpoint::hear(int neighbour, schema::Notice::Reader notice) {
     stalls_.report(notice.getRank(), decode(notice.getStalled()));
   } else if (notice.isRegrouped()) {
     note_regrouped();
+  } else if (notice.isRdmaVerdict()) {
+    if (rdma_trial_) rdma_trial_->hear(neighbour, notice.getRdmaVerdict());
   } else {
     roll_call_.hear(neighbour, notice);
   }
@@ -272,11 +300,12 @@ void Endpoint::note_regrouped() {
 }
 
 void Endpoint::finish_join() {
-  if (!control_.missing().empty()) return;
+  if (!control_.missing().empty() || rdma_trial_) return;
   joining_.reply<schema::Join::Reply>([&](auto reply) {
     reply.setFrameBytes(budget_.shape(Lane::collective).frame_bytes);
     reply.setMessageFrameBytes(budget_.shape(Lane::point_to_point).frame_bytes);
     reply.setScratchBytes(budget_.scratch_bytes);
+    if (!rdma_failure_.empty()) reply.setWhyNoRdma(rdma_failure_);
   });
 }
 
@@ -306,6 +335,7 @@ void Endpoint::leave(const std::function<void()>& on_gone) {
   if (!directory_) network_acceptor_.reset();  // Else a session may yet need mending.
   regrouping_.reset();
   ring_closer_.reset();
+  rdma_trial_.reset();
   links_.reset();
   control_.leave();
   for (const int peer : untold) {

@@ -8,6 +8,7 @@
 #include "components/transport_manager/acceptor.hpp"
 #include "components/transport_manager/control_channel.hpp"
 #include "components/transport_manager/link_opener.hpp"
+#include "components/transport_manager/rdma_trial.hpp"
 #include "components/transport_manager/regrouping.hpp"
 #include "components/transport_manager/ring_closer.hpp"
 #include "components/transport_manager/roll_call.hpp"
@@ -53,6 +54,7 @@ class Endpoint {
   [[nodiscard]] std::vector<int> files_for(int peer) const;
   void dial_neighbour(int peer, Purpose purpose);
   void probe_missing_neighbours();
+  void try_rdma(std::size_t buffer_bytes);
   void finish_join();
   void hear_decision(const Regrouping::Decision& decision, bool allows_minority);
   [[nodiscard]] bool must_leave_word() const { return regrouped_ && left_out_the_living_; }
@@ -81,6 +83,8 @@ class Endpoint {
   std::optional<LinkOpener> links_;        // Between joining and leaving.
   std::optional<Regrouping> regrouping_;   // Likewise.
   std::optional<RingCloser> ring_closer_;  // Likewise.
+  std::optional<RdmaTrial> rdma_trial_;    // While joining.
+  std::string rdma_failure_;
   Responder regrouping_responder_;
   bool regrouped_ = false;
   bool left_out_the_living_ = false;

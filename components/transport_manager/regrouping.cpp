@@ -57,6 +57,7 @@ void Regrouping::stop() {
   unreachable_.clear();
   silent_.clear();
   dead_.clear();
+  refusing_.clear();
 }
 
 void Regrouping::take_report(const Caller& caller) {
@@ -186,7 +187,10 @@ void Regrouping::probe(int peer) {
 
 void Regrouping::note_end(int peer, const Error& cause) {
   answered_.erase(peer);
-  if (means_nobody_listens(cause.what())) {
+  const bool is_refused = means_nobody_listens(cause.what());
+  const bool seems_alive = !directory_.shares_host_with(peer) && control_.is_connected_to(peer);
+  if (is_refused && seems_alive) refusing_.insert(peer);
+  if (is_refused && !seems_alive) {
     dead_.insert(peer);
   } else if (context_.now() - unreachable_.try_emplace(peer, context_.now()).first->second >=
              time_to_answer) {
@@ -200,11 +204,14 @@ void Regrouping::note_silent(int peer) {
 }
 
 Regrouping::Decision Regrouping::count() const {
+  const bool is_walled_in =
+      std::ranges::any_of(refusing_, [&](int peer) { return control_.is_connected_to(peer); });
   Decision decision;
   for (int rank = 0; rank < size_; ++rank) {
     if (rank == rank_ || (rank > rank_ && reports_.contains(rank))) {
       decision.members.push_back(rank);
-    } else if (!dead_.contains(rank) || once_absent_.contains(rank)) {
+    } else if (!dead_.contains(rank) || once_absent_.contains(rank) ||
+               (is_walled_in && !directory_.shares_host_with(rank))) {
       decision.absent.push_back(rank);
     }
   }

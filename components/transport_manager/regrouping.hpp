@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "components/transport_manager/caller.hpp"
+#include "components/transport_manager/control_channel.hpp"
 #include "components/transport_manager/directory.hpp"
 
 namespace plait {
@@ -23,6 +24,7 @@ namespace plait {
 /// A rank is *dead* if its host says that nobody listens at its address. One that is only silent,
 /// or has not begun, is *absent*, and may be regrouping elsewhere. So the members must outnumber
 /// the absent: of two groups, each counts the other's members as absent, and only one can do that.
+/// A firewall may refuse calls in a host's name. An open control connection gives that away.
 class Regrouping {
  public:
   struct Decision {
@@ -45,8 +47,9 @@ class Regrouping {
     std::function<void()> on_too_late;
   };
 
-  Regrouping(Context& context, const Directory& directory, int rank, int size)
-      : context_(context), directory_(directory), rank_(rank), size_(size) {}
+  Regrouping(Context& context, const Directory& directory, const ControlChannel& control, int rank,
+             int size)
+      : context_(context), directory_(directory), control_(control), rank_(rank), size_(size) {}
   Regrouping(const Regrouping&) = delete;
   Regrouping& operator=(const Regrouping&) = delete;
   ~Regrouping() { stop(); }
@@ -84,6 +87,7 @@ class Regrouping {
 
   Context& context_;
   const Directory& directory_;
+  const ControlChannel& control_;
   int rank_;
   int size_;
   Milliseconds patience_{};
@@ -102,6 +106,8 @@ class Regrouping {
   std::map<int, TimePoint> unreachable_;
   std::set<int> silent_;
   std::set<int> dead_;
+  /// On other hosts. A call to them was refused while their control connection was open.
+  std::set<int> refusing_;
   /// On other hosts, in a try that failed. They may have gone on since, and ended, so no later try
   /// takes them for dead.
   std::set<int> once_absent_;

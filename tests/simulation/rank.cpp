@@ -207,6 +207,10 @@ void Rank::leave() {
 }
 
 void Rank::note_failure(const Error& error) {
+  if (outcome_.error && error.kind() == ErrorKind::aborted) {
+    outcome_.ended = true;  // Its regrouping was refused.
+    return;
+  }
   if (outcome_.error) {
     outcome_.error = Error(ErrorKind::internal, std::string("a second failure: ") + error.what());
     return;

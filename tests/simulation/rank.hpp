@@ -21,7 +21,7 @@ struct Outcome {
   std::size_t wrong_elements = 0;
   std::optional<Error> error;
   TimePoint error_time;
-  /// Whom it found to have survived.
+  /// With whom it goes on; nobody if they are too few.
   std::vector<int> members;
 };
 

@@ -19,6 +19,8 @@ struct Faults {
   bool retry = false;
   bool breaks = false;
   Fate fate = Fate::none;
+  /// A cut refuses calls, and does not just lose them.
+  bool firewall = false;
 };
 
 /// A job and its faults, all of which follow from a seed. Each rank has a host of its own.

@@ -58,6 +58,7 @@ class Simulation {
   void strike() {
     if (scenario_.faults.fate == Fate::is_cut_off) {
       network_->cut_off(scenario_.victim);
+      if (scenario_.faults.firewall) network_->refuse_at_cuts();
       return;
     }
     network_->kill(scenario_.victim);

@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "platform/variables.hpp"
 #include "tests/simulation/simulate.hpp"
 
@@ -15,8 +17,8 @@ using testing::ContainsRegex;
 
 using Outcomes = std::vector<Outcome>;
 
-/// Whatever happens, no rank hangs and no call returns wrong data. `judge` expects the rest of each
-/// rank but the victim.
+/// Whatever happens, no rank hangs, no call returns wrong data, and at most one group goes on.
+/// `judge` expects the rest of each rank but the victim.
 void for_each_seed(const Faults& faults, void (*judge)(const Scenario&, const Outcomes&, int)) {
   const int first = whole_variable("PLAIT_TEST_FIRST_SEED", 0, 1 << 24).value_or(0);
   const int count = whole_variable("PLAIT_TEST_SEEDS", 1, 1 << 24).value_or(50);
@@ -26,13 +28,16 @@ void for_each_seed(const Faults& faults, void (*judge)(const Scenario&, const Ou
                              scenario.size, scenario.victim, scenario.fatal_time.count()));
     Outcomes outcomes;
     ASSERT_NO_THROW(outcomes = simulate(scenario));
+    std::set<std::vector<int>> groups;
     for (int rank = 0; rank < scenario.size; ++rank) {
       const Outcome& outcome = outcomes[rank];
       SCOPED_TRACE(fmt::format("rank {}: {}", rank, outcome.error ? outcome.error->what() : "ok"));
       EXPECT_EQ(outcome.wrong_elements, 0);
       EXPECT_TRUE(outcome.ended || (rank == scenario.victim && faults.fate == Fate::dies));
       if (rank != scenario.victim) judge(scenario, outcomes, rank);
+      if (!outcome.members.empty()) groups.insert(outcome.members);
     }
+    EXPECT_LE(groups.size(), 1);
   }
 }
 
@@ -60,6 +65,9 @@ void names_the_victim_and_regroups(const Scenario& scenario, const Outcomes& out
   for (int peer = 0; peer < scenario.size; ++peer) {
     if (peer != scenario.victim && outcomes[peer].joined) survivors.push_back(peer);
   }
+  // Against one rank that may live, one survivor has only a tie, which the lower rank wins.
+  if (scenario.faults.fate == Fate::is_cut_off && survivors.size() == 1 && rank > scenario.victim)
+    survivors.clear();
   if (outcome.joined) {
     EXPECT_EQ(outcome.members, survivors);
   }
@@ -101,6 +109,13 @@ TEST(Simulation, SurvivorsNameAHostThatIsCutOffAndRegroup) {
 
 TEST(Simulation, RetryHidesNoHostThatIsCutOff) {
   for_each_seed({.retry = true, .fate = Fate::is_cut_off}, names_the_victim_and_regroups);
+}
+
+TEST(Simulation, AFirewallsRefusalsAreNotTakenForDeaths) {
+  for (const bool retry : {false, true}) {
+    for_each_seed({.retry = retry, .fate = Fate::is_cut_off, .firewall = true},
+                  names_the_victim_and_regroups);
+  }
 }
 
 TEST(Simulation, ATimeoutNamesTheRankThatNeverCalled) {

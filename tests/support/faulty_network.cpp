@@ -153,7 +153,15 @@ class FaultyNetwork::Host final : public Network {
     wire->sides[0].host = host_;
     if (const auto port = network_.ports_.find(address); port != network_.ports_.end())
       wire->sides[1].host = port->second->host();
-    network_.send(wire->sides[1], {Segment::Kind::call});
+    const auto is_cut_off = [this](const Side& side) {
+      return network_.cut_off_.contains(side.host);
+    };
+    if (network_.refuses_at_cuts_ && std::ranges::any_of(wire->sides, is_cut_off)) {
+      wire->sides[0].reset(ECONNREFUSED);
+      wire->sides[1].is_closed = true;
+    } else {
+      network_.send(wire->sides[1], {Segment::Kind::call});
+    }
     return std::make_unique<End>(network_, wire, 0);
   }
 

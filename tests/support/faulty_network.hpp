@@ -29,6 +29,8 @@ class FaultyNetwork final : public Job {
   bool break_a_connection();
   /// From now on nothing gets to or from the host, and nobody is told.
   void cut_off(int host) { cut_off_.insert(host); }
+  /// From now on, a call that meets such a cut is refused, as by a firewall.
+  void refuse_at_cuts() { refuses_at_cuts_ = true; }
   /// Closes the host's sockets and ports, as the kernel does for a process that is killed.
   void kill(int host);
 
@@ -53,6 +55,7 @@ class FaultyNetwork final : public Job {
   std::map<std::string, Port*> ports_;
   std::vector<std::shared_ptr<Wire>> wires_;
   std::set<int> cut_off_;
+  bool refuses_at_cuts_ = false;
   std::set<int> dead_;
 };
 

@@ -182,7 +182,9 @@ def in_layouts():
             yield aten._softmax.default, x, 1, False
 
 
-@pytest.mark.parametrize("calls", [alone, with_numbers, in_pairs, along_axes, gradients, in_layouts])
+@pytest.mark.parametrize(
+    "calls", [alone, with_numbers, in_pairs, along_axes, gradients, in_layouts]
+)
 @in_child
 def test_an_operation_gives_eagers_values_strides_and_errors(calls):
     compare(calls())

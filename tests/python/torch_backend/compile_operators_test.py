@@ -86,7 +86,9 @@ def test_scalars_and_infinities_work():
 @in_child
 def test_any_byte_but_0_is_a_true_bool():
     mask = torch.tensor([[0, 255, 1], [2, 128, 0]], dtype=torch.uint8).view(torch.bool)
-    report = check(lambda m, part: (m.float(), m.sum(), m == m.flip(0), part * 2), mask, mask[:, 1:])
+    report = check(
+        lambda m, part: (m.float(), m.sum(), m == m.flip(0), part * 2), mask, mask[:, 1:]
+    )
     assert report.in_pytorch.keys() == {"aten.flip"}
 
 
