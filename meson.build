@@ -116,7 +116,7 @@ endif
 # Sources are compiled a dozen at a time, which is several times faster. A subproject has no say in that option.
 in_dozens = get_option('unity') == 'off' and meson.is_subproject() ? ['unity=on', 'unity_size=12'] : []
 
-# For code that need not be fast, but would hold up the tests if it were not optimized at all.
+# For code that runs at start-up or in a tool, and for tests that would be slow with no optimization.
 light_build = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
 
 project_root = include_directories('.')

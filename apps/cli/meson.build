@@ -17,6 +17,7 @@ graph_values_lib = static_library(
   'graph/comparison.cpp',
   'graph/port_arrays.cpp',
   dependencies: [runtime_dep, npy_dep],
+  override_options: light_build,
 )
 graph_values_dep = declare_dependency(link_with: graph_values_lib, dependencies: [runtime_dep, npy_dep])
 
@@ -55,5 +56,6 @@ plait_cli = executable(
   'tune/report.cpp',
   'tune/tune.cpp',
   dependencies: [kit_dep, graph_values_dep, measure_dep, cli11_dep, fmt_dep, hwloc_dep, json_dep],
+  override_options: light_build,
   install: true,
 )

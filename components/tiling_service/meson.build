@@ -7,6 +7,6 @@ tiling_service_lib = static_library(
   'tiling_service.cpp',
   'tilings.cpp',
   dependencies: [bus_dep],
-  override_options: in_dozens,
+  override_options: in_dozens + light_build,
 )
 tiling_service_dep = declare_dependency(link_with: tiling_service_lib, dependencies: bus_dep)

@@ -6,6 +6,6 @@ topology_matcher_lib = static_library(
   'topology_matcher.cpp',
   'whereabouts.cpp',
   dependencies: [bus_dep, json_dep],
-  override_options: in_dozens,
+  override_options: in_dozens + light_build,
 )
 topology_matcher_dep = declare_dependency(link_with: topology_matcher_lib, dependencies: bus_dep)

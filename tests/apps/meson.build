@@ -11,7 +11,7 @@ test(
     'progress_test.cpp',
     'soak_test.cpp',
     dependencies: [interfaces_dep, measure_dep, npy_dep, json_dep, process_dep, test_deps],
-    override_options: light_build,
+    override_options: quick_build,
   ),
   env: {'PLAIT_CLI': plait_cli.full_path()},
   depends: plait_cli,

@@ -69,9 +69,9 @@ for variant in "${variants[@]}"; do
     "$folder/tests" --gtest_color=no >"$folder/log" 2>&1 || status=$?
   grep -vE '^(\[( RUN      |       OK |----------)\]|$)' "$folder/log" || true
   passed=$(grep -c '^\[       OK \]' "$folder/log" || true)
-  failed=$(($(grep -c '^\[ RUN      \]' "$folder/log" || true) - passed))
-  if ((failed == 0 && (status != 0 || passed == 0))); then failed=1; fi
-  passes=$((passes + passed)) failures=$((failures + failed))
+  lost=$(($(grep -c '^\[ RUN      \]' "$folder/log" || true) - passed))
+  if ((lost == 0 && (status != 0 || passed == 0))); then lost=1; fi
+  passes=$((passes + passed)) failures=$((failures + lost))
 done
 echo "$passes passed, $failures failed"
 ((failures == 0))

@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Builds and runs projects outside the checkout, as a user would: against an install that has been
-# moved, with pkg-config and with CMake; and with Plait as a Meson subproject.
+# moved, with pkg-config and with CMake; and with Plait as a Meson subproject. That one compiles all
+# of Plait again, so it is only configured, unless --full is given.
 # shellcheck disable=SC2317 # The checks are called by name.
 set -euo pipefail
 
 root=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
 # shellcheck source=dev
 source "$root/dev"
+[[ -z $* || $* == --full ]] || { say "tests/embedding/run.sh takes only --full" && exit 2; }
 need cmake:cmake "${build_packages[@]}" "${test_packages[@]}"
 
 scratch=$(mktemp -d)
@@ -73,11 +75,15 @@ the_examples_build_with_cmake() {
   cmake/fixed_tiles_test
 }
 
-plait_builds_as_a_meson_subproject() {
+plait_configures_as_a_meson_subproject() {
   mkdir -p host/subprojects
   ln -s "$root" host/subprojects/plait
   cp "$root/tests/embedding/meson.build" examples/first_program.cpp host
   PKG_CONFIG_PATH='' meson setup host/build host --buildtype=plain
+  ninja -C host/build -t inputs first_program | grep -F subprojects/plait/apps/library/libplait.so
+}
+
+plait_builds_as_a_meson_subproject() {
   ninja -C host/build first_program
   ldd host/build/first_program | grep -F host/build/subprojects/plait
   sums_to_3 host/build/first_program
@@ -87,7 +93,8 @@ cd "$scratch"
 passes=0 failures=0
 for check in the_install_can_be_moved only_public_symbols_are_exported \
   a_program_builds_with_pkg_config a_program_for_hccl_builds_as_c_and_as_cpp \
-  a_plugin_builds_with_pkg_config the_examples_build_with_cmake plait_builds_as_a_meson_subproject; do
+  a_plugin_builds_with_pkg_config the_examples_build_with_cmake \
+  plait_configures_as_a_meson_subproject ${1:+plait_builds_as_a_meson_subproject}; do
   # Not as the condition of an `if`, where a failing command would not end it.
   set +e
   (

@@ -3,8 +3,8 @@ test(
   executable(
     'system_services_test',
     'connecting_test.cpp',
-    'shared_heap_test.cpp',
     'file_test.cpp',
+    'shared_heap_test.cpp',
     'system_services_test.cpp',
     dependencies: support_dep,
     override_options: quick_build,
@@ -37,6 +37,7 @@ test(
     'move_kernel_test.cpp',
     'port_choice_test.cpp',
     dependencies: [platform_dep, test_deps],
+    override_options: light_build,
   ),
   protocol: 'gtest',
   timeout: 120,

@@ -177,6 +177,7 @@ def test_the_wheel_needs_no_root_no_compiler_and_no_library_of_the_build(tmp_pat
 
 
 @needs_torch
+@pytest.mark.slow
 def test_a_git_url_installs_without_torch_and_the_advice_then_adds_the_backend(tmp_path):
     """Compiles Plait twice, which takes minutes unless ccache has the objects."""
     if not (ROOT / ".git").exists():

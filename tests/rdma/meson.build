@@ -2,10 +2,9 @@
 executable(
   'rdma_test',
   '../components/link_conformance_test.cpp',
-  '../system/harness.cpp',
   'fallback_test.cpp',
   'jobs_test.cpp',
   'verbs_link_test.cpp',
-  dependencies: [runtime_dep, kit_core_dep, json_dep, process_dep, verbs_dep, test_deps],
+  dependencies: [harness_dep, kit_core_dep, json_dep, verbs_dep],
   override_options: quick_build,
 )

@@ -5,33 +5,53 @@ collective_model_lib = static_library(
   cpp_args: ['-fno-sanitize=all', '-O2'],
   dependencies: interfaces_dep,
 )
-collective_model_dep = declare_dependency(link_with: collective_model_lib)
+harness_lib = static_library(
+  'harness',
+  'harness.cpp',
+  dependencies: [runtime_dep, test_deps],
+  override_options: quick_build,
+)
+harness_dep = declare_dependency(
+  link_with: [harness_lib, collective_model_lib],
+  dependencies: [runtime_dep, process_dep, test_deps],
+)
+
+test(
+  'calls',
+  executable(
+    'calls_test',
+    'allocation_count.cpp',
+    'async_test.cpp',
+    'collectives_test.cpp',
+    'lifecycle_test.cpp',
+    dependencies: harness_dep,
+    override_options: light_build,
+  ),
+  protocol: 'gtest',
+  timeout: 600,
+)
 
 system_test = executable(
   'system_test',
   'allocation_count.cpp',
-  'async_test.cpp',
   'clusters_test.cpp',
-  'collectives_test.cpp',
   'deaths_test.cpp',
   'encryption_test.cpp',
   'graph_mode_test.cpp',
-  'harness.cpp',
   'hosts.cpp',
   'hygiene_test.cpp',
   'job_identity_test.cpp',
   'launchers_test.cpp',
-  'lifecycle_test.cpp',
   'own_sockets.cpp',
   'recovery_test.cpp',
   'resources_test.cpp',
-  'sandbox_test.cpp',
   'restarts_test.cpp',
+  'sandbox_test.cpp',
   'stalls_test.cpp',
   'topologies_test.cpp',
   'tuning_test.cpp',
-  dependencies: [runtime_dep, npy_dep, process_dep, test_deps, collective_model_dep],
-  override_options: light_build,
+  dependencies: [harness_dep, npy_dep],
+  override_options: quick_build + 'unity_size=100',
 )
 
 test(
@@ -55,9 +75,8 @@ test(
   'trace',
   executable(
     'trace_test',
-    'harness.cpp',
     'trace_test.cpp',
-    dependencies: [runtime_dep, json_dep, process_dep, test_deps],
+    dependencies: [harness_dep, json_dep],
     override_options: quick_build,
   ),
   env: {'PLAIT_CLI': plait_cli.full_path(), 'PLAIT_FIRST_PROGRAM': first_program.full_path()},

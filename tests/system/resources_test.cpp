@@ -262,7 +262,7 @@ TEST_F(AverageNpy, WritesTheMeanOfEachRanksFile) {
 }
 
 TEST_F(AverageNpy, DoesNotOverwriteAnInput) {
-  for (int rank = 0; rank < 3; ++rank) write_input(rank, DataType::uint8, {2});
+  for (int rank = 0; rank < 3; ++rank) write_input(rank, DataType::uint8, {2, 3});
   std::filesystem::create_symlink("2.npy", mean());
   EXPECT_THAT(launch().errors, testing::HasSubstr("would overwrite the input"));
   EXPECT_EQ(npy::read(folder / "2.npy").type, DataType::uint8);
