@@ -89,6 +89,14 @@ def test_groups_come_from_a_token_a_split_and_a_shrink(world: plait.Communicator
     check_members(world.shrink(timedelta(seconds=30)), world.rank, [0, 2])
 
 
+def test_a_minority_shrinks_only_if_it_asks_to() -> None:
+    _idle, second = pair_of_threads()
+    with pytest.raises(plait.Error, match="rank 0 may be alive") as raised:
+        second.shrink(0.1)
+    assert raised.value.kind == "aborted"
+    check_members(second.shrink(0.1, allow_minority=True), 1, [1])
+
+
 def test_a_store_of_torch_is_not_waited_on() -> None:
     store = pytest.importorskip("torch.distributed").HashStore()
     with ThreadPoolExecutor(2) as pool:

@@ -42,6 +42,7 @@ def test_the_digits_example_learns_alike_on_both_backends():
     assert int(re.search(r"(\d+) of 261 unseen digits right", outputs[0])[1]) > 230
 
 
+@pytest.mark.slow
 def test_the_benchmark_gives_every_figure():
     output = output_of("benchmarks/beside_gloo.py", "--rounds=1", "--json")
     results = json.loads(output.splitlines()[-1])

@@ -85,10 +85,16 @@ def test_gradients_that_are_zero_tensors_lazily_negated_or_batched_flow_as_in_ea
 
 @in_child
 def test_the_tangent_of_a_dual_tensor_is_not_dropped():
-    x, weight = leaf(2, 3).detach(), leaf(3, 4).detach()
-    with forward_ad.dual_level():
-        dual = forward_ad.make_dual(x, torch.ones_like(x))
-        got, wanted = (forward_ad.unpack_dual(f(dual, weight)) for f in (compiled(layer), layer))
+    x, weight = leaf(2, 3), leaf(3, 4).detach()
+
+    def tangent_of_gradient(function):
+        y = function(x, weight)
+        with forward_ad.dual_level():
+            seed = forward_ad.make_dual(torch.ones_like(y), y.detach())
+            return forward_ad.unpack_dual(torch.autograd.grad(y, x, seed)[0]).tangent
+
+    got, wanted = map(tangent_of_gradient, (compiled(layer), layer))
+    assert wanted is not None
     torch.testing.assert_close(got, wanted)
 
 

@@ -10,7 +10,6 @@ import torch
 import plait
 from plait.torch._compile.value import Integers, Value, inverse
 
-
 _PLAIN_KEYS = functools.reduce(
     operator.or_,
     (
@@ -36,6 +35,8 @@ class Layout(NamedTuple):
     window: Window | None = None
     #: From the start of the dense array to the tensor's first element.
     lead_bytes: int = 0
+    #: Only if an axis has one element. Its stride moves nothing, but PyTorch may pass it on.
+    strides: Integers | None = None
 
     def read(self, graph: plait.Graph, name: str) -> Value:
         """Adds an input, and returns the tensor that lies in it."""
@@ -62,13 +63,15 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 def layout_of(tensor: torch.Tensor) -> Layout | None:
     """None if no dense array in the tensor's storage holds it, as when its rows overlap."""
+    shape = tensor.shape
+    strides = tensor.stride() if 1 in shape else None
     if tensor.is_contiguous():
-        return Layout(tensor.dtype, tensor.shape)
-    window = _window_at_origin(tensor.shape, tensor.stride())
+        return Layout(tensor.dtype, shape, None, 0, strides)
+    window = _window_at_origin(shape, tensor.stride())
     if window is None:
         return None
     if window.box == window.shape:
-        return Layout(tensor.dtype, tensor.shape, window)
+        return Layout(tensor.dtype, shape, window, 0, strides)
 
     # The array starts before the tensor if it would otherwise end after the storage.
     start = int(tensor.storage_offset())
@@ -82,7 +85,7 @@ def layout_of(tensor: torch.Tensor) -> Layout | None:
     if lead > start or any(first + count > extent for first, count, extent in ends):
         return None
     window = window._replace(offset=offset)
-    return Layout(tensor.dtype, tensor.shape, window, lead * tensor.element_size())
+    return Layout(tensor.dtype, shape, window, lead * tensor.element_size(), strides)
 
 
 def dense_strides(shape: Integers) -> Integers:

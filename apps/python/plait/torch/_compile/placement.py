@@ -88,9 +88,11 @@ def _try_eagerly(node: fx.Node, rule: Rule) -> None:
 
     try:
         with _disable_current_modes(), torch.autocast("cpu", enabled=False):
-            operation(**fx.map_arg(given, one_element))  # type: ignore
+            result = operation(**fx.map_arg(given, one_element))  # type: ignore
     except (RuntimeError, IndexError, TypeError) as error:
         raise UnsupportedError(f"PyTorch refuses it: {error}") from None
+    if isinstance(result, torch.Tensor) and result.dtype != example_of(node).dtype:
+        raise UnsupportedError(f"PyTorch gives {result.dtype}, and not the type that was traced")
 
 
 def _stand_in(node: fx.Node, rule: Rule) -> Layout | int:

@@ -28,11 +28,6 @@ class _Output(NamedTuple):
     strides: Integers
     dtype: torch.dtype
 
-    def is_ambiguous(self) -> bool:
-        """An axis of one element may have any stride. Tracing and eager mode choose differently,
-        and later operations take the choice for a memory format."""
-        return 1 in self.shape and self.strides != dense_strides(self.shape)
-
     def like(self, eager: torch.Tensor) -> "_Output":
         """With eager mode's strides, if they put the elements in the same places."""
         axes = zip(self.shape, self.strides, eager.stride(), strict=True)
@@ -123,6 +118,14 @@ def _is_lazy(given: object) -> bool:
     return isinstance(given, torch.Tensor) and (given.is_neg() or given._is_zerotensor())
 
 
+def _has_ambiguous_strides(inputs: Sequence[Layout | int], outputs: Sequence[_Output]) -> bool:
+    """An axis of one element may have any stride. Tracing and eager mode choose differently, and
+    later operations take the choice for a memory format."""
+    ambiguous = [output for output in outputs if 1 in output.shape]
+    tensors: list[Layout | _Output] = [*ambiguous, *(x for x in inputs if isinstance(x, Layout))]
+    return bool(ambiguous) and any(x.strides not in (None, dense_strides(x.shape)) for x in tensors)
+
+
 def _compile(
     recipe: Recipe,
     inputs: Sequence[Layout | int],
@@ -151,7 +154,7 @@ def _compile(
             groups=dict(zip(recipe.groups, backends, strict=True)),
         )
         # Collectives cannot be run a second time, to see the strides.
-        is_settled = bool(backends) or not any(map(_Output.is_ambiguous, outputs))
+        is_settled = bool(backends) or not _has_ambiguous_strides(inputs, outputs)
         return _Program(compiled, outputs, is_settled)
     except (UnsupportedError, plait.Error) as refusal:
         if isinstance(refusal, plait.Error) and refusal.kind != "invalid_argument":

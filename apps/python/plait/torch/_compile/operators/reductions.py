@@ -20,7 +20,8 @@ def sum_(form: Form, x: Value, dim: Dims = None, keepdim: bool = False, **_dtype
 
 @rule(aten.mean.default, aten.mean.dim)
 def mean(form: Form, x: Value, dim: Dims = None, keepdim: bool = False, **_dtype: object) -> Value:
-    return x.holding(_terms(form, x).mean(_axes(x, dim), keepdims=keepdim), form.dtype)
+    terms = x.cast(widened(form.dtype))  # Unlike a sum's, they are not rounded to 16 bits first.
+    return x.holding(terms.mean(_axes(x, dim), keepdims=keepdim), form.dtype)
 
 
 @rule(aten.amax.default)
