@@ -1,5 +1,5 @@
-// The numbers are, in order: none, the fixed names, each kind of time with each unit, each kind of
-// string with each length, and then digests.
+// The numbers are, in order: none, unknown, the fixed names, each kind of time with each unit, each
+// kind of string with each length, and then digests.
 
 #include "interfaces/foreign_types.hpp"
 
@@ -27,7 +27,8 @@ constexpr auto time_units =
 constexpr std::string_view string_kinds = "SUV";
 constexpr std::size_t string_lengths = 1024;
 
-constexpr std::size_t first_time = 1 + fixed_type_names.size();
+constexpr std::size_t first_fixed = 2;
+constexpr std::size_t first_time = first_fixed + fixed_type_names.size();
 constexpr std::size_t first_string = first_time + (time_kinds.size() * time_units.size());
 constexpr std::size_t first_digest = first_string + (string_kinds.size() * string_lengths);
 
@@ -66,7 +67,7 @@ std::size_t digest_of_name(std::string_view name) {
 }  // namespace
 
 ForeignType foreign_type_of(std::string_view name) {
-  if (const auto place = place_in(fixed_type_names, name)) return ForeignType(1 + *place);
+  if (const auto place = place_in(fixed_type_names, name)) return ForeignType(first_fixed + *place);
   if (const auto number = number_of_time(name)) return ForeignType(*number);
   if (const auto number = number_of_string(name)) return ForeignType(*number);
   return ForeignType(digest_of_name(name));
@@ -74,8 +75,7 @@ ForeignType foreign_type_of(std::string_view name) {
 
 std::string name_of(ForeignType foreign) {
   const auto number = static_cast<std::size_t>(foreign);
-  if (number == 0) return "none";
-  if (number < first_time) return std::string(fixed_type_names.at(number - 1));
+  if (number < first_time) return std::string(fixed_type_names.at(number - first_fixed));
   if (number < first_string) {
     return fmt::format("{}{}", time_kinds.at((number - first_time) / time_units.size()),
                        time_units.at((number - first_time) % time_units.size()));
@@ -88,7 +88,7 @@ std::string name_of(ForeignType foreign) {
 }
 
 std::string describe_type(DataType type, ForeignType foreign) {
-  if (foreign == ForeignType::none) return std::string(name_of(type));
+  if (!has_name(foreign)) return std::string(name_of(type));
   return fmt::format("{} holding {}", name_of(type), name_of(foreign));
 }
 

@@ -13,10 +13,17 @@ namespace plait {
 /// A `ForeignType` has at most this many.
 inline constexpr unsigned foreign_type_bits = 20;
 
-/// Never `ForeignType::none`.
+constexpr bool agree(ForeignType one, ForeignType other) {
+  return one == other || one == ForeignType::unknown || other == ForeignType::unknown;
+}
+
+/// Whether there is something to say about it.
+constexpr bool has_name(ForeignType foreign) { return foreign > ForeignType::unknown; }
+
+/// It always has a name.
 ForeignType foreign_type_of(std::string_view name);
 
-/// A digest has lost its name, and is given as in `type 3fa21`.
+/// Of one that has a name. A digest has lost its name, and is given as in `type 3fa21`.
 std::string name_of(ForeignType foreign);
 
 /// As in `fp32`, or `fp32 holding complex64`.

@@ -13,8 +13,7 @@ namespace plait {
 /// hashing, so that a rank which meets another one can say what both sides passed.
 struct Signature {
   /// From the low bits: the elements of one block (44), and their foreign type (20). In a frame of
-  /// a
-  /// `_v` call, the block is the one that the frame is part of.
+  /// a `_v` call, the block is the one that the frame is part of.
   std::uint64_t count = 0;
   /// The communicator's calls count from 1, and wrap.
   std::uint32_t number = 0;
@@ -59,7 +58,13 @@ struct Signature {
   [[nodiscard]] constexpr Op op() const { return Op(form >> 9U & 7U); }
   [[nodiscard]] constexpr std::uint32_t detail() const { return form >> 12U; }
 
-  friend bool operator==(const Signature&, const Signature&) = default;
+  /// Whether two ranks that passed these made the same call.
+  friend constexpr bool operator==(const Signature& one, const Signature& other) {
+    if (one.number != other.number || one.form != other.form) return false;
+    if (one.count == other.count) [[likely]]
+      return true;
+    return one.elements() == other.elements() && agree(one.foreign(), other.foreign());
+  }
 };
 
 /// Below `Signature::detail_limit`.

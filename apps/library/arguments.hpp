@@ -60,7 +60,7 @@ class Arguments {
   void buffers(ConstBuffer input, ConstBuffer output) const {
     buffer(input, "input");
     buffer(output, "output");
-    if (input.type != output.type || input.foreign != output.foreign) [[unlikely]] {
+    if (input.type != output.type || !agree(input.foreign, output.foreign)) [[unlikely]] {
       refuse_types(input, output);
     }
   }

@@ -17,7 +17,7 @@ std::string to_json(const Group& group) {
         Json{{"number", call.number}, {"collective", name_of(collective)}});
     if (collective < Collective::barrier)
       entry.update({{"count", call.elements()}, {"type", name_of(call.type())}});
-    if (call.foreign() != ForeignType::none) entry["holding"] = name_of(call.foreign());
+    if (has_name(call.foreign())) entry["holding"] = name_of(call.foreign());
     if (reduces(collective)) entry["op"] = name_of(call.op());
     if (call.names_root()) entry["root"] = call.detail();
   }

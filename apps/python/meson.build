@@ -101,6 +101,7 @@ if torch.length() == 2
     'c10d/errors.cpp',
     'c10d/module.cpp',
     'c10d/monitored_barrier.cpp',
+    'c10d/negated_views.cpp',
     'c10d/reduction.cpp',
     'c10d/sparse.cpp',
     'c10d/staging.cpp',

@@ -96,7 +96,7 @@ void PostOffice::arrived(const Envelope& envelope, const std::byte* data) {
 
 void PostOffice::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
   const Buffer& room = receive.buffer;
-  if (envelope.type != room.type || envelope.foreign != room.foreign ||
+  if (envelope.type != room.type || !agree(envelope.foreign, room.foreign) ||
       envelope.count > room.count) {
     // One side of the match is no longer kept, so no later step may go on without it.
     fault_ = Error(

@@ -31,8 +31,9 @@ enum class DataType : std::uint8_t {
 enum class Op : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor };
 
 /// A type that Plait lacks, and that a buffer's elements hold: complex numbers as pairs of floats,
-/// say, or dates as bytes. Ranks must agree on it as they must on the `DataType`.
-enum class ForeignType : std::uint32_t { none };  // NOLINT(performance-enum-size): it has 20 bits.
+/// say, or dates as bytes. Ranks must agree on it as they must on the `DataType`. `unknown` agrees
+/// with any other, and is for a binding that cannot tell.
+enum class ForeignType : std::uint32_t { none, unknown };
 
 /// Any name will do. Errors spell out NumPy's names of bool, complex numbers, 8-bit floats, dates
 /// and strings (`S8`, `U8`). Of another name only a 20-bit digest is kept.

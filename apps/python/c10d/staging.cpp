@@ -41,6 +41,16 @@ std::pair<at::Tensor, Staging::Tensors> make_room(const Staging::Tensors& tensor
   return room;
 }
 
+/// torch's functions turn a complex tensor into pairs of floats before a backend sees it. Only the
+/// view's base shows that, and a view that was made in inference mode has none.
+ForeignType held_by_floats(const at::Tensor& floats) {
+  const bool has_pairs = floats.dim() > 0 && floats.size(-1) == 2;
+  const bool views_complex = floats.is_view() && floats._base().is_complex();
+  if (has_pairs && views_complex)
+    return foreign_type(c10::getDtypeNames(floats._base().scalar_type()).first);
+  return has_pairs || views_complex ? ForeignType::unknown : ForeignType::none;
+}
+
 }  // namespace
 
 Buffer elements_of(const at::Tensor& tensor) {
@@ -62,9 +72,13 @@ std::vector<std::size_t> counts_of(const Staging::Tensors& tensors) {
   return counts;
 }
 
-Buffer Staging::keep(const at::Tensor& flat) {
+Buffer Staging::keep(const at::Tensor& flat, const at::Tensor& given) {
   kept_.push_back(flat.storage());
-  return elements_of(flat);
+  Buffer buffer = elements_of(flat);
+  if (buffer.foreign != ForeignType::none || !flat.is_floating_point()) return buffer;
+  if (!floats_hold_) floats_hold_ = held_by_floats(given);
+  buffer.foreign = *floats_hold_;
+  return buffer;
 }
 
 void Staging::stage_in(const at::Tensor& flat, const at::Tensor& tensor,
@@ -80,30 +94,30 @@ void Staging::stage_back(const at::Tensor& tensor, const at::Tensor& flat) {
 }
 
 ConstBuffer Staging::read(const at::Tensor& tensor, const Reduction& reduction) {
-  if (is_flat(tensor) && !reduction.changes_inputs()) return keep(tensor);
+  if (is_flat(tensor) && !reduction.changes_inputs()) return keep(tensor, tensor);
   const at::Tensor flat = flat_like(tensor);
   stage_in(flat, tensor, reduction);
-  return keep(flat);
+  return keep(flat, tensor);
 }
 
 Buffer Staging::write(const at::Tensor& tensor) {
-  if (is_flat(tensor)) return keep(tensor);
+  if (is_flat(tensor)) return keep(tensor, tensor);
   const at::Tensor flat = flat_like(tensor);
   stage_back(tensor, flat);
-  return keep(flat);
+  return keep(flat, tensor);
 }
 
 Buffer Staging::update_through_copy(const at::Tensor& tensor, const Reduction& reduction) {
   const at::Tensor flat = flat_like(tensor);
   stage_in(flat, tensor, reduction);
   stage_back(tensor, flat);
-  return keep(flat);
+  return keep(flat, tensor);
 }
 
 Buffer Staging::update(const at::Tensor& tensor, const Reduction& reduction) {
   if (!is_flat(tensor)) return update_through_copy(tensor, reduction);
   if (reduction.changes_inputs()) copies_in.add(tensor, tensor, reduction);
-  return keep(tensor);
+  return keep(tensor, tensor);
 }
 
 std::vector<Buffer> Staging::update_each(const Tensors& tensors,
@@ -136,13 +150,13 @@ std::vector<Buffer> Staging::update_each(const Tensors& tensors,
 ConstBuffer Staging::read_all(const Tensors& tensors, const Reduction& reduction) {
   const auto [whole, parts] = make_room(tensors);
   for (std::size_t i = 0; i < parts.size(); ++i) stage_in(parts[i], tensors[i], reduction);
-  return keep(whole);
+  return keep(whole, tensors[0]);
 }
 
 Buffer Staging::write_all(const Tensors& tensors) {
   const auto [whole, parts] = make_room(tensors);
   for (std::size_t i = 0; i < parts.size(); ++i) stage_back(tensors[i], parts[i]);
-  return keep(whole);
+  return keep(whole, tensors[0]);
 }
 
 ConstBuffer Staging::apart(ConstBuffer input, ConstBuffer output, std::ptrdiff_t in_place) {
@@ -158,7 +172,7 @@ ConstBuffer Staging::apart(ConstBuffer input, ConstBuffer output, std::ptrdiff_t
   const NoAutograd guard;
   const at::Tensor copy = at::empty({bytes(input)}, at::kByte);
   copies_in.add(copy, at::from_blob(const_cast<void*>(input.data), copy.sizes(), at::kByte));
-  input.data = keep(copy).data;
+  input.data = keep(copy, copy).data;
   return input;
 }
 

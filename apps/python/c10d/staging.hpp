@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -45,13 +46,16 @@ class Staging {
   Copies copies_back;
 
  private:
-  Buffer keep(const at::Tensor& flat);
+  /// `given` is the program's tensor, for which `flat` stands.
+  Buffer keep(const at::Tensor& flat, const at::Tensor& given);
   void stage_in(const at::Tensor& flat, const at::Tensor& tensor, const Reduction& reduction);
   void stage_back(const at::Tensor& tensor, const at::Tensor& flat);
   Buffer update_through_copy(const at::Tensor& tensor, const Reduction& reduction);
 
   // Storages, since a program may give a tensor another while the operation runs.
   c10::SmallVector<c10::Storage, 2> kept_;
+  /// What the operation's floats stand for, by the first of its tensors.
+  std::optional<ForeignType> floats_hold_;
 };
 
 /// Each tensor's count of Plait's elements.
