@@ -28,16 +28,20 @@ constexpr int sampled_ranks = 8;
 [[noreturn]] void refuse_size(const std::string& cause) {
   throw Error(ErrorKind::invalid_argument,
               fmt::format("the plans of all ranks are too large to verify or simulate: {}; take a "
-                          "smaller topology, or another algorithm",
+                          "smaller topology",
                           cause));
 }
 
 }  // namespace
 
-JobGraph::JobGraph(Collective collective, int ranks, const PlanSource& plan_of)
-    : collective_(collective), blocks_(has_rank_blocks(collective) ? ranks : 1) {
+void JobGraph::check_ranks(int ranks) {
   if (ranks > most_followed_ranks)
     refuse_size(fmt::format("there are {} ranks, and the limit is {}", ranks, most_followed_ranks));
+}
+
+JobGraph::JobGraph(Collective collective, int ranks, const PlanSource& plan_of)
+    : collective_(collective), blocks_(has_rank_blocks(collective) ? ranks : 1) {
+  check_ranks(ranks);
   std::size_t fewest_operands = SIZE_MAX;
   for (int rank = 0; rank < ranks; ++rank) {
     Plan plan = plan_of(rank);

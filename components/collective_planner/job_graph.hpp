@@ -52,6 +52,9 @@ class JobGraph {
     std::uint32_t first_destination;
   };
 
+  /// Throws if the job has more ranks than can be followed.
+  static void check_ranks(int ranks);
+
   /// Throws if a plan is malformed, if the plans are cut differently, or if a frame lacks its
   /// sender or its receiver. Refuses a job that is too large after a few plans.
   JobGraph(Collective collective, int ranks, const PlanSource& plan_of);

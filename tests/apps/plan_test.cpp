@@ -59,6 +59,7 @@ TEST(PlanCommand, RefusesBadArgumentsWithTheCause) {
        {std::pair{"all_reduce --rank 2", "--rank 2 does not exist"},
         {"all_reduce --algo spiral", "no algorithm \"spiral\""},
         {"all_reduce --algo ring --deterministic STRICT", "rank order"},
+        {"all_reduce --topology 8192x128 --simulate", "1048576 ranks, and the limit is 8192"},
         {"all_reduce --topology 1600x8 --verify", "12800 ranks, and the limit is 8192"},
         {"all_reduce --topology 4096 --simulate", "100 million operands or more"},
         {"all_reduce --op xor", "needs an integer type"},

@@ -45,6 +45,7 @@ Problem problem_of(const PlanOptions& options) {
     refuse(fmt::format("unknown --deterministic \"{}\"; choose from false, true, strict",
                        options.deterministic));
   const Topology topology = topology_of(options);
+  if (options.verify || options.simulate) JobGraph::check_ranks(topology.size());
   const Budget budget =
       divide_budget(topology, static_cast<std::size_t>(options.buffer_mib) << 20U);
   Problem problem{.topology = topology,
