@@ -28,6 +28,7 @@ class PacketSocket {
   void send(const std::string& bytes, std::vector<int> descriptors = {});
   /// Writes what it can, and says whether nothing is left that could still be written.
   bool flush();
+  [[nodiscard]] std::size_t unconfirmed_bytes() const { return socket_->unconfirmed_bytes(); }
 
   std::optional<Received> receive();
 

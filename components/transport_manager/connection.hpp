@@ -32,6 +32,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
   void send(const std::string& bytes, std::vector<int> descriptors = {});
 
+  /// Whether the other host has confirmed all that was written to the socket.
+  [[nodiscard]] bool is_confirmed() const { return socket_.unconfirmed_bytes() == 0; }
+
   /// Ends the connection's own use of the socket.
   std::unique_ptr<Socket> release();
 

@@ -36,7 +36,8 @@ bool ControlChannel::expects(int peer) const { return std::ranges::binary_search
 
 void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection,
                          const std::vector<Descriptor>& files) {
-  Neighbour neighbour{connection};
+  Neighbour neighbour{
+      .connection = connection, .last_beat = context_.now(), .in_reach = context_.now()};
   if (files.size() == 2) {
     neighbour.calls = map_object<CallLog>(files[0].get(), Access::read);
     neighbour.vital_sign.emplace(files[1].get());
@@ -46,6 +47,7 @@ void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection
   connection->listen([this, peer](const Packet& packet,
                                   auto& /*descriptors*/) { hear(peer, packet.as<Notice>()); },
                      [this, peer](const Error& cause) {
+                       note_end(peer, neighbours_.at(peer));
                        lose(peer, fmt::format("it was killed, exited without destroying its "
                                               "communicator, or its connection broke ({})",
                                               cause.what()));
@@ -55,7 +57,7 @@ void ControlChannel::add(int peer, const std::shared_ptr<Connection>& connection
     connection->send<Notice>([](Notice::Builder notice) { notice.setLeft(); });
   } else if (!files.empty()) {
     if (has_network_links_ && next_look_ == 0) watch_vital_signs();
-  } else if (silence_limit_ != Milliseconds::max() && next_beat_ == 0) {
+  } else if (next_beat_ == 0) {
     beat();
   }
 }
@@ -76,6 +78,7 @@ void ControlChannel::hear(int peer, Notice::Reader notice) {
   Neighbour& neighbour = neighbours_.at(peer);
   neighbour.silent_beats = 0;
   if (notice.isLeft()) {
+    seen_to_end_.insert(peer);
     neighbours_.erase(peer);
     handlers_.on_farewell();
   } else if (notice.isFailed()) {
@@ -100,25 +103,47 @@ void ControlChannel::beat() {
     heartbeat.setHeartbeat();
     if (const auto call = group_.calls().last()) encode(*call, heartbeat.initLastCall());
   });
+  const auto send_to = [&](Neighbour& neighbour) {
+    // A host confirms for a process that is stopped, or is slow to die.
+    if (neighbour.silent_beats == 0 || neighbour.connection->is_confirmed())
+      neighbour.in_reach = neighbour.last_beat;
+    neighbour.last_beat = context_.now();
+    neighbour.connection->send(notice);
+  };
+  for (auto& [peer, neighbour] : silent_) send_to(neighbour);
   for (const int peer : neighbours()) {
     Neighbour& neighbour = neighbours_.at(peer);
     if (neighbour.calls) continue;
-    neighbour.connection->send(notice);
+    send_to(neighbour);
     if (neighbour.silent_beats++ * interval >= silence_limit_) {
-      keep_silent(peer, neighbour.connection);
+      keep_silent(peer, neighbour);
       lose(peer, fmt::format("it has been silent for {} s, so its host is cut off or it is stopped",
                              std::chrono::duration<double>(silence_limit_).count()));
     }
   }
 }
 
-void ControlChannel::keep_silent(int peer, const std::shared_ptr<Connection>& connection) {
-  to_the_silent_[peer] = connection;
-  connection->listen(
+void ControlChannel::keep_silent(int peer, const Neighbour& neighbour) {
+  silent_[peer] = {.connection = neighbour.connection,
+                   .silent_beats = neighbour.silent_beats,
+                   .last_beat = neighbour.last_beat,
+                   .in_reach = neighbour.in_reach};
+  neighbour.connection->listen(
       [this, peer](const Packet& packet, auto& /*descriptors*/) {
         if (packet.as<Notice>().isRegrouped()) handlers_.on_notice(peer, packet.as<Notice>());
       },
-      [this, peer](const Error& /*cause*/) { to_the_silent_.erase(peer); });
+      [this, peer](const Error& /*cause*/) {
+        note_end(peer, silent_.at(peer));
+        silent_.erase(peer);
+      });
+}
+
+void ControlChannel::note_end(int peer, const Neighbour& neighbour) {
+  if (neighbour.calls || context_.now() - neighbour.in_reach < time_to_answer) {
+    seen_to_end_.insert(peer);
+  } else {
+    may_have_missed_news_ = true;
+  }
 }
 
 // The second look gives a farewell that is on its way the time to arrive.
@@ -170,7 +195,7 @@ void ControlChannel::leave() {
 void ControlChannel::tell_all(const std::string& notice) {
   if (leaving_) return;
   for (const auto& [peer, neighbour] : neighbours_) neighbour.connection->send(notice);
-  for (const auto& [peer, connection] : to_the_silent_) connection->send(notice);
+  for (const auto& [peer, neighbour] : silent_) neighbour.connection->send(notice);
 }
 
 }  // namespace plait

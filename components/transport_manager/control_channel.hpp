@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "components/transport_manager/connection.hpp"
@@ -12,6 +13,10 @@
 #include "platform/vital_sign.hpp"
 
 namespace plait {
+
+/// A rank whose actors do not answer in this time is stopped or cut off. No survivors go on without
+/// it sooner.
+inline constexpr Milliseconds time_to_answer{3000};
 
 /// Carries news to every rank of a group, and notices when a rank is lost.
 ///
@@ -38,9 +43,11 @@ class ControlChannel {
   [[nodiscard]] bool expects(int peer) const;
   [[nodiscard]] bool has(int peer) const { return neighbours_.contains(peer); }
   /// Also if it has been lost for its silence. A process that has ended has no connection.
-  [[nodiscard]] bool is_connected_to(int peer) const {
-    return has(peer) || to_the_silent_.contains(peer);
-  }
+  [[nodiscard]] bool is_connected_to(int peer) const { return has(peer) || silent_.contains(peer); }
+  /// Whether its connection has ended, with nothing lost that it had said before.
+  [[nodiscard]] bool saw_end_of(int peer) const { return seen_to_end_.contains(peer); }
+  /// A connection has ended while its host was out of reach, so the others may have gone on.
+  [[nodiscard]] bool may_have_missed_news() const { return may_have_missed_news_; }
   void give_up_on(int peer) { std::erase(missing_, peer); }
   [[nodiscard]] const std::vector<int>& missing() const { return missing_; }
   /// `files` are a local neighbour's call log and vital sign; one on another host has none.
@@ -74,11 +81,15 @@ class ControlChannel {
     bool seems_dead = false;
     std::optional<Signature> last_call = {};
     int silent_beats = 0;
+    TimePoint last_beat = {};
+    /// Until then, nothing stood between the two hosts.
+    TimePoint in_reach = {};
   };
 
   void hear(int peer, schema::Notice::Reader notice);
   void beat();
-  void keep_silent(int peer, const std::shared_ptr<Connection>& connection);
+  void keep_silent(int peer, const Neighbour& neighbour);
+  void note_end(int peer, const Neighbour& neighbour);
   void watch_vital_signs();
   void stop_timers();
   void lose(int peer, const std::string& how);
@@ -90,9 +101,11 @@ class ControlChannel {
   Handlers handlers_;
   std::vector<int> missing_;
   std::map<int, Neighbour> neighbours_;
-  /// To neighbours that were lost for their silence. One that comes back must find out what has
+  /// Neighbours that were lost for their silence. One that comes back must find out what has
   /// happened since, or it would take the others for dead.
-  std::map<int, std::shared_ptr<Connection>> to_the_silent_;
+  std::map<int, Neighbour> silent_;
+  std::set<int> seen_to_end_;
+  bool may_have_missed_news_ = false;
   Milliseconds silence_limit_ = Milliseconds::max();
   bool has_network_links_ = false;
   Context::Timer next_beat_ = 0;

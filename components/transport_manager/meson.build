@@ -25,6 +25,7 @@ transport_manager_lib = static_library(
   'store_server.cpp',
   'transport_manager.cpp',
   dependencies: [bus_dep, verbs_dep],
-  override_options: in_dozens,
+  # Meson 1.0 expects one object too many if the sources fill the last group exactly.
+  override_options: in_dozens + 'unity_size=13',
 )
 transport_manager_dep = declare_dependency(link_with: transport_manager_lib, dependencies: bus_dep)

@@ -11,9 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 using schema::Handshake;
 
-/// A rank whose actors do not answer in this time is stopped or cut off.
-constexpr Milliseconds time_to_answer = 3s;
-/// A healthy one needs much less than this.
+/// A healthy rank answers in much less than this.
 constexpr Milliseconds slow_answer = 250ms;
 constexpr Milliseconds tick = 50ms;
 constexpr std::size_t most_probes = 64;
@@ -142,13 +140,13 @@ void Regrouping::lead() {
   for (int peer = rank_ + 1; peer < size_ && context_.now() < deadline_; ++peer) {
     if (!reports_.contains(peer) && !out_.contains(peer)) unknown.push_back(peer);
   }
-  // A process that is dying breaks its connections before it refuses them.
+  // Whatever the patience, each of the absent gets its time to answer. And a process that is dying
+  // breaks its connections before it refuses them.
   if (unknown.empty()) {
-    const Decision so_far = count();
-    for (const int peer : so_far.is_majority() ? std::vector<int>() : so_far.absent) {
-      if (!silent_.contains(peer) && !dead_.contains(peer) && !answered_.contains(peer))
-        unknown.push_back(peer);
-    }
+    unknown = count().absent;
+    std::erase_if(unknown, [&](int peer) {
+      return silent_.contains(peer) || dead_.contains(peer) || answered_.contains(peer);
+    });
   }
   if (unknown.empty()) {
     // One more tick lets a rank that was stopped itself hear whether the others have gone on.
@@ -206,12 +204,16 @@ void Regrouping::note_silent(int peer) {
 Regrouping::Decision Regrouping::count() const {
   const bool is_walled_in =
       std::ranges::any_of(refusing_, [&](int peer) { return control_.is_connected_to(peer); });
+  const auto is_dead = [&](int rank) {
+    if (!dead_.contains(rank)) return false;
+    if (directory_.shares_host_with(rank) || control_.saw_end_of(rank)) return true;
+    return !is_walled_in && !control_.may_have_missed_news() && !once_absent_.contains(rank);
+  };
   Decision decision;
   for (int rank = 0; rank < size_; ++rank) {
     if (rank == rank_ || (rank > rank_ && reports_.contains(rank))) {
       decision.members.push_back(rank);
-    } else if (!dead_.contains(rank) || once_absent_.contains(rank) ||
-               (is_walled_in && !directory_.shares_host_with(rank))) {
+    } else if (!is_dead(rank)) {
       decision.absent.push_back(rank);
     }
   }
@@ -234,9 +236,7 @@ void Regrouping::decide() {
 
 void Regrouping::conclude(const Decision& decision) {
   stop();
-  for (const int rank : decision.is_majority() ? std::vector<int>() : decision.absent) {
-    if (!directory_.shares_host_with(rank)) once_absent_.insert(rank);
-  }
+  if (!decision.is_majority()) once_absent_.insert(decision.absent.begin(), decision.absent.end());
   handlers_.on_decision(decision);
 }
 

@@ -24,7 +24,9 @@ namespace plait {
 /// A rank is *dead* if its host says that nobody listens at its address. One that is only silent,
 /// or has not begun, is *absent*, and may be regrouping elsewhere. So the members must outnumber
 /// the absent: of two groups, each counts the other's members as absent, and only one can do that.
-/// A firewall may refuse calls in a host's name. An open control connection gives that away.
+///
+/// A refusal proves less in two cases, which the control channel shows. A firewall may refuse calls
+/// in a host's name. And ranks may have gone on, and ended, while they were out of reach.
 class Regrouping {
  public:
   struct Decision {
@@ -108,8 +110,7 @@ class Regrouping {
   std::set<int> dead_;
   /// On other hosts. A call to them was refused while their control connection was open.
   std::set<int> refusing_;
-  /// On other hosts, in a try that failed. They may have gone on since, and ended, so no later try
-  /// takes them for dead.
+  /// In a try that failed. They may have gone on since, and ended.
   std::set<int> once_absent_;
   int last_probed_ = 0;
 };

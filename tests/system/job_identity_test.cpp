@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <thread>
 
+#include "apps/library/startup/meeting_point.hpp"
 #include "platform/read_file.hpp"
+#include "tests/support/child.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/system/crowd.hpp"
 #include "tests/system/harness.hpp"
@@ -73,6 +75,26 @@ TEST_F(JobIdentity, SoDoTwoAtOnePort) {
   await_roots(1);
   start(b0, 0, seat(0, 2, root));
   for (Crowd* rank : {&b0, &a0}) expect_no_sum(rank->finish(), "its own PLAIT_JOB");
+}
+
+TEST_F(JobIdentity, APortDoesNotNameAJobSinceAnotherMayHaveCopiedIt) {
+  const std::function<Words(int)> ways[]{
+      [](int rank) { return by_hand(rank); },
+      [](int rank) { return seat(rank, 2, TwoHosts::address(0) + ":4000"); },
+      [](int rank) {
+        return Words{fmt::format("RANK={}", rank), "WORLD_SIZE=2", "MASTER_PORT=29500",
+                     "MASTER_ADDR=" + TwoHosts::address(0)};
+      }};
+  for (const auto& way : ways) {
+    for (const bool is_named : {false, true}) {
+      EXPECT_TRUE(passes_in_child([&] {
+        for (const std::string& word : way(0)) ::putenv(::strdup(word.c_str()));
+        ::setenv("HOME", folder.c_str(), 1);
+        if (is_named) ::setenv("PLAIT_JOB", "a", 1);
+        EXPECT_EQ(MeetingPoint::of(read_launch()).nameless, !is_named);
+      }));
+    }
+  }
 }
 
 // The jobs differ in a setting on which ranks must agree, so ranks that mixed would fail.

@@ -69,6 +69,13 @@ TEST_P(Mpirun, StartsOneJobWhateverVariablesItInherits) {
   }
 }
 
+TEST_P(Mpirun, RefusesRanksThatAScriptWouldLeaveAlone) {
+  const ProcessResult result = run(
+      {"-n", "2", "sh", "-c", "export RANK=0 WORLD_SIZE=1; sh -c '$0; :' $0; :", first_program()});
+  EXPECT_EQ(result.output, "");
+  EXPECT_THAT(result.errors, HasSubstr("unset the variables that are stale"));
+}
+
 TEST_P(Mpirun, YieldsToALauncherThatItStarts) {
   for (const int ranks : {1, 3}) {
     const ProcessResult result = run({"-n", "2", variable("PLAIT_CLI").value(), "launch", "--ranks",

@@ -128,6 +128,41 @@ TEST_F(AcrossHosts, OfTwoHalvesOneGoesOnAndTheOtherNotEvenAfterThatHasEnded) {
   });
 }
 
+TEST_F(AcrossHosts, NorDoesAHalfThatFirstCallsAfterTheOtherHasEnded) {
+  run({.ranks = 4}, [&](Rank& self) {
+    cut_apart(self);
+    if (self.rank < 2) {
+      self.world.shrink(100ms).barrier();
+    }
+    self.meet();
+    reset_own_connections();  // As the kernel does in the end, with the news still unsent.
+    if (self.rank < 2) {
+      self.leave();
+      self.runtime = Runtime();
+    }
+    self.meet();
+    if (self.rank == 0) plug_cable();
+    self.meet();
+    if (self.rank >= 2) {
+      EXPECT_FAILS(aborted, "cannot shrink to ranks 2-3", self.world.shrink());
+    }
+    self.meet();
+  });
+}
+
+TEST_F(AcrossHosts, ARankOutlivesAllOthersThatWereStoppedAndThenKilled) {
+  run({.ranks = 3, .options = {.timeout = forever}, .killed_rank = 0}, [&](Rank& self) {
+    const std::vector<int> processes = gather(self.world, ::getpid());
+    self.meet();
+    if (self.rank == 1) return self.leave();
+    if (self.rank == 0) ::pause();
+    stop(processes[0]);
+    std::this_thread::sleep_for(4s);
+    ::kill(processes[0], SIGKILL);
+    EXPECT_EQ(self.world.shrink().size(), 1);
+  });
+}
+
 // The news of the shrink never reaches rank 2, whose connections are gone by then.
 TEST_F(AcrossHosts, ARankThatComesAfterTheOldGroupIsDestroyedDoesNotGoOn) {
   run({.ranks = 3}, [&](Rank& self) {

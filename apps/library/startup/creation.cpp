@@ -136,7 +136,9 @@ Communicator Communicator::from_rank_table(const Runtime& runtime, const std::st
   Settings settings = resolve_settings(*Access::core(runtime), options);
   settings.layout = table.super_pods;
   const Topology topology{.super_pods = table.super_pods};
-  const Launch launch{.seat = {rank, topology.size()}, .job = read_launch().job};
+  const Launch outer = read_launch();
+  const Launch launch{
+      .seat = {rank, topology.size()}, .job = outer.job, .job_is_unique = outer.job_is_unique};
   return create_at(
       runtime, settings, launch.seat,
       MeetingPoint::of_table(launch, settings.agreed_layout(), {table.root_host, table.root_port},

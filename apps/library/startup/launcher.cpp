@@ -108,9 +108,10 @@ Launch under_slurm() {
 Launch without_a_size(const char* launcher, const char* remedy) {
   return {.seat = {},
           .launcher = launcher,
-          .doubt = fmt::format("this process was started by {}, which does not put the number of "
-                               "ranks in its environment: {}, or set PLAIT_RANK and PLAIT_SIZE",
-                               launcher, remedy)};
+          .doubt = fmt::format(
+              "this process was started by {}, which does not put the number of "
+              "ranks in its environment: {}, or set PLAIT_RANK, PLAIT_SIZE and PLAIT_ROOT",
+              launcher, remedy)};
 }
 
 Launch under_pmi_port() {
@@ -124,6 +125,8 @@ struct Candidate {
   Launch (*read)();
   /// It gives these their values anew, whatever it inherits.
   Names variables;
+  /// Only a rank and a size are set, as any script may do.
+  bool is_bare = false;
 };
 
 /// In the order in which they count, if none is seen to be further in.
@@ -131,9 +134,11 @@ std::vector<Candidate> find_candidates() {
   const auto has = [](const char* name) { return variable(name).has_value(); };
   std::vector<Candidate> found;
   if (has("PLAIT_RANK") || has("PLAIT_SIZE"))
-    found.push_back({under_plait, {"PLAIT_RANK", "PLAIT_SIZE", "PLAIT_ROOT"}});
+    found.push_back({under_plait, {"PLAIT_RANK", "PLAIT_SIZE", "PLAIT_ROOT"}, !has("PLAIT_ROOT")});
   if (has("RANK") && has("WORLD_SIZE"))
-    found.push_back({under_torchrun, {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"}});
+    found.push_back({under_torchrun,
+                     {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
+                     !has("TORCHELASTIC_RUN_ID")});
   const bool is_open_mpi = has("OMPI_COMM_WORLD_RANK") && has("OMPI_COMM_WORLD_SIZE");
   if (is_open_mpi) {
     found.push_back(
@@ -182,13 +187,14 @@ Launch without_a_launcher() {
 }
 
 Launch choose_launch() {
-  std::vector<Candidate> candidates = find_candidates();
-  if (candidates.empty()) return without_a_launcher();
+  const std::vector<Candidate> all = find_candidates();
+  if (all.empty()) return without_a_launcher();
+  std::vector<Candidate> candidates = all;
   if (candidates.size() > 1) keep_innermost(candidates);
   Launch launch = candidates.front().read();
   // Any other wrong choice ends in an error at start-up, but a rank that is alone never finds out.
   if (launch.seat.size > 1 || !launch.doubt.empty()) return launch;
-  for (const Candidate& other : candidates) {
+  for (const Candidate& other : candidates.front().is_bare ? all : candidates) {
     const Launch rival = other.read();
     if (rival.seat.size == 1 && rival.doubt.empty()) continue;
     launch.doubt = fmt::format(
@@ -204,6 +210,7 @@ Launch choose_launch() {
 Launch read_launch() {
   Launch launch = choose_launch();
   launch.job += job_from({"PLAIT_JOB"});
+  launch.job_is_unique = !launch.job.empty() && launch.job != job_from({"MASTER_PORT"});
   return launch;
 }
 

@@ -12,6 +12,8 @@ struct Launch {
   /// The same on all ranks of a job, and different for jobs that run at the same time. Empty if
   /// neither the launcher nor `PLAIT_JOB` names the job.
   std::string job = {};
+  /// Unlike a MASTER_PORT that was set by hand, which another job may have copied.
+  bool job_is_unique = false;
   bool on_one_host = false;
   /// Where rank 0 runs, if the launcher tells.
   std::string root_host = {};

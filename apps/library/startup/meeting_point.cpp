@@ -60,7 +60,7 @@ MeetingPoint secured(MeetingPoint point) {
 
 MeetingPoint ready_for(const Launch& launch, const MeetingPoint& place, bool is_given) {
   MeetingPoint point = launch.seat.size == 1 ? place : secured(place);
-  point.nameless = launch.job.empty() && !is_given && place.ports.size() != 1;
+  point.nameless = !launch.job_is_unique && !is_given;
   return point;
 }
 

@@ -100,11 +100,9 @@ def operations(names, overload="default"):
     return [getattr(getattr(aten, name), overload) for name in names.split()]
 
 
-EXACT = {
-    getattr(aten, name)
-    for name in "abs neg relu add sub rsub mul div clamp clamp_min clamp_max _to_copy where"
-    " masked_fill cat clone threshold_backward".split()
-}
+EXACT = {getattr(aten, name) for name in ("abs", "neg", "relu", "add", "sub", "rsub", "mul", "div")}
+EXACT |= {aten.clamp, aten.clamp_min, aten.clamp_max, aten._to_copy, aten.where, aten.masked_fill}
+EXACT |= {aten.cat, aten.clone, aten.threshold_backward}
 
 
 def alone():

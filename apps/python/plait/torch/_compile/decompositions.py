@@ -24,7 +24,7 @@ def _attend(packed: Tensor, heads: int, mask: Tensor | None, mask_type: int | No
     if mask is not None:
         if mask_type == _KEY_PADDING_MASK:
             mask = mask.reshape(batch, 1, 1, length)
-        # Floats are added to the scores, as the module says; the fused operation takes them for bools.
+        # Floats are added to the scores, as the module says. The fused operation misreads them.
         if not mask.is_floating_point():
             mask = torch.zeros_like(mask, dtype=packed.dtype).masked_fill(mask != 0, -math.inf)
         elif mask.dtype != packed.dtype:
