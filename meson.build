@@ -22,9 +22,9 @@ foreach library, package : {
   'capnp': 'libcapnp-dev',
   'fmt': 'libfmt-dev',
   'hwloc': 'libhwloc-dev',
+  'libgcrypt': 'libgcrypt20-dev',
   'libhwy': 'libhwy-dev',
   'libibverbs': 'libibverbs-dev',
-  'libsodium': 'libsodium-dev',
   'nlohmann_json': 'nlohmann-json3-dev',
   'openssl': 'libssl-dev',
   'spdlog': 'libspdlog-dev',
@@ -69,7 +69,7 @@ capnp_dep = dependency('capnp', include_type: 'system')
 highway_dep = dependency('libhwy', include_type: 'system')
 hwloc_dep = dependency('hwloc', include_type: 'system')
 openssl_dep = dependency('openssl', version: '>=3.0', include_type: 'system')
-sodium_dep = dependency('libsodium', include_type: 'system')
+gcrypt_dep = dependency('libgcrypt', include_type: 'system')
 # Only its headers: platform/verbs/library.cpp loads it.
 verbs_dep = [
   dependency('libibverbs', include_type: 'system').partial_dependency(compile_args: true),

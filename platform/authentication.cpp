@@ -8,8 +8,6 @@
 
 #include "platform/authentication.hpp"
 
-#include <sodium.h>
-
 #include <array>
 #include <optional>
 #include <system_error>
@@ -17,6 +15,7 @@
 
 #include "plait/error.hpp"
 #include "platform/addresses.hpp"
+#include "platform/gcrypt.hpp"
 #include "platform/tls/handshake.hpp"
 #include "platform/tls/record_socket.hpp"
 
@@ -165,14 +164,7 @@ bool means_nobody_listens(std::string_view cause) {
   return cause == someone_else || cause == std::generic_category().message(ECONNREFUSED);
 }
 
-std::string digest_of(std::string_view text) {
-  if (::sodium_init() < 0) throw Error(ErrorKind::system, "cannot start libsodium");
-  std::string result(crypto_generichash_BYTES, '\0');
-  ::crypto_generichash(reinterpret_cast<unsigned char*>(result.data()), result.size(),
-                       reinterpret_cast<const unsigned char*>(text.data()), text.size(), nullptr,
-                       0);
-  return result;
-}
+std::string digest_of(std::string_view text) { return hash_256(GCRY_MD_SHA256, text); }
 
 std::unique_ptr<Socket> authenticate_as_caller(std::unique_ptr<Socket> socket,
                                                const Credentials& credentials,

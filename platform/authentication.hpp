@@ -40,7 +40,7 @@ std::unique_ptr<Socket> dial(Network& network, const std::string& address,
                              const Credentials& credentials,
                              Protection protection = Protection::encrypted);
 
-/// 32 bytes that stand for `text`: its BLAKE2b. Stored profiles are named by it.
+/// 32 bytes that stand for `text`.
 std::string digest_of(std::string_view text);
 
 }  // namespace plait

@@ -17,6 +17,7 @@ platform_lib = static_library(
   'file_uses.cpp',
   'fork.cpp',
   'free_ranges.cpp',
+  'gcrypt.cpp',
   'hardware.cpp',
   'json_document.cpp',
   'lent_threads.cpp',
@@ -52,7 +53,7 @@ platform_lib = static_library(
   'verbs/port_choice.cpp',
   'verbs/queue_pair.cpp',
   'verbs/registered_memory.cpp',
-  dependencies: [interfaces_dep, kernels_dep, asio_dep, hwloc_dep, json_dep, openssl_dep, sodium_dep, spdlog_dep, verbs_dep],
+  dependencies: [interfaces_dep, kernels_dep, asio_dep, gcrypt_dep, hwloc_dep, json_dep, openssl_dep, spdlog_dep, verbs_dep],
   override_options: in_dozens,
 )
 platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])

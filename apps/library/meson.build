@@ -69,7 +69,7 @@ runtime_lib = static_library(
   'tuning/tuning.cpp',
   'watchdog.cpp',
   cpp_args: '-DPLAIT_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [component_deps, json_dep],
+  dependencies: [component_deps, gcrypt_dep, json_dep],
   override_options: in_dozens,
 )
 

@@ -59,7 +59,7 @@ foreach name, facts : {
   'plait': ['Collectives and tensor work across ranks', '', '-I${includedir}', shared],
   'plait-extension': ['For plugins and actors', 'capnp fmt', for_parts, ''],
   'plait-hccl': ['The C API of HCCL, on Plait', '', '-I${includedir}/plait-hccl', shared],
-  'plait-kit': ['For tests of parts', 'capnp fmt hwloc libhwy libsodium openssl spdlog', for_parts, ''],
+  'plait-kit': ['For tests of parts', 'capnp fmt hwloc libgcrypt libhwy openssl spdlog', for_parts, ''],
 }
   configure_file(
     input: 'package.pc.in',

@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <sodium.h>
 
 #include <array>
 #include <utility>
@@ -62,10 +61,10 @@ struct Handshake::Callbacks {
     Handshake& owner = owner_of(connection);
     Secret& secret =
         is_clients == owner.is_client_ ? owner.secrets_.sending : owner.secrets_.receiving;
-    const std::string_view digits = line.substr(line.rfind(' ') + 1);
-    if (digits.size() == 2 * secret.size() &&
-        ::sodium_hex2bin(secret.data(), secret.size(), digits.data(), digits.size(), nullptr,
-                         nullptr, nullptr) == 0) {
+    std::size_t bytes = 0;
+    if (::OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), &bytes, text + line.rfind(' ') + 1,
+                                '\0') == 1 &&
+        bytes == secret.size()) {
       ++owner.secrets_known_;
     }
   }

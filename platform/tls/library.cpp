@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <openssl/err.h>
-#include <openssl/evp.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
 
@@ -20,7 +19,6 @@ struct Loaded {
   std::once_flag guards_forks;
   std::mutex mutex;
   OSSL_LIB_CTX* algorithms = nullptr;
-  EVP_CIPHER* cipher = nullptr;
   SSL_CTX* context = nullptr;
   bool is_exiting = false;
 };
@@ -53,9 +51,6 @@ void load() {
   constexpr std::string_view action = "start OpenSSL";
   if (loaded.algorithms == nullptr) loaded.algorithms = ::OSSL_LIB_CTX_new();
   require(loaded.algorithms != nullptr, action);
-  if (loaded.cipher == nullptr)
-    loaded.cipher = ::EVP_CIPHER_fetch(loaded.algorithms, "AES-128-GCM", nullptr);
-  require(loaded.cipher != nullptr, action);
   std::unique_ptr<SSL_CTX, decltype(&::SSL_CTX_free)> context(
       ::SSL_CTX_new_ex(loaded.algorithms, nullptr, ::TLS_method()), ::SSL_CTX_free);
   // OpenSSL has registered its own handler by now, so ours runs before it.
@@ -75,10 +70,7 @@ Library::Library() {
 
 Library::~Library() { ::ERR_clear_error(); }
 
-// NOLINTBEGIN(readability-convert-member-functions-to-static): they are for a turn alone.
 SSL_CTX* Library::context() const { return loaded.context; }
-const EVP_CIPHER* Library::cipher() const { return loaded.cipher; }
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 void Library::free(SSL* connection) noexcept {
   const std::scoped_lock lock(loaded.mutex);

@@ -12,8 +12,7 @@ namespace plait::tls {
 /// waits for the turn to end, so that a child inherits no held lock and OpenSSL is not torn down
 /// under a device thread. The turn leaves nothing in the thread's error queue.
 ///
-/// Plait's algorithms come from a library context of its own, which it never changes or frees. A
-/// cipher that has been set up needs no turn: it only computes.
+/// Plait's algorithms come from a library context of its own, which it never changes or frees.
 class Library {
  public:
   /// Throws once the process is exiting.
@@ -24,7 +23,6 @@ class Library {
 
   /// For TLS 1.3 with X25519 and TLS_AES_128_GCM_SHA256, and nothing else.
   [[nodiscard]] SSL_CTX* context() const;
-  [[nodiscard]] const EVP_CIPHER* cipher() const;
 
   /// In a turn of its own; while the process exits, it does nothing.
   static void free(SSL* connection) noexcept;

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <openssl/types.h>
-
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
+
+struct gcry_cipher_handle;
 
 namespace plait::tls {
 
@@ -25,13 +25,12 @@ inline constexpr std::uint64_t safe_records_per_key = std::uint64_t{1} << 23U;
 
 /// Protects the records of one direction as TLS_AES_128_GCM_SHA256 does (RFC 8446, 5.2, 5.3, 7.2
 /// and 7.3). Records are numbered, so one that is lost, repeated or out of order does not open.
-/// Once made, it takes no allocation or lock.
+/// Sealing and opening take no allocation or lock.
 class RecordKey {
  public:
   using Bytes = std::span<const std::byte>;
-  enum class Use : bool { opening, sealing };
 
-  RecordKey(const Secret& secret, Use use, std::uint64_t records_per_key = safe_records_per_key);
+  explicit RecordKey(const Secret& secret, std::uint64_t records_per_key = safe_records_per_key);
 
   /// Writes the pieces to `to`, encrypted, and after them a tag that also covers `header`. A piece
   /// may lie exactly where it goes.
@@ -47,15 +46,13 @@ class RecordKey {
 
  private:
   struct Free {
-    void operator()(EVP_CIPHER_CTX* context) const;
+    void operator()(gcry_cipher_handle* cipher) const;
   };
 
   void derive();
-  bool begin(Bytes header);
-  bool transform(Bytes from, std::byte* to);
-  bool end(std::size_t bytes);
+  void begin(Bytes header, std::size_t bytes);
 
-  std::unique_ptr<EVP_CIPHER_CTX, Free> context_;
+  std::unique_ptr<gcry_cipher_handle, Free> cipher_;
   Secret secret_;
   std::array<unsigned char, 12> iv_{};
   std::uint64_t number_ = 0;

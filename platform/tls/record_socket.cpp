@@ -34,8 +34,8 @@ class RecordSocket final : public Socket {
  public:
   RecordSocket(std::unique_ptr<Socket>&& socket, const Secrets& secrets,
                std::uint64_t records_per_key)
-      : sealer_(secrets.sending, RecordKey::Use::sealing, records_per_key),
-        opener_(secrets.receiving, RecordKey::Use::opening),
+      : sealer_(secrets.sending, records_per_key),
+        opener_(secrets.receiving),
         socket_(std::move(socket)) {}
 
   std::size_t read(std::span<std::byte> into, std::vector<Descriptor>* /*descriptors*/) override {

@@ -10,7 +10,7 @@ shopt -s nullglob
 if [[ ${1:-} != --inside ]]; then exec unshare --mount "$0" --inside "$@"; fi
 shift
 
-for file in /usr/{,local/}lib{,64,/*-linux-gnu}/lib{capnp,kj,fmt,spdlog,hwloc,hwy,sodium,ibverbs,plait}[-.]*so* \
+for file in /usr/{,local/}lib{,64,/*-linux-gnu}/lib{capnp,kj,fmt,spdlog,hwloc,hwy,ibverbs,plait}[-.]*so* \
   /usr/bin/{cc,c++,gcc,g++,clang,clang++,ld,as}; do
   if [[ -f $file ]]; then mount --bind /dev/null "$file"; fi
 done

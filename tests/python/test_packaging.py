@@ -134,7 +134,7 @@ def test_a_build_names_the_system_packages_that_are_missing(tmp_path):
         "meson", "setup", "build", ROOT, "-Dtests=false", PKG_CONFIG_LIBDIR=str(tmp_path)
     )
     command = next(line for line in errors.splitlines() if "apt-get install" in line)
-    assert {"libhwloc-dev", "libsodium-dev"} <= set(command.split())
+    assert {"libhwloc-dev", "libgcrypt20-dev"} <= set(command.split())
     assert "g++" not in command
 
 
@@ -170,7 +170,7 @@ def test_the_wheel_needs_no_root_no_compiler_and_no_library_of_the_build(tmp_pat
     show_maps = "if rank == 0: print(open('/proc/self/maps').read())"
     result = run(*user, *job(environment, NUMPY_JOB + TORCH_JOB + show_maps))
     assert result.stderr == ""
-    for library in ("libplait", "libcapnp", "libhwloc", "libsodium", "_c10d"):
+    for library in ("libplait", "libcapnp", "libhwloc", "libgcrypt", "_c10d"):
         lines = [line for line in result.stdout.splitlines() if f"/{library}" in line]
         assert lines, library
         assert all(str(environment) in line for line in lines), lines

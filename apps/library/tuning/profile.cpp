@@ -12,9 +12,9 @@
 #include "interfaces/graph/split.hpp"
 #include "interfaces/text.hpp"
 #include "interfaces/vocabulary.hpp"
-#include "platform/authentication.hpp"
 #include "platform/file.hpp"
 #include "platform/file_lock.hpp"
+#include "platform/gcrypt.hpp"
 #include "platform/json_document.hpp"
 
 namespace plait {
@@ -211,7 +211,7 @@ std::string model_hash(std::span<const Gradient> gradients) {
   for (const Gradient& gradient : gradients) {
     text += fmt::format("{} {}\n", name_of(gradient.type), gradient.bytes);
   }
-  return "model-" + to_hex(digest_of(text)).substr(0, 16);
+  return "model-" + to_hex(hash_256(GCRY_MD_BLAKE2B_256, text)).substr(0, 16);
 }
 
 void check_gradients(std::span<const Gradient> gradients) {

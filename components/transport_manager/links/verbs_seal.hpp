@@ -13,8 +13,7 @@ namespace plait {
 class VerbsSeal {
  public:
   explicit VerbsSeal(const tls::Secrets& secrets)
-      : sealer_(secrets.sending, tls::RecordKey::Use::sealing),
-        opener_(secrets.receiving, tls::RecordKey::Use::opening) {}
+      : sealer_(secrets.sending), opener_(secrets.receiving) {}
 
   /// Where they lie, with the tag after them.
   void seal(std::uint32_t immediate, std::span<std::byte> bytes);
