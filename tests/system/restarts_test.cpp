@@ -78,6 +78,15 @@ TEST_F(Restarts, MeetAtOnceWhicheverRanksHadCome) {
   }
 }
 
+TEST_F(Restarts, MeetAtOnceIfARankWasKilledWhileItWithdrew) {
+  for (const int writes : {1, 2}) {
+    FolderStore store = new_store();
+    kill_after(store, 2, {1});
+    kill_after(store, writes, {1});
+    expect_to_meet(store, 1);
+  }
+}
+
 TEST_F(Restarts, MeetAtOnceHoweverFarTheLastTwoTriesGot) {
   for (int writes = 1; writes <= 18; ++writes) {
     SCOPED_TRACE(writes);

@@ -65,12 +65,13 @@ class Meeting {
   }
 
  private:
-  /// Does nothing if this rank has done its part.
+  /// Does nothing if this rank has done its part. It completes a withdrawal that a kill cut short.
   void withdraw() {
     if (seat_.rank == 0) {
-      if (!peek(roster_key())) conclude(adjourned);
-    } else if (!peek(seen_key(seat_.rank))) {
-      store_.set(seen_key(seat_.rank), withdrawn);
+      set_if_absent(roster_key(), adjourned);
+      set_if_absent(call_key(), "1");
+    } else if (peek(seen_key(seat_.rank)).value_or(withdrawn) == withdrawn) {
+      set_if_absent(seen_key(seat_.rank), withdrawn);
       set_if_absent(answer_key(seat_.rank), withdrawn);
       set_if_absent(card_key(seat_.rank), withdrawn);
     }
