@@ -18,6 +18,7 @@ extension_headers = [
   'interfaces/device_profile.hpp',
   'interfaces/encoding.hpp',
   'interfaces/executable.hpp',
+  'interfaces/foreign_types.hpp',
   'interfaces/graph/collective_node.hpp',
   'interfaces/graph/elementwise.hpp',
   'interfaces/graph/executable.hpp',

@@ -238,10 +238,9 @@ std::string in_quotes(std::string_view text) {
 
 std::optional<std::uint32_t> parse_whole_number(std::string_view text) {
   text = trimmed(text);
-  const char* const end = text.data() + text.size();
   std::uint32_t number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), end, number);
-  if (error != std::errc{} || rest != end) return std::nullopt;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || rest != text.data() + text.size()) return std::nullopt;
   return number;
 }
 

@@ -178,7 +178,7 @@ void SharedHeap::before_fork() noexcept {
   if (is_inherited_) return;
   release_retired();
   const std::size_t end = end_below(capacity_);
-  if (end > floor_ && !(bytes_above_floor_ <= most_copied_bytes_ && copy_for_child(end)))
+  if (end > floor_ && (bytes_above_floor_ > most_copied_bytes_ || !copy_for_child(end)))
     freeze(end);
   if (floor_ > 0) descendants_.before_fork();
 }

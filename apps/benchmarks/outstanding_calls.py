@@ -54,7 +54,7 @@ def starter(pattern: Pattern, group: dist.ProcessGroup) -> Callable[[int, torch.
 def seconds_for(pattern: Pattern, group: dist.ProcessGroup, count: int) -> float:
     expected = torch.arange(count)
     values = expected.clone() if dist.get_rank() == 0 else torch.zeros_like(expected)
-    cells = list(enumerate(values.split(1)))
+    cells = list(enumerate(torch.split(values, 1)))
     is_first = dist.get_rank() == pattern.first_rank
     if pattern.reversed_calls and not is_first:
         cells.reverse()

@@ -20,7 +20,7 @@ inline constexpr const char* json_help = "Print one JSON object and nothing else
 inline CLI::Validator whole_number(int least, int most = std::numeric_limits<int>::max()) {
   const auto check = [least, most](std::string& text) -> std::string {
     int value = 0;
-    const std::string_view digits = trimmed(text);
+    const std::string digits(trimmed(text));
     const char* const end = digits.data() + digits.size();
     const auto [rest, error] = std::from_chars(digits.data(), end, value);
     if (error != std::errc{} || rest != end || value < least || value > most) {

@@ -31,7 +31,7 @@ std::optional<int> exponent_of(std::string_view text) {
 }  // namespace
 
 std::size_t parse_bytes(const std::string& text) {
-  const std::string_view bare = trimmed(text);
+  const std::string bare(trimmed(text));
   const char* const end = bare.data() + bare.size();
   double number = 0;
   const auto [unit, error] = std::from_chars(bare.data(), end, number, std::chars_format::fixed);

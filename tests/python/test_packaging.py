@@ -134,7 +134,7 @@ def test_a_build_names_the_system_packages_that_are_missing(tmp_path):
         "meson", "setup", "build", ROOT, "-Dtests=false", PKG_CONFIG_LIBDIR=str(tmp_path)
     )
     command = next(line for line in errors.splitlines() if "apt-get install" in line)
-    assert {"libhwloc-dev", "libgcrypt20-dev"} <= set(command.split())
+    assert {"libhwloc-dev", "libhwy-dev"} <= set(command.split())
     assert "g++" not in command
 
 

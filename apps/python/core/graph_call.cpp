@@ -90,7 +90,7 @@ void make_zeros_and_ones(std::span<std::uint8_t> bools) {
 /// The graph takes bools for uint8, so it gets a copy of those that have other bytes than 0 and 1.
 ConstBuffer numbers_of(const Array& array, std::vector<std::vector<std::uint8_t>>& copies) {
   const std::span bools = bools_of(array);
-  if (std::reduce(bools.begin(), bools.end(), std::uint8_t{0}, std::bit_or<std::uint8_t>()) <= 1)
+  if (std::accumulate(bools.begin(), bools.end(), std::uint8_t{0}, std::bit_or()) <= 1)
     return array.buffer();
   make_zeros_and_ones(copies.emplace_back(bools.begin(), bools.end()));
   return copies.back();

@@ -88,7 +88,7 @@ def _try_eagerly(node: fx.Node, rule: Rule) -> None:
 
     try:
         with _disable_current_modes(), torch.autocast("cpu", enabled=False):
-            result = operation(**fx.map_arg(given, one_element))  # type: ignore
+            result = operation(**fx.map_arg(given, one_element))
     except (RuntimeError, IndexError, TypeError) as error:
         raise UnsupportedError(f"PyTorch refuses it: {error}") from None
     if isinstance(result, torch.Tensor) and result.dtype != example_of(node).dtype:
