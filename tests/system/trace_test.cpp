@@ -256,11 +256,11 @@ TEST_F(Tracing, MendsTheFileOfAWriterThatWasKilledInItsTurn) {
 TEST_F(Tracing, KeepsWhatEachRuntimeOfALiveProcessHasWritten) {
   EXPECT_TRUE(passes_in_child([this] { note(*open(), "of an earlier job"); }));
   note(*open(), "first");
+  EXPECT_TRUE(passes_in_child([this] { note(*open(), "of another process"); }));
   const auto second = open();
   note(*open(), "third");
-  EXPECT_TRUE(passes_in_child([this] { note(*open(), "of another process"); }));
   note(*second, "second");
-  EXPECT_THAT(notes(), ElementsAre("first", "third", "of another process", "second"));
+  EXPECT_THAT(notes(), ElementsAre("first", "of another process", "third", "second"));
   EXPECT_THAT(Trace(path()).processes, SizeIs(4));
 }
 

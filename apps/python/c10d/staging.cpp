@@ -126,12 +126,16 @@ std::vector<Buffer> Staging::update_each(const Tensors& tensors,
     return reinterpret_cast<std::uintptr_t>(tensors[i].const_data_ptr());
   };
   std::vector<Buffer> buffers(tensors.size());
+  const auto stage = [&](std::size_t i, auto method) {
+    floats_hold_.reset();  // Each is a call of its own.
+    buffers[i] = (this->*method)(tensors[i], reductions[i]);
+  };
   std::vector<std::size_t> flat;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (is_flat(tensors[i])) {
       flat.push_back(i);
     } else {
-      buffers[i] = update_through_copy(tensors[i], reductions[i]);
+      stage(i, &Staging::update_through_copy);
     }
   }
   std::ranges::sort(flat, {}, start_of);
@@ -140,10 +144,10 @@ std::vector<Buffer> Staging::update_each(const Tensors& tensors,
     if (apart.empty() || start_of(i) >= start_of(apart.back()) + tensors[apart.back()].nbytes()) {
       apart.push_back(i);
     } else {
-      buffers[i] = update_through_copy(tensors[i], reductions[i]);
+      stage(i, &Staging::update_through_copy);
     }
   }
-  for (const std::size_t i : apart) buffers[i] = update(tensors[i], reductions[i]);
+  for (const std::size_t i : apart) stage(i, &Staging::update);
   return buffers;
 }
 

@@ -56,6 +56,15 @@ def test_pairs_of_floats_that_may_be_complex_meet_both_kinds(job):
 
 
 @on_ranks(2)
+def test_floats_and_complex_numbers_may_be_coalesced_wherever_they_lie(job):
+    whole = torch.ones(2, dtype=torch.complex64)
+    real, pair = whole[job.rank : job.rank + 1], whole[1 - job.rank : 2 - job.rank]
+    real = torch.from_numpy(real.numpy().view("float32")[:1])
+    dist.all_reduce_coalesced([real, pair])
+    assert (real.item(), pair.item()) == (2, 2)
+
+
+@on_ranks(2)
 def test_a_view_that_is_negated_lazily_gets_its_result(job):
     def negated(value):
         return torch.tensor([-value * 1j]).conj().imag

@@ -151,6 +151,8 @@ def power(x: Tensor, exponent: float) -> Tensor:
 @formula(aten.clamp.default, aten.clamp_min.default, rounds_numbers=True)
 def clamp(x: Tensor, low: float | None = None, high: float | None = None) -> Tensor:
     """A zero that equals its bound keeps its own sign."""
+    if any(bound is not None and math.isnan(bound) for bound in (low, high)):
+        raise UnsupportedError("what a bound of NaN does depends on PyTorch's version")
     if low is not None:
         x = (x < low).where(low, x) if low == 0 else x.maximum(low)
     if high is not None:
