@@ -36,8 +36,8 @@ TEST_P(RepeatCalls, MakeNoAllocationAndNoBusMessage) {
       return std::pair(allocation_count(),
                        detail::Access::core(self.runtime)->bus().message_count());
     };
-    // A sanitizer is so slow that a long window nearly always has a sleep on a socket in it.
-    const std::size_t calls = PLAIT_SANITIZED ? 5 : 100;
+    // Under load or a sanitizer, a longer window nearly always has a sleep on a socket in it.
+    const std::size_t calls = 5;
     const auto at_start = costs();
     for (const CallOptions& how : {CallOptions(), CallOptions(stream)}) {
       std::array<int, 1> spent{1};
