@@ -68,8 +68,10 @@ void names_the_victim_and_regroups(const Scenario& scenario, const Outcomes& out
   // Against one rank that may live, one survivor has only a tie, which the lower rank wins.
   if (scenario.faults.fate == Fate::is_cut_off && survivors.size() == 1 && rank > scenario.victim)
     survivors.clear();
-  // Beside a firewall, a refusal does not show that a rank which failed to join has left.
-  const bool may_be_too_few = scenario.faults.firewall && std::ssize(survivors) < scenario.size - 1;
+  // Beside a firewall or after a long break, a refusal does not show that a rank which failed to
+  // join has left.
+  const bool may_be_too_few = (scenario.faults.firewall || scenario.faults.breaks) &&
+                              std::ssize(survivors) < scenario.size - 1;
   if (outcome.joined && !(may_be_too_few && outcome.members.empty())) {
     EXPECT_EQ(outcome.members, survivors);
   }
