@@ -7,9 +7,9 @@
 #include "bus/handles.hpp"
 #include "bus/payload.hpp"
 #include "bus/responder.hpp"
-#include "interfaces/device.hpp"
-#include "interfaces/log.hpp"
-#include "interfaces/network.hpp"
+#include "interfaces/device/device.hpp"
+#include "interfaces/host/log.hpp"
+#include "interfaces/host/network.hpp"
 
 namespace plait {
 

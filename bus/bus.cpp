@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "bus/cell.hpp"
-#include "platform/waiting.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "bus/bus.hpp"
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 

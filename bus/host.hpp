@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "bus/payload.hpp"
-#include "interfaces/clock.hpp"
+#include "interfaces/host/clock.hpp"
 #include "plait/runtime.hpp"
 
 namespace plait {

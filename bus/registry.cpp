@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "interfaces/algorithm.hpp"
-#include "interfaces/current_error.hpp"
+#include "interfaces/collective/algorithm.hpp"
+#include "interfaces/collective/link_driver.hpp"
 #include "interfaces/graph/pass.hpp"
-#include "interfaces/link_driver.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

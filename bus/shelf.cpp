@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {

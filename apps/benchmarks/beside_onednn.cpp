@@ -16,9 +16,9 @@
 #include <memory>
 #include <thread>
 
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/elementwise.hpp"
 #include "interfaces/graph/shape.hpp"
-#include "interfaces/vocabulary.hpp"
 #include "plait/plait.hpp"
 
 namespace plait {

@@ -4,8 +4,8 @@
 
 #include <exception>
 
-#include "platform/file.hpp"
-#include "platform/read_file.hpp"
+#include "platform/os/file.hpp"
+#include "platform/os/read_file.hpp"
 
 int main(int count, char** words) try {
   if (count != 2) {

@@ -1,8 +1,8 @@
 #include "apps/cli/command_files.hpp"
 
 #include "apps/library/recording/recorder.hpp"
-#include "interfaces/text.hpp"
-#include "platform/variables.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "platform/file_uses.hpp"
+#include "platform/os/file_uses.hpp"
 
 namespace plait {
 

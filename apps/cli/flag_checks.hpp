@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 

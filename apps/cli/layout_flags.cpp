@@ -6,10 +6,10 @@
 
 #include <vector>
 
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
 #include "plait/error.hpp"
-#include "platform/read_file.hpp"
-#include "platform/system_error.hpp"
+#include "platform/os/read_file.hpp"
+#include "platform/os/system_error.hpp"
 
 namespace plait {
 namespace {

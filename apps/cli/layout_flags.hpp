@@ -5,7 +5,7 @@
 #include <string>
 
 #include "components/topology_matcher/layout.hpp"
-#include "interfaces/descriptor.hpp"
+#include "interfaces/host/descriptor.hpp"
 
 namespace plait {
 

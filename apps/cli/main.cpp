@@ -19,7 +19,7 @@
 #include "apps/cli/trace_flag.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
-#include "platform/file.hpp"
+#include "platform/os/file.hpp"
 
 namespace plait {
 namespace {

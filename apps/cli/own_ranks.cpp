@@ -10,7 +10,7 @@
 #include "apps/cli/launcher/job.hpp"
 #include "apps/library/startup/launcher.hpp"
 #include "plait/error.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 

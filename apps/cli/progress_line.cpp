@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

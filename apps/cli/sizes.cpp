@@ -7,7 +7,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {

@@ -19,7 +19,7 @@
 
 #include "apps/npy/npy.hpp"
 #include "plait/plait.hpp"
-#include "platform/file_uses.hpp"
+#include "platform/os/file_uses.hpp"
 
 namespace {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "interfaces/network.hpp"
+#include "interfaces/host/network.hpp"
 
 namespace plait::kit {
 

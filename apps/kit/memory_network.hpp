@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/network.hpp"
+#include "interfaces/host/network.hpp"
 
 namespace plait::kit {
 

@@ -1,6 +1,6 @@
 #include "apps/kit/node.hpp"
 
-#include "platform/cpu_device.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
 
 namespace plait::kit {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "bus/bus.hpp"
-#include "interfaces/device.hpp"
+#include "interfaces/device/device.hpp"
 
 namespace plait::kit {
 

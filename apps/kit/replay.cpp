@@ -8,13 +8,13 @@
 #include "apps/kit/memory_network.hpp"
 #include "apps/kit/node.hpp"
 #include "apps/kit/stepped_scheduler.hpp"
-#include "apps/library/graph/graph_file.hpp"
 #include "apps/library/recording/marks.hpp"
 #include "apps/library/recording/payload_json.hpp"
-#include "interfaces/group.hpp"
-#include "interfaces/text.hpp"
-#include "platform/authentication.hpp"
-#include "platform/hardware.hpp"
+#include "interfaces/collective/group.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/formats/graph_file.hpp"
+#include "platform/net/authentication.hpp"
+#include "platform/os/hardware.hpp"
 
 namespace plait::kit {
 namespace {

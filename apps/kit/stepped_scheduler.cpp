@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "interfaces/descriptor.hpp"
-#include "platform/resting_jobs.hpp"
-#include "platform/run_queue.hpp"
-#include "platform/vital_sign.hpp"
+#include "interfaces/host/descriptor.hpp"
+#include "platform/os/vital_sign.hpp"
+#include "platform/threads/resting_jobs.hpp"
+#include "platform/threads/run_queue.hpp"
 
 namespace plait::kit {
 

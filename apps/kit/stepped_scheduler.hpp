@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "interfaces/scheduler.hpp"
+#include "interfaces/host/scheduler.hpp"
 
 namespace plait::kit {
 

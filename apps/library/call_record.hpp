@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "interfaces/group.hpp"
+#include "interfaces/collective/group.hpp"
 
 namespace plait {
 

@@ -6,7 +6,7 @@
 #include "apps/library/started_transfers.hpp"
 #include "apps/library/stream_state.hpp"
 #include "apps/library/tracing.hpp"
-#include "interfaces/actor_names.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
 

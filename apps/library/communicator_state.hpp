@@ -12,8 +12,8 @@
 #include "apps/library/executable_cache.hpp"
 #include "apps/library/runs.hpp"
 #include "apps/library/startup/settings.hpp"
-#include "platform/fork.hpp"
-#include "platform/waiting.hpp"
+#include "platform/os/fork.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/executable.hpp"
+#include "interfaces/collective/executable.hpp"
 
 namespace plait {
 

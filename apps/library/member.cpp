@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "bus/bus.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/current_error.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "interfaces/executable.hpp"
-#include "interfaces/group.hpp"
+#include "interfaces/collective/executable.hpp"
+#include "interfaces/collective/group.hpp"
 
 namespace plait {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "apps/library/runs.hpp"
-#include "interfaces/work_queue.hpp"
-#include "platform/intrusive_queue.hpp"
+#include "interfaces/host/work_queue.hpp"
+#include "platform/threads/intrusive_queue.hpp"
 
 namespace plait {
 class RuntimeCore;

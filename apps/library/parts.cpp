@@ -8,8 +8,8 @@
 #include "components/tiling_service/tiling_service.hpp"
 #include "components/topology_matcher/topology_matcher.hpp"
 #include "components/transport_manager/transport_manager.hpp"
-#include "interfaces/text.hpp"
-#include "platform/variables.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/variables.hpp"
 
 #include <sys/auxv.h>
 

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

@@ -9,11 +9,11 @@
 #include "apps/library/parts.hpp"
 #include "apps/library/recording/recorder.hpp"
 #include "apps/library/tracing.hpp"
-#include "interfaces/text.hpp"
-#include "platform/hardware.hpp"
-#include "platform/sockets.hpp"
-#include "platform/standard_error_log.hpp"
-#include "platform/variables.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/net/sockets.hpp"
+#include "platform/os/hardware.hpp"
+#include "platform/os/standard_error_log.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

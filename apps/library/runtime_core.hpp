@@ -4,11 +4,11 @@
 #include <string_view>
 
 #include "bus/bus.hpp"
-#include "interfaces/tracer.hpp"
+#include "interfaces/host/tracer.hpp"
 #include "plait/communicator.hpp"
 #include "plait/runtime.hpp"
-#include "platform/cpu_device.hpp"
-#include "platform/device_threads.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/threads/device_threads.hpp"
 
 namespace plait {
 

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "apps/library/operation.hpp"
-#include "platform/intrusive_queue.hpp"
-#include "platform/waiting.hpp"
+#include "platform/threads/intrusive_queue.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait::detail {
 

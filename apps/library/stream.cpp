@@ -5,7 +5,7 @@
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/stream_state.hpp"
 #include "apps/library/tracing.hpp"
-#include "interfaces/actor_names.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
 
 namespace plait {

@@ -4,7 +4,7 @@
 
 #include "apps/library/access.hpp"
 #include "apps/library/operation.hpp"
-#include "platform/fork.hpp"
+#include "platform/os/fork.hpp"
 
 namespace plait::detail {
 

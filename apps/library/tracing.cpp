@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "apps/library/operation.hpp"
+#include "platform/os/variables.hpp"
 #include "platform/trace/file_tracer.hpp"
-#include "platform/variables.hpp"
 
 namespace plait {
 namespace {

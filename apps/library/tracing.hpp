@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "bus/tap.hpp"
-#include "interfaces/group.hpp"
-#include "interfaces/tracer.hpp"
-#include "interfaces/work_queue.hpp"
+#include "interfaces/collective/group.hpp"
+#include "interfaces/host/tracer.hpp"
+#include "interfaces/host/work_queue.hpp"
 #include "plait/runtime.hpp"
 
 namespace plait {

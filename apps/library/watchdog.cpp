@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "apps/library/member.hpp"
-#include "interfaces/clock.hpp"
-#include "interfaces/obstacles.hpp"
+#include "interfaces/collective/obstacles.hpp"
+#include "interfaces/host/clock.hpp"
 
 namespace plait {
 

@@ -11,7 +11,7 @@
 #include <optional>
 #include <utility>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "plait/error.hpp"
 
 namespace plait::npy {

@@ -11,9 +11,9 @@
 #include <string_view>
 
 #include "apps/npy/header.hpp"
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "plait/error.hpp"
-#include "platform/file.hpp"
+#include "platform/os/file.hpp"
 
 namespace plait::npy {
 namespace {

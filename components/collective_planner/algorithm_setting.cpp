@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "components/collective_planner/algorithms/algorithms.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

@@ -8,9 +8,9 @@
 #include "bus/registry.hpp"
 #include "components/collective_planner/guest.hpp"
 #include "components/collective_planner/planning.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/codec.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/codec.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 
 namespace plait {
 namespace {

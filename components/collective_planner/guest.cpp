@@ -6,7 +6,7 @@
 
 #include "bus/registry.hpp"
 #include "components/collective_planner/recipe.hpp"
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

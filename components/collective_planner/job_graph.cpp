@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "interfaces/link.hpp"
+#include "interfaces/collective/link.hpp"
 #include "plait/error.hpp"
 
 namespace plait {

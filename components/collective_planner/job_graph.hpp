@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/plan.hpp"
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/plan.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait {
 

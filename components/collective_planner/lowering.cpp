@@ -13,7 +13,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "interfaces/link.hpp"
+#include "interfaces/collective/link.hpp"
 
 namespace plait {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "components/collective_planner/script.hpp"
-#include "interfaces/plan.hpp"
+#include "interfaces/collective/plan.hpp"
 
 namespace plait {
 

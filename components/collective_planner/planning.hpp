@@ -9,7 +9,7 @@
 #include "components/collective_planner/checker/checker.hpp"
 #include "components/collective_planner/cost_model.hpp"
 #include "components/collective_planner/script.hpp"
-#include "interfaces/plan.hpp"
+#include "interfaces/collective/plan.hpp"
 
 namespace plait {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/algorithm.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/algorithm.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

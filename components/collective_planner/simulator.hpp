@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "components/collective_planner/job_graph.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "interfaces/device_profile.hpp"
+#include "interfaces/device/device_profile.hpp"
 
 namespace plait {
 

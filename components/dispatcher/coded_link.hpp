@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "interfaces/codec.hpp"
-#include "interfaces/link.hpp"
+#include "interfaces/collective/codec.hpp"
+#include "interfaces/collective/link.hpp"
 
 namespace plait {
 

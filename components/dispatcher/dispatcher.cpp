@@ -11,8 +11,8 @@
 #include "components/dispatcher/graph/graph_executor.hpp"
 #include "components/dispatcher/group_trace.hpp"
 #include "components/dispatcher/post_office.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 
 namespace plait {

@@ -14,7 +14,7 @@
 #include "components/dispatcher/coded_link.hpp"
 #include "components/dispatcher/kernel_job.hpp"
 #include "components/dispatcher/program.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
 
 namespace plait {
 namespace {

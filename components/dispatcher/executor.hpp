@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "bus/handles.hpp"
-#include "interfaces/codec.hpp"
-#include "interfaces/device.hpp"
-#include "interfaces/executable.hpp"
-#include "interfaces/group.hpp"
-#include "interfaces/plan.hpp"
+#include "interfaces/collective/codec.hpp"
+#include "interfaces/collective/executable.hpp"
+#include "interfaces/collective/group.hpp"
+#include "interfaces/collective/plan.hpp"
+#include "interfaces/device/device.hpp"
 
 namespace plait {
 

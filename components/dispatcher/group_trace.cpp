@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "components/dispatcher/traced_link.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "components/dispatcher/executor.hpp"
-#include "interfaces/tracer.hpp"
+#include "interfaces/host/tracer.hpp"
 
 namespace plait {
 

@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
-#include "interfaces/plan.hpp"
-#include "interfaces/scheduler.hpp"
+#include "interfaces/collective/plan.hpp"
+#include "interfaces/host/scheduler.hpp"
 
 namespace plait {
 

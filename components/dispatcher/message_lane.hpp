@@ -6,8 +6,8 @@
 #include <map>
 #include <memory_resource>
 
-#include "interfaces/executable.hpp"
-#include "interfaces/link.hpp"
+#include "interfaces/collective/executable.hpp"
+#include "interfaces/collective/link.hpp"
 
 namespace plait {
 

@@ -9,8 +9,8 @@
 
 #include "components/dispatcher/matching.hpp"
 #include "components/dispatcher/message_lane.hpp"
-#include "interfaces/executable.hpp"
-#include "interfaces/group.hpp"
+#include "interfaces/collective/executable.hpp"
+#include "interfaces/collective/group.hpp"
 
 namespace plait {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "interfaces/link.hpp"
-#include "interfaces/plan.hpp"
+#include "interfaces/collective/link.hpp"
+#include "interfaces/collective/plan.hpp"
 
 namespace plait {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "interfaces/link.hpp"
-#include "interfaces/tracer.hpp"
+#include "interfaces/collective/link.hpp"
+#include "interfaces/host/tracer.hpp"
 
 namespace plait {
 

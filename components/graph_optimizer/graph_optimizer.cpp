@@ -8,9 +8,9 @@
 #include "bus/registry.hpp"
 #include "components/graph_optimizer/fit.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
-#include "interfaces/actor_names.hpp"
 #include "interfaces/graph/check.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
 
 namespace plait {

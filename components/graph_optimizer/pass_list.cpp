@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "bus/registry.hpp"
-#include "interfaces/current_error.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/host/current_error.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

@@ -3,7 +3,7 @@
 #include "bus/actor.hpp"
 #include "bus/registry.hpp"
 #include "components/stream_manager/stream_queue.hpp"
-#include "interfaces/actor_names.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
 
 namespace plait {

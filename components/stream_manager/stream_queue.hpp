@@ -3,10 +3,10 @@
 #include <atomic>
 #include <mutex>
 
-#include "interfaces/scheduler.hpp"
-#include "interfaces/work_queue.hpp"
-#include "platform/intrusive_queue.hpp"
-#include "platform/waiting.hpp"
+#include "interfaces/host/scheduler.hpp"
+#include "interfaces/host/work_queue.hpp"
+#include "platform/threads/intrusive_queue.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "interfaces/device_profile.hpp"
+#include "interfaces/device/device_profile.hpp"
 #include "interfaces/graph/tiling.hpp"
 
 namespace plait {

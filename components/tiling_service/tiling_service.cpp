@@ -4,8 +4,8 @@
 #include "bus/registry.hpp"
 #include "components/tiling_service/profiles.hpp"
 #include "components/tiling_service/tilings.hpp"
-#include "interfaces/actor_names.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 
 namespace plait {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <numeric>
 
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
 #include "plait/error.hpp"
-#include "platform/json_document.hpp"
+#include "platform/formats/json_document.hpp"
 
 namespace plait {
 

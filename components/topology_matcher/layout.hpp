@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

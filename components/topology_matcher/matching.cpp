@@ -8,7 +8,7 @@
 #include <string>
 
 #include "components/topology_matcher/layout.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
 
 namespace plait {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "interfaces/collective/topology.hpp"
 #include "interfaces/schemas/topology_matcher.capnp.h"
-#include "interfaces/topology.hpp"
 
 namespace plait {
 

@@ -12,10 +12,10 @@
 #include <utility>
 
 #include "components/topology_matcher/layout.hpp"
-#include "interfaces/limits.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
-#include "platform/json_document.hpp"
+#include "platform/formats/json_document.hpp"
 
 namespace plait {
 namespace {

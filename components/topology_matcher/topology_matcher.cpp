@@ -5,8 +5,8 @@
 #include "components/topology_matcher/layout.hpp"
 #include "components/topology_matcher/matching.hpp"
 #include "components/topology_matcher/whereabouts.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 
 namespace plait {
 namespace {

@@ -7,10 +7,10 @@
 #include <fstream>
 #include <string>
 
-#include "platform/addresses.hpp"
-#include "platform/cpu_quota.hpp"
-#include "platform/random.hpp"
-#include "platform/system_error.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/os/cpu_quota.hpp"
+#include "platform/os/random.hpp"
+#include "platform/os/system_error.hpp"
 
 namespace plait {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "interfaces/schemas/topology_matcher.capnp.h"
-#include "platform/hardware.hpp"
+#include "platform/os/hardware.hpp"
 
 namespace plait {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "interfaces/current_error.hpp"
-#include "platform/addresses.hpp"
+#include "interfaces/host/current_error.hpp"
+#include "platform/net/addresses.hpp"
 
 namespace plait {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "components/transport_manager/connection.hpp"
-#include "platform/authentication.hpp"
+#include "platform/net/authentication.hpp"
 
 namespace plait {
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstddef>
 
-#include "interfaces/link_driver.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/link_driver.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "components/transport_manager/connection.hpp"
-#include "interfaces/link.hpp"
+#include "interfaces/collective/link.hpp"
 #include "interfaces/schemas/peers.capnp.h"
 
 namespace plait {

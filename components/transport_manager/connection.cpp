@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "bus/actor.hpp"
-#include "platform/packet.hpp"
-#include "platform/packet_socket.hpp"
+#include "platform/net/packet.hpp"
+#include "platform/net/packet_socket.hpp"
 
 namespace plait {
 

@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
-#include "interfaces/encoding.hpp"
-#include "platform/memory.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "platform/os/memory.hpp"
 
 namespace plait {
 

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "components/transport_manager/connection.hpp"
-#include "interfaces/group.hpp"
+#include "interfaces/collective/group.hpp"
 #include "interfaces/schemas/peers.capnp.h"
-#include "platform/vital_sign.hpp"
+#include "platform/os/vital_sign.hpp"
 
 namespace plait {
 

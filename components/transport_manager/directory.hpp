@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "components/transport_manager/retry/sessions.hpp"
+#include "interfaces/collective/topology.hpp"
 #include "interfaces/schemas/transport_manager.capnp.h"
-#include "interfaces/topology.hpp"
-#include "platform/authentication.hpp"
+#include "platform/net/authentication.hpp"
 
 namespace plait {
 

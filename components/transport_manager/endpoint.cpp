@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "interfaces/encoding.hpp"
-#include "interfaces/text.hpp"
-#include "platform/addresses.hpp"
-#include "platform/memory.hpp"
-#include "platform/random.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/os/memory.hpp"
+#include "platform/os/random.hpp"
 
 namespace plait {
 namespace {

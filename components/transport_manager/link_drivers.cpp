@@ -5,7 +5,7 @@
 #include "bus/registry.hpp"
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/verbs.hpp"
-#include "platform/random.hpp"
+#include "platform/os/random.hpp"
 
 namespace plait {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "bus/actor.hpp"
-#include "interfaces/link_driver.hpp"
+#include "interfaces/collective/link_driver.hpp"
 
 namespace plait {
 

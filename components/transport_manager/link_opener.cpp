@@ -6,7 +6,7 @@
 
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/verbs.hpp"
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

@@ -12,7 +12,7 @@
 #include "components/transport_manager/caller.hpp"
 #include "components/transport_manager/directory.hpp"
 #include "components/transport_manager/link_drivers.hpp"
-#include "interfaces/group.hpp"
+#include "interfaces/collective/group.hpp"
 
 namespace plait {
 

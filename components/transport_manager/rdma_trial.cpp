@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "platform/authentication.hpp"
+#include "platform/net/authentication.hpp"
 
 namespace plait {
 namespace {

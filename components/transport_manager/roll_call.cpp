@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "interfaces/encoding.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

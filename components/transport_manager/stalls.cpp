@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
 
 namespace plait {
 

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "interfaces/encoding.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/limits.hpp"
 
 namespace plait {
 

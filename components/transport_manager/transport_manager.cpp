@@ -8,8 +8,8 @@
 #include "bus/registry.hpp"
 #include "components/transport_manager/endpoint.hpp"
 #include "components/transport_manager/store_server.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 
 namespace plait {
 namespace {

@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <set>
 
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/require.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait::ir {
 namespace {

@@ -5,11 +5,11 @@
 #include <numeric>
 #include <set>
 
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/require.hpp"
-#include "interfaces/limits.hpp"
-#include "interfaces/text.hpp"
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait::ir {
 namespace {

@@ -8,7 +8,7 @@
 #include <numbers>
 #include <utility>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait {
 namespace {

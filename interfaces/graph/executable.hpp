@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "interfaces/resumable.hpp"
+#include "interfaces/host/resumable.hpp"
 #include "plait/buffer.hpp"
 #include "plait/error.hpp"
 

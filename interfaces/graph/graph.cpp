@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait::ir {
 

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/require.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait::ir {
 namespace {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/usage.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait::ir {
 namespace {

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <set>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait::ir {
 namespace {

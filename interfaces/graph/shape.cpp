@@ -6,7 +6,7 @@
 #include <functional>
 #include <numeric>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait::ir {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/tracer.hpp"
+#include "interfaces/host/tracer.hpp"
 #include "platform/trace/summary.hpp"
 
 namespace plait {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <thread>
 
-#include "platform/signals_blocked.hpp"
-#include "platform/system_error.hpp"
+#include "platform/os/signals_blocked.hpp"
+#include "platform/os/system_error.hpp"
 #include "platform/trace/event_printer.hpp"
 
 // Names this library to the C runtime, which runs its exit handlers before unloading it.

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "interfaces/tracer.hpp"
+#include "interfaces/host/tracer.hpp"
 #include "platform/trace/trace_file.hpp"
 
 namespace plait {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "interfaces/tracer.hpp"
+#include "interfaces/host/tracer.hpp"
 
 namespace plait {
 

@@ -22,8 +22,8 @@
 #include <utility>
 
 #include "plait/error.hpp"
-#include "platform/file_lock.hpp"
-#include "platform/system_error.hpp"
+#include "platform/os/file_lock.hpp"
+#include "platform/os/system_error.hpp"
 
 namespace plait {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <fcntl.h>
 
-#include "platform/system_error.hpp"
+#include "platform/os/system_error.hpp"
 
 namespace plait::verbs {
 

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <span>
 
-#include "interfaces/network.hpp"
-#include "interfaces/scheduler.hpp"
+#include "interfaces/host/network.hpp"
+#include "interfaces/host/scheduler.hpp"
 #include "platform/verbs/adapter.hpp"
 
 namespace plait::verbs {

@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "plait/error.hpp"
-#include "platform/system_error.hpp"
+#include "platform/os/system_error.hpp"
 
 namespace plait::verbs {
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "platform/memory.hpp"
+#include "platform/os/memory.hpp"
 
 namespace plait::verbs {
 namespace {

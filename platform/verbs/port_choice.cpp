@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "plait/error.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait::verbs {
 namespace {

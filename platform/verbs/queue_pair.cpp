@@ -7,7 +7,7 @@
 #include <string>
 
 #include "plait/error.hpp"
-#include "platform/random.hpp"
+#include "platform/os/random.hpp"
 
 namespace plait::verbs {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
-#include "platform/system_error.hpp"
+#include "platform/os/system_error.hpp"
 
 namespace plait::verbs {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "platform/memory.hpp"
+#include "platform/os/memory.hpp"
 #include "platform/verbs/adapter.hpp"
 
 namespace plait::verbs {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "tests/support/process.hpp"
 
 namespace plait {

@@ -7,8 +7,8 @@
 
 #include "apps/cli/graph/comparison.hpp"
 #include "apps/cli/graph/port_arrays.hpp"
-#include "interfaces/text.hpp"
-#include "platform/read_file.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/read_file.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
 

@@ -1,4 +1,4 @@
-#include "apps/library/graph/graph_file.hpp"
+#include "platform/formats/graph_file.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 #include "apps/kit/expectations.hpp"
 #include "apps/library/graph/graph_state.hpp"
-#include "platform/read_file.hpp"
+#include "platform/os/read_file.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace plait {

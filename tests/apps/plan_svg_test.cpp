@@ -4,7 +4,7 @@
 #include <climits>
 #include <map>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
 

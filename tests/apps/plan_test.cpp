@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 #include "tests/support/process.hpp"
 
 namespace plait {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "interfaces/descriptor.hpp"
+#include "interfaces/host/descriptor.hpp"
 #include "tests/support/process.hpp"
 
 namespace plait {

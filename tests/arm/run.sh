@@ -60,7 +60,7 @@ passes=0 failures=0
 for variant in "${variants[@]}"; do
   cpu=${variant%% *}
   folder=$objects/$cpu
-  compile "$folder" "${variant#* }" "$root"/platform/kernels/{,tiles/}*.cpp
+  compile "$folder" "${variant#* }" "$root"/platform/devices/cpu/kernels/{,tiles/}*.cpp
   "$compiler" -o "$folder/tests" "$objects"/*.o "$folder"/*.o -L "$libraries" \
     -lgtest_main -lgtest -lhwy -lfmt
 

@@ -5,7 +5,7 @@
 #include "apps/kit/component_test.hpp"
 #include "interfaces/schemas/bus.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
-#include "platform/device_threads.hpp"
+#include "platform/threads/device_threads.hpp"
 
 namespace plait::kit {
 namespace {

@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "apps/kit/component_test.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 
 namespace plait::kit {
 namespace {

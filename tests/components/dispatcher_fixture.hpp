@@ -4,9 +4,9 @@
 
 #include "apps/kit/component_test.hpp"
 #include "components/dispatcher/dispatcher.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
-#include "interfaces/executable.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/executable.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "tests/components/fake_link.hpp"
 

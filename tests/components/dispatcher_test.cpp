@@ -1,8 +1,8 @@
 #include <random>
 
 #include "components/dispatcher/executor.hpp"
-#include "platform/cpu_device.hpp"
-#include "platform/device_threads.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/threads/device_threads.hpp"
 #include "tests/components/dispatcher_fixture.hpp"
 
 namespace plait::kit {

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "interfaces/link.hpp"
-#include "interfaces/scheduler.hpp"
+#include "interfaces/collective/link.hpp"
+#include "interfaces/host/scheduler.hpp"
 
 namespace plait::kit {
 

@@ -1,8 +1,8 @@
 #include "components/graph_optimizer/graph_optimizer.hpp"
 
 #include "apps/kit/component_test.hpp"
-#include "interfaces/actor_names.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
 #include "tests/components/passes/fragment.hpp"
 

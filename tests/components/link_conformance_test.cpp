@@ -5,8 +5,8 @@
 #include "components/transport_manager/link_drivers.hpp"
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/retry/session.hpp"
-#include "platform/tls/record_socket.hpp"
-#include "platform/variables.hpp"
+#include "platform/net/tls/record_socket.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait::kit {
 namespace {

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "apps/kit/stepped_scheduler.hpp"
-#include "platform/cpu_device.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
 #include "tests/support/child.hpp"
 
 namespace plait {

@@ -5,8 +5,8 @@
 #include "components/dispatcher/cache_policy.hpp"
 #include "components/dispatcher/executor.hpp"
 #include "components/dispatcher/program.hpp"
-#include "interfaces/limits.hpp"
-#include "platform/cpu_device.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
 #include "tests/components/dispatcher_fixture.hpp"
 
 namespace plait::kit {

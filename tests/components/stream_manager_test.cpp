@@ -3,10 +3,10 @@
 #include <array>
 
 #include "apps/kit/component_test.hpp"
-#include "interfaces/actor_names.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "interfaces/host/work_queue.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
-#include "interfaces/work_queue.hpp"
-#include "platform/device_threads.hpp"
+#include "platform/threads/device_threads.hpp"
 
 namespace plait::kit {
 namespace {

@@ -1,8 +1,8 @@
 #include "components/tiling_service/tiling_service.hpp"
 
 #include "apps/kit/component_test.hpp"
-#include "interfaces/actor_names.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "tests/support/dice.hpp"
 
 namespace plait::kit {

@@ -1,8 +1,8 @@
 #include "components/topology_matcher/topology_matcher.hpp"
 
 #include "apps/kit/component_test.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 
 namespace plait::kit {
 namespace {

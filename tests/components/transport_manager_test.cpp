@@ -5,13 +5,13 @@
 #include "apps/kit/component_test.hpp"
 #include "components/transport_manager/budget.hpp"
 #include "components/transport_manager/links/ring_link.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
-#include "interfaces/group.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/group.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/peers.capnp.h"
-#include "platform/memory.hpp"
-#include "platform/packet.hpp"
-#include "platform/packet_socket.hpp"
+#include "platform/net/packet.hpp"
+#include "platform/net/packet_socket.hpp"
+#include "platform/os/memory.hpp"
 
 namespace plait::kit {
 namespace {

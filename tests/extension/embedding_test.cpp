@@ -9,7 +9,7 @@
 #include <set>
 
 #include "plait/actor.hpp"
-#include "platform/hardware.hpp"
+#include "platform/os/hardware.hpp"
 #include "tests/extension/extended.hpp"
 
 namespace plait::kit {

@@ -8,7 +8,7 @@
 #include "apps/kit/conformance/suites.hpp"
 #include "apps/kit/expectations.hpp"
 #include "plait/actor.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait::kit {
 

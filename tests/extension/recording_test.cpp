@@ -3,8 +3,8 @@
 
 #include "apps/kit/replay.hpp"
 #include "apps/library/parts.hpp"
-#include "interfaces/actor_names.hpp"
-#include "platform/read_file.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "platform/os/read_file.hpp"
 #include "tests/extension/extended.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/scratch_folder.hpp"

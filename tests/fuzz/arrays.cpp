@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "apps/npy/npy.hpp"
-#include "interfaces/descriptor.hpp"
+#include "interfaces/host/descriptor.hpp"
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/targets.hpp"
 

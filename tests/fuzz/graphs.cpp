@@ -2,7 +2,6 @@
 // and run, or refused.
 
 #include "apps/kit/stepped_scheduler.hpp"
-#include "apps/library/graph/graph_file.hpp"
 #include "apps/library/graph/ports.hpp"
 #include "apps/library/parts.hpp"
 #include "components/dispatcher/graph/graph_executor.hpp"
@@ -15,7 +14,8 @@
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/interpreter.hpp"
 #include "interfaces/graph/printing.hpp"
-#include "platform/cpu_device.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/formats/graph_file.hpp"
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/targets.hpp"
 

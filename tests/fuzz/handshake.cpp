@@ -10,9 +10,9 @@
 #include "apps/kit/stepped_scheduler.hpp"
 #include "components/transport_manager/directory.hpp"
 #include "components/transport_manager/transport_manager.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
-#include "interfaces/group.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/group.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "tests/fuzz/packets.hpp"
 #include "tests/fuzz/targets.hpp"
 

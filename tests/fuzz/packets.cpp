@@ -1,8 +1,8 @@
 #include "tests/fuzz/packets.hpp"
 
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
 #include "interfaces/schemas/peers.capnp.h"
-#include "platform/packet.hpp"
+#include "platform/net/packet.hpp"
 
 namespace plait::fuzz {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "platform/read_file.hpp"
+#include "platform/os/read_file.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace plait::fuzz {

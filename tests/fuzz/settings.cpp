@@ -6,7 +6,7 @@
 
 #include "apps/library/startup/meeting_point.hpp"
 #include "components/collective_planner/algorithm_setting.hpp"
-#include "platform/addresses.hpp"
+#include "platform/net/addresses.hpp"
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/targets.hpp"
 

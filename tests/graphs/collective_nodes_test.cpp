@@ -10,7 +10,7 @@
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/tuning/profile.hpp"
 #include "interfaces/graph/collectives.hpp"
-#include "platform/read_file.hpp"
+#include "platform/os/read_file.hpp"
 #include "tests/graphs/runs.hpp"
 #include "tests/support/scratch_folder.hpp"
 

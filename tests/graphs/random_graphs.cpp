@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "apps/library/graph/graph_state.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/inference.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait::kit {
 namespace {

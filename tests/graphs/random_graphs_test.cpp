@@ -8,7 +8,7 @@
 #include "apps/kit/expectations.hpp"
 #include "plait/communicator.hpp"
 #include "plait/error.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/graphs/runs.hpp"
 
 namespace plait::kit {

@@ -10,12 +10,12 @@ CHECK = Path(__file__).with_name("check_layering.py")
 LAWFUL = {
     "interfaces/plait/error.hpp": "#include <string>\n#include <stdint.h>\n",
     "interfaces/plait/plait.hpp": '#include "plait/error.hpp"\n',
-    "interfaces/plan.hpp": '#include <fmt/core.h>\n#include "plait/error.hpp"\n',
+    "interfaces/collective/plan.hpp": '#include <fmt/core.h>\n#include "plait/error.hpp"\n',
     "interfaces/plan_codec.hpp": '#include "interfaces/schemas/planner.capnp.h"\n',
     "interfaces/schemas/bus.capnp": 'using Cxx = import "/capnp/c++.capnp";\n',
     "interfaces/schemas/planner.capnp": 'using Bus = import "bus.capnp";\n',
-    "platform/memory.hpp": '#include "interfaces/plan.hpp"\n// #include "bus/actor.hpp"\n',
-    "bus/actor.hpp": '#include "platform/memory.hpp"\n#include "interfaces/schemas/bus.capnp.h"\n',
+    "platform/os/memory.hpp": '#include "interfaces/collective/plan.hpp"\n// #include "bus/actor.hpp"\n',
+    "bus/actor.hpp": '#include "platform/os/memory.hpp"\n#include "interfaces/schemas/bus.capnp.h"\n',
     "components/planner/ring.hpp": '#include "interfaces/schemas/planner.capnp.h"\n',
     "components/planner/ring.cpp": '#include "components/planner/ring.hpp"\n',
     "components/planner/meson.build": "sources = files('ring.cpp')\nalgorithms = library('a')\n",
@@ -54,10 +54,10 @@ class Layering(unittest.TestCase):
 
     def test_refuses_a_later_layer(self):
         for path, included, reason in [
-            ("interfaces/plan.hpp", '"platform/memory.hpp"', "interfaces may not use platform"),
-            ("platform/memory.hpp", '"bus/actor.hpp"', "platform may not use bus"),
-            ("platform/memory.hpp", "<bus/actor.hpp>", "platform may not use bus"),
-            ("platform/memory.hpp", '"../bus/actor.hpp"', "platform may not use bus"),
+            ("interfaces/collective/plan.hpp", '"platform/os/memory.hpp"', "interfaces may not use platform"),
+            ("platform/os/memory.hpp", '"bus/actor.hpp"', "platform may not use bus"),
+            ("platform/os/memory.hpp", "<bus/actor.hpp>", "platform may not use bus"),
+            ("platform/os/memory.hpp", '"../bus/actor.hpp"', "platform may not use bus"),
             ("bus/actor.hpp", '"components/planner/ring.hpp"', "bus may not use components"),
             ("components/planner/ring.cpp", '"apps/npy/npy.hpp"', "components may not use apps"),
             ("apps/library/runtime.cpp", '"tests/fake.hpp"', "apps may not use tests"),
@@ -92,7 +92,7 @@ class Layering(unittest.TestCase):
         self.assertRegex(result.stderr, "bus/actor.hpp:2: error: .*planner.capnp")
 
     def test_refuses_anything_private_in_a_public_header(self):
-        for included in ['"interfaces/plan.hpp"', '"plan.hpp"', "<asio.hpp>", "<unistd.h>"]:
+        for included in ['"interfaces/collective/plan.hpp"', '"plan.hpp"', "<asio.hpp>", "<unistd.h>"]:
             self.assert_refused("interfaces/plait/plait.hpp", f"#include {included}", "public")
 
 

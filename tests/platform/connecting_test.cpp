@@ -10,11 +10,11 @@
 #include <fstream>
 
 #include "apps/kit/expectations.hpp"
-#include "platform/addresses.hpp"
-#include "platform/authentication.hpp"
-#include "platform/device_threads.hpp"
-#include "platform/packet_socket.hpp"
-#include "platform/sockets.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/net/authentication.hpp"
+#include "platform/net/packet_socket.hpp"
+#include "platform/net/sockets.hpp"
+#include "platform/threads/device_threads.hpp"
 #include "tests/support/call_filter.hpp"
 #include "tests/support/child.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -10,10 +10,10 @@
 #include <atomic>
 #include <thread>
 
-#include "platform/authentication.hpp"
-#include "platform/tls/handshake.hpp"
-#include "platform/tls/library.hpp"
-#include "platform/tls/record_socket.hpp"
+#include "platform/net/authentication.hpp"
+#include "platform/net/tls/handshake.hpp"
+#include "platform/net/tls/library.hpp"
+#include "platform/net/tls/record_socket.hpp"
 
 namespace plait {
 namespace {

@@ -11,8 +11,8 @@
 #include <random>
 #include <vector>
 
-#include "interfaces/vocabulary.hpp"
-#include "platform/kernels/tiles/matrix.hpp"
+#include "interfaces/collective/vocabulary.hpp"
+#include "platform/devices/cpu/kernels/tiles/matrix.hpp"
 
 namespace plait {
 

@@ -1,4 +1,4 @@
-#include "platform/file.hpp"
+#include "platform/os/file.hpp"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
@@ -12,8 +12,8 @@
 
 #include <csignal>
 
-#include "platform/draft.hpp"
-#include "platform/read_file.hpp"
+#include "platform/os/draft.hpp"
+#include "platform/os/read_file.hpp"
 #include "tests/support/scratch_folder.hpp"
 
 namespace plait {

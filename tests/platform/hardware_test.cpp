@@ -1,5 +1,5 @@
-#include "platform/hardware.hpp"
-#include "platform/cpu_quota.hpp"
+#include "platform/os/hardware.hpp"
+#include "platform/os/cpu_quota.hpp"
 
 #include <gtest/gtest.h>
 #include <sched.h>

@@ -8,7 +8,7 @@
 #include <random>
 #include <vector>
 
-#include "platform/kernels/move.hpp"
+#include "platform/devices/cpu/kernels/move.hpp"
 #include "tests/platform/guarded_memory.hpp"
 #include "tests/platform/move_reference.hpp"
 

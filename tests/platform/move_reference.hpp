@@ -9,7 +9,7 @@
 #include <limits>
 #include <span>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait::reference {
 

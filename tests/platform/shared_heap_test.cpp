@@ -1,6 +1,6 @@
 // The heap behind `Runtime::allocate`: by itself, across forks, and where the system does less.
 
-#include "platform/shared_heap.hpp"
+#include "platform/os/shared_heap.hpp"
 
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -13,7 +13,7 @@
 #include <random>
 
 #include "apps/kit/expectations.hpp"
-#include "platform/memory.hpp"
+#include "platform/os/memory.hpp"
 #include "tests/support/call_filter.hpp"
 #include "tests/support/child.hpp"
 

@@ -9,12 +9,12 @@
 
 #include "apps/kit/expectations.hpp"
 #include "apps/kit/memory_network.hpp"
-#include "platform/device_threads.hpp"
-#include "platform/memory.hpp"
-#include "platform/packet_socket.hpp"
-#include "platform/random.hpp"
-#include "platform/sockets.hpp"
-#include "platform/waiting.hpp"
+#include "platform/net/packet_socket.hpp"
+#include "platform/net/sockets.hpp"
+#include "platform/os/memory.hpp"
+#include "platform/os/random.hpp"
+#include "platform/threads/device_threads.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait::kit {
 namespace {

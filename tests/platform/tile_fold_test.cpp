@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "platform/kernels/cpu_tile_kernels.hpp"
-#include "platform/kernels/tiles/fold.hpp"
+#include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
+#include "platform/devices/cpu/kernels/tiles/fold.hpp"
 #include "tests/platform/fenced_tile.hpp"
 
 namespace plait {

@@ -6,8 +6,8 @@
 #include <limits>
 #include <numeric>
 
-#include "platform/kernels/cpu_tile_kernels.hpp"
-#include "platform/kernels/tiles/map.hpp"
+#include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
+#include "platform/devices/cpu/kernels/tiles/map.hpp"
 #include "tests/platform/fenced_tile.hpp"
 
 namespace plait {

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "plait/error.hpp"
-#include "platform/kernels/cpu_tile_kernels.hpp"
-#include "platform/kernels/tiles/matmul.hpp"
-#include "platform/kernels/tiles/micro_kernel.hpp"
+#include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
+#include "platform/devices/cpu/kernels/tiles/matmul.hpp"
+#include "platform/devices/cpu/kernels/tiles/micro_kernel.hpp"
 #include "tests/platform/fenced_tile.hpp"
 
 namespace plait {

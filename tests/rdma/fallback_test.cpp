@@ -10,7 +10,7 @@
 #include <mutex>
 #include <sstream>
 
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/system/harness.hpp"

@@ -11,10 +11,10 @@
 #include "apps/kit/expectations.hpp"
 #include "components/transport_manager/links/verbs.hpp"
 #include "components/transport_manager/links/verbs_wire.hpp"
-#include "platform/cpu_device.hpp"
-#include "platform/device_threads.hpp"
-#include "platform/random.hpp"
-#include "platform/sockets.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/net/sockets.hpp"
+#include "platform/os/random.hpp"
+#include "platform/threads/device_threads.hpp"
 
 namespace plait::kit {
 namespace {

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "apps/library/parts.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/current_error.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "interfaces/host/current_error.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 
 namespace plait::simulation {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/clock.hpp"
-#include "interfaces/topology.hpp"
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/topology.hpp"
+#include "interfaces/collective/vocabulary.hpp"
+#include "interfaces/host/clock.hpp"
 
 namespace plait::simulation {
 

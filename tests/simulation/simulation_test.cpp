@@ -6,7 +6,7 @@
 
 #include <set>
 
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/simulation/simulate.hpp"
 
 namespace plait::simulation {

@@ -9,7 +9,7 @@
 
 #include "apps/kit/fake_port.hpp"
 #include "plait/error.hpp"
-#include "platform/byte_queue.hpp"
+#include "platform/net/byte_queue.hpp"
 
 namespace plait::kit {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/network.hpp"
-#include "interfaces/scheduler.hpp"
+#include "interfaces/host/network.hpp"
+#include "interfaces/host/scheduler.hpp"
 #include "tests/support/dice.hpp"
 
 namespace plait::kit {

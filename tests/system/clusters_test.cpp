@@ -5,8 +5,8 @@
 
 #include <filesystem>
 
-#include "platform/random.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/random.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/support/process.hpp"
 #include "tests/system/crowd.hpp"
 #include "tests/system/harness.hpp"

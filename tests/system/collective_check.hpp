@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "tests/system/collective_model.hpp"
 #include "tests/system/harness.hpp"
 

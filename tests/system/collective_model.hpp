@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <span>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "tests/platform/move_reference.hpp"
 
 namespace plait {

@@ -7,7 +7,7 @@
 
 #include <list>
 
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/support/process.hpp"
 
 namespace plait {

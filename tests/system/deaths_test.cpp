@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "platform/random.hpp"
+#include "platform/os/random.hpp"
 #include "tests/system/faults.hpp"
 #include "tests/system/folder_store.hpp"
 

@@ -8,8 +8,8 @@
 
 #include <cstring>
 
-#include "interfaces/descriptor.hpp"
-#include "platform/variables.hpp"
+#include "interfaces/host/descriptor.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/system/allocation_count.hpp"
 #include "tests/system/harness.hpp"
 #include "tests/system/hosts.hpp"

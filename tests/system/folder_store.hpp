@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "plait/store.hpp"
-#include "platform/read_file.hpp"
+#include "platform/os/read_file.hpp"
 
 namespace plait {
 

@@ -10,7 +10,7 @@
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/tuning/profile.hpp"
 #include "apps/npy/npy.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/system/allocation_count.hpp"

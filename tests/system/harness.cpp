@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "apps/kit/expectations.hpp"
-#include "platform/random.hpp"
+#include "platform/os/random.hpp"
 
 namespace plait {
 namespace {

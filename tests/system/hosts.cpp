@@ -5,8 +5,8 @@
 
 #include <stdexcept>
 
-#include "interfaces/descriptor.hpp"
-#include "platform/random.hpp"
+#include "interfaces/host/descriptor.hpp"
+#include "platform/os/random.hpp"
 #include "tests/support/process.hpp"
 
 namespace plait {

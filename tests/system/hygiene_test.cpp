@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "interfaces/descriptor.hpp"
+#include "interfaces/host/descriptor.hpp"
 #include "tests/support/call_filter.hpp"
 #include "tests/system/collective_check.hpp"
 #include "tests/system/own_sockets.hpp"

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "apps/library/startup/meeting_point.hpp"
-#include "platform/read_file.hpp"
+#include "platform/os/read_file.hpp"
 #include "tests/support/child.hpp"
 #include "tests/support/scratch_folder.hpp"
 #include "tests/system/crowd.hpp"

@@ -1,7 +1,7 @@
 // What a process makes of its launchers' variables.
 
 #include "apps/library/startup/launcher.hpp"
-#include "platform/addresses.hpp"
+#include "platform/net/addresses.hpp"
 #include "tests/system/crowd.hpp"
 
 namespace plait {

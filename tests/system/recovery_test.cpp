@@ -1,6 +1,6 @@
 // How ranks carry on: retry, shrink and rejoining.
 
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/support/process.hpp"
 #include "tests/system/faults.hpp"
 #include "tests/system/hosts.hpp"

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "platform/hardware.hpp"
+#include "platform/os/hardware.hpp"
 #include "tests/support/call_filter.hpp"
 #include "tests/support/process.hpp"
 #include "tests/system/collective_check.hpp"

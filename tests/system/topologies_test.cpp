@@ -6,7 +6,7 @@
 #include <fstream>
 #include <thread>
 
-#include "platform/random.hpp"
+#include "platform/os/random.hpp"
 #include "tests/system/collective_check.hpp"
 
 namespace plait {

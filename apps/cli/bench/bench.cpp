@@ -10,7 +10,7 @@
 #include "apps/cli/measure/plait_group.hpp"
 #include "apps/cli/own_ranks.hpp"
 #include "apps/cli/sizes.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

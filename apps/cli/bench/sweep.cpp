@@ -12,10 +12,10 @@
 #include "apps/cli/measure/measure.hpp"
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/parts.hpp"
-#include "interfaces/algorithm.hpp"
+#include "interfaces/collective/algorithm.hpp"
 #include "interfaces/graph/elementwise.hpp"
-#include "interfaces/text.hpp"
-#include "platform/variables.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

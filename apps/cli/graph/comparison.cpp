@@ -7,8 +7,8 @@
 
 #include "apps/cli/graph/port_arrays.hpp"
 #include "apps/library/graph/graph_state.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/inference.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait {
 namespace {

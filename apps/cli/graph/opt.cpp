@@ -10,8 +10,8 @@
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/parts.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
-#include "interfaces/text.hpp"
-#include "platform/file.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/file.hpp"
 
 namespace plait {
 namespace {

@@ -11,9 +11,9 @@
 #include "apps/cli/json_line.hpp"
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/shape.hpp"
-#include "interfaces/vocabulary.hpp"
-#include "platform/file.hpp"
+#include "platform/os/file.hpp"
 
 namespace plait {
 namespace {

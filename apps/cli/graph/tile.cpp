@@ -7,10 +7,10 @@
 #include "apps/cli/sizes.hpp"
 #include "apps/library/access.hpp"
 #include "apps/library/runtime_core.hpp"
-#include "interfaces/actor_names.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
-#include "interfaces/text.hpp"
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "plait/error.hpp"
-#include "platform/hardware.hpp"
+#include "platform/os/hardware.hpp"
 
 namespace plait {
 namespace {

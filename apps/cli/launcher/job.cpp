@@ -19,8 +19,8 @@
 #include "apps/cli/launcher/rank_starter.hpp"
 #include "apps/cli/launcher/report_pipe.hpp"
 #include "apps/cli/launcher/supervisor.hpp"
+#include "platform/os/variables.hpp"
 #include "platform/trace/trace_file.hpp"
-#include "platform/variables.hpp"
 
 namespace plait {
 namespace {

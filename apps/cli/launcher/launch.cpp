@@ -4,8 +4,8 @@
 
 #include "apps/cli/command_files.hpp"
 #include "apps/cli/failure.hpp"
-#include "interfaces/text.hpp"
-#include "platform/variables.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

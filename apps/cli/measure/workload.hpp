@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait {
 

@@ -9,8 +9,8 @@
 #include "apps/kit/conformance/conformance.hpp"
 #include "apps/kit/replay.hpp"
 #include "apps/library/parts.hpp"
-#include "interfaces/current_error.hpp"
-#include "platform/variables.hpp"
+#include "interfaces/host/current_error.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 

@@ -9,10 +9,10 @@
 #include "apps/cli/json_line.hpp"
 #include "apps/library/parts.hpp"
 #include "bus/plugins.hpp"
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "plait/graph.hpp"
-#include "platform/hardware.hpp"
-#include "platform/kernels/move.hpp"
+#include "platform/devices/cpu/kernels/move.hpp"
+#include "platform/os/hardware.hpp"
 
 namespace plait {
 namespace {

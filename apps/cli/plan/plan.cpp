@@ -15,8 +15,8 @@
 #include "components/collective_planner/planning.hpp"
 #include "components/collective_planner/simulator.hpp"
 #include "components/transport_manager/budget.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
 
 namespace plait {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "interfaces/limits.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

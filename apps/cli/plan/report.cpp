@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "interfaces/text.hpp"
-#include "platform/file.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/file.hpp"
 
 namespace plait {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "components/collective_planner/outline.hpp"
-#include "interfaces/plan.hpp"
+#include "interfaces/collective/plan.hpp"
 
 namespace plait {
 

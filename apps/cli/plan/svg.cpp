@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "platform/file.hpp"
+#include "platform/os/file.hpp"
 
 namespace plait {
 namespace {

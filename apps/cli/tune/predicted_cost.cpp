@@ -3,7 +3,7 @@
 #include "components/collective_planner/planning.hpp"
 #include "components/topology_matcher/layout.hpp"
 #include "components/transport_manager/budget.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
 
 namespace plait {
 

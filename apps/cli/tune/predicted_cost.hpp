@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/library/tuning/bucket_cost.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

@@ -7,7 +7,7 @@
 #include "apps/library/tuning/candidates.hpp"
 #include "apps/library/tuning/search.hpp"
 #include "interfaces/graph/split.hpp"
-#include "platform/json_document.hpp"
+#include "platform/formats/json_document.hpp"
 
 namespace plait {
 namespace {

@@ -7,14 +7,14 @@
 
 #include "bus/interface_version.hpp"
 #include "bus/registry.hpp"
-#include "interfaces/algorithm.hpp"
-#include "interfaces/codec.hpp"
-#include "interfaces/device.hpp"
+#include "interfaces/collective/algorithm.hpp"
+#include "interfaces/collective/codec.hpp"
+#include "interfaces/collective/link_driver.hpp"
+#include "interfaces/device/device.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/pass.hpp"
 #include "interfaces/graph/printing.hpp"
 #include "interfaces/graph/usage.hpp"
-#include "interfaces/link_driver.hpp"
 #include "plait/runtime.hpp"
 
 extern "C" PLAIT_API const char* plait_interface_version();

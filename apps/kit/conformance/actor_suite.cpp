@@ -8,9 +8,9 @@
 #include "apps/kit/eventually.hpp"
 #include "bus/host.hpp"
 #include "components/collective_planner/checker/checker.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
+#include "interfaces/host/actor_names.hpp"
 
 namespace plait::kit {
 namespace {

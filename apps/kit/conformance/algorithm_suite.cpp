@@ -4,7 +4,7 @@
 #include "components/collective_planner/guest.hpp"
 #include "components/collective_planner/planning.hpp"
 #include "components/topology_matcher/layout.hpp"
-#include "interfaces/codec.hpp"
+#include "interfaces/collective/codec.hpp"
 
 namespace plait::kit {
 namespace {

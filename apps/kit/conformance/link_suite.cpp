@@ -6,11 +6,11 @@
 #include <future>
 
 #include "apps/kit/eventually.hpp"
-#include "platform/cpu_device.hpp"
-#include "platform/device_threads.hpp"
-#include "platform/packet_socket.hpp"
-#include "platform/random.hpp"
-#include "platform/sockets.hpp"
+#include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/net/packet_socket.hpp"
+#include "platform/net/sockets.hpp"
+#include "platform/os/random.hpp"
+#include "platform/threads/device_threads.hpp"
 
 namespace plait::kit {
 namespace {

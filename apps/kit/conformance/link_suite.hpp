@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/kit/conformance/check.hpp"
-#include "interfaces/link_driver.hpp"
+#include "interfaces/collective/link_driver.hpp"
 
 namespace plait::kit {
 

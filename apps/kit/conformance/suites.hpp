@@ -7,7 +7,7 @@
 
 #include "apps/kit/conformance/check.hpp"
 #include "bus/registry.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/topology.hpp"
 #include "plait/plait.hpp"
 
 namespace plait::kit {

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "apps/library/arguments.hpp"
-#include "interfaces/current_error.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/require.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

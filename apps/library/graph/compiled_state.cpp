@@ -6,7 +6,7 @@
 #include "apps/library/graph/team_run.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/tuning/profile.hpp"
-#include "platform/waiting.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait::detail {
 

@@ -4,7 +4,7 @@
 
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/runtime_core.hpp"
-#include "interfaces/actor_names.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
 

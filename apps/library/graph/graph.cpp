@@ -6,11 +6,11 @@
 
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/graph/ports.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/check.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/interpreter.hpp"
 #include "interfaces/graph/printing.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait {
 namespace {

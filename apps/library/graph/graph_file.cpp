@@ -1,112 +1,16 @@
-#include "apps/library/graph/graph_file.hpp"
+// Loading and saving graphs.
 
-#include <capnp/message.h>
-#include <capnp/serialize.h>
-#include <fmt/format.h>
+#include "platform/formats/graph_file.hpp"
 
-#include <cstring>
-
-#include "apps/library/graph/graph_message.hpp"
 #include "apps/library/graph/graph_state.hpp"
-#include "apps/library/graph/message_json.hpp"
-#include "interfaces/graph/check.hpp"
-#include "interfaces/text.hpp"
-#include "platform/file.hpp"
-#include "platform/read_file.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/os/file.hpp"
+#include "platform/os/read_file.hpp"
 
 namespace plait {
-namespace {
-
-using ir::refuse;
-
-/// As in PNG, the first byte is no text, and a transfer that rewrites line ends breaks the last.
-constexpr std::string_view magic = "\x89PLAIT\r\n";
-constexpr std::size_t most_file_bytes = std::size_t{2} << 30U;
-constexpr std::size_t word_bytes = sizeof(capnp::word);
-
-/// Pointers may name the same bytes many times, and lists may have elements of no size. Either
-/// would let a small file fill the memory.
-void check_size(file::Graph::Reader root, std::size_t words) {
-  const std::size_t parts = std::size_t{root.getStorages().size()} + root.getTensors().size() +
-                            root.getOperations().size();
-  if (parts > words || root.totalSize().wordCount > words)
-    refuse("it is damaged: it describes more than it holds");
-}
-
-ir::Graph parse_binary(std::string_view bytes) {
-  std::vector<std::uint64_t> aligned(bytes.size() / word_bytes);
-  if (aligned.empty()) refuse("it is truncated: nothing follows its magic number");
-  std::memcpy(aligned.data(), bytes.data(), aligned.size() * word_bytes);
-  const kj::ArrayPtr words(reinterpret_cast<const capnp::word*>(aligned.data()), aligned.size());
-  const std::size_t expected = capnp::expectedSizeInWordsFromPrefix(words) * word_bytes;
-  if (expected != bytes.size())
-    refuse(fmt::format("it is {}: it has {} bytes, but its header says {}",
-                       expected > bytes.size() ? "truncated" : "damaged",
-                       magic.size() + bytes.size(), magic.size() + expected));
-  // Measuring and decoding read each word a few times.
-  capnp::FlatArrayMessageReader message(words, {.traversalLimitInWords = 8 * words.size()});
-  const auto root = message.getRoot<file::Graph>();
-  check_graph_file_version(root.getVersion());
-  check_size(root, words.size());
-  return decode(root);
-}
-
-ir::Graph parse_json(std::string_view text) {
-  const JsonDocument document(text);
-  // A newer version explains an unknown key, so it comes first.
-  check_graph_file_version(document.root().at("version").integer(1, UINT32_MAX));
-  capnp::MallocMessageBuilder message;
-  auto root = message.initRoot<file::Graph>();
-  message_from_json(document.root(), root);
-  return decode(root.asReader());
-}
-
-ir::Graph parse_unchecked(std::string_view bytes) {
-  if (bytes.empty()) refuse("it is empty");
-  try {
-    if (bytes.starts_with(magic)) return parse_binary(bytes.substr(magic.size()));
-    if (bytes.starts_with(magic.substr(0, 2)) || magic.starts_with(bytes))
-      refuse("its magic number is truncated or wrong");
-    return parse_json(bytes);
-  } catch (const kj::Exception& error) {
-    const std::string_view cause = error.getDescription().cStr();
-    // Cap'n Proto's sentence, without the condition in its source.
-    const std::size_t mark = cause.rfind("; ");
-    refuse(fmt::format("it is damaged: {}",
-                       mark == std::string_view::npos ? cause : cause.substr(mark + 2)));
-  }
-}
-
-}  // namespace
-
-std::string format_graph(const ir::Graph& graph, GraphFormat format) {
-  capnp::MallocMessageBuilder message;
-  auto root = message.initRoot<file::Graph>();
-  encode(graph, root);
-  std::string bytes(magic);
-  if (format == GraphFormat::json) {
-    bytes = message_to_json(root.asReader());
-  } else {
-    const kj::Array<capnp::word> words = capnp::messageToFlatArray(message);
-    bytes.append(words.asChars().begin(), words.asChars().size());
-  }
-  if (bytes.size() > most_file_bytes)
-    refuse(fmt::format("it has {} bytes; the limit is {}", bytes.size(), most_file_bytes));
-  return bytes;
-}
-
-ir::Graph parse_graph(std::string_view bytes) {
-  ir::Graph graph = parse_unchecked(bytes);
-  if (graph.ports(ir::Role::output).empty()) {
-    check(graph);
-  } else {
-    check_complete(graph);
-  }
-  return graph;
-}
 
 Graph Graph::load(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path, most_file_bytes);
+  const std::string bytes = read_file(path, most_graph_file_bytes);
   return naming_file("load", path, [&] {
     return detail::make_graph(std::make_shared<ir::Graph>(parse_graph(bytes)));
   });

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/usage.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait {
 namespace {

@@ -5,7 +5,7 @@
 #include <exception>
 #include <thread>
 
-#include "platform/waiting.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait {
 namespace {

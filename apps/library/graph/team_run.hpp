@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "interfaces/graph/executable.hpp"
-#include "interfaces/scheduler.hpp"
+#include "interfaces/host/scheduler.hpp"
 #include "plait/graph.hpp"
 
 namespace plait {

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "apps/library/graph/graph_state.hpp"
-#include "interfaces/vocabulary.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait {
 namespace {

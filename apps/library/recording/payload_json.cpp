@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "apps/library/recording/marks.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {

@@ -8,15 +8,15 @@
 #include <set>
 #include <vector>
 
-#include "apps/library/graph/graph_file.hpp"
 #include "apps/library/recording/marks.hpp"
 #include "apps/library/recording/recording_file.hpp"
 #include "apps/library/startup/launcher.hpp"
-#include "interfaces/current_error.hpp"
-#include "interfaces/group.hpp"
+#include "interfaces/collective/group.hpp"
+#include "interfaces/host/current_error.hpp"
 #include "interfaces/schemas/recording.capnp.h"
-#include "platform/file.hpp"
-#include "platform/variables.hpp"
+#include "platform/formats/graph_file.hpp"
+#include "platform/os/file.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

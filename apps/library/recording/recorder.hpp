@@ -4,7 +4,7 @@
 
 #include "bus/handles.hpp"
 #include "bus/tap.hpp"
-#include "interfaces/log.hpp"
+#include "interfaces/host/log.hpp"
 
 namespace plait {
 

@@ -9,11 +9,11 @@
 
 #include "apps/library/recording/marks.hpp"
 #include "apps/library/recording/payload_json.hpp"
-#include "interfaces/current_error.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/host/current_error.hpp"
 #include "interfaces/schemas/recording.capnp.h"
-#include "platform/file.hpp"
-#include "platform/read_file.hpp"
+#include "platform/os/file.hpp"
+#include "platform/os/read_file.hpp"
 
 namespace plait {
 namespace {

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include "apps/library/recording/recording.hpp"
-#include "platform/file.hpp"
-#include "platform/file_lock.hpp"
-#include "platform/file_place.hpp"
-#include "platform/system_error.hpp"
+#include "platform/os/file.hpp"
+#include "platform/os/file_lock.hpp"
+#include "platform/os/file_place.hpp"
+#include "platform/os/system_error.hpp"
 
 namespace plait {
 namespace {

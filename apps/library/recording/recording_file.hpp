@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "platform/fork.hpp"
+#include "platform/os/fork.hpp"
 
 namespace plait {
 

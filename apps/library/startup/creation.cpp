@@ -10,12 +10,12 @@
 #include "apps/library/startup/launcher.hpp"
 #include "apps/library/startup/layout_source.hpp"
 #include "apps/library/startup/store_client.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/collective_planner.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
 #include "plait/communicator.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

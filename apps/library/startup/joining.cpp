@@ -9,15 +9,15 @@
 
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/startup/own_address.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/current_error.hpp"
-#include "interfaces/encoding.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "interfaces/host/current_error.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/peers.capnp.h"
-#include "platform/addresses.hpp"
-#include "platform/authentication.hpp"
-#include "platform/packet.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/net/authentication.hpp"
+#include "platform/net/packet.hpp"
 
 namespace plait {
 namespace {

@@ -11,10 +11,10 @@
 #include <optional>
 #include <vector>
 
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
 #include "plait/error.hpp"
-#include "platform/ancestors.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/ancestors.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

@@ -5,11 +5,11 @@
 #include <unordered_map>
 
 #include "apps/library/runtime_core.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
-#include "interfaces/limits.hpp"
-#include "platform/packet.hpp"
-#include "platform/read_file.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/host/actor_names.hpp"
+#include "platform/net/packet.hpp"
+#include "platform/os/read_file.hpp"
 
 namespace plait {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/topology.hpp"
 
 namespace plait {
 

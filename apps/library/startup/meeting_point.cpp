@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "apps/library/startup/user_secret.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
-#include "platform/addresses.hpp"
-#include "platform/variables.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "apps/library/startup/launcher.hpp"
-#include "platform/addresses.hpp"
-#include "platform/authentication.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/net/authentication.hpp"
 
 namespace plait {
 

@@ -1,8 +1,8 @@
 #include "apps/library/startup/own_address.hpp"
 
 #include "plait/error.hpp"
-#include "platform/addresses.hpp"
-#include "platform/variables.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 

@@ -18,10 +18,10 @@
 #include <set>
 #include <utility>
 
-#include "interfaces/encoding.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/host/text.hpp"
 #include "interfaces/schemas/peers.capnp.h"
-#include "interfaces/text.hpp"
-#include "platform/packet.hpp"
+#include "platform/net/packet.hpp"
 
 namespace plait {
 namespace {

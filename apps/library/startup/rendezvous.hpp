@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "apps/library/startup/vigil.hpp"
-#include "interfaces/clock.hpp"
+#include "interfaces/host/clock.hpp"
 #include "plait/store.hpp"
 
 namespace plait {

@@ -7,12 +7,12 @@
 #include <cmath>
 
 #include "bus/registry.hpp"
-#include "interfaces/limits.hpp"
-#include "interfaces/link_driver.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/collective/link_driver.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
-#include "platform/authentication.hpp"
-#include "platform/variables.hpp"
+#include "platform/net/authentication.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

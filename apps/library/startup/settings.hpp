@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "interfaces/clock.hpp"
-#include "interfaces/topology.hpp"
+#include "interfaces/collective/topology.hpp"
+#include "interfaces/host/clock.hpp"
 #include "plait/communicator.hpp"
 
 namespace plait {

@@ -9,7 +9,7 @@
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/startup/joining.hpp"
 #include "apps/library/startup/layout_source.hpp"
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 #include "plait/communicator.hpp"
 
 namespace plait {

@@ -8,13 +8,13 @@
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/startup/own_address.hpp"
 #include "apps/library/startup/user_secret.hpp"
-#include "interfaces/actor_names.hpp"
-#include "interfaces/encoding.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/peers.capnp.h"
-#include "platform/addresses.hpp"
-#include "platform/random.hpp"
-#include "platform/waiting.hpp"
+#include "platform/net/addresses.hpp"
+#include "platform/os/random.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait {
 namespace {

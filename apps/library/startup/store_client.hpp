@@ -4,11 +4,11 @@
 #include <string>
 
 #include "apps/library/startup/meeting_point.hpp"
-#include "interfaces/scheduler.hpp"
+#include "interfaces/host/scheduler.hpp"
 #include "plait/error.hpp"
 #include "plait/runtime.hpp"
-#include "platform/packet.hpp"
-#include "platform/packet_socket.hpp"
+#include "platform/net/packet.hpp"
+#include "platform/net/packet_socket.hpp"
 
 namespace plait {
 

@@ -7,13 +7,13 @@
 
 #include <filesystem>
 
-#include "interfaces/descriptor.hpp"
-#include "interfaces/text.hpp"
+#include "interfaces/host/descriptor.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
-#include "platform/random.hpp"
-#include "platform/read_file.hpp"
-#include "platform/system_error.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/random.hpp"
+#include "platform/os/read_file.hpp"
+#include "platform/os/system_error.hpp"
+#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <sstream>
 
-#include "platform/random.hpp"
+#include "platform/os/random.hpp"
 
 namespace plait {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "interfaces/clock.hpp"
-#include "interfaces/network.hpp"
+#include "interfaces/host/clock.hpp"
+#include "interfaces/host/network.hpp"
 
 namespace plait {
 

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "apps/library/tuning/profile.hpp"
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

@@ -8,14 +8,14 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/library/tuning/candidates.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/shape.hpp"
 #include "interfaces/graph/split.hpp"
-#include "interfaces/text.hpp"
-#include "interfaces/vocabulary.hpp"
-#include "platform/file.hpp"
-#include "platform/file_lock.hpp"
-#include "platform/gcrypt.hpp"
-#include "platform/json_document.hpp"
+#include "interfaces/host/text.hpp"
+#include "platform/formats/json_document.hpp"
+#include "platform/net/gcrypt.hpp"
+#include "platform/os/file.hpp"
+#include "platform/os/file_lock.hpp"
 
 namespace plait {
 namespace {

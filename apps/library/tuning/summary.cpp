@@ -1,7 +1,7 @@
 #include "apps/library/tuning/summary.hpp"
 
-#include "interfaces/vocabulary.hpp"
-#include "platform/file.hpp"
+#include "interfaces/collective/vocabulary.hpp"
+#include "platform/os/file.hpp"
 
 namespace plait {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "interfaces/algorithm.hpp"
+#include "interfaces/collective/algorithm.hpp"
 
 namespace plait {
 

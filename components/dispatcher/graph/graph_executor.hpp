@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "interfaces/device.hpp"
+#include "interfaces/device/device.hpp"
 #include "interfaces/graph/executable.hpp"
 #include "interfaces/graph/graph.hpp"
 

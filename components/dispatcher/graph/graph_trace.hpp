@@ -6,7 +6,7 @@
 
 #include "components/dispatcher/graph/block_order.hpp"
 #include "interfaces/graph/executable.hpp"
-#include "interfaces/tracer.hpp"
+#include "interfaces/host/tracer.hpp"
 
 namespace plait {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "interfaces/graph/shape.hpp"
-#include "interfaces/tile_kernels.hpp"
+#include "platform/devices/cpu/tile_kernels.hpp"
 
 namespace plait {
 

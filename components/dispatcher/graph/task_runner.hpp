@@ -8,8 +8,8 @@
 #include "components/dispatcher/graph/block_order.hpp"
 #include "components/dispatcher/graph/memory_map.hpp"
 #include "components/dispatcher/graph/ready_blocks.hpp"
-#include "interfaces/current_error.hpp"
 #include "interfaces/graph/executable.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 

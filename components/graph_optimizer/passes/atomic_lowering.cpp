@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/usage.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait {
 namespace {

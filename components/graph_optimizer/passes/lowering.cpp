@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
-#include "interfaces/vocabulary.hpp"
 
 namespace plait {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "interfaces/device.hpp"
-#include "interfaces/link_driver.hpp"
+#include "interfaces/collective/link_driver.hpp"
+#include "interfaces/device/device.hpp"
 
 namespace plait {
 

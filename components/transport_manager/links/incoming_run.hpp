@@ -5,8 +5,8 @@
 #include <span>
 
 #include "components/transport_manager/links/ring_layout.hpp"
-#include "interfaces/link.hpp"
-#include "platform/process_memory.hpp"
+#include "interfaces/collective/link.hpp"
+#include "platform/os/process_memory.hpp"
 
 namespace plait::ring {
 

@@ -27,7 +27,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "interfaces/signature.hpp"
+#include "interfaces/collective/signature.hpp"
 
 namespace plait::ring {
 

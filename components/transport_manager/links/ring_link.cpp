@@ -9,10 +9,10 @@
 
 #include "components/transport_manager/links/incoming_run.hpp"
 #include "components/transport_manager/links/ring_layout.hpp"
-#include "interfaces/limits.hpp"
+#include "interfaces/collective/limits.hpp"
 #include "plait/error.hpp"
-#include "platform/memory.hpp"
-#include "platform/waiting.hpp"
+#include "platform/os/memory.hpp"
+#include "platform/threads/waiting.hpp"
 
 namespace plait {
 namespace {

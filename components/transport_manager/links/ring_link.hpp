@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 
-#include "interfaces/device.hpp"
-#include "interfaces/link_driver.hpp"
-#include "platform/process_memory.hpp"
-#include "platform/vital_sign.hpp"
+#include "interfaces/collective/link_driver.hpp"
+#include "interfaces/device/device.hpp"
+#include "platform/os/process_memory.hpp"
+#include "platform/os/vital_sign.hpp"
 
 namespace plait {
 

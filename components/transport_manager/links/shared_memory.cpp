@@ -9,11 +9,11 @@
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/ring_link.hpp"
 #include "plait/error.hpp"
-#include "platform/memory.hpp"
-#include "platform/random.hpp"
-#include "platform/reactor.hpp"
-#include "platform/system_error.hpp"
-#include "platform/variables.hpp"
+#include "platform/os/memory.hpp"
+#include "platform/os/random.hpp"
+#include "platform/os/system_error.hpp"
+#include "platform/os/variables.hpp"
+#include "platform/threads/reactor.hpp"
 
 namespace plait {
 namespace {

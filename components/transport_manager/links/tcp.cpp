@@ -8,8 +8,8 @@
 
 #include "components/transport_manager/links/drivers.hpp"
 #include "plait/error.hpp"
-#include "platform/byte_queue.hpp"
-#include "platform/tls/record_socket.hpp"
+#include "platform/net/byte_queue.hpp"
+#include "platform/net/tls/record_socket.hpp"
 
 namespace plait {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "interfaces/device.hpp"
-#include "interfaces/link_driver.hpp"
-#include "interfaces/network.hpp"
+#include "interfaces/collective/link_driver.hpp"
+#include "interfaces/device/device.hpp"
+#include "interfaces/host/network.hpp"
 
 namespace plait {
 

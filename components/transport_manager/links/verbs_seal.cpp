@@ -5,7 +5,7 @@
 #include <string>
 
 #include "plait/error.hpp"
-#include "platform/tls/record_socket.hpp"
+#include "platform/net/tls/record_socket.hpp"
 
 namespace plait {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "platform/tls/record_key.hpp"
+#include "platform/net/tls/record_key.hpp"
 
 namespace plait {
 

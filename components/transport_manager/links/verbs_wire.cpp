@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "plait/error.hpp"
-#include "platform/random.hpp"
+#include "platform/os/random.hpp"
 
 namespace plait {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "components/transport_manager/links/verbs_seal.hpp"
-#include "interfaces/link_driver.hpp"
+#include "interfaces/collective/link_driver.hpp"
 #include "platform/verbs/queue_pair.hpp"
 #include "platform/verbs/registered_memory.hpp"
 

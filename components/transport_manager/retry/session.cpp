@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "interfaces/current_error.hpp"
+#include "interfaces/host/current_error.hpp"
 
 namespace plait {
 namespace {

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <string>
 
-#include "interfaces/network.hpp"
-#include "interfaces/scheduler.hpp"
-#include "platform/byte_queue.hpp"
+#include "interfaces/host/network.hpp"
+#include "interfaces/host/scheduler.hpp"
+#include "platform/net/byte_queue.hpp"
 
 namespace plait {
 

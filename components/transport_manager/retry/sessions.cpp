@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "platform/authentication.hpp"
-#include "platform/random.hpp"
+#include "platform/net/authentication.hpp"
+#include "platform/os/random.hpp"
 
 namespace plait {
 namespace {

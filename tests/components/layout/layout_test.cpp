@@ -5,8 +5,8 @@
 
 #include "apps/cli/layout_flags.hpp"
 #include "apps/kit/expectations.hpp"
-#include "interfaces/limits.hpp"
-#include "platform/read_file.hpp"
+#include "interfaces/collective/limits.hpp"
+#include "platform/os/read_file.hpp"
 
 namespace plait::kit {
 namespace {

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "interfaces/link.hpp"
+#include "interfaces/collective/link.hpp"
 #include "plait/error.hpp"
 #include "tests/components/plans/planned.hpp"
 

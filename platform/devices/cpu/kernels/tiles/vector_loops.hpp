@@ -1,0 +1,53 @@
+#pragma once
+
+// The inner loops of the tile kernels that Highway compiles for several instruction sets.
+//
+// They know few types and layouts, which keeps them few. Each type computes in a wider or equal
+// *lane type*. A loop takes rows of at least `lanes` columns, with a column stride of 1; only an
+// operator with several inputs also takes a stride of 0. `Stage` brings other operands into shape.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "platform/devices/cpu/tile_kernels.hpp"
+
+namespace plait {
+
+constexpr DataType lane_of(DataType type) {
+  if (type == DataType::fp16 || type == DataType::bf16) return DataType::fp32;
+  if (type == DataType::uint32) return DataType::int64;
+  return size_of(type) < 4 ? DataType::int32 : type;
+}
+
+/// No instruction set has more.
+inline constexpr std::int64_t most_lanes = 16;
+
+struct FoldLoops {
+  /// Folds each row into one of the output's consecutive elements.
+  TileKernel rows = nullptr;
+  /// The same for each column.
+  TileKernel columns = nullptr;
+};
+
+/// Writes `call.rows` rows of 32-bit words, and each word takes its elements from consecutive rows
+/// of the input. The output is cut into panels of `panel_columns`, a multiple of `lanes`, which lie
+/// `call.output.row_stride` words apart. Every word is xored with `flip`.
+using PanelLoop = void (*)(const TileCall& call, std::int64_t panel_columns, std::uint32_t flip);
+
+/// A look-up gives null where there is no such loop.
+struct VectorLoops {
+  std::string_view name;
+  std::int64_t lanes;
+  /// For fp32 and int32. The condition of `where` and the result of a comparison are int32.
+  TileKernel (*elementwise)(Elementwise function, DataType lane);
+  /// Between each narrow type and its lane type, and from int32 to fp32.
+  TileKernel (*conversion)(DataType from, DataType to);
+  FoldLoops (*fold)(Elementwise function, DataType lane);
+  PanelLoop (*panels)(DataType from, DataType packed);
+};
+
+/// Those of every instruction set that this CPU can run, the best first.
+std::span<const VectorLoops> vector_loops();
+
+}  // namespace plait
