@@ -52,7 +52,7 @@ objects=$directory/objects
 rm -rf "$objects"
 mkdir -p "$objects"
 # Joined, since their headers take longer to compile than they do.
-printf '#include "%s"\n' interfaces/{graph/elementwise,text,vocabulary}.cpp >"$objects/interfaces.cpp"
+printf '#include "%s"\n' interfaces/{graph/elementwise,host/text,collective/vocabulary}.cpp >"$objects/interfaces.cpp"
 printf '#include "%s"\n' tests/platform/{move_kernel,tile_{fold,map,matmul}}_test.cpp >"$objects/tests.cpp"
 compile "$objects" -O1 "$objects"/*.cpp
 
