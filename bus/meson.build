@@ -99,9 +99,13 @@ bus_lib = static_library(
   'cell.cpp',
   'mailbox.cpp',
   'plugins.cpp',
+  'recording/marks.cpp',
+  'recording/recorder.cpp',
+  'recording/recording.cpp',
+  'recording/recording_file.cpp',
   interface_version,
   link_with: bus_values_lib,
-  dependencies: [platform_dep, queue_dep, cpp.find_library('dl', required: false)],
+  dependencies: [platform_dep, json_dep, queue_dep, cpp.find_library('dl', required: false)],
   override_options: in_dozens,
 )
 bus_dep = declare_dependency(link_with: [bus_lib, bus_values_lib], dependencies: platform_dep)

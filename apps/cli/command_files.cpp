@@ -1,6 +1,6 @@
 #include "apps/cli/command_files.hpp"
 
-#include "apps/library/recording/recorder.hpp"
+#include "apps/library/recording_path.hpp"
 #include "interfaces/host/text.hpp"
 #include "platform/os/variables.hpp"
 
@@ -16,7 +16,7 @@ FileUses files_of_environment(int launched_ranks) {
   }
   if (const auto path = variable("PLAIT_TRACE")) files.writes("the trace", *path);
   if (const auto name = variable("PLAIT_RECORD")) {
-    if (launched_ranks == 0) files.writes("the recording", own_recording_path(*name));
+    if (launched_ranks == 0) files.writes("the recording", own_recording_path());
     for (int rank = 0; rank < launched_ranks; ++rank)
       files.writes("the recording", recording_path(*name, rank, launched_ranks));
   }

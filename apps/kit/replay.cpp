@@ -2,14 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 
 #include "apps/kit/memory_network.hpp"
 #include "apps/kit/node.hpp"
 #include "apps/kit/stepped_scheduler.hpp"
-#include "apps/library/recording/marks.hpp"
-#include "apps/library/recording/payload_json.hpp"
+#include "bus/recording/marks.hpp"
 #include "interfaces/collective/group.hpp"
 #include "interfaces/host/text.hpp"
 #include "platform/formats/graph_file.hpp"
@@ -19,6 +19,7 @@
 namespace plait::kit {
 namespace {
 
+using Json = nlohmann::ordered_json;
 using Kind = SentMessage::Kind;
 using Message = Recording::Message;
 
@@ -26,8 +27,12 @@ Json describe_graph(std::string_view file) {
   return "graph #" + to_hex(digest_of(file).substr(0, 6));
 }
 
+Json json_of(const Payload& payload, const std::function<Json(Handle)>& show) {
+  return Json::parse(payload_json(payload, [&](Handle handle) { return show(handle).dump(); }));
+}
+
 Json as_recorded(const Message& message) {
-  return payload_json(message.payload, [&](Handle handle) {
+  return json_of(message.payload, [&](Handle handle) {
     const auto found = message.objects.find(handle);
     const bool is_graph = found != message.objects.end() && found->second.index() == 0;
     return is_graph ? describe_graph(std::get<0>(found->second)) : "an object";
@@ -42,7 +47,7 @@ std::vector<Handle> handles_in(const Payload& payload) {
 
 std::string brief(const Json& value) {
   constexpr std::size_t most_letters = 200;
-  const std::string text = dump(value);
+  const std::string text = value.dump();
   return text.size() <= most_letters ? text : text.substr(0, most_letters) + "...";
 }
 
@@ -116,7 +121,7 @@ class Replayer {
   }
 
   [[nodiscard]] Json as_replayed(const Payload& payload) const {
-    return payload_json(rewritten(payload, std::identity()), [&](Handle handle) {
+    return json_of(rewritten(payload, std::identity()), [&](Handle handle) {
       const auto graph = node_.handles.find<ir::Graph>(handle);
       return graph ? describe_graph(format_graph(*graph, GraphFormat::binary)) : "an object";
     });

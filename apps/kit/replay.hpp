@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "apps/library/recording/recording.hpp"
+#include "bus/recording/recording.hpp"
 #include "bus/registry.hpp"
 
 namespace plait::kit {

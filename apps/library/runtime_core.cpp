@@ -7,8 +7,9 @@
 #include <thread>
 
 #include "apps/library/parts.hpp"
-#include "apps/library/recording/recorder.hpp"
+#include "apps/library/recording_path.hpp"
 #include "apps/library/tracing.hpp"
+#include "bus/recording/recorder.hpp"
 #include "interfaces/host/text.hpp"
 #include "platform/net/sockets.hpp"
 #include "platform/os/hardware.hpp"
@@ -73,8 +74,8 @@ RuntimeCore::RuntimeCore(const RuntimeOptions& options)
 
 std::vector<Tap> RuntimeCore::make_taps(const RuntimeOptions& options) {
   std::vector<Tap> taps;
-  if (Tap recorder = make_recorder(options.record, handles_, log_))
-    taps.push_back(std::move(recorder));
+  if (const std::string path = own_recording_path(options.record); !path.empty())
+    taps.push_back(make_recorder(path, handles_, log_));
   if (tracer_) taps.push_back(trace_bus(*tracer_));
   return taps;
 }

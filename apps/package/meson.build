@@ -22,7 +22,7 @@ kit_headers = [
   'apps/kit/replay.hpp',
   'apps/kit/stepped_scheduler.hpp',
   'apps/library/parts.hpp',
-  'apps/library/recording/recording.hpp',
+  'bus/recording/recording.hpp',
   'bus/bus.hpp',
   'bus/tap.hpp',
 ]

@@ -183,6 +183,8 @@ JsonValue JsonValue::operator[](std::size_t index) const {
   return {value_->at(index), fmt::format("{}[{}]", place_, index)};
 }
 
+bool JsonValue::is_string() const { return value_->is_string(); }
+
 std::string JsonValue::text() const {
   if (value_->is_string()) return value_->get<std::string>();
   if (!value_->is_number()) refuse_as_not("a string or a number");

@@ -30,6 +30,8 @@ class JsonValue {
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] JsonValue operator[](std::size_t index) const;
 
+  [[nodiscard]] bool is_string() const;
+
   /// Each takes a string or a number.
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string trimmed_text() const;

@@ -16,7 +16,7 @@ LAYERS = ("interfaces", "platform", "bus", "components", "apps", "tests")
 SUFFIXES = {".c", ".cc", ".cpp", ".h", ".hpp", ".inc", ".capnp"}
 PUBLIC = "interfaces/plait/"
 SCHEMAS = "interfaces/schemas/"
-BUS_SCHEMA = SCHEMAS + "bus.capnp"
+BUS_SCHEMAS = (SCHEMAS + "bus.capnp", SCHEMAS + "recording.capnp")
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 IMPORT = re.compile(r'^[^#\n]*\bimport\s+"/?([^"]+)"', re.MULTILINE)
@@ -84,7 +84,7 @@ class Tree:
 
     def component_schema_behind(self, path: str, seen: set[str]) -> str | None:
         """A component's schema that `path` is, or brings in through files outside the bus."""
-        if path.startswith(SCHEMAS) and path != BUS_SCHEMA:
+        if path.startswith(SCHEMAS) and path not in BUS_SCHEMAS:
             return path
         seen.add(path)
         for include in self.includes(path):

@@ -2,13 +2,14 @@
 
 #include <cxxabi.h>
 
+#include <array>
 #include <bit>
 #include <functional>
 #include <numeric>
 #include <string>
 #include <string_view>
+#include <utility>
 
-#include "apps/python/core/dlpack.hpp"
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/gil.hpp"
 
@@ -134,62 +135,76 @@ nb::object export_capsule(nb::handle object, const char* role) {
   }
 }
 
+using DLTensor = nb::ndarray<nb::ro>;
+using DLCode = nb::dlpack::dtype_code;
+
 /// As NumPy, `ml_dtypes` and torch call it, where they do.
-std::string label_of_tensor(const dlpack::Tensor& tensor) {
-  const std::size_t small = tensor.code - std::size_t{dlpack::first_small_float};
-  const std::string name = small < dlpack::small_floats.size()
-                               ? dlpack::small_floats.at(small)
-                               : "DLPack type " + std::to_string(tensor.code) + " of " +
-                                     std::to_string(tensor.bits) + " bits";
-  return tensor.lanes == 1 ? name : name + "_x" + std::to_string(tensor.lanes);
+std::string label_of_tensor(nb::dlpack::dtype type) {
+  constexpr std::array small_floats{"float8_e3m4",     "float8_e4m3",     "float8_e4m3b11fnuz",
+                                    "float8_e4m3fn",   "float8_e4m3fnuz", "float8_e5m2",
+                                    "float8_e5m2fnuz", "float8_e8m0fnu",  "float6_e2m3fn",
+                                    "float6_e3m2fn",   "float4_e2m1fn"};
+  const std::size_t small = type.code - static_cast<std::size_t>(DLCode::Float8_E3M4);
+  const std::string name = small < small_floats.size()
+                               ? small_floats.at(small)
+                               : "DLPack type " + std::to_string(type.code) + " of " +
+                                     std::to_string(type.bits) + " bits";
+  return type.lanes == 1 ? name : name + "_x" + std::to_string(type.lanes);
 }
 
-Element element_of_tensor(const dlpack::Tensor& tensor, const char* role) {
-  const std::size_t bits = std::size_t{tensor.bits} * tensor.lanes;
-  if (tensor.code == dlpack::handle) refuse_type(std::string(role) + holds_objects);
+Element element_of_tensor(nb::dlpack::dtype type, const char* role) {
+  constexpr std::uint8_t opaque_handle = 3;  // nanobind has no name for it.
+  const std::size_t bits = std::size_t{type.bits} * type.lanes;
+  if (type.code == opaque_handle) refuse_type(std::string(role) + holds_objects);
   if (bits % 8 != 0) refuse_type(std::string(role) + " has elements that are not whole bytes");
-  if (tensor.code == dlpack::bfloat && bits == 16) return bfloat16;
+  if (DLCode{type.code} == DLCode::Bfloat && bits == 16) return bfloat16;
   constexpr std::string_view codes = "iufVVcb";
-  const bool is_known = tensor.lanes == 1 && tensor.code < codes.size();
-  Element element = element_of(is_known ? codes[tensor.code] : 'V', bits / 8);
-  if (element.kind == Element::Kind::opaque) element.label = label_of_tensor(tensor);
+  const bool is_known = type.lanes == 1 && type.code < codes.size();
+  Element element = element_of(is_known ? codes[type.code] : 'V', bits / 8);
+  if (element.kind == Element::Kind::opaque) element.label = label_of_tensor(type);
   return element;
 }
 
-bool is_in_c_order(const dlpack::Tensor& tensor) {
-  if (tensor.strides == nullptr) return true;
+bool is_in_c_order(const DLTensor& tensor) {
   bool in_order = true;
-  std::int64_t count = 1;
-  for (int axis = tensor.dimensions - 1; axis >= 0; --axis) {
-    in_order = in_order && (tensor.shape[axis] == 1 || tensor.strides[axis] == count);
-    count *= tensor.shape[axis];
+  std::size_t count = 1;
+  for (std::size_t axis = tensor.ndim(); axis-- > 0;) {
+    in_order = in_order && (tensor.shape(axis) == 1 || std::cmp_equal(tensor.stride(axis), count));
+    count *= tensor.shape(axis);
   }
   return in_order || count == 0;
 }
 
-/// The capsule is never marked as used, so it frees the tensor itself.
+/// A versioned capsule starts with its major version, which nanobind does not look at.
+bool is_of_unknown_version(nb::handle capsule) {
+  constexpr const char* name = "dltensor_versioned";
+  return PyCapsule_IsValid(capsule.ptr(), name) != 0 &&
+         *static_cast<const std::uint32_t*>(PyCapsule_GetPointer(capsule.ptr(), name)) !=
+             nb::dlpack::major_version;
+}
+
 void borrow_dlpack(Array& array, nb::handle object, const char* role) {
   // Torch exports such a tensor's memory without its sign.
   if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")()))
     refuse_value(std::string(role) + " is a negated view; call resolve_neg() on it");
-  array.owner.object = export_capsule(object, role);
-  const auto content = [&](const char* name) -> const void* {
-    PyObject* capsule = array.owner.object.ptr();
-    return PyCapsule_IsValid(capsule, name) != 0 ? PyCapsule_GetPointer(capsule, name) : nullptr;
-  };
-  const auto* tensor = static_cast<const dlpack::Tensor*>(content("dltensor"));
-  const auto* versioned = static_cast<const dlpack::Versioned*>(content("dltensor_versioned"));
-  if (versioned != nullptr && versioned->major == 1) {
-    array.is_writable = (versioned->flags & (dlpack::read_only | dlpack::copied)) == 0;
-    tensor = &versioned->tensor;
+  const nb::object capsule = export_capsule(object, role);
+  DLTensor& tensor = array.owner.tensor;
+  if (PyCapsule_CheckExact(capsule.ptr()) && !is_of_unknown_version(capsule)) {
+    nb::ndarray<> writable;
+    if (nb::try_cast(capsule, writable, false)) {
+      tensor = DLTensor(writable);
+    } else if (nb::try_cast(capsule, tensor, false)) {
+      array.is_writable = false;
+    }
   }
-  if (tensor == nullptr) refuse_type(std::string(role) + " gave no capsule of DLPack 0 or 1");
-  if (tensor->device_type != dlpack::cpu && tensor->device_type != dlpack::pinned_for_cuda)
+  if (!tensor.is_valid()) refuse_type(std::string(role) + " gave no capsule of DLPack 0 or 1");
+  if (tensor.device_type() != nb::device::cpu::value &&
+      tensor.device_type() != nb::device::cuda_host::value)
     refuse_value(std::string(role) + " is not in the CPU's memory");
-  array.element = element_of_tensor(*tensor, role);
-  if (!is_in_c_order(*tensor)) refuse_value(std::string(role) + has_gaps);
-  array.data = static_cast<std::byte*>(tensor->data) + tensor->byte_offset;
-  array.shape.assign(tensor->shape, tensor->shape + tensor->dimensions);
+  array.element = element_of_tensor(tensor.dtype(), role);
+  if (!is_in_c_order(tensor)) refuse_value(std::string(role) + has_gaps);
+  array.data = static_cast<std::byte*>(tensor.data_handle()) + tensor.byte_offset();
+  array.shape.assign(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -22,7 +23,7 @@ struct Array {
   /// One of these holds the memory.
   struct Owner {
     std::unique_ptr<Py_buffer, ReleaseView> view;
-    nanobind::object object;
+    nanobind::ndarray<nanobind::ro> tensor;
   };
 
   void* data = nullptr;

@@ -1,4 +1,4 @@
-#include "apps/library/recording/recording.hpp"
+#include "bus/recording/recording.hpp"
 
 #include <capnp/schema-loader.h>
 #include <capnp/serialize.h>
@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
-#include "apps/library/recording/marks.hpp"
-#include "apps/library/recording/payload_json.hpp"
+#include "bus/recording/marks.hpp"
 #include "interfaces/collective/limits.hpp"
 #include "interfaces/host/current_error.hpp"
 #include "interfaces/schemas/recording.capnp.h"
@@ -103,14 +103,18 @@ std::string Recording::json() const {
   std::string text = fmt::format(R"({{"cut_short": {}, "messages": [)", is_cut_short);
   const auto actor = [](const std::string& name) { return name.empty() ? "host" : name; };
   for (const char* separator = "\n"; const Message& message : messages) {
-    Json line{{"number", message.number},
-              {"time_us", std::chrono::duration<double, std::micro>(message.time).count()},
-              {"kind", kind_names[static_cast<std::size_t>(message.kind)]},
-              {"from", actor(message.from)}};
+    nlohmann::ordered_json line{
+        {"number", message.number},
+        {"time_us", std::chrono::duration<double, std::micro>(message.time).count()},
+        {"kind", kind_names[static_cast<std::size_t>(message.kind)]},
+        {"from", actor(message.from)}};
     if (message.kind != SentMessage::Kind::event) line["to"] = actor(message.to);
     line["type"] = message.payload.type_name();
-    line["content"] = payload_json(message.payload, [](Handle handle) { return handle; });
-    text += std::exchange(separator, ",\n") + dump(line);
+    std::string head = line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    head.pop_back();
+    const auto as_number = [](Handle handle) { return std::to_string(handle); };
+    text += fmt::format(R"({}{},"content":{}}})", std::exchange(separator, ",\n"), head,
+                        payload_json(message.payload, as_number));
   }
   return text + "\n]}\n";
 }

@@ -1,11 +1,11 @@
-#include "apps/library/recording/recording_file.hpp"
+#include "bus/recording/recording_file.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "apps/library/recording/recording.hpp"
+#include "bus/recording/recording.hpp"
 #include "platform/os/file.hpp"
 #include "platform/os/file_lock.hpp"
 #include "platform/os/file_place.hpp"

@@ -1,6 +1,8 @@
-#include "apps/library/recording/marks.hpp"
+#include "bus/recording/marks.hpp"
 
 #include <algorithm>
+
+#include "platform/formats/message_json.hpp"
 
 namespace plait {
 namespace {
@@ -19,6 +21,8 @@ bool has_mark(capnp::StructSchema::Field field, std::uint64_t mark) {
   for (const auto one : field.getProto().getAnnotations()) found = found || one.getId() == mark;
   return found;
 }
+
+bool is_handle(capnp::StructSchema::Field field) { return has_mark(field, handle_mark); }
 
 bool holds_structs(capnp::Type type) {
   return type.isStruct() || (type.isList() && holds_structs(type.asList().getElementType()));
@@ -52,8 +56,6 @@ void rewrite(DynamicValue::Builder value, const Change& change) {
 
 }  // namespace
 
-bool is_handle(capnp::StructSchema::Field field) { return has_mark(field, handle_mark); }
-
 Payload rewritten(const Payload& payload, const Change& change) {
   struct Copy {
     Payload original;  // It keeps the type alive.
@@ -64,6 +66,12 @@ Payload rewritten(const Payload& payload, const Change& change) {
   copy->message.setRoot(payload.root());
   rewrite(copy->message.getRoot<DynamicStruct>(payload.type().asStruct()), change);
   return {copy, copy->message.getRoot<capnp::AnyStruct>().asReader(), payload.type()};
+}
+
+std::string payload_json(const Payload& payload, const std::function<std::string(Handle)>& show) {
+  return message_to_json_line(content_of(payload), [&](auto field, std::uint64_t number) {
+    return number != 0 && is_handle(field) ? show(number) : std::to_string(number);
+  });
 }
 
 }  // namespace plait

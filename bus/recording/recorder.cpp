@@ -1,22 +1,19 @@
-#include "apps/library/recording/recorder.hpp"
+#include "bus/recording/recorder.hpp"
 
 #include <capnp/serialize.h>
-#include <fmt/format.h>
 
 #include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
 
-#include "apps/library/recording/marks.hpp"
-#include "apps/library/recording/recording_file.hpp"
-#include "apps/library/startup/launcher.hpp"
+#include "bus/recording/marks.hpp"
+#include "bus/recording/recording_file.hpp"
 #include "interfaces/collective/group.hpp"
 #include "interfaces/host/current_error.hpp"
 #include "interfaces/schemas/recording.capnp.h"
 #include "platform/formats/graph_file.hpp"
 #include "platform/os/file.hpp"
-#include "platform/os/variables.hpp"
 
 namespace plait {
 namespace {
@@ -108,19 +105,7 @@ class Recorder {
 
 }  // namespace
 
-std::string recording_path(const std::string& name, int rank, int ranks) {
-  return ranks > 1 ? fmt::format("{}.{}", name, rank) : name;
-}
-
-std::string own_recording_path(const std::string& name) {
-  const Seat seat = read_launch().seat;
-  return recording_path(name, seat.rank, seat.size);
-}
-
-Tap make_recorder(const std::string& option, const Handles& handles, const Log& log) {
-  const std::optional<std::string> name = variable("PLAIT_RECORD");
-  if (option.empty() && !name) return nullptr;
-  const std::string path = option.empty() ? own_recording_path(*name) : option;
+Tap make_recorder(const std::string& path, const Handles& handles, const Log& log) {
   return [recorder = std::make_shared<Recorder>(path, handles, log)](const SentMessage& sent) {
     recorder->note(sent);
   };
