@@ -22,7 +22,7 @@
 namespace plait {
 namespace {
 
-constexpr std::string_view magic = "plait/2\n";
+constexpr std::string_view greeting_magic = "plait/2\n";
 constexpr std::string_view someone_else = "another program or job listens there";
 constexpr std::size_t label_bytes = 8;
 constexpr std::size_t most_handshake_record_bytes = 2048;
@@ -37,7 +37,8 @@ class AuthenticatedSocket final : public Socket {
   AuthenticatedSocket(std::unique_ptr<Socket> socket, const Credentials& credentials,
                       std::string identity)
       : socket_(std::move(socket)),
-        greeting_(std::string(magic) + digest_of(credentials.label).substr(0, label_bytes)),
+        greeting_(std::string(greeting_magic) +
+                  digest_of(credentials.label).substr(0, label_bytes)),
         key_(digest_of(digest_of(credentials.label) + credentials.secret)),
         identity_(std::move(identity)),
         phase_(identity_.empty() ? Phase::shakes_hands : Phase::awaits_greeting) {
