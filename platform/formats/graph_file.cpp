@@ -17,7 +17,7 @@ namespace {
 using ir::refuse;
 
 /// As in PNG, the first byte is no text, and a transfer that rewrites line ends breaks the last.
-constexpr std::string_view magic = "\x89PLAIT\r\n";
+constexpr std::string_view graph_magic = "\x89PLAIT\r\n";
 constexpr std::size_t word_bytes = sizeof(capnp::word);
 
 /// Pointers may name the same bytes many times, and lists may have elements of no size. Either
@@ -38,7 +38,7 @@ ir::Graph parse_binary(std::string_view bytes) {
   if (expected != bytes.size())
     refuse(fmt::format("it is {}: it has {} bytes, but its header says {}",
                        expected > bytes.size() ? "truncated" : "damaged",
-                       magic.size() + bytes.size(), magic.size() + expected));
+                       graph_magic.size() + bytes.size(), graph_magic.size() + expected));
   // Measuring and decoding read each word a few times.
   capnp::FlatArrayMessageReader message(words, {.traversalLimitInWords = 8 * words.size()});
   const auto root = message.getRoot<file::Graph>();
@@ -60,8 +60,8 @@ ir::Graph parse_json(std::string_view text) {
 ir::Graph parse_unchecked(std::string_view bytes) {
   if (bytes.empty()) refuse("it is empty");
   try {
-    if (bytes.starts_with(magic)) return parse_binary(bytes.substr(magic.size()));
-    if (bytes.starts_with(magic.substr(0, 2)) || magic.starts_with(bytes))
+    if (bytes.starts_with(graph_magic)) return parse_binary(bytes.substr(graph_magic.size()));
+    if (bytes.starts_with(graph_magic.substr(0, 2)) || graph_magic.starts_with(bytes))
       refuse("its magic number is truncated or wrong");
     return parse_json(bytes);
   } catch (const kj::Exception& error) {
@@ -79,7 +79,7 @@ std::string format_graph(const ir::Graph& graph, GraphFormat format) {
   capnp::MallocMessageBuilder message;
   auto root = message.initRoot<file::Graph>();
   encode(graph, root);
-  std::string bytes(magic);
+  std::string bytes(graph_magic);
   if (format == GraphFormat::json) {
     bytes = message_to_json(root.asReader());
   } else {
