@@ -4,20 +4,29 @@
 #include <functional>
 #include <string_view>
 
+#include "bus/devices.hpp"
 #include "bus/handles.hpp"
 #include "bus/payload.hpp"
 #include "bus/responder.hpp"
-#include "interfaces/device/device.hpp"
+#include "interfaces/host/heap.hpp"
 #include "interfaces/host/log.hpp"
 #include "interfaces/host/network.hpp"
+#include "interfaces/host/scheduler.hpp"
 
 namespace plait {
 
 class Registry;
+class Tracer;
 
 /// What a runtime gives all its actors.
 struct Services {
+  /// The `cpu` device.
   Device& device;
+  Devices& devices;
+  Scheduler& scheduler;
+  /// For Plait's own components. Null unless the job is traced.
+  Tracer* tracer;
+  Heap& heap;
   Network& network;
   Handles& handles;
   const Log& log;
@@ -80,7 +89,7 @@ class Context {
   virtual std::function<void()> errand(std::function<void()> action) = 0;
 
   [[nodiscard]] virtual const Services& services() const = 0;
-  [[nodiscard]] TimePoint now() const { return services().device.scheduler().now(); }
+  [[nodiscard]] TimePoint now() const { return services().scheduler.now(); }
 
  protected:
   ~Context() = default;

@@ -60,7 +60,7 @@ Payload Bus::ask_and_wait(std::string_view actor, Payload request, Milliseconds 
     std::atomic<bool> given = false;
   };
   const auto answer = std::make_shared<Answer>();
-  Scheduler& scheduler = services_.device.scheduler();
+  Scheduler& scheduler = services_.scheduler;
   const std::string_view name = request.type_name();
   ask(actor, std::move(request), [answer, &scheduler](const Payload& reply) {
     answer->payload = reply;

@@ -11,7 +11,7 @@
 namespace plait {
 
 Cell::Cell(Bus& bus, std::string name)
-    : Job(bus.services().device.scheduler()), bus_(bus), name_(std::move(name)) {}
+    : Job(bus.services().scheduler), bus_(bus), name_(std::move(name)) {}
 
 const Services& Cell::services() const { return bus_.services(); }
 

@@ -1,6 +1,7 @@
 # What a plugin may include, from the root. Any change to one of these is a new interface version.
 extension_headers = [
   'bus/actor.hpp',
+  'bus/devices.hpp',
   'bus/handles.hpp',
   'bus/host.hpp',
   'bus/payload.hpp',
@@ -39,6 +40,7 @@ extension_headers = [
   'interfaces/host/clock.hpp',
   'interfaces/host/current_error.hpp',
   'interfaces/host/descriptor.hpp',
+  'interfaces/host/heap.hpp',
   'interfaces/host/log.hpp',
   'interfaces/host/network.hpp',
   'interfaces/host/resumable.hpp',
@@ -46,6 +48,7 @@ extension_headers = [
   'interfaces/host/work_queue.hpp',
   'interfaces/plait/buffer.hpp',
   'interfaces/plait/communicator.hpp',
+  'interfaces/plait/data_type.hpp',
   'interfaces/plait/error.hpp',
   'interfaces/plait/export.hpp',
   'interfaces/plait/runtime.hpp',
@@ -84,6 +87,7 @@ interface_version = custom_target(
 # A plugin carries its own copy of this, so it needs no symbol of its host. None of it has globals.
 bus_values_lib = static_library(
   'plait_bus_values',
+  'devices.cpp',
   'handles.cpp',
   'payload.cpp',
   'registry.cpp',

@@ -4,6 +4,7 @@
 
 #include "interfaces/collective/algorithm.hpp"
 #include "interfaces/collective/link_driver.hpp"
+#include "interfaces/device/device.hpp"
 #include "interfaces/graph/pass.hpp"
 #include "interfaces/host/current_error.hpp"
 
@@ -51,6 +52,11 @@ std::shared_ptr<const TilingStrategy> kept(const TilingStrategy& strategy) {
 std::shared_ptr<const LinkType> kept(const LinkType& link) {
   require(link.make_driver != nullptr, "link", link.name, "a function that makes its driver");
   return std::make_shared<LinkType>(link);
+}
+
+std::shared_ptr<const DeviceType> kept(const DeviceType& device) {
+  require(device.make != nullptr, "device", device.name, "a function that makes it");
+  return std::make_shared<DeviceType>(device);
 }
 
 }  // namespace
@@ -114,6 +120,17 @@ LinkType Registry::replace(const LinkType& link) {
   LinkType successor = link;
   successor.like = links_[link.name]->like;
   return *links_.replace(link.name, kept(successor), origin_);
+}
+
+void Registry::add(const DeviceType& device) {
+  constexpr std::size_t most_devices = std::size_t{1} << (8 * sizeof(DeviceId));
+  require(devices_.labels().size() < most_devices, "device", device.name,
+          fmt::format("an id, but all {} are taken", most_devices));
+  devices_.add(device.name, kept(device), origin_);
+}
+
+DeviceType Registry::replace(const DeviceType& device) {
+  return *devices_.replace(device.name, kept(device), origin_);
 }
 
 Registry Registry::without_actors() const {

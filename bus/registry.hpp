@@ -13,6 +13,7 @@ namespace plait {
 class Actor;
 class Algorithm;
 class Context;
+struct DeviceType;
 struct LinkType;
 struct Pass;
 struct TilingStrategy;
@@ -41,6 +42,9 @@ class Registry {
   void add(const LinkType& link);
   LinkType replace(const LinkType& link);
 
+  void add(const DeviceType& device);
+  DeviceType replace(const DeviceType& device);
+
   /// Has `change` make its changes in the name of `origin`, which its errors then start with.
   void extend(const std::string& origin, const std::function<void(Registry&)>& change);
   /// Those of `extend`, in order.
@@ -54,6 +58,7 @@ class Registry {
   [[nodiscard]] const auto& passes() const { return passes_; }
   [[nodiscard]] const auto& strategies() const { return strategies_; }
   [[nodiscard]] const auto& links() const { return links_; }
+  [[nodiscard]] const auto& devices() const { return devices_; }
 
  private:
   std::vector<std::string> origins_;
@@ -63,6 +68,7 @@ class Registry {
   Shelf<std::shared_ptr<const Pass>> passes_{"pass"};
   Shelf<std::shared_ptr<const TilingStrategy>> strategies_{"strategy"};
   Shelf<std::shared_ptr<const LinkType>> links_{"link"};
+  Shelf<std::shared_ptr<const DeviceType>> devices_{"device"};
 };
 
 }  // namespace plait

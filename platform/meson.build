@@ -2,7 +2,13 @@ subdir('devices/cpu/kernels')
 
 platform_lib = static_library(
   'plait_platform',
+  'devices/builtin_devices.cpp',
   'devices/cpu/cpu_device.cpp',
+  'devices/cpu/cpu_queue.cpp',
+  'devices/plain_move.cpp',
+  'devices/reference/late_work.cpp',
+  'devices/reference/reference_memory.cpp',
+  'devices/reference/reference_queue.cpp',
   'formats/graph_decoding.cpp',
   'formats/graph_encoding.cpp',
   'formats/graph_file.cpp',

@@ -17,9 +17,9 @@ namespace plait {
 namespace {
 
 MPI_Datatype mpi_type(DataType type) {
-  const std::array<MPI_Datatype, type_names.size()> types{
-      MPI_INT8_T,   MPI_INT16_T,  MPI_INT32_T,       MPI_INT64_T,       MPI_UINT8_T, MPI_UINT16_T,
-      MPI_UINT32_T, MPI_UINT64_T, MPI_DATATYPE_NULL, MPI_DATATYPE_NULL, MPI_FLOAT,   MPI_DOUBLE};
+  const std::array types{MPI_INT8_T,        MPI_INT16_T,       MPI_INT32_T,  MPI_INT64_T,
+                         MPI_UINT8_T,       MPI_UINT16_T,      MPI_UINT32_T, MPI_UINT64_T,
+                         MPI_DATATYPE_NULL, MPI_DATATYPE_NULL, MPI_FLOAT,    MPI_DOUBLE};
   return types.at(static_cast<std::size_t>(type));
 }
 

@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "bus/bus.hpp"
-#include "interfaces/device/device.hpp"
 
 namespace plait::kit {
 
@@ -41,6 +40,7 @@ class Answer {
 /// One runtime's bus and services, on a scheduler and a network that the test supplies. The
 /// scheduler must have stopped before the node is destroyed.
 struct Node {
+  /// It has Plait's own devices, too.
   Node(Registry parts, Scheduler& scheduler, Network& network, const DeviceProfile& profile = {});
 
   /// Only sends the request.
@@ -52,7 +52,8 @@ struct Node {
 
   Log log;
   Registry registry;
-  std::unique_ptr<Device> device;
+  std::shared_ptr<Heap> heap;
+  Devices devices;
   Handles handles;
   Bus bus;
 };

@@ -47,7 +47,7 @@ class Arguments {
   }
 
   void buffer(ConstBuffer buffer, std::string_view role) const {
-    require(buffer.type <= DataType::fp64 && buffer.foreign < ForeignType(1U << foreign_type_bits),
+    require(is_valid(buffer.type) && buffer.foreign < ForeignType(1U << foreign_type_bits),
             "the {} has no valid type", role);
     // This also keeps every product below from overflowing.
     require(buffer.count <= Signature::most_elements,

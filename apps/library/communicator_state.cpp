@@ -27,8 +27,7 @@ CommunicatorState::CommunicatorState(const Runtime& runtime, const Settings& set
   member_ = std::make_shared<Member>(std::shared_ptr<Bus>(core_, &core_->bus()), core_->threads(),
                                      group, core_->handles().put(group));
   member_->is_interrupted = [core = core_.get()] { return core->is_interrupted(); };
-  if (Tracer* tracer = core_->device().tracer())
-    member_->on_failure = trace_failure(*tracer, group);
+  if (Tracer* tracer = core_->tracer()) member_->on_failure = trace_failure(*tracer, group);
 }
 
 CommunicatorState::~CommunicatorState() {
@@ -43,7 +42,7 @@ CommunicatorState::~CommunicatorState() {
     // There was no endpoint, or no memory. What is left goes when the runtime stops.
   }
   core.handles().erase(member_->group_handle);
-  if (Tracer* tracer = core.device().tracer()) tracer->flush();
+  if (Tracer* tracer = core.tracer()) tracer->flush();
 }
 
 void CommunicatorState::end_pending_calls() {

@@ -15,6 +15,7 @@ runtime_lib = static_library(
   'collectives.cpp',
   'communicator.cpp',
   'communicator_state.cpp',
+  'device_memory.cpp',
   'graph/collective_nodes.cpp',
   'graph/collective_task.cpp',
   'graph/compiled_graph.cpp',

@@ -9,6 +9,7 @@
 #include "components/topology_matcher/topology_matcher.hpp"
 #include "components/transport_manager/transport_manager.hpp"
 #include "interfaces/host/text.hpp"
+#include "platform/devices/builtin_devices.hpp"
 #include "platform/os/variables.hpp"
 
 #include <sys/auxv.h>
@@ -17,6 +18,7 @@ namespace plait {
 
 Registry parts_for(const RuntimeOptions& options) {
   Registry registry;
+  for (const DeviceType& device : builtin_devices()) registry.add(device);
   add_topology_matcher(registry);
   add_collective_planner(registry);
   add_transport_manager(registry);

@@ -34,7 +34,7 @@ Runtime::Runtime(const RuntimeOptions& options)
 
 SharedMemory Runtime::allocate(std::size_t bytes) const {
   SharedMemory memory;
-  memory.memory_ = Access::core(*this)->device().allocate_shared(bytes);
+  memory.memory_ = Access::core(*this)->heap().allocate(bytes);
   memory.bytes_ = bytes;
   return memory;
 }

@@ -7,7 +7,7 @@
 #include "interfaces/host/tracer.hpp"
 #include "plait/communicator.hpp"
 #include "plait/runtime.hpp"
-#include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/os/shared_heap.hpp"
 #include "platform/threads/device_threads.hpp"
 
 namespace plait {
@@ -47,7 +47,12 @@ class RuntimeCore {
   }
 
   DeviceThreads& threads() { return threads_; }
-  Device& device() { return device_; }
+  /// The `cpu` device.
+  Device& device() { return bus_.services().device; }
+  Devices& devices() { return devices_; }
+  /// Null unless the job is traced.
+  Tracer* tracer() { return tracer_.get(); }
+  Heap& heap() { return *heap_; }
   Network& network() { return *network_; }
   [[nodiscard]] const std::string& socket_directory() const { return socket_directory_; }
   Handles& handles() { return handles_; }
@@ -70,7 +75,8 @@ class RuntimeCore {
   DeviceProfile profile_;
   std::unique_ptr<Tracer> tracer_;
   DeviceThreads threads_;
-  CpuDevice device_;
+  std::shared_ptr<SharedHeap> heap_ = std::make_shared<SharedHeap>();
+  Devices devices_;
   std::unique_ptr<Network> network_;
   Handles handles_;
   Bus bus_;

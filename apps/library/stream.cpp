@@ -57,8 +57,7 @@ StreamState::StreamState(const Runtime& runtime)
       core_->runtime->ask<schema::CreateStream>(actors::stream_manager, [](auto /*request*/) {});
   core_->queue = core_->runtime->handles().take<WorkQueue>(
       answer.as<schema::CreateStream::Reply>().getQueue());
-  if (Tracer* tracer = core_->runtime->device().tracer())
-    core_->queue = trace_stream(*tracer, core_->queue);
+  if (Tracer* tracer = core_->runtime->tracer()) core_->queue = trace_stream(*tracer, core_->queue);
 }
 
 StreamState::~StreamState() {

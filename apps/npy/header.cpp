@@ -21,10 +21,6 @@ constexpr std::size_t max_dimensions = 64;
 constexpr char own_order = std::endian::native == std::endian::little ? '<' : '>';
 constexpr char other_order = own_order == '<' ? '>' : '<';
 
-/// NumPy's code for each `DataType`. It has none for bf16.
-constexpr std::array<std::string_view, type_names.size()> type_codes{
-    "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "", "f4", "f8"};
-
 [[noreturn]] void refuse(const std::string& reason) {
   throw Error(ErrorKind::invalid_argument, reason);
 }
@@ -132,11 +128,11 @@ class Parser {
 DataType parse_descr(std::string_view descr, Booleans booleans) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   if (code == "b1" && booleans == Booleans::as_uint8) return DataType::uint8;
-  const auto* found = std::ranges::find(type_codes, code);
-  if (code.empty() || found == type_codes.end()) {
+  const auto* found = std::ranges::find(type_traits, code, &TypeTraits::npy_code);
+  if (code.empty() || found == type_traits.end()) {
     refuse_type(fmt::format("{} ('{:.32}')", kind_of(code), descr));
   }
-  return static_cast<DataType>(found - type_codes.begin());
+  return found->type;
 }
 
 }  // namespace
@@ -170,7 +166,7 @@ Header parse_header(std::string_view text, Booleans booleans) {
 }
 
 std::string format_header(DataType type, const Shape& shape) {
-  const std::string_view code = type_codes.at(static_cast<std::size_t>(type));
+  const std::string_view code = traits_of(type).npy_code;
   if (code.empty()) refuse(fmt::format("NumPy has no {}; convert it to fp32", name_of(type)));
   return fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}",
                      size_of(type) == 1 ? '|' : own_order, code, format_shape(shape));

@@ -33,7 +33,8 @@ class Dispatcher final : public Actor {
         tasks.push_back(services_.handles.take<GraphTask>(task));
       const auto executable =
           bind_graph(services_.handles.take<ir::Graph>(request.getGraph()), services_.device,
-                     request.getThreads(), request.getDeterministic(), std::move(tasks));
+                     services_.scheduler, services_.tracer, request.getThreads(),
+                     request.getDeterministic(), std::move(tasks));
       responder.reply<schema::PrepareGraph::Reply>(
           [&](auto reply) { reply.setExecutable(services_.handles.put(executable)); });
     });
@@ -66,8 +67,8 @@ class Dispatcher final : public Actor {
       context_.errand(
           [this, handle, peer] { open_links(handle, Lane::point_to_point, {peer}, nullptr); })();
     };
-    const auto post_office = std::make_shared<PostOffice>(
-        group, request.getMessageFrameBytes(), services_.device.scheduler(), request_link);
+    const auto post_office = std::make_shared<PostOffice>(group, request.getMessageFrameBytes(),
+                                                          services_.scheduler, request_link);
     if (group->link_count(Lane::point_to_point) > 0) post_office->wake();
     groups_[handle] = {.group = group,
                        .setting = Payload::make<schema::PlanCollective>(
@@ -75,7 +76,7 @@ class Dispatcher final : public Actor {
                        .post_office = post_office,
                        .scratch = nullptr};
     std::shared_ptr<Messenger> messenger = post_office;
-    if (Tracer* tracer = services_.device.tracer()) {
+    if (Tracer* tracer = services_.tracer) {
       messenger =
           groups_[handle]
               .trace.emplace(*tracer, *group, request.getIdentity(), request.getOneMachine())
@@ -138,8 +139,8 @@ class Dispatcher final : public Actor {
                           .type = static_cast<DataType>(call.getType()),
                           .op = static_cast<Op>(call.getOp()),
                           .codec = codec};
-    return to.trace ? to.trace->bind(plan, binding, services_.device, services_.handles)
-                    : bind_plan(plan, binding, services_.device, services_.handles);
+    return to.trace ? to.trace->bind(plan, binding, services_.device)
+                    : bind_plan(plan, binding, services_.device);
   }
 
   void open_links(Handle group, Lane lane, const std::vector<int>& peers,

@@ -12,9 +12,9 @@
 
 #include "components/dispatcher/cache_policy.hpp"
 #include "components/dispatcher/coded_link.hpp"
-#include "components/dispatcher/kernel_job.hpp"
 #include "components/dispatcher/program.hpp"
 #include "interfaces/collective/limits.hpp"
+#include "plait/error.hpp"
 
 namespace plait {
 namespace {
@@ -24,9 +24,9 @@ using Step = Program::Step;
 
 class Executor final : public Executable {
  public:
-  Executor(const Plan& plan, Binding binding, Device& device, const Handles& kernels)
+  Executor(const Plan& plan, Binding binding, Device& device)
       : program_(plan),
-        move_(device.move_kernel(binding.type, binding.op)),
+        move_(device.inline_move(binding.type, binding.op)),
         element_shift_(std::countr_zero(size_of(binding.type))),
         divisor_(binding.op == Op::avg ? binding.group->size() : 1),
         parts_(plan.parts),
@@ -45,12 +45,6 @@ class Executor final : public Executable {
       slot.address =
           reinterpret_cast<std::uintptr_t>(binding_.scratch.get()) + (slot.block * segment_bytes_);
     }
-    for (std::size_t i = 0; i < plan.tasks.size(); ++i) {
-      if (plan.tasks[i].kernel == 0) continue;
-      kernels_.push_back(std::make_shared<KernelJob>(device.scheduler(),
-                                                     kernels.get<Kernel>(plan.tasks[i].kernel)));
-      program_.steps[i].kernel = kernels_.back().get();
-    }
   }
 
   Progress start(const Call& call) override {
@@ -68,7 +62,7 @@ class Executor final : public Executable {
   Progress step() override {
     if (links_.size() != peers_.size() && !find_links()) return Progress::blocked;
     if (revoked_by_ >= 0) return Progress::blocked;
-    bool advanced = run_ready_steps();
+    const bool advanced = run_ready_steps();
     if (advanced || !flushed_) flush();
     if (ready_count_ == 0 && revoked_by_ < 0) {
       if (longest_bytes_ - offset_ <= segment_bytes_)
@@ -77,16 +71,12 @@ class Executor final : public Executable {
       begin_round();
       return Progress::advanced;
     }
-    if (!advanced && !kernels_.empty()) {
-      advanced = std::ranges::any_of(kernels_, &KernelJob::run_if_offered);
-    }
     return advanced ? Progress::advanced : Progress::blocked;
   }
 
   void request_wake(Obstacles& obstacles) override;
 
   void cancel() noexcept override {
-    for (const auto& kernel : kernels_) kernel->withdraw();
     for (Link* link : links_) link->close();
   }
 
@@ -215,7 +205,6 @@ class Executor final : public Executable {
       destinations_[move.destination_count++] = destination;
     }
 
-    if (step.kernel != nullptr) return run_elsewhere(*step.kernel, move);
     if (bytes != 0 && move.destination_count != 0) move_(move);
     if (coder_ && step.completes) round_results(move);
 
@@ -233,13 +222,6 @@ class Executor final : public Executable {
       }
     }
     return true;
-  }
-
-  [[gnu::noinline]] static bool run_elsewhere(KernelJob& kernel, const Move& operands) {
-    const KernelJob::State state = kernel.state();
-    if (state == KernelJob::State::resting) kernel.offer(operands);
-    if (state == KernelJob::State::finished) kernel.rest();
-    return state == KernelJob::State::finished;
   }
 
   [[gnu::noinline]] void round_results(const Move& move) {
@@ -302,7 +284,6 @@ class Executor final : public Executable {
   std::vector<int> peers_;
   std::vector<int> coded_peers_;
   std::vector<Link*> links_;  // Of the first peers, as far as they are open.
-  std::vector<std::shared_ptr<KernelJob>> kernels_;
   Binding binding_;
 };
 
@@ -338,9 +319,8 @@ void Executor::request_wake(Obstacles& obstacles) {
 
 }  // namespace
 
-std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device,
-                                      const Handles& kernels) {
-  return std::make_shared<Executor>(plan, std::move(binding), device, kernels);
+std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device) {
+  return std::make_shared<Executor>(plan, std::move(binding), device);
 }
 
 }  // namespace plait

@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 
-#include "bus/handles.hpp"
 #include "interfaces/collective/codec.hpp"
 #include "interfaces/collective/executable.hpp"
 #include "interfaces/collective/group.hpp"
@@ -25,7 +24,6 @@ struct Binding {
 };
 
 /// The one executor of all plans. The plan must be well formed; its links need not be open yet.
-std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device,
-                                      const Handles& kernels);
+std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device);
 
 }  // namespace plait

@@ -13,11 +13,10 @@ namespace {
 
 class TracedExecutable final : public Executable {
  public:
-  TracedExecutable(GroupTrace trace, const Plan& plan, Binding binding, Device& device,
-                   const Handles& kernels)
+  TracedExecutable(GroupTrace trace, const Plan& plan, Binding binding, Device& device)
       : trace_(std::move(trace)), algorithm_(plan.algorithm) {
     binding.wrap_link = [this](Link& link, int peer) { return &wrap(link, peer); };
-    executable_ = bind_plan(plan, std::move(binding), device, kernels);
+    executable_ = bind_plan(plan, std::move(binding), device);
   }
 
   Progress start(const Call& call) override {
@@ -188,9 +187,9 @@ std::shared_ptr<Messenger> GroupTrace::wrap(std::shared_ptr<Messenger> messenger
   return std::make_shared<TracedMessenger>(*this, std::move(messenger));
 }
 
-std::shared_ptr<Executable> GroupTrace::bind(const Plan& plan, Binding binding, Device& device,
-                                             const Handles& kernels) const {
-  return std::make_shared<TracedExecutable>(*this, plan, std::move(binding), device, kernels);
+std::shared_ptr<Executable> GroupTrace::bind(const Plan& plan, Binding binding,
+                                             Device& device) const {
+  return std::make_shared<TracedExecutable>(*this, plan, std::move(binding), device);
 }
 
 TraceLabel GroupTrace::label(TraceLabel::Kind kind, std::string name,

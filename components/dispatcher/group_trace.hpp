@@ -17,8 +17,8 @@ class GroupTrace {
   [[nodiscard]] std::shared_ptr<Messenger> wrap(std::shared_ptr<Messenger> messenger) const;
 
   /// As `bind_plan`.
-  [[nodiscard]] std::shared_ptr<Executable> bind(const Plan& plan, Binding binding, Device& device,
-                                                 const Handles& kernels) const;
+  [[nodiscard]] std::shared_ptr<Executable> bind(const Plan& plan, Binding binding,
+                                                 Device& device) const;
 
   [[nodiscard]] Tracer& tracer() const { return *tracer_; }
   /// For an event of this rank, on the track of its collectives, or on the `part` next to it.

@@ -83,7 +83,7 @@ bool MessageLane::take_frame(Matcher& matcher) {
                     .type = static_cast<DataType>(form >> 8U),
                     .foreign = frame.signature.foreign(),
                     .count = count};
-  require(form >> 8U < type_names.size());
+  require(form >> 8U < type_traits.size());
   switch (static_cast<Kind>(form & 255U)) {
     case Kind::whole:
       require(count <= frame.bytes && count * size_of(envelope.type) == frame.bytes);

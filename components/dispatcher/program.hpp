@@ -56,7 +56,6 @@ struct Program {
     const Place* ahead = nullptr;
     /// Ports that may have lent what this step overwrites.
     std::vector<const Port*> lenders;
-    class KernelJob* kernel = nullptr;
   };
 
   /// A link's only frames in one direction, which are a copy of one slice that nothing else writes.

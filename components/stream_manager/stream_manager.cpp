@@ -13,7 +13,7 @@ std::unique_ptr<Actor> make_stream_manager(Context& context) {
   const Services& services = context.services();
   context.answer<schema::CreateStream>([&services](auto /*request*/, const Responder& responder) {
     const Handle queue =
-        services.handles.put<WorkQueue>(std::make_shared<StreamQueue>(services.device.scheduler()));
+        services.handles.put<WorkQueue>(std::make_shared<StreamQueue>(services.scheduler));
     responder.reply<schema::CreateStream::Reply>([&](auto reply) { reply.setQueue(queue); });
   });
   return std::make_unique<Actor>();

@@ -98,7 +98,7 @@ void Endpoint::join(schema::Join::Reader request, const Responder& responder) {
   directory_.emplace(context_, sessions_, group_->rank(), job_secret_, request);
   budget_ = divide_budget(directory_->topology(), request.getBufferBytes());
   links_.emplace(
-      drivers_, context_.services().device, *group_, *directory_, budget_,
+      drivers_, *group_, *directory_, budget_,
       LinkOpener::Handlers{.on_open = [this](Lane lane, int peer) { announce_link(lane, peer); },
                            .on_error = [this](const Error& error) { control_.fail(error); }});
   regrouping_.emplace(context_, *directory_, control_, group_->rank(), group_->size());
@@ -185,7 +185,7 @@ void Endpoint::dial_neighbour(int peer, Purpose purpose) {
 
 std::vector<int> Endpoint::files_for(int peer) const {
   if (!directory_->shares_host_with(peer)) return {};
-  return {calls_file_.get(), context_.services().device.scheduler().vital_sign()};
+  return {calls_file_.get(), context_.services().scheduler.vital_sign()};
 }
 
 void Endpoint::add_neighbour(int peer, const std::shared_ptr<Connection>& connection,

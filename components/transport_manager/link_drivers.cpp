@@ -9,19 +9,10 @@
 
 namespace plait {
 
-namespace {
-
-template <auto make>
-std::unique_ptr<LinkDriver> without_network(Device& device, Network& /*network*/) {
-  return make(device);
-}
-
-}  // namespace
-
 std::vector<LinkType> builtin_links() {
-  return {{"same_process", LinkKind::same_process, without_network<same_process_driver>},
-          {"shm", LinkKind::shared_memory, without_network<shared_memory_driver>},
-          {"tcp", LinkKind::tcp, without_network<tcp_driver>},
+  return {{"same_process", LinkKind::same_process, same_process_driver},
+          {"shm", LinkKind::shared_memory, shared_memory_driver},
+          {"tcp", LinkKind::tcp, tcp_driver},
           {"verbs", LinkKind::verbs, verbs_driver}};
 }
 
@@ -35,10 +26,15 @@ LinkDrivers::LinkDrivers(const Services& services)
 LinkDriver& LinkDrivers::of(const std::string& link) {
   std::unique_ptr<LinkDriver>& driver = drivers_[link];
   if (!driver)
-    driver = services_.registry.links()[link]->make_driver(services_.device, services_.network);
+    driver = services_.registry.links()[link]->make_driver(
+        {services_.scheduler, services_.heap, services_.network});
   if (!driver)
     throw Error(ErrorKind::internal, fmt::format("the link \"{}\" made no driver", link));
   return *driver;
+}
+
+std::unique_ptr<Link> LinkDrivers::loop_link(const LinkShape& shape) const {
+  return make_loop_link(shape, {services_.scheduler, services_.heap, services_.network});
 }
 
 const std::string& LinkDrivers::why_no_rdma() {

@@ -21,6 +21,9 @@ class LinkDrivers {
  public:
   explicit LinkDrivers(const Services& services);
 
+  /// From a rank to itself.
+  [[nodiscard]] std::unique_ptr<Link> loop_link(const LinkShape& shape) const;
+
   /// Makes the driver of the registry's link the first time.
   LinkDriver& of(const std::string& link);
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/verbs.hpp"
 #include "interfaces/host/current_error.hpp"
 
@@ -18,11 +17,9 @@ constexpr int most_open_calls = 2;
 
 }  // namespace
 
-LinkOpener::LinkOpener(LinkDrivers& drivers, Device& device, Group& group,
-                       const Directory& directory, const Budget& budget, Handlers handlers,
-                       Handshake::Purpose purpose)
+LinkOpener::LinkOpener(LinkDrivers& drivers, Group& group, const Directory& directory,
+                       const Budget& budget, Handlers handlers, Handshake::Purpose purpose)
     : drivers_(drivers),
-      device_(device),
       group_(group),
       directory_(directory),
       budget_(budget),
@@ -53,7 +50,7 @@ void LinkOpener::reserve_pinning(std::size_t most_links) {
 void LinkOpener::open(Lane lane, int peer) {
   if (!wanted_.emplace(lane, peer).second) return;
   if (peer == group_.rank()) {
-    group_.add_link(lane, peer, make_loop_link(budget_.shape(lane), device_));
+    group_.add_link(lane, peer, drivers_.loop_link(budget_.shape(lane)));
     handlers_.on_open(lane, peer);
   } else {
     undialled_.emplace_back(lane, peer);

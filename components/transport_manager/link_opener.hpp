@@ -32,8 +32,8 @@ class LinkOpener {
   };
 
   /// Its calls give `purpose` in their `hello`. The budget may change until a link is wanted.
-  LinkOpener(LinkDrivers& drivers, Device& device, Group& group, const Directory& directory,
-             const Budget& budget, Handlers handlers,
+  LinkOpener(LinkDrivers& drivers, Group& group, const Directory& directory, const Budget& budget,
+             Handlers handlers,
              schema::Handshake::Purpose purpose = schema::Handshake::Purpose::LINK);
 
   /// Makes sure that the RDMA links that the group may come to open, or this many of them, can pin
@@ -62,7 +62,6 @@ class LinkOpener {
   void give_up(Key key, const Error& cause);
 
   LinkDrivers& drivers_;
-  Device& device_;
   Group& group_;
   const Directory& directory_;
   const Budget& budget_;

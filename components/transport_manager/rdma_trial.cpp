@@ -52,8 +52,8 @@ RdmaTrial::RdmaTrial(Context& context, LinkDrivers& drivers, const Group& group,
       deadline_(deadline),
       handlers_(std::move(handlers)),
       budget_{.shapes = {LinkShape{.frame_bytes = trial_frame_bytes}}},
-      tried_(group.name(), group.rank(), group.size(), context.services().device.scheduler()),
-      opener_(drivers, context.services().device, tried_, directory, budget_,
+      tried_(group.name(), group.rank(), group.size(), context.services().scheduler),
+      opener_(drivers, tried_, directory, budget_,
               {.on_open = [this](Lane /*lane*/, int peer) { send_frame(peer); },
                .on_error =
                    [this](const Error& error) {

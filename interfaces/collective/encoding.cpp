@@ -45,7 +45,6 @@ void encode(const Plan& plan, schema::Plan::Builder into) {
     out.setAfter(kj::arrayPtr(task.after.data(), task.after.size()));
     out.setStep(task.step);
     out.setCompletes(task.completes);
-    out.setKernel(task.kernel);
   }
 }
 
@@ -64,8 +63,7 @@ Plan decode(schema::Plan::Reader from) {
                           .destinations = decode(task.getDestinations()),
                           .extent = decode(task.getExtent()),
                           .step = task.getStep(),
-                          .completes = task.getCompletes(),
-                          .kernel = task.getKernel()});
+                          .completes = task.getCompletes()});
     for (const std::uint32_t other : task.getAfter()) plan.tasks.back().after.push_back(other);
   }
   return plan;

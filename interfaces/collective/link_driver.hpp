@@ -9,11 +9,18 @@
 #include <vector>
 
 #include "interfaces/collective/link.hpp"
+#include "interfaces/host/heap.hpp"
 #include "interfaces/host/network.hpp"
+#include "interfaces/host/scheduler.hpp"
 
 namespace plait {
 
-class Device;
+/// What a runtime gives a driver. All of it outlives the driver and its links.
+struct LinkServices {
+  Scheduler& scheduler;
+  Heap& heap;
+  Network& network;
+};
 
 /// The same at both ends of a link.
 struct LinkShape {
@@ -56,7 +63,7 @@ struct LinkType {
   /// Whose costs it has, and over which socket its offers go. One that is added is like
   /// `shared_memory`, for ranks of one host and with a Unix socket, or like `tcp`.
   LinkKind like = LinkKind::tcp;
-  std::function<std::unique_ptr<LinkDriver>(Device&, Network&)> make_driver = {};
+  std::function<std::unique_ptr<LinkDriver>(const LinkServices&)> make_driver = {};
 };
 
 }  // namespace plait

@@ -100,8 +100,6 @@ void check_form(const Plan& plan, int rank, int size, std::uint32_t blocks) {
             "names a link twice");
     require(std::ranges::all_of(task.after, [&](std::uint32_t other) { return other < index; }),
             "depends on a task that is not before it");
-    require(task.kernel == 0 || !(any_link(task.sources) || any_link(task.destinations)),
-            "is a kernel with a link");
   }
 }
 

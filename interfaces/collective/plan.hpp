@@ -26,15 +26,8 @@ struct Operand {
   friend bool operator==(const Operand&, const Operand&) = default;
 };
 
-/// One tile operation. It gets its operands as a `Move` does, and may run on any device thread.
-class Kernel {
- public:
-  virtual ~Kernel() = default;
-  virtual void run(const Move& operands) const noexcept = 0;
-};
-
 /// A *move* copies its one source, or reduces its several, into every destination; a link as a
-/// source is a receive, and as a destination a send. A *kernel* task has no link.
+/// source is a receive, and as a destination a send.
 struct Task {
   std::vector<Operand> sources;
   std::vector<Operand> destinations;
@@ -47,8 +40,6 @@ struct Task {
   std::uint32_t step = 0;
   /// This reduction adds the last contributions, so `avg` divides here.
   bool completes = false;
-  /// The handle of a `Kernel`, or 0 for a move.
-  std::uint64_t kernel = 0;
 };
 
 /// One rank's part of a collective. It runs in *rounds*: in round `r`, each task handles segment

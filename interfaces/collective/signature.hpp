@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -17,10 +19,15 @@ struct Signature {
   std::uint64_t count = 0;
   /// The communicator's calls count from 1, and wrap.
   std::uint32_t number = 0;
-  /// From the low bits: collective (4), whether it is a bucket (1), type (4), op (3) and detail
-  /// (20).
+  /// From the low bits: action (6), type (6) and detail (20). An action is a collective, plus 16
+  /// for a bucket. One that reduces other than by a sum is instead 32, plus 8 times its place in
+  /// `reductions`, plus its op.
   std::uint32_t form = 0;
 
+  static constexpr std::array reductions{Collective::all_reduce, Collective::reduce,
+                                         Collective::reduce_scatter, Collective::reduce_scatter_v};
+  static constexpr std::uint32_t type_limit = 64;
+  static_assert(type_traits.size() <= type_limit, "more types need another protocol_version");
   static constexpr std::uint32_t detail_limit = 1U << 20U;
   static constexpr unsigned element_bits = 64 - foreign_type_bits;
   static constexpr std::uint64_t most_elements = (std::uint64_t{1} << element_bits) - 1;
@@ -32,8 +39,12 @@ struct Signature {
   /// `detail` is the root, or a digest of the counts that all ranks of a `_v` call share.
   static constexpr std::uint32_t form_of(Collective collective, DataType type, Op op,
                                          std::uint32_t detail) {
-    return static_cast<std::uint32_t>(collective) | static_cast<std::uint32_t>(type) << 5U |
-           static_cast<std::uint32_t>(op) << 9U | detail << 12U;
+    auto action = static_cast<std::uint32_t>(collective);
+    if (op != Op::sum && reduces(collective)) {
+      const auto place = std::ranges::find(reductions, collective) - reductions.begin();
+      action = 32U | static_cast<std::uint32_t>(place) << 3U | static_cast<std::uint32_t>(op);
+    }
+    return action | static_cast<std::uint32_t>(type) << 6U | detail << 12U;
   }
 
   /// For a graph's fused nodes, whose total alone would hide that ranks have them in another order.
@@ -50,12 +61,14 @@ struct Signature {
 
   [[nodiscard]] constexpr std::uint64_t elements() const { return count & most_elements; }
   [[nodiscard]] constexpr ForeignType foreign() const { return ForeignType(count >> element_bits); }
-  [[nodiscard]] constexpr Collective collective() const { return Collective(form & 15U); }
-  [[nodiscard]] constexpr bool is_bucket() const { return (form & 16U) != 0; }
+  [[nodiscard]] constexpr Collective collective() const {
+    return (form & 32U) != 0 ? reductions[form >> 3U & 3U] : Collective(form & 15U);
+  }
+  [[nodiscard]] constexpr bool is_bucket() const { return (form & 48U) == 16U; }
   /// Whether `detail` is one.
   [[nodiscard]] constexpr bool names_root() const { return has_root(collective()) && !is_bucket(); }
-  [[nodiscard]] constexpr DataType type() const { return DataType(form >> 5U & 15U); }
-  [[nodiscard]] constexpr Op op() const { return Op(form >> 9U & 7U); }
+  [[nodiscard]] constexpr DataType type() const { return DataType((form >> 6U) % type_limit); }
+  [[nodiscard]] constexpr Op op() const { return (form & 32U) != 0 ? Op(form & 7U) : Op::sum; }
   [[nodiscard]] constexpr std::uint32_t detail() const { return form >> 12U; }
 
   /// Whether two ranks that passed these made the same call.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "interfaces/host/text.hpp"
@@ -10,6 +11,18 @@
 
 namespace plait {
 namespace {
+
+static_assert(std::ranges::all_of(type_traits,
+                                  [](const TypeTraits& row) {
+                                    return &traits_of(row.type) == &row;
+                                  }),
+              "the rows of type_traits must be in the order of DataType");
+static_assert(std::ranges::all_of(type_traits,
+                                  [](const TypeTraits& row) {
+                                    return std::has_single_bit(size_of(row.type)) &&
+                                           size_of(row.type) <= sizeof(std::uint64_t);
+                                  }),
+              "plans cut buffers at multiples of 8 bytes, so an element has 1, 2, 4 or 8");
 
 using Names = std::span<const std::string_view>;
 
@@ -34,7 +47,7 @@ Enum parse(Names names, std::string_view what, std::string_view name) {
 std::string_view name_of(Collective collective) {
   return collective == Collective::split ? "split" : name_in(collective_names, collective);
 }
-std::string_view name_of(DataType type) { return name_in(type_names, type); }
+std::string_view name_of(DataType type) { return traits_of(type).name; }
 std::string_view name_of(Op op) { return name_in(op_names, op); }
 
 Collective parse_collective(std::string_view name) {
@@ -42,5 +55,12 @@ Collective parse_collective(std::string_view name) {
 }
 DataType parse_type(std::string_view name) { return parse<DataType>(type_names, "type", name); }
 Op parse_op(std::string_view name) { return parse<Op>(op_names, "operation", name); }
+
+void refuse_two_devices(DeviceId one, DeviceId other) {
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format("the buffers of one call are on the devices {} and {}; copy one of them "
+                          "through the host",
+                          static_cast<int>(one), static_cast<int>(other)));
+}
 
 }  // namespace plait

@@ -32,9 +32,11 @@ inline constexpr std::array<std::string_view, 13> collective_names{
     "all_reduce",   "reduce",        "broadcast", "reduce_scatter", "reduce_scatter_v",
     "all_gather",   "all_gather_v",  "gather",    "scatter",        "all_to_all",
     "all_to_all_v", "all_to_all_vc", "barrier"};
-inline constexpr std::array<std::string_view, 12> type_names{"int8",  "int16",  "int32",  "int64",
-                                                             "uint8", "uint16", "uint32", "uint64",
-                                                             "fp16",  "bf16",   "fp32",   "fp64"};
+inline constexpr auto type_names = [] {
+  std::array<std::string_view, type_traits.size()> names;
+  for (std::size_t i = 0; i < names.size(); ++i) names[i] = type_traits[i].name;
+  return names;
+}();
 inline constexpr std::array<std::string_view, 8> op_names{"sum", "prod", "min", "max",
                                                           "avg", "and",  "or",  "xor"};
 
@@ -48,11 +50,19 @@ Collective parse_collective(std::string_view name);
 DataType parse_type(std::string_view name);
 Op parse_op(std::string_view name);
 
-constexpr bool is_float(DataType type) { return type >= DataType::fp16; }
-constexpr bool is_half(DataType type) { return type == DataType::fp16 || type == DataType::bf16; }
 constexpr bool is_bitwise(Op op) { return op >= Op::bit_and; }
 
 inline std::size_t bytes_of(ConstBuffer buffer) { return buffer.count * size_of(buffer.type); }
+
+[[noreturn]] void refuse_two_devices(DeviceId one, DeviceId other);
+
+/// The device that works on buffers of these two. It can reach the host's memory, but not another
+/// device's.
+inline DeviceId device_for(DeviceId one, DeviceId other) {
+  if (one == other || other == DeviceId::cpu) return one;
+  if (one != DeviceId::cpu) refuse_two_devices(one, other);
+  return other;
+}
 
 constexpr bool reduces(Collective collective) {
   return collective == Collective::all_reduce || collective == Collective::reduce ||

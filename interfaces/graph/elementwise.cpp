@@ -17,25 +17,27 @@ using enum Elementwise;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-constexpr bool is_signed(DataType type) { return type <= DataType::int64; }
 constexpr int bits_of(DataType type) { return static_cast<int>(8 * size_of(type)); }
 
-/// A 16-bit float format, by the bits of its fraction.
+/// A float format of at most 16 bits.
 struct Half {
-  explicit Half(DataType type) : fraction_bits(type == DataType::fp16 ? 10 : 7) {}
+  explicit Half(DataType type)
+      : sign_bit(1U << (bits_of(type) - 1)),
+        fraction_bits(bits_of(type) - 1 - traits_of(type).exponent_bits),
+        bias((1 << (traits_of(type).exponent_bits - 1)) - 1) {}
 
   [[nodiscard]] double widen(std::uint32_t bits) const {
-    const int exponent = static_cast<int>((bits & 0x7FFFU) >> fraction_bits);
+    const int exponent = static_cast<int>((bits & (sign_bit - 1)) >> fraction_bits);
     const auto fraction = bits & ((1U << fraction_bits) - 1);
     double size = std::ldexp(fraction + (exponent == 0 ? 0 : 1U << fraction_bits),
                              std::max(exponent, 1) - bias - fraction_bits);
     if (exponent == (2 * bias) + 1) size = fraction == 0 ? infinity : std::nan("");
-    return (bits & 0x8000U) != 0 ? -size : size;
+    return (bits & sign_bit) != 0 ? -size : size;
   }
 
   [[nodiscard]] std::uint16_t narrow(double number) const {
     const auto overflow = static_cast<std::uint32_t>((2 * bias) + 1) << fraction_bits;
-    const std::uint32_t sign = std::signbit(number) ? 0x8000 : 0;
+    const std::uint32_t sign = std::signbit(number) ? sign_bit : 0;
     if (std::isnan(number)) return overflow | 1U << (fraction_bits - 1);
     if (std::isinf(number)) return sign | overflow;
     const int exponent = number == 0 ? 1 - bias : std::max(std::ilogb(number), 1 - bias);
@@ -47,8 +49,9 @@ struct Half {
                     (static_cast<std::uint32_t>(exponent + bias - 1) << fraction_bits) + digits);
   }
 
+  std::uint32_t sign_bit;
   int fraction_bits;
-  int bias = (1 << (14 - fraction_bits)) - 1;
+  int bias;
 };
 
 std::int64_t wrap(std::uint64_t bits, DataType type) {
@@ -172,7 +175,7 @@ void store(std::byte* element, DataType type, Number number) {
   auto bits = static_cast<std::uint64_t>(number.whole);
   if (type == DataType::fp64) bits = std::bit_cast<std::uint64_t>(number.real);
   if (type == DataType::fp32) bits = std::bit_cast<std::uint32_t>(static_cast<float>(number.real));
-  if (type == DataType::fp16 || type == DataType::bf16) bits = Half(type).narrow(number.real);
+  if (is_half(type)) bits = Half(type).narrow(number.real);
   std::memcpy(element, &bits, size_of(type));
 }
 
@@ -180,7 +183,8 @@ Number convert(Number number, DataType from, DataType to) {
   if (is_float(to)) {
     if (from == DataType::uint64)
       number.real = static_cast<double>(static_cast<std::uint64_t>(number.whole));
-    if (from < DataType::uint64) number.real = static_cast<double>(number.whole);
+    else if (!is_float(from))
+      number.real = static_cast<double>(number.whole);
     std::array<std::byte, sizeof(double)> element{};
     store(element.data(), to, number);
     return load(element.data(), to);

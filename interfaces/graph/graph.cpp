@@ -126,9 +126,7 @@ std::string_view name_of(const Operation& operation) {
 
 std::string_view name_of(Space space) { return space_names[static_cast<std::size_t>(space)]; }
 
-bool has_matmul(DataType type) {
-  return type <= DataType::int32 || (is_float(type) && type != DataType::fp64);
-}
+bool has_matmul(DataType type) { return (is_signed(type) || is_float(type)) && size_of(type) <= 4; }
 
 DataType accumulator_for(DataType type) {
   return is_float(type) ? DataType::fp32 : DataType::int32;

@@ -7,24 +7,10 @@
 #include <string_view>
 #include <type_traits>
 
+#include "plait/data_type.hpp"
 #include "plait/export.hpp"
 
 namespace plait {
-
-enum class DataType : std::uint8_t {
-  int8,
-  int16,
-  int32,
-  int64,
-  uint8,
-  uint16,
-  uint32,
-  uint64,
-  fp16,
-  bf16,
-  fp32,
-  fp64,
-};
 
 /// Integer sums and products wrap. `min` and `max` pass NaN on. An integer `avg` is the exact mean,
 /// rounded towards zero. The bitwise operations take integers only.
@@ -39,11 +25,8 @@ enum class ForeignType : std::uint32_t { none, unknown };
 /// and strings (`S8`, `U8`). Of another name only a 20-bit digest is kept.
 PLAIT_API ForeignType foreign_type(std::string_view name);
 
-/// The bytes of one element.
-constexpr std::size_t size_of(DataType type) {
-  // One hexadecimal digit for each type, the first type last.
-  return (0x8422'8421'8421U >> (4U * (static_cast<unsigned>(type) & 15U))) & 15U;
-}
+/// One of a runtime's devices, by its place in `Runtime::devices`. `cpu` is the host's memory.
+enum class DeviceId : std::uint8_t { cpu };
 
 namespace detail {
 
@@ -58,30 +41,31 @@ concept ElementRange = std::ranges::contiguous_range<R> && std::ranges::sized_ra
 
 template <Element T>
 constexpr DataType type_of() {
-  if constexpr (std::floating_point<T>) {
-    return sizeof(T) == 4 ? DataType::fp32 : DataType::fp64;
-  } else {
-    const int width = (sizeof(T) >= 2 ? 1 : 0) + (sizeof(T) >= 4 ? 1 : 0) + (sizeof(T) / 8);
-    return static_cast<DataType>(width + (std::is_signed_v<T> ? 0 : 4));
-  }
+  constexpr NumberKind whole =
+      std::is_signed_v<T> ? NumberKind::signed_integer : NumberKind::unsigned_integer;
+  constexpr DataType type =
+      type_with(std::floating_point<T> ? NumberKind::ieee_float : whole, 8 * sizeof(T));
+  return type;
 }
 
 }  // namespace detail
 
 /// Elements that a call writes. It does not own them, and they need no alignment. A vector, array
-/// or span of numbers converts to it; fp16 and bf16 are given as pointer, count and type.
+/// or span of numbers converts to it; fp16 and bf16 are given as pointer, count and type. Those
+/// in a device's memory come from `DeviceMemory::buffer`.
 ///
 /// Thread safety: a plain value.
 struct Buffer {
   void* data = nullptr;
   std::size_t count = 0;
   DataType type = DataType::uint8;
+  DeviceId device = DeviceId::cpu;
   ForeignType foreign = ForeignType::none;
 
   Buffer() = default;
   Buffer(void* first, std::size_t elements, DataType element_type,
-         ForeignType held = ForeignType::none)
-      : data(first), count(elements), type(element_type), foreign(held) {}
+         ForeignType held = ForeignType::none, DeviceId where = DeviceId::cpu)
+      : data(first), count(elements), type(element_type), device(where), foreign(held) {}
   template <detail::ElementRange R>
   requires(!std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<R>>>)
       Buffer(R&& range)
@@ -96,14 +80,15 @@ struct ConstBuffer {
   const void* data = nullptr;
   std::size_t count = 0;
   DataType type = DataType::uint8;
+  DeviceId device = DeviceId::cpu;
   ForeignType foreign = ForeignType::none;
 
   ConstBuffer() = default;
   ConstBuffer(const void* first, std::size_t elements, DataType element_type,
-              ForeignType held = ForeignType::none)
-      : data(first), count(elements), type(element_type), foreign(held) {}
+              ForeignType held = ForeignType::none, DeviceId where = DeviceId::cpu)
+      : data(first), count(elements), type(element_type), device(where), foreign(held) {}
   ConstBuffer(Buffer buffer)
-      : ConstBuffer(buffer.data, buffer.count, buffer.type, buffer.foreign) {}
+      : ConstBuffer(buffer.data, buffer.count, buffer.type, buffer.foreign, buffer.device) {}
   template <detail::ElementRange R>
   ConstBuffer(R&& range)
       : ConstBuffer(std::ranges::data(range), std::ranges::size(range),

@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "plait/buffer.hpp"
 #include "plait/export.hpp"
 
 namespace plait {
@@ -83,6 +85,29 @@ class SharedMemory {
   std::size_t bytes_ = 0;
 };
 
+/// Memory of one of a runtime's devices, which the host may not be able to address. Its contents
+/// are undefined at first. Copies of this object share the memory; the last one frees it.
+///
+/// Thread safety: like `std::shared_ptr`.
+class PLAIT_API DeviceMemory {
+ public:
+  DeviceMemory() = default;
+
+  [[nodiscard]] void* data() const { return memory_.get(); }
+  [[nodiscard]] std::size_t size() const { return memory_ ? bytes_ : 0; }
+  [[nodiscard]] DeviceId device() const { return device_; }
+
+  /// `count` elements from element `first`; by default, all that follow. Throws if they do not fit.
+  [[nodiscard]] Buffer buffer(DataType type, std::size_t first = 0,
+                              std::optional<std::size_t> count = {}) const;
+
+ private:
+  friend class Runtime;
+  std::shared_ptr<void> memory_;
+  std::size_t bytes_ = 0;
+  DeviceId device_ = DeviceId::cpu;
+};
+
 /// Plait's actors and their threads. A process may have several runtimes, and one runtime may serve
 /// several ranks. Copies are handles to the same runtime, which stops when the last handle,
 /// communicator and stream are gone.
@@ -94,6 +119,14 @@ class PLAIT_API Runtime {
 
   /// Memory for the no-copy path of this runtime's communicators.
   [[nodiscard]] SharedMemory allocate(std::size_t bytes) const;
+
+  /// The names of its devices, by `DeviceId`.
+  [[nodiscard]] std::vector<std::string> devices() const;
+  /// For this runtime's calls only.
+  [[nodiscard]] DeviceMemory allocate_on(std::string_view device, std::size_t bytes) const;
+  /// Copies to, from or within a device, and returns when that is done. The buffers have the same
+  /// type and count, and do not overlap.
+  void copy(ConstBuffer from, Buffer to) const;
 
   /// Opens a meeting point for one communicator and returns a line of text that names it. Hand the
   /// text to every rank, for `Communicator::from_token`, and keep this runtime until they have met.

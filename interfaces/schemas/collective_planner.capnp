@@ -20,7 +20,7 @@ struct Task {
   after @3 :List(UInt32);
   step @4 :UInt32;
   completes @5 :Bool;
-  kernel @6 :UInt64 $handle;
+  kernel @6 :UInt64 $handle;  # Unused, but old recordings name it.
 }
 
 struct Plan {

@@ -23,6 +23,7 @@ struct AttachGroup {
 struct Prepare {
   group @0 :UInt64 $handle;
   call @1 :CallKind;
+  device @2 :UInt8;  # plait::DeviceId. Ranks may differ in it, so the planner is not told.
 
   struct Reply {
     executable @0 :UInt64 $handle;  # A plait::Executable.

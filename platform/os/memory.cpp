@@ -37,6 +37,10 @@ std::shared_ptr<std::byte> map_sparse(std::size_t bytes) {
   return map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 }
 
+std::shared_ptr<std::byte> reserve_addresses(std::size_t bytes) {
+  return map(bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+}
+
 Descriptor create_memory_file(const char* name, std::size_t bytes) {
   // Growing a file past this limit raises SIGXFSZ, which would kill the host.
   rlimit limit{};

@@ -15,6 +15,9 @@ std::shared_ptr<std::byte> map_private(std::size_t bytes);
 /// The same for a large range of which little may be used, and that is not counted as promised.
 std::shared_ptr<std::byte> map_sparse(std::size_t bytes);
 
+/// Addresses that nothing else will get, and that fault when they are touched.
+std::shared_ptr<std::byte> reserve_addresses(std::size_t bytes);
+
 /// A file in memory, with no name in any file system. It is sealed against shrinking, so whoever
 /// maps it cannot be made to fault.
 Descriptor create_memory_file(const char* name, std::size_t bytes);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "interfaces/host/descriptor.hpp"
+#include "interfaces/host/heap.hpp"
 #include "platform/os/descendants.hpp"
 #include "platform/os/fork.hpp"
 #include "platform/os/fork_observer.hpp"
@@ -31,19 +32,20 @@ namespace plait {
 /// *retired* until the children that may read it have ended, and the floor sinks as they go.
 ///
 /// Where the file's pages cannot be given back, as under gVisor, buffers are private memory.
-class SharedHeap final : public std::enable_shared_from_this<SharedHeap>, private ForkObserver {
+class SharedHeap final : public Heap,
+                         public std::enable_shared_from_this<SharedHeap>,
+                         private ForkObserver {
  public:
   /// A fork copies at most `most_copied_bytes`.
   explicit SharedHeap(std::size_t most_copied_bytes = std::size_t{64} << 20U);
 
-  /// Zeroed pages, which outlive the heap's other owners.
-  std::shared_ptr<void> allocate(std::size_t bytes);
+  std::shared_ptr<void> allocate(std::size_t bytes) override;
 
-  [[nodiscard]] int file() const { return file_.get(); }
+  [[nodiscard]] int file() const override { return file_.get(); }
 
   /// -1 unless the file has all of these bytes, as they were last written. A fork on another thread
   /// may change the answer to -1 at any time.
-  [[nodiscard]] std::ptrdiff_t offset_of(const void* data, std::size_t bytes) const {
+  [[nodiscard]] std::ptrdiff_t offset_of(const void* data, std::size_t bytes) const override {
     const std::byte* base = base_.load(std::memory_order_acquire);
     const std::uintptr_t offset =
         reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(base);

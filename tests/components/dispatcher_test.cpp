@@ -1,8 +1,5 @@
 #include <random>
 
-#include "components/dispatcher/executor.hpp"
-#include "platform/devices/cpu/cpu_device.hpp"
-#include "platform/threads/device_threads.hpp"
 #include "tests/components/dispatcher_fixture.hpp"
 
 namespace plait::kit {
@@ -36,8 +33,7 @@ TEST_F(DispatcherTest, MalformedPlansAreRefusedBeforeAnyLinkIsOpened) {
       {"extent", [](Plan& plan) { plan.tasks[0].extent = slot(0); }},
       {"writes the input", [](Plan& plan) { plan.tasks[1].destinations = {input}; }},
       {"link twice", [](Plan& plan) { plan.tasks[1].sources[0] = peer(1); }},
-      {"not before it", [](Plan& plan) { plan.tasks[0].after = {1}; }},
-      {"kernel with a link", [](Plan& plan) { plan.tasks[0].kernel = 1; }}};
+      {"not before it", [](Plan& plan) { plan.tasks[0].after = {1}; }}};
   for (const auto& fault : faults) {
     planner = [&](int rank) {
       Plan plan = exchange(rank);
@@ -140,73 +136,6 @@ TEST_F(DispatcherTest, ACallWhoseLinkOpensJustBeforeItSleepsIsStillWoken) {
   ASSERT_EQ(receiver->step(), Progress::blocked);
   sender->start(call_of(data, data));
   EXPECT_NE(scheduler.rings(), rings);
-}
-
-/// Multiplies, but only once another kernel is running too.
-class MeetingKernel final : public Kernel {
- public:
-  explicit MeetingKernel(int factor) : factor_(factor) {}
-
-  void run(const Move& operands) const noexcept override {
-    const int ticket = arrivals_++;
-    EXPECT_TRUE(eventually([&] { return arrivals_ > (ticket | 1); }));
-    const auto* from = reinterpret_cast<const std::int32_t*>(operands.sources[0]);
-    auto* to = reinterpret_cast<std::int32_t*>(operands.destinations[0]);
-    for (std::size_t i = 0; i < operands.bytes / sizeof *to; ++i) to[i] = factor_ * from[i];
-  }
-
- private:
-  int factor_;
-  mutable std::atomic<int> arrivals_ = 0;
-};
-
-/// Drives a call as a stream does, so that only device threads take part.
-class CallJob final : public Job {
- public:
-  CallJob(Scheduler& scheduler, std::shared_ptr<Executable> executable, const Call& call)
-      : Job(scheduler), executable_(std::move(executable)), call_(call) {}
-
-  std::atomic<bool> done = false;
-
- private:
-  Progress step() noexcept override {
-    const Progress progress =
-        std::exchange(started_, true) ? executable_->step() : executable_->start(call_);
-    done = progress == Progress::done;
-    return progress;
-  }
-
-  std::shared_ptr<Executable> executable_;
-  Call call_;
-  bool started_ = false;
-};
-
-TEST(Executor, TheKernelsOfAKernelMoveKernelPlanRunOnTwoDeviceThreadsAtOnce) {
-  DeviceThreads threads(2);
-  CpuDevice device({}, threads);
-  Handles kernels;
-  const Handle times_3 = kernels.put<Kernel>(std::make_shared<MeetingKernel>(3));
-  const Handle times_5 = kernels.put<Kernel>(std::make_shared<MeetingKernel>(5));
-  Plan plan = plan_of({});
-  plan.parts = 2;
-  plan.scratch_slots = 4;
-  for (std::uint32_t half = 0; half < 2; ++half) {
-    const Operand from{Operand::Kind::input, half};
-    const Operand to{Operand::Kind::output, half};
-    plan.tasks.push_back({{from}, {slot(half)}, from, {}, 0, false, times_3});
-    plan.tasks.push_back({{slot(half), from}, {slot(2 + half)}, from, {3 * half}});
-    plan.tasks.push_back({{slot(2 + half)}, {to}, from, {(3 * half) + 1}, 0, false, times_5});
-  }
-  const Binding binding{std::make_shared<Group>("alone", 0, 1, threads), device.allocate(64),
-                        DataType::int32, Op::sum};
-  Values data = values(1, 32);
-  Values result(32);
-  const auto job = std::make_shared<CallJob>(threads, bind_plan(plan, binding, device, kernels),
-                                             call_of(data, result));
-  job->wake();
-  EXPECT_TRUE(eventually([&] { return job->done.load(); }));
-  threads.stop();
-  for (std::size_t i = 0; i < data.size(); ++i) EXPECT_EQ(result[i], 20 * data[i]);
 }
 
 }  // namespace

@@ -47,20 +47,21 @@ class LayeredDriver : public LinkDriver {
 /// TCP's links, each over a session.
 class RetryingDriver final : public LayeredDriver {
  public:
-  explicit RetryingDriver(Device& device) : LayeredDriver(tcp_driver(device)), device_(device) {}
+  explicit RetryingDriver(const LinkServices& services)
+      : LayeredDriver(tcp_driver(services)), scheduler_(services.scheduler) {}
   ~RetryingDriver() override {
     for (const auto& session : sessions_) session->end("the test is over");
   }
 
  private:
   std::unique_ptr<Socket> carry(std::unique_ptr<Socket> socket) override {
-    const auto session = std::make_shared<Session>(device_.scheduler(), [] {});
+    const auto session = std::make_shared<Session>(scheduler_, [] {});
     sessions_.push_back(session);
     session->carry_on(std::move(socket));
     return session->make_socket();
   }
 
-  Device& device_;
+  Scheduler& scheduler_;
   std::vector<std::shared_ptr<Session>> sessions_;
 };
 
@@ -84,14 +85,14 @@ bool add_link_tests() {
     // That needs a device, which the guest of tests/rdma has.
     if (link.like == LinkKind::verbs && !variable("PLAIT_TEST_RDMA")) continue;
     add_tests(link_suite(link));
-    const auto encrypting = [link](Device& device, Network& network) {
-      return std::make_unique<EncryptingDriver>(link.make_driver(device, network));
+    const auto encrypting = [link](const LinkServices& services) {
+      return std::make_unique<EncryptingDriver>(link.make_driver(services));
     };
     if (is_network(link.like))
       add_tests(link_suite({link.name + "_encrypted", link.like, encrypting}));
   }
-  const auto retrying = [](Device& device, Network& /*network*/) {
-    return std::make_unique<RetryingDriver>(device);
+  const auto retrying = [](const LinkServices& services) {
+    return std::make_unique<RetryingDriver>(services);
   };
   Checks checks = link_suite({"tcp_with_retry", LinkKind::tcp, retrying});
   // Here the session begins only after the handshake.

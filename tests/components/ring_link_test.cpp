@@ -8,7 +8,8 @@
 #include <numeric>
 
 #include "apps/kit/stepped_scheduler.hpp"
-#include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/os/memory.hpp"
+#include "platform/os/shared_heap.hpp"
 #include "tests/support/child.hpp"
 
 namespace plait {
@@ -19,15 +20,13 @@ constexpr LinkShape shape{.frame_bytes = 32768};
 class Runs : public testing::Test {
  protected:
   void connect(const ProcessMemory::Address& address) {
-    const auto allocate = [&] {
-      return std::static_pointer_cast<std::byte>(device.allocate(ring_bytes(shape)));
-    };
+    const auto allocate = [&] { return map_private(ring_bytes(shape)); };
     const std::array rings{allocate(), allocate()};
     const auto open = [&](std::size_t end) {
       return make_ring_link(
           shape, rings[end],
           {.ring = rings[1 - end], .ring_doorbell = [] {}, .memory = ProcessMemory(address)},
-          device);
+          *heap);
     };
     sender = open(0);
     receiver = open(1);
@@ -48,7 +47,7 @@ class Runs : public testing::Test {
   }
 
   kit::SteppedScheduler scheduler;
-  CpuDevice device{{}, scheduler};
+  std::shared_ptr<SharedHeap> heap = std::make_shared<SharedHeap>();
   const std::uint64_t mark = 0x1234'5678'9abc;
   std::vector<int> run = std::vector<int>(2 * shape.frame_bytes / sizeof(int));
   std::vector<int> room = run;
@@ -95,7 +94,7 @@ using Loans = Runs;
 
 TEST_F(Loans, BecomeCopiesIfAForkMakesTheirBufferPrivateMeanwhile) {
   connect({});
-  const auto buffer = std::static_pointer_cast<std::byte>(device.allocate_shared(65 << 20));
+  const auto buffer = std::static_pointer_cast<std::byte>(heap->allocate(65 << 20));
   ASSERT_NE(sender->reserve(shape.frame_bytes), nullptr);
   ASSERT_TRUE(sender->sends_in_place(buffer.get(), shape.frame_bytes, true));
   ASSERT_TRUE(passes_in_child([] {}));

@@ -47,8 +47,7 @@ std::size_t offered_bytes(bool has_distant_last_cache, int peers, std::size_t by
     group->add_link(Lane::collective, rank,
                     std::make_unique<FakeLink>(own, std::make_shared<FakeLink::Side>(), scheduler));
   }
-  const auto executable =
-      bind_plan(plan, {group, nullptr, DataType::int32, Op::sum}, device, Handles());
+  const auto executable = bind_plan(plan, {group, nullptr, DataType::int32, Op::sum}, device);
   Values data = values(1, bytes / sizeof(std::int32_t));
   Call call = call_of(data, data);
   call.signature.form = Signature::form_of(Collective::broadcast, DataType::int32, Op::sum, 0);

@@ -186,8 +186,8 @@ LinkType counted(const LinkType& inner, const std::string& name, std::atomic<int
     std::unique_ptr<LinkDriver> inner;
     std::atomic<int>& ends;
   };
-  return {name, inner.like, [make = inner.make_driver, &ends](Device& device, Network& network) {
-            return std::make_unique<Driver>(make(device, network), ends);
+  return {name, inner.like, [make = inner.make_driver, &ends](const LinkServices& services) {
+            return std::make_unique<Driver>(make(services), ends);
           }};
 }
 

@@ -14,8 +14,8 @@
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/ring_link.hpp"
 #include "components/transport_manager/retry/session.hpp"
-#include "platform/devices/cpu/cpu_device.hpp"
 #include "platform/os/memory.hpp"
+#include "platform/os/shared_heap.hpp"
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/script.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -42,7 +42,7 @@ class Stage {
   }
 
   std::unique_ptr<Link> link_over(std::unique_ptr<Socket> socket) {
-    return tcp_driver(device_)->begin(shape)->finish(std::move(socket));
+    return tcp_driver({scheduler_, *own_heap_, network_})->begin(shape)->finish(std::move(socket));
   }
 
   /// A header whose fields have these sizes, and a payload whose size is in one of them.
@@ -144,9 +144,9 @@ class Stage {
     };
     const auto theirs = allocate();
     const Descriptor heap = create_memory_file("plait-fuzz", 8192);
-    const auto link =
-        make_ring_link(shape, allocate(),
-                       {.ring = theirs, .ring_doorbell = [] {}, .heap_file = heap.get()}, device_);
+    const auto link = make_ring_link(
+        shape, allocate(), {.ring = theirs, .ring_doorbell = [] {}, .heap_file = heap.get()},
+        *own_heap_);
     while (!script_.ended()) {
       if (script_.below(2) == 0) {
         use(*link);
@@ -162,7 +162,7 @@ class Stage {
   Script script_;
   kit::MemoryNetwork network_;
   kit::SteppedScheduler scheduler_;
-  CpuDevice device_{{}, scheduler_};
+  std::shared_ptr<SharedHeap> own_heap_ = std::make_shared<SharedHeap>();
   std::unique_ptr<Listener> listener_ = network_.listen("unix:stage");
   std::unique_ptr<Socket> peer_;
   std::array<std::byte, shape.frame_bytes> copy_{};

@@ -94,7 +94,8 @@ void compile_and_run(const ir::Graph& graph, const char* profile) {
   static CpuDevice device({.cores = 2}, scheduler);
   const auto compiled = std::make_shared<const ir::Graph>(
       after_passes(graph, find_profile(profile, device.profile())));
-  const std::shared_ptr<GraphExecutable> executable = bind_graph(compiled, device, 1, false);
+  const std::shared_ptr<GraphExecutable> executable =
+      bind_graph(compiled, device, scheduler, nullptr, 1, false);
   with_buffers(*compiled, [&](std::int64_t batch, const auto& inputs, const auto& outputs) {
     executable->start(batch, inputs, outputs);
     for (Progress progress{}; progress != Progress::done;) {

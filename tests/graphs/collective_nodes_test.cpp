@@ -343,7 +343,7 @@ TEST_F(TuningMode, FillsAllToAllsWithOnesInAllTwelveTypesAndRefusesAnother) {
   CompiledGraph(shared_runtime(), graph, tuning())
       .run(std::array{ConstBuffer(input)}, std::array{Buffer(output)});
   EXPECT_THAT(output, testing::Each(1.0F));
-  EXPECT_REFUSED("no such type", graph.receive(static_cast<DataType>(12), {1}, 0));
+  EXPECT_REFUSED("no such type", graph.receive(static_cast<DataType>(200), {1}, 0));
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ inline Order any_input_order(Random& random) { return static_cast<Order>(random(
 inline Order any_output_order(Random& random) { return static_cast<Order>(random() % 4); }
 
 inline std::vector<DataType> all_types() {
-  std::vector<DataType> types(static_cast<std::size_t>(DataType::fp64) + 1);
+  std::vector<DataType> types(type_traits.size());
   for (std::size_t i = 0; i < types.size(); ++i) types[i] = static_cast<DataType>(i);
   return types;
 }

@@ -68,7 +68,7 @@ inline Bits reduce_integers(DataType type, Op op, std::span<const Bits> elements
                             std::uint32_t divisor) {
   const __int128_t modulus = __int128_t{1} << (8 * size_of(type));
   const auto decode = [&](Bits bits) -> __int128_t {
-    return type <= DataType::int64 && bits >= modulus / 2 ? bits - modulus : bits;
+    return is_signed(type) && bits >= modulus / 2 ? bits - modulus : bits;
   };
   __int128_t result = decode(elements[0]);
   for (const Bits bits : elements.subspan(1)) {

@@ -11,9 +11,9 @@
 #include "apps/kit/expectations.hpp"
 #include "components/transport_manager/links/verbs.hpp"
 #include "components/transport_manager/links/verbs_wire.hpp"
-#include "platform/devices/cpu/cpu_device.hpp"
 #include "platform/net/sockets.hpp"
 #include "platform/os/random.hpp"
+#include "platform/os/shared_heap.hpp"
 #include "platform/threads/device_threads.hpp"
 
 namespace plait::kit {
@@ -23,9 +23,9 @@ constexpr LinkShape shape{.frame_bytes = 256};
 
 struct Host {
   DeviceThreads threads{1};
-  CpuDevice device{{}, threads};
+  std::shared_ptr<SharedHeap> heap = std::make_shared<SharedHeap>();
   std::unique_ptr<Network> network = system_network(threads.reactor());
-  std::unique_ptr<LinkDriver> driver = verbs_driver(device, *network);
+  std::unique_ptr<LinkDriver> driver = verbs_driver({threads, *heap, *network});
 };
 
 bool send(Link& link, std::uint8_t value) {

@@ -87,7 +87,7 @@ class Dice {
       return {static_cast<double>(positive_ ? below(64) + 16 : below(129) - 64) / 64};
     if (indices_ && (type == DataType::int32 || type == DataType::int64))
       return {.whole = below(std::max<std::int64_t>(*indices_, 1))};
-    return {.whole = positive_ || type >= DataType::uint8 ? below(4) : below(9) - 4};
+    return {.whole = positive_ || !is_signed(type) ? below(4) : below(9) - 4};
   }
 
   std::mt19937_64 engine_;

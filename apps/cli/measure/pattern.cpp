@@ -26,17 +26,12 @@ std::uint64_t scramble(std::uint64_t stream, std::uint64_t index) {
   return bits;
 }
 
-int exponent_bits(DataType type) {
-  if (type == DataType::fp16) return 5;
-  return type == DataType::fp64 ? 11 : 8;
-}
-
 /// The bits of the nearest float of `type`, ties to even. `value` is zero or normal in that type.
 std::uint64_t encode_float(double value, DataType type) {
   if (value == 0) return 0;
   const int width = 8 * static_cast<int>(size_of(type));
-  const int fraction_bits = width - 1 - exponent_bits(type);
-  const int bias = (1 << (exponent_bits(type) - 1)) - 1;
+  const int fraction_bits = width - 1 - traits_of(type).exponent_bits;
+  const int bias = (1 << (traits_of(type).exponent_bits - 1)) - 1;
   const int exponent = std::ilogb(value);
   const auto significand = static_cast<std::uint64_t>(
       std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
@@ -47,7 +42,10 @@ std::uint64_t encode_float(double value, DataType type) {
 }
 
 /// No partial result of a float reduction is larger, and the type holds all whole numbers up to it.
-int largest_result(DataType type) { return size_of(type) == 2 ? 1 << 8 : 1 << 16; }
+int largest_result(DataType type) {
+  return 1 << std::min(traits_of(type).bits - traits_of(type).exponent_bits,
+                       is_half(type) ? 8 : 16);
+}
 
 /// How many ranks contribute at one index. With all of many ranks, a float sum or product would
 /// outgrow the exact range, and `and` and `or` would give the same result everywhere.
@@ -60,7 +58,7 @@ int contributors(const Workload& workload) {
 
 Wide integer_from(std::uint64_t bits, DataType type) {
   const std::size_t unused = 64 - 8 * size_of(type);
-  if (type >= DataType::uint8) return bits >> unused;
+  if (!is_signed(type)) return bits >> unused;
   return static_cast<std::int64_t>(bits) >> unused;
 }
 
@@ -178,7 +176,7 @@ std::size_t Pattern::safe_repeats() const {
   }
   // Each further sum multiplies a value by at most the rank count, an average divides it by at most
   // that, and a product raises it to that power.
-  const double largest_exponent = (1 << (exponent_bits(workload_.type) - 1)) - 1;
+  const double largest_exponent = (1 << (traits_of(workload_.type).exponent_bits - 1)) - 1;
   const double first_exponent = std::log2(op == Op::prod ? std::pow(3, contributors(workload_))
                                                          : largest_result(workload_.type));
   const double room = op == Op::prod ? std::log2(largest_exponent / first_exponent)

@@ -44,6 +44,7 @@ Json gather_facts() {
   list("passes", parts.passes());
   list("strategies", parts.strategies());
   list("links", parts.links());
+  list("devices", parts.devices());
   facts["collectives"] = collective_names;
   facts["types"] = type_names;
   facts["ops"] = op_names;

@@ -1,6 +1,7 @@
 #pragma once
 
-// For adding or replacing an algorithm, a pass, a tiling strategy or a link. See docs/extending.md.
+// For adding or replacing an algorithm, a pass, a tiling strategy, a link or a device. See
+// docs/extending.md.
 
 #include <functional>
 #include <utility>

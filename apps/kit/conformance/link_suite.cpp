@@ -6,10 +6,10 @@
 #include <future>
 
 #include "apps/kit/eventually.hpp"
-#include "platform/devices/cpu/cpu_device.hpp"
 #include "platform/net/packet_socket.hpp"
 #include "platform/net/sockets.hpp"
 #include "platform/os/random.hpp"
+#include "platform/os/shared_heap.hpp"
 #include "platform/threads/device_threads.hpp"
 
 namespace plait::kit {
@@ -42,10 +42,10 @@ struct Content {
 };
 
 struct Host {
-  explicit Host(const LinkType& type) : driver(type.make_driver(device, *network)) {}
+  explicit Host(const LinkType& type) : driver(type.make_driver({threads, *heap, *network})) {}
 
   DeviceThreads threads{1};
-  CpuDevice device{{}, threads};
+  std::shared_ptr<SharedHeap> heap = std::make_shared<SharedHeap>();
   std::unique_ptr<Network> network = system_network(threads.reactor());
   std::unique_ptr<LinkDriver> driver;
 };
@@ -106,7 +106,7 @@ struct Pair {
   /// Sends from shared memory if the link would, and otherwise a copy.
   std::optional<std::uint64_t> lend(const Content& content) {
     const std::size_t bytes = content.bytes.size();
-    loan = std::static_pointer_cast<std::byte>(near_host.device.allocate_shared(bytes));
+    loan = std::static_pointer_cast<std::byte>(near_host.heap->allocate(bytes));
     std::ranges::copy(content.bytes, loan.get());
     if (!near->reserve(bytes) || !near->sends_in_place(loan.get(), bytes, true)) {
       require(send(*near, content), "room for a first frame");

@@ -21,7 +21,7 @@ CompiledState::CompiledState(const Runtime& runtime, const Graph& given,
       team_seats_(team_ ? executable_->vacate_seats() : 0),
       profile_folder_(std::move(profile_folder)) {
   for (const auto& task : collectives_) task->load();
-  if (Tracer* tracer = Access::core(runtime)->device().tracer())
+  if (Tracer* tracer = Access::core(runtime)->tracer())
     tracer->record({share_label({.track = "graphs", .name = "compiled"}), tracer->now()});
   if (!options.tuning) return;
   const auto shaped = with_shapes(Access::state(given));

@@ -60,7 +60,7 @@ std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
     encode_fusion(options, tuned, request.initFusion());
-    request.getFusion().setProfiling(core.device().tracer() != nullptr);
+    request.getFusion().setProfiling(core.tracer() != nullptr);
     request.setGraph(core.handles().put(std::make_shared<ir::Graph>(Access::state(graph).graph())));
   };
   const Payload answer = core.ask<schema::Optimize>(actors::graph_optimizer, fill, forever);

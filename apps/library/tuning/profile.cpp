@@ -221,7 +221,7 @@ void check_gradients(std::span<const Gradient> gradients) {
   }
   for (std::size_t index = 0; index < gradients.size(); ++index) {
     const auto [type, bytes, time] = gradients[index];
-    if (type > DataType::fp64) refuse(fmt::format("gradient {} has an unknown type", index));
+    if (!is_valid(type)) refuse(fmt::format("gradient {} has an unknown type", index));
     if (bytes > most_gradient_bytes) {
       refuse(fmt::format("gradient {} has {} bytes; the limit is {}", index, bytes,
                          most_gradient_bytes));

@@ -6,11 +6,6 @@
 namespace plait {
 namespace {
 
-std::string spelling_of(DataType type) {
-  if (!is_float(type)) return std::string(name_of(type));
-  return type == DataType::bf16 ? "bfloat16" : fmt::format("float{}", 8 * size_of(type));
-}
-
 /// As in RFC 4180. Quotes do not stop a spreadsheet from running a formula, but an apostrophe does.
 std::string cell_of(const std::string& name) {
   const std::size_t start = name.find_first_not_of(" \t\r\n");
@@ -29,9 +24,10 @@ void write_summary(const std::filesystem::path& folder, std::span<const SummaryR
       "No,gradient_size(byte),data_type,graph_id,group_name,gradient_node_name,trace_node_name,"
       "allreduce_node_name\n";
   for (std::size_t number = 0; const SummaryRow& row : rows) {
-    text += fmt::format("{},{},{},{},{},{},{},{}\n", ++number, row.bytes, spelling_of(row.type),
-                        cell_of(row.graph_id), cell_of(row.group), cell_of(row.gradient_node),
-                        cell_of(row.trace_node), cell_of(row.all_reduce_node));
+    text += fmt::format("{},{},{},{},{},{},{},{}\n", ++number, row.bytes,
+                        traits_of(row.type).python_name, cell_of(row.graph_id), cell_of(row.group),
+                        cell_of(row.gradient_node), cell_of(row.trace_node),
+                        cell_of(row.all_reduce_node));
   }
   const std::filesystem::path file = folder / summary_name;
   naming_file("write", file, [&] {

@@ -48,8 +48,7 @@ Split tune_split(Communicator& communicator, std::span<const Gradient> gradients
                  const std::filesystem::path& folder, const std::function<void(const Split&)>& use,
                  const std::function<void()>& step) {
   if (!use || !step) throw Error(ErrorKind::invalid_argument, "tune_split needs a use and a step");
-  if (detail::Access::core(detail::Access::state(communicator).runtime())->device().tracer() !=
-      nullptr) {
+  if (detail::Access::core(detail::Access::state(communicator).runtime())->tracer() != nullptr) {
     throw Error(ErrorKind::invalid_argument,
                 "tuning would measure the cost of tracing too; unset PLAIT_TRACE");
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <string_view>
 
 #include "apps/python/core/errors.hpp"
@@ -12,11 +11,9 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// Both in the order of their enum.
+// In the order of their enum.
 constexpr std::array op_names{"sum"sv, "prod"sv,    "min"sv,    "max"sv,
                               "avg"sv, "bit_and"sv, "bit_or"sv, "bit_xor"sv};
-constexpr std::array type_names{"int8",   "int16",  "int32",   "int64",    "uint8",   "uint16",
-                                "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
 
 Op op_named(const std::string& name) {
   const auto* found = std::ranges::find(op_names, name);
@@ -29,7 +26,7 @@ Op op_named(const std::string& name) {
 }  // namespace
 
 std::string Element::name() const {
-  if (kind == Kind::number) return type_names.at(static_cast<std::size_t>(type));
+  if (kind == Kind::number) return std::string(traits_of(type).python_name);
   if (kind == Kind::complex) return "complex" + std::to_string(16 * size_of(type));
   return kind == Kind::boolean ? "bool" : label;
 }
@@ -47,20 +44,14 @@ Op Element::op(const std::string& op_name) const {
 }
 
 Element element_of(char code, std::size_t bytes) {
-  using enum DataType;
   using Kind = Element::Kind;
+  if (code == 'b' && bytes == 1) return {Kind::boolean};
   const std::size_t width = code == 'c' ? 2 : 1;
-  if (std::has_single_bit(bytes) && bytes >= width && bytes <= 8 * width) {
-    const auto size = static_cast<std::size_t>(std::countr_zero(bytes / width));
-    if (code == 'b' && size == 0) return {Kind::boolean};
-    if (code == 'i') return {Kind::number, std::array{int8, int16, int32, int64}[size]};
-    if (code == 'u') return {Kind::number, std::array{uint8, uint16, uint32, uint64}[size]};
-    if ((code == 'f' || code == 'c') && size > 0) {
-      return {code == 'c' ? Kind::complex : Kind::number, std::array{fp16, fp32, fp64}[size - 1],
-              width};
-    }
-  }
-  return {Kind::opaque, uint8, bytes};
+  const std::string npy_code = (code == 'c' ? 'f' : code) + std::to_string(bytes / width);
+  const auto* found = std::ranges::find(type_traits, npy_code, &TypeTraits::npy_code);
+  if (found == type_traits.end() || bytes % width != 0)
+    return {Kind::opaque, DataType::uint8, bytes};
+  return {code == 'c' ? Kind::complex : Kind::number, found->type, width};
 }
 
 }  // namespace plait::python

@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <map>
 #include <optional>
 
 #include "apps/python/core/errors.hpp"
@@ -14,16 +13,11 @@ namespace plait::python {
 namespace {
 
 std::optional<DataType> type_named(const std::string& name) {
-  using enum DataType;
-  static const std::map<std::string, DataType> names = [] {
-    std::map<std::string, DataType> all{
-        {"bool", uint8}, {"fp16", fp16}, {"bf16", bf16}, {"fp32", fp32}, {"fp64", fp64}};
-    for (int type = 0; type <= static_cast<int>(fp64); ++type)
-      all[dtype_name(static_cast<DataType>(type))] = static_cast<DataType>(type);
-    return all;
-  }();
-  const auto found = names.find(name);
-  return found == names.end() ? std::nullopt : std::optional(found->second);
+  if (name == "bool") return DataType::uint8;
+  for (const TypeTraits& row : type_traits) {
+    if (name == row.name || name == row.python_name) return row.type;
+  }
+  return std::nullopt;
 }
 
 /// As it is given if Plait knows it so, and otherwise as NumPy calls it.

@@ -17,6 +17,7 @@
 #include "components/dispatcher/graph/task_runner.hpp"
 #include "components/dispatcher/graph/translation.hpp"
 #include "interfaces/graph/check.hpp"
+#include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
 
 namespace plait {
 namespace {
@@ -42,28 +43,27 @@ class Helper final : public Job {
 class GraphExecutor final : public GraphExecutable,
                             public std::enable_shared_from_this<GraphExecutor> {
  public:
-  GraphExecutor(std::shared_ptr<const ir::Graph> graph, Device& device, int threads,
-                bool deterministic, std::vector<std::shared_ptr<GraphTask>> tasks)
+  GraphExecutor(std::shared_ptr<const ir::Graph> graph, Device& device, Scheduler& scheduler,
+                Tracer* tracer, int threads, bool deterministic,
+                std::vector<std::shared_ptr<GraphTask>> tasks)
       : graph_(std::move(graph)),
-        scheduler_(device.scheduler()),
+        scheduler_(scheduler),
         order_(*graph_, deterministic),
         waiting_for_(order_.predecessor_counts.begin(), order_.predecessor_counts.end()),
         urgent_(order_.blocks.size()),
         ready_(order_.blocks.size()) {
-    const MemoryMap memory(*graph_, device.tile_kernels());
+    const MemoryMap memory(*graph_, cpu_tile_kernels());
     for (std::uint32_t block = 0; block < order_.blocks.size(); ++block) {
       if (order_.is_task(block)) {
         urgent_end_ = block;
       } else {
-        translate(*graph_, order_.blocks[block], memory, device.tile_kernels(), locks_,
-                  instructions_);
+        translate(*graph_, order_.blocks[block], memory, cpu_tile_kernels(), locks_, instructions_);
       }
       block_ends_.push_back(instructions_.size());
       if (order_.predecessor_counts[block] == 0) first_blocks_.push_back(block);
     }
     const auto seats = std::clamp<std::size_t>(order_.blocks.size(), 1, threads);
-    if (Tracer* tracer = device.tracer())
-      trace_.emplace(*tracer, order_, seats).wrap(order_, tasks);
+    if (tracer != nullptr) trace_.emplace(*tracer, order_, seats).wrap(order_, tasks);
     tasks_.emplace(*graph_, order_, memory, std::move(tasks),
                    [this](std::uint32_t block) { finish(block, 1); });
     const auto allocate = [&](std::int64_t bytes) {
@@ -261,13 +261,15 @@ Progress Helper::step() noexcept {
 }  // namespace
 
 std::shared_ptr<GraphExecutable> bind_graph(std::shared_ptr<const ir::Graph> graph, Device& device,
-                                            int threads, bool deterministic,
+                                            Scheduler& scheduler, Tracer* tracer, int threads,
+                                            bool deterministic,
                                             std::vector<std::shared_ptr<GraphTask>> tasks) {
   if (std::ranges::any_of(graph->storages, &ir::Storage::unknown))
     ir::refuse("some shapes are not known; the graph needs the pass shape_inference");
   ir::check_complete(*graph);
-  const auto executor = std::make_shared<GraphExecutor>(
-      std::move(graph), device, std::max(threads, 1), deterministic, std::move(tasks));
+  const auto executor =
+      std::make_shared<GraphExecutor>(std::move(graph), device, scheduler, tracer,
+                                      std::max(threads, 1), deterministic, std::move(tasks));
   executor->hire_helpers();
   return executor;
 }

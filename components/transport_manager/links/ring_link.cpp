@@ -46,7 +46,7 @@ void prefetch_for_write(const void* address) {
 class RingLink final : public Link {
  public:
   RingLink(const LinkShape& shape, std::shared_ptr<std::byte> own_ring, RingPeer peer,
-           const Device& device)
+           const Heap& heap)
       : own_(*reinterpret_cast<Head*>(own_ring.get())),
         other_(*reinterpret_cast<Head*>(peer.ring.get())),
         frame_bytes_(shape.frame_bytes),
@@ -55,7 +55,7 @@ class RingLink final : public Link {
         spare_keeps_(&own_ == &other_ ? 0 : shape.frames - guaranteed_frames),
         own_ring_(std::move(own_ring)),
         peer_(std::move(peer)),
-        device_(device) {
+        own_heap_(heap) {
     buffers_ |= buffers_ << peer_stock;
   }
   ~RingLink() override { close(); }
@@ -78,12 +78,12 @@ class RingLink final : public Link {
 
   [[nodiscard]] bool sends_in_place(const std::byte* data, std::size_t bytes,
                                     bool may_lend) const override {
-    return may_lend && (is_in_run(data) || device_.shared_offset(data, bytes) >= 0);
+    return may_lend && (is_in_run(data) || own_heap_.offset_of(data, bytes) >= 0);
   }
 
   std::uint64_t send_in_place(const Frame& frame) override {
     if (is_in_run(frame.data)) return send_unfilled(frame);
-    const std::int64_t offset = device_.shared_offset(frame.data, frame.bytes);
+    const std::int64_t offset = own_heap_.offset_of(frame.data, frame.bytes);
     if (offset < 0) [[unlikely]] {
       // A fork on another thread has made the buffer private since `sends_in_place`.
       std::memcpy(reserve(frame.bytes), frame.data, frame.bytes);
@@ -97,7 +97,7 @@ class RingLink final : public Link {
 
   void will_send(std::span<const std::byte> run) override {
     if (peer_.memory && run.size() >= least_run_bytes && !has_filled_ &&
-        device_.shared_offset(run.data(), run.size()) < 0) {
+        own_heap_.offset_of(run.data(), run.size()) < 0) {
       outgoing_run_ = run;
     }
   }
@@ -381,7 +381,7 @@ class RingLink final : public Link {
   std::uint64_t rang_when_full_ = 0;
   std::shared_ptr<std::byte> own_ring_;
   RingPeer peer_;
-  const Device& device_;
+  const Heap& own_heap_;
   std::shared_ptr<const std::byte> heap_;  // The start of the peer's, as far as loans have reached.
   std::size_t heap_bytes_ = 0;
 };
@@ -393,8 +393,8 @@ std::size_t ring_bytes(const LinkShape& shape) {
 }
 
 std::unique_ptr<Link> make_ring_link(const LinkShape& shape, std::shared_ptr<std::byte> own_ring,
-                                     RingPeer peer, const Device& device) {
-  return std::make_unique<RingLink>(shape, std::move(own_ring), std::move(peer), device);
+                                     RingPeer peer, const Heap& heap) {
+  return std::make_unique<RingLink>(shape, std::move(own_ring), std::move(peer), heap);
 }
 
 }  // namespace plait

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "interfaces/collective/link_driver.hpp"
-#include "interfaces/device/device.hpp"
+#include "interfaces/host/heap.hpp"
 #include "platform/os/process_memory.hpp"
 #include "platform/os/vital_sign.hpp"
 
@@ -29,6 +29,6 @@ std::size_t ring_bytes(const LinkShape& shape);
 
 /// A link through memory that both ends can write.
 std::unique_ptr<Link> make_ring_link(const LinkShape& shape, std::shared_ptr<std::byte> own_ring,
-                                     RingPeer peer, const Device& device);
+                                     RingPeer peer, const Heap& heap);
 
 }  // namespace plait

@@ -43,18 +43,18 @@ class PeerRuntimes {
 
 class SharedMemoryEnd final : public LinkEnd {
  public:
-  SharedMemoryEnd(const LinkShape& shape, Device& device, PeerRuntimes& runtimes,
+  SharedMemoryEnd(const LinkShape& shape, const LinkServices& services, PeerRuntimes& runtimes,
                   const ProcessMemory::Address& address, bool single_copy)
       : shape_(shape),
-        device_(device),
+        services_(services),
         runtimes_(runtimes),
         address_(address),
         single_copy_(single_copy) {}
 
   Offer offer() override {
     return {.bytes = {reinterpret_cast<const char*>(&address_), sizeof address_},
-            .descriptors = {file_.get(), device_.scheduler().doorbell(), device_.shared_file(),
-                            device_.scheduler().vital_sign()}};
+            .descriptors = {file_.get(), services_.scheduler.doorbell(), services_.heap.file(),
+                            services_.scheduler.vital_sign()}};
   }
 
   void take(std::string_view offer, std::vector<Descriptor> descriptors) override {
@@ -69,7 +69,7 @@ class SharedMemoryEnd final : public LinkEnd {
                   .heap_file = files->heap.get(),
                   .vital_sign = {files, &files->vital_sign},
                   .memory = ProcessMemory(address, single_copy_)};
-    link_ = make_ring_link(shape_, ring_, std::move(peer), device_);
+    link_ = make_ring_link(shape_, ring_, std::move(peer), services_.heap);
   }
 
   std::unique_ptr<Link> finish(std::unique_ptr<Socket> /*socket*/) override {
@@ -78,7 +78,7 @@ class SharedMemoryEnd final : public LinkEnd {
 
  private:
   LinkShape shape_;
-  Device& device_;
+  LinkServices services_;
   PeerRuntimes& runtimes_;
   ProcessMemory::Address address_;
   bool single_copy_;
@@ -89,15 +89,15 @@ class SharedMemoryEnd final : public LinkEnd {
 
 class SharedMemoryDriver final : public LinkDriver {
  public:
-  explicit SharedMemoryDriver(Device& device) : device_(device) {}
+  explicit SharedMemoryDriver(const LinkServices& services) : services_(services) {}
 
   std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
-    return std::make_unique<SharedMemoryEnd>(shape, device_, runtimes_,
+    return std::make_unique<SharedMemoryEnd>(shape, services_, runtimes_,
                                              ProcessMemory::address_with(mark_), single_copy_);
   }
 
  private:
-  Device& device_;
+  LinkServices services_;
   PeerRuntimes runtimes_;
   bool single_copy_ = whole_variable("PLAIT_SINGLE_COPY", 0, 1) != 0;
   std::uint64_t mark_ = std::stoull(random_hex(8), nullptr, 16);
@@ -105,8 +105,8 @@ class SharedMemoryDriver final : public LinkDriver {
 
 }  // namespace
 
-std::unique_ptr<LinkDriver> shared_memory_driver(Device& device) {
-  return std::make_unique<SharedMemoryDriver>(device);
+std::unique_ptr<LinkDriver> shared_memory_driver(const LinkServices& services) {
+  return std::make_unique<SharedMemoryDriver>(services);
 }
 
 }  // namespace plait

@@ -181,8 +181,8 @@ class TcpDriver final : public LinkDriver {
 
 }  // namespace
 
-std::unique_ptr<LinkDriver> tcp_driver(Device& device) {
-  return std::make_unique<TcpDriver>(device.scheduler());
+std::unique_ptr<LinkDriver> tcp_driver(const LinkServices& services) {
+  return std::make_unique<TcpDriver>(services.scheduler);
 }
 
 }  // namespace plait

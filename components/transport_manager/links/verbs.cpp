@@ -249,8 +249,8 @@ class VerbsDriver final : public LinkDriver {
 
 }  // namespace
 
-std::unique_ptr<LinkDriver> verbs_driver(Device& device, Network& network) {
-  return std::make_unique<VerbsDriver>(device.scheduler(), network);
+std::unique_ptr<LinkDriver> verbs_driver(const LinkServices& services) {
+  return std::make_unique<VerbsDriver>(services.scheduler, services.network);
 }
 
 std::vector<std::shared_ptr<const void>> reserve_pinning(LinkDriver& driver,

@@ -5,14 +5,13 @@
 #include <vector>
 
 #include "interfaces/collective/link_driver.hpp"
-#include "interfaces/device/device.hpp"
 #include "interfaces/host/network.hpp"
 
 namespace plait {
 
 /// RDMA over InfiniBand or RoCE. Throws an error that says why, if this machine cannot do it: of
 /// kind `invalid_argument` if a setting is at fault, and of kind `system` otherwise.
-std::unique_ptr<LinkDriver> verbs_driver(Device& device, Network& network);
+std::unique_ptr<LinkDriver> verbs_driver(const LinkServices& services);
 
 /// For each shape, something that keeps room under `ulimit -l` for such a link until it is dropped.
 /// Throws if there is too little. A driver that is not Plait's needs none, and gets nulls.

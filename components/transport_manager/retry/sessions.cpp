@@ -41,7 +41,7 @@ Sessions::Entry& Sessions::add(const std::string& name, int peer, bool ours) {
     const Entry& entry = (*self)->entries_.at(name);
     (*self)->review_after(name, entry.ours || entry.session->is_over() ? 0ms : time_before_a_nudge);
   });
-  const auto session = std::make_shared<Session>(context_.services().device.scheduler(), on_change);
+  const auto session = std::make_shared<Session>(context_.services().scheduler, on_change);
   return entries_.emplace(name, Entry{session, peer, ours}).first->second;
 }
 

@@ -1,17 +1,19 @@
 #include "platform/devices/cpu/cpu_device.hpp"
 
-#include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
+#include <algorithm>
+
+#include "platform/devices/cpu/cpu_queue.hpp"
 #include "platform/devices/cpu/kernels/move.hpp"
 #include "platform/os/memory.hpp"
 
 namespace plait {
 
-MoveKernel CpuDevice::move_kernel(DataType type, Op op) const {
-  return plait::move_kernel(type, op);
+std::shared_ptr<void> CpuDevice::allocate(std::size_t bytes) {
+  return map_private(std::max<std::size_t>(bytes, 1));
 }
 
-const TileKernels& CpuDevice::tile_kernels() const { return cpu_tile_kernels(); }
+std::unique_ptr<Queue> CpuDevice::make_queue() { return std::make_unique<CpuQueue>(scheduler_); }
 
-std::shared_ptr<void> CpuDevice::allocate(std::size_t bytes) { return map_private(bytes); }
+MoveKernel CpuDevice::inline_move(DataType type, Op op) const { return move_kernel(type, op); }
 
 }  // namespace plait

@@ -117,8 +117,9 @@ MoveKernel find_kernel(DataType type, Op op) {
       return float_kernel<Native<float>>(op);
     case DataType::fp64:
       return float_kernel<Native<double>>(op);
+    default:
+      return nullptr;
   }
-  return nullptr;
 }
 
 SimdTarget this_target() { return {hwy::TargetName(HWY_TARGET), find_kernel}; }

@@ -14,7 +14,8 @@
 
 namespace plait {
 
-/// The kernel for the best instruction set of this CPU, or null for a bitwise operation on floats.
+/// The kernel for the best instruction set of this CPU, or null if it has none, as for a bitwise
+/// operation on floats.
 MoveKernel move_kernel(DataType type, Op op);
 
 /// The name of that instruction set, such as "AVX2".
