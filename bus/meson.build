@@ -45,7 +45,6 @@ extension_headers = [
   'interfaces/host/network.hpp',
   'interfaces/host/resumable.hpp',
   'interfaces/host/scheduler.hpp',
-  'interfaces/host/work_queue.hpp',
   'interfaces/plait/buffer.hpp',
   'interfaces/plait/communicator.hpp',
   'interfaces/plait/data_type.hpp',
@@ -56,6 +55,10 @@ extension_headers = [
   'interfaces/plait/store.hpp',
   'interfaces/plait/stream.hpp',
   'interfaces/plait/tuning.hpp',
+  'interfaces/stream/call_order.hpp',
+  'interfaces/stream/completion.hpp',
+  'interfaces/stream/host.hpp',
+  'interfaces/stream/work_stream.hpp',
 ]
 extension_schemas = [
   'bus',

@@ -11,6 +11,7 @@ interfaces_lib = static_library(
   'collective/group.cpp',
   'collective/link.cpp',
   'collective/plan.cpp',
+  'collective/preparing.cpp',
   'collective/signature.cpp',
   'collective/topology.cpp',
   'collective/vocabulary.cpp',

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "interfaces/stream/completion.hpp"
 #include "plait/plait.hpp"
 
 namespace plait {
@@ -12,13 +13,12 @@ class RuntimeCore;
 struct detail::Access {
   static const std::shared_ptr<RuntimeCore>& core(const Runtime& runtime);
 
-  /// Takes over one of the operation's references.
-  static Event event(Operation& operation) {
+  static Event event(Completion::Reference completion) {
     Event event;
-    event.operation_ = &operation;
+    event.completion_ = completion.release();
     return event;
   }
-  static Operation* operation(const Event& event) { return event.operation_; }
+  static Completion* completion(const Event& event) { return event.completion_; }
 
   static StreamState& state(const Stream& stream);
   static CommunicatorState& state(const Communicator& communicator);

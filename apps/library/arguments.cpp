@@ -42,23 +42,20 @@ CheckedBlocks Arguments::blocks(ConstBuffer buffer, const Blocks& blocks, std::s
     first = std::min(first, offset);
     last = std::max(last, offset + count);
   }
-  return {.layout = {.base = base_of(buffer),
-                     .counts = blocks.counts.data(),
-                     .offsets = offsets.data()},
-          .total_count = total,
+  return {.blocks = {blocks.counts, offsets},
           .hull = Region(buffer, first, total == 0 ? 0 : last - first)};
 }
 
-void Arguments::apart(const BlockLayout& layout, std::string_view role,
+void Arguments::apart(const Blocks& blocks, std::string_view role,
                       std::span<std::size_t> room) const {
   std::size_t filled = 0;
   for (std::size_t rank = 0; rank < room.size(); ++rank) {
-    if (layout.counts[rank] != 0) room[filled++] = rank;
+    if (blocks.counts[rank] != 0) room[filled++] = rank;
   }
   const std::span order = room.first(filled);
-  std::ranges::sort(order, {}, [&](std::size_t rank) { return layout.offsets[rank]; });
+  std::ranges::sort(order, {}, [&](std::size_t rank) { return blocks.offsets[rank]; });
   for (std::size_t i = 1; i < order.size(); ++i) {
-    require(layout.offsets[order[i - 1]] + layout.counts[order[i - 1]] <= layout.offsets[order[i]],
+    require(blocks.offsets[order[i - 1]] + blocks.counts[order[i - 1]] <= blocks.offsets[order[i]],
             "blocks {} and {} of the {} overlap", order[i - 1], order[i], role);
   }
 }

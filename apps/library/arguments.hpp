@@ -28,8 +28,8 @@ struct Region {
 
 /// The blocks of a `_v` call, checked against their buffer.
 struct CheckedBlocks {
-  BlockLayout layout;
-  std::size_t total_count;
+  /// With their offsets.
+  Blocks blocks;
   Region hull;
 };
 
@@ -104,8 +104,8 @@ class Arguments {
   /// `offsets` is room for the offsets of packed blocks.
   CheckedBlocks blocks(ConstBuffer buffer, const Blocks& blocks, std::string_view role,
                        std::span<std::size_t> offsets) const;
-  /// `room` is as long as the layout's arrays.
-  void apart(const BlockLayout& layout, std::string_view role, std::span<std::size_t> room) const;
+  /// `room` is as long as the blocks' arrays.
+  void apart(const Blocks& blocks, std::string_view role, std::span<std::size_t> room) const;
 
  private:
   [[noreturn, gnu::cold]] void refuse(fmt::string_view format, fmt::format_args values) const;
@@ -114,10 +114,5 @@ class Arguments {
   const detail::CommunicatorState& state_;
   std::string_view call_;
 };
-
-/// A layout holds no promise that it is not written; a plan never writes its input.
-inline std::byte* base_of(ConstBuffer buffer) {
-  return static_cast<std::byte*>(const_cast<void*>(buffer.data));
-}
 
 }  // namespace plait

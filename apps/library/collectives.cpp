@@ -1,4 +1,4 @@
-// Each collective checks its arguments and says where its blocks lie; the rest is the same for all.
+// Each collective checks its arguments; the rest is the same for all.
 
 #include <algorithm>
 
@@ -11,27 +11,15 @@ namespace {
 using detail::Access;
 using detail::CommunicatorState;
 
-/// A buffer that is one block: the whole data, or the rank's own block.
-BlockLayout single(ConstBuffer buffer) { return {.base = base_of(buffer), .count = buffer.count}; }
-BlockLayout packed(ConstBuffer buffer, std::size_t count) {
-  return {.base = base_of(buffer), .count = count, .stride = count};
-}
-
 bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
   return block.count != 0 && Region(block).begin == Region(whole, offset, 0).begin;
 }
 
-/// `digest` is for `_v` calls: ranks that differ in any count may plan differently, even where the
-/// counts between them agree.
-[[gnu::always_inline]] inline Event submit(CommunicatorState& state, const CallKind& kind,
-                                           const BlockLayout& input, const BlockLayout& output,
-                                           std::size_t count, ForeignType foreign,
-                                           const CallOptions& how, std::uint32_t digest = 0) {
-  Call call{input,
-            output,
-            {.count = Signature::count_of(count, foreign),
-             .form = Signature::form_of(kind.collective, kind.type, kind.op, kind.root + digest)}};
-  return state.submit(kind, call, how);
+[[gnu::always_inline]] inline Event submit(CommunicatorState& state,
+                                           const CollectiveArguments& arguments,
+                                           const CallOptions& how) {
+  MarshalledCall marshalled = marshal(arguments, state.size());
+  return state.submit(marshalled.kind, marshalled.call, how);
 }
 
 bool check_alike(const Arguments& check, ConstBuffer input, ConstBuffer output) {
@@ -61,12 +49,12 @@ bool check_scattering(const Arguments& check, const CommunicatorState& state, Co
 /// For a `_v` call of which `block` is the rank's own block of `whole`. Returns whether it is in
 /// place.
 bool check_own_block(const Arguments& check, int rank, ConstBuffer block, std::string_view role,
-                     ConstBuffer whole, const CheckedBlocks& blocks) {
-  check.require(block.count == blocks.layout.counts[rank],
+                     ConstBuffer whole, const CheckedBlocks& checked) {
+  check.require(block.count == checked.blocks.counts[rank],
                 "the {} has {} elements, but the counts give this rank {}", role, block.count,
-                blocks.layout.counts[rank]);
-  return check.in_place(is_at(block, whole, blocks.layout.offsets[rank]), Region(block),
-                        blocks.hull, "one is the rank's own block of the other");
+                checked.blocks.counts[rank]);
+  return check.in_place(is_at(block, whole, checked.blocks.offsets[rank]), Region(block),
+                        checked.hull, "one is the rank's own block of the other");
 }
 
 /// For a strided call of which `block` is the rank's own block of `whole`. Returns whether it is in
@@ -97,18 +85,24 @@ Event exchange(CommunicatorState& state, Collective collective, ConstBuffer inpu
   check.buffers(input, output);
   const CheckedBlocks from = check.blocks(input, input_blocks, "input", state.block_arrays[0]);
   const CheckedBlocks to = check.blocks(output, output_blocks, "output", state.block_arrays[1]);
-  check.apart(to.layout, "output", state.block_arrays[2]);
-  const std::size_t kept = from.layout.counts[state.rank()];
-  check.require(kept == to.layout.counts[state.rank()],
+  check.apart(to.blocks, "output", state.block_arrays[2]);
+  const std::size_t kept = from.blocks.counts[state.rank()];
+  check.require(kept == to.blocks.counts[state.rank()],
                 "the rank sends itself {} elements, but expects {}", kept,
-                to.layout.counts[state.rank()]);
+                to.blocks.counts[state.rank()]);
   const bool same = input.data == output.data &&
                     std::ranges::equal(input_blocks.counts, output_blocks.counts) &&
                     state.block_arrays[0] == state.block_arrays[1];
   const bool in_place =
       check.in_place(same, from.hull, to.hull, "they are the same buffer with the same blocks");
-  return submit(state, {.collective = collective, .type = input.type, .in_place = in_place},
-                from.layout, to.layout, 0, input.foreign, how);
+  return submit(state,
+                {.collective = collective,
+                 .input = input,
+                 .output = output,
+                 .in_place = in_place,
+                 .input_blocks = from.blocks,
+                 .output_blocks = to.blocks},
+                how);
 }
 
 }  // namespace
@@ -118,8 +112,7 @@ Event Communicator::all_reduce(ConstBuffer input, Buffer output, Op op, const Ca
   const Arguments check(state, "all_reduce");
   const bool in_place = check_alike(check, input, output);
   check.op(op, input.type);
-  return submit(state, {Collective::all_reduce, input.type, op, 0, in_place, bytes_of(input)},
-                single(input), single(output), input.count, input.foreign, how);
+  return submit(state, {Collective::all_reduce, input, output, op, 0, in_place}, how);
 }
 
 Event Communicator::reduce(ConstBuffer input, Buffer output, Op op, int root,
@@ -130,8 +123,7 @@ Event Communicator::reduce(ConstBuffer input, Buffer output, Op op, int root,
   check.buffer(input, "input");
   check.op(op, input.type);
   const bool in_place = state.rank() == root && check_alike(check, input, output);
-  return submit(state, {Collective::reduce, input.type, op, root, in_place, bytes_of(input)},
-                single(input), single(output), input.count, input.foreign, how);
+  return submit(state, {Collective::reduce, input, output, op, root, in_place}, how);
 }
 
 Event Communicator::broadcast(Buffer buffer, int root, const CallOptions& how) {
@@ -139,8 +131,7 @@ Event Communicator::broadcast(Buffer buffer, int root, const CallOptions& how) {
   const Arguments check(state, "broadcast");
   check.rank(root, "root");
   check.buffer(buffer, "buffer");
-  return submit(state, {Collective::broadcast, buffer.type, Op::sum, root, true, bytes_of(buffer)},
-                single(buffer), single(buffer), buffer.count, buffer.foreign, how);
+  return submit(state, {.collective = Collective::broadcast, .output = buffer, .root = root}, how);
 }
 
 Event Communicator::reduce_scatter(ConstBuffer input, Buffer output, Op op,
@@ -149,8 +140,7 @@ Event Communicator::reduce_scatter(ConstBuffer input, Buffer output, Op op,
   const Arguments check(state, "reduce_scatter");
   const bool in_place = check_scattering(check, state, input, output);
   check.op(op, input.type);
-  return submit(state, {Collective::reduce_scatter, input.type, op, 0, in_place, bytes_of(input)},
-                packed(input, output.count), single(output), output.count, output.foreign, how);
+  return submit(state, {Collective::reduce_scatter, input, output, op, 0, in_place}, how);
 }
 
 Event Communicator::reduce_scatter_strided(ConstBuffer input, std::size_t stride, Buffer output,
@@ -159,13 +149,9 @@ Event Communicator::reduce_scatter_strided(ConstBuffer input, std::size_t stride
   const Arguments check(state, "reduce_scatter");
   check.buffers(input, output);
   check.op(op, input.type);
-  const BlockLayout blocks{
-      .base = base_of(input), .count = output.count, .stride = stride == 0 ? output.count : stride};
-  const bool in_place = check_strided(check, state, output, input, blocks.stride);
-  return submit(
-      state,
-      {Collective::reduce_scatter, input.type, op, 0, in_place, bytes_of(output) * state.size()},
-      blocks, single(output), output.count, output.foreign, how);
+  if (stride == 0) stride = output.count;
+  const bool in_place = check_strided(check, state, output, input, stride);
+  return submit(state, {Collective::reduce_scatter, input, output, op, 0, in_place, stride}, how);
 }
 
 Event Communicator::reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Buffer output, Op op,
@@ -176,19 +162,21 @@ Event Communicator::reduce_scatter_v(ConstBuffer input, const Blocks& blocks, Bu
   check.op(op, input.type);
   const CheckedBlocks from = check.blocks(input, blocks, "input", state.block_arrays[0]);
   const bool in_place = check_own_block(check, state.rank(), output, "output", input, from);
-  if (in_place) check.apart(from.layout, "input", state.block_arrays[1]);
+  if (in_place) check.apart(from.blocks, "input", state.block_arrays[1]);
   return submit(state,
-                {Collective::reduce_scatter_v, input.type, op, 0, in_place,
-                 from.total_count * size_of(input.type)},
-                from.layout, single(output), from.total_count, input.foreign, how,
-                digest_of_counts(blocks.counts));
+                {.collective = Collective::reduce_scatter_v,
+                 .input = input,
+                 .output = output,
+                 .op = op,
+                 .in_place = in_place,
+                 .input_blocks = from.blocks},
+                how);
 }
 
 Event Communicator::all_gather(ConstBuffer input, Buffer output, const CallOptions& how) {
   CommunicatorState& state = Access::state(*this);
   const bool in_place = check_gathering(Arguments(state, "all_gather"), state, input, output);
-  return submit(state, {Collective::all_gather, input.type, Op::sum, 0, in_place, bytes_of(output)},
-                single(input), packed(output, input.count), input.count, input.foreign, how);
+  return submit(state, {Collective::all_gather, input, output, Op::sum, 0, in_place}, how);
 }
 
 Event Communicator::all_gather_strided(ConstBuffer input, Buffer output, std::size_t stride,
@@ -196,13 +184,9 @@ Event Communicator::all_gather_strided(ConstBuffer input, Buffer output, std::si
   CommunicatorState& state = Access::state(*this);
   const Arguments check(state, "all_gather");
   check.buffers(input, output);
-  const BlockLayout blocks{
-      .base = base_of(output), .count = input.count, .stride = stride == 0 ? input.count : stride};
-  const bool in_place = check_strided(check, state, input, output, blocks.stride);
-  return submit(
-      state,
-      {Collective::all_gather, input.type, Op::sum, 0, in_place, bytes_of(input) * state.size()},
-      single(input), blocks, input.count, input.foreign, how);
+  if (stride == 0) stride = input.count;
+  const bool in_place = check_strided(check, state, input, output, stride);
+  return submit(state, {Collective::all_gather, input, output, Op::sum, 0, in_place, stride}, how);
 }
 
 Event Communicator::all_gather_v(ConstBuffer input, Buffer output, const Blocks& blocks,
@@ -211,13 +195,15 @@ Event Communicator::all_gather_v(ConstBuffer input, Buffer output, const Blocks&
   const Arguments check(state, "all_gather_v");
   check.buffers(input, output);
   const CheckedBlocks to = check.blocks(output, blocks, "output", state.block_arrays[0]);
-  check.apart(to.layout, "output", state.block_arrays[1]);
+  check.apart(to.blocks, "output", state.block_arrays[1]);
   const bool in_place = check_own_block(check, state.rank(), input, "input", output, to);
   return submit(state,
-                {Collective::all_gather_v, input.type, Op::sum, 0, in_place,
-                 to.total_count * size_of(input.type)},
-                single(input), to.layout, to.total_count, input.foreign, how,
-                digest_of_counts(blocks.counts));
+                {.collective = Collective::all_gather_v,
+                 .input = input,
+                 .output = output,
+                 .in_place = in_place,
+                 .output_blocks = to.blocks},
+                how);
 }
 
 Event Communicator::gather(ConstBuffer input, Buffer output, int root, const CallOptions& how) {
@@ -226,10 +212,7 @@ Event Communicator::gather(ConstBuffer input, Buffer output, int root, const Cal
   check.rank(root, "root");
   check.buffer(input, "input");
   const bool in_place = state.rank() == root && check_gathering(check, state, input, output);
-  return submit(
-      state,
-      {Collective::gather, input.type, Op::sum, root, in_place, bytes_of(input) * state.size()},
-      single(input), packed(output, input.count), input.count, input.foreign, how);
+  return submit(state, {Collective::gather, input, output, Op::sum, root, in_place}, how);
 }
 
 Event Communicator::scatter(ConstBuffer input, Buffer output, int root, const CallOptions& how) {
@@ -238,22 +221,17 @@ Event Communicator::scatter(ConstBuffer input, Buffer output, int root, const Ca
   check.rank(root, "root");
   check.buffer(output, "output");
   const bool in_place = state.rank() == root && check_scattering(check, state, input, output);
-  return submit(
-      state,
-      {Collective::scatter, output.type, Op::sum, root, in_place, bytes_of(output) * state.size()},
-      packed(input, output.count), single(output), output.count, output.foreign, how);
+  return submit(state, {Collective::scatter, input, output, Op::sum, root, in_place}, how);
 }
 
 Event Communicator::all_to_all(ConstBuffer input, Buffer output, const CallOptions& how) {
   CommunicatorState& state = Access::state(*this);
   const Arguments check(state, "all_to_all");
   const bool in_place = check_alike(check, input, output);
-  const std::size_t count = input.count / state.size();
-  check.require(count * state.size() == input.count,
+  check.require(input.count % state.size() == 0,
                 "{} elements do not divide among {} ranks; all_to_all_v takes uneven blocks",
                 input.count, state.size());
-  return submit(state, {Collective::all_to_all, input.type, Op::sum, 0, in_place, bytes_of(input)},
-                packed(input, count), packed(output, count), count, input.foreign, how);
+  return submit(state, {Collective::all_to_all, input, output, Op::sum, 0, in_place}, how);
 }
 
 Event Communicator::all_to_all_v(ConstBuffer input, const Blocks& input_blocks, Buffer output,
@@ -277,8 +255,7 @@ Event Communicator::all_to_all_vc(ConstBuffer input, Buffer output,
 }
 
 Event Communicator::barrier(const CallOptions& how) {
-  return submit(Access::state(*this), {.collective = Collective::barrier, .type = DataType::uint8},
-                {}, {}, 0, ForeignType::none, how);
+  return submit(Access::state(*this), {Collective::barrier}, how);
 }
 
 }  // namespace plait

@@ -30,7 +30,7 @@ Communicator::~Communicator() {
 }
 
 std::string Communicator::recent_calls_json() const {
-  return to_json(*Access::state(*this).member().group);
+  return to_json(Access::state(*this).group());
 }
 
 int Communicator::rank() const { return Access::state(*this).rank(); }
@@ -38,9 +38,9 @@ int Communicator::size() const { return Access::state(*this).size(); }
 std::string Communicator::last_algorithm() const { return Access::state(*this).last_algorithm(); }
 
 void Communicator::abort() {
-  const CommunicatorState& state = Access::state(*this);
-  ++state.member().aborts;
-  state.member().fail({ErrorKind::aborted, fmt::format("rank {} aborted group \"{}\"", state.rank(),
+  CommunicatorState& state = Access::state(*this);
+  ++state.aborts;
+  state.order()->fail({ErrorKind::aborted, fmt::format("rank {} aborted group \"{}\"", state.rank(),
                                                        state.settings().name)});
 }
 

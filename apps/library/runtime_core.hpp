@@ -5,6 +5,7 @@
 
 #include "bus/bus.hpp"
 #include "interfaces/host/tracer.hpp"
+#include "interfaces/stream/host.hpp"
 #include "plait/communicator.hpp"
 #include "plait/runtime.hpp"
 #include "platform/os/shared_heap.hpp"
@@ -13,10 +14,10 @@
 namespace plait {
 
 /// All the parts of a runtime, wired together. After `stop` it is inert, and may die on any thread.
-class RuntimeCore {
+class RuntimeCore final : public StreamHost {
  public:
   explicit RuntimeCore(const RuntimeOptions& options);
-  ~RuntimeCore() { stop(); }
+  ~RuntimeCore() override { stop(); }
 
   void stop();
 
@@ -36,7 +37,7 @@ class RuntimeCore {
   }
 
   /// Asks the host, unless this is a device thread. Throws if the runtime can no longer wait.
-  [[nodiscard]] bool is_interrupted() const;
+  [[nodiscard]] bool is_interrupted() const override;
   /// Throws if it says yes.
   void check_interrupt() const;
 

@@ -1,46 +1,51 @@
 #include "plait/stream.hpp"
 
-#include <fmt/format.h>
-
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/stream_state.hpp"
-#include "apps/library/tracing.hpp"
 #include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
 
 namespace plait {
+namespace {
 
-using detail::Access;
-using detail::Operation;
-using detail::StreamState;
-
-Event::Event(const Event& other) noexcept : operation_(other.operation_) {
-  if (operation_ != nullptr) operation_->retain();
+/// A forked child has the memory of its parent's work, but none of the threads that end it.
+bool is_inherited(const Completion& completion) {
+  return !static_cast<const RuntimeCore*>(completion.host())->birthplace.is_here();
 }
 
-void Event::release() noexcept { operation_->release(); }
+}  // namespace
+
+using detail::Access;
+using detail::StreamState;
+
+Event::Event(const Event& other) noexcept
+    : completion_(other.completion_ != nullptr ? other.completion_->retain().release() : nullptr) {}
+
+void Event::release() noexcept { completion_->release(); }
 
 bool Event::poll() const {
-  if (operation_ == nullptr) return true;
-  if (!operation_->is_finished()) return false;
-  operation_->throw_error();
+  if (completion_ == nullptr) return true;
+  if (!completion_->is_finished()) return false;
+  if (const SharedError& error = completion_->error()) throw copy_of(*error);
   return true;
 }
 
 void Event::wait() const {
-  if (operation_ == nullptr) return;
-  operation_->wait();
-  operation_->throw_error();
+  if (poll()) return;
+  if (is_inherited(*completion_)) Access::refuse_inherited("event");
+  completion_->wait();
+  static_cast<void>(poll());
 }
 
 void Event::set_timeout(std::chrono::milliseconds timeout) const {
   if (timeout.count() <= 0) throw Error(ErrorKind::invalid_argument, "a timeout must be positive");
-  if (operation_ != nullptr && !operation_->is_finished()) operation_->set_timeout(timeout);
+  if (completion_ != nullptr && !completion_->is_finished() && !is_inherited(*completion_))
+    completion_->set_timeout(timeout);
 }
 
 void Event::on_completion(std::function<void(std::exception_ptr)> callback) const {
-  if (operation_ != nullptr) {
-    operation_->on_completion(std::move(callback));
+  if (completion_ != nullptr) {
+    completion_->on_completion(std::move(callback));
     return;
   }
   try {
@@ -51,38 +56,23 @@ void Event::on_completion(std::function<void(std::exception_ptr)> callback) cons
 }
 
 StreamState::StreamState(const Runtime& runtime)
-    : runtime_(runtime), core_(std::make_shared<detail::StreamCore>()) {
-  core_->runtime = Access::core(runtime);
+    : runtime_(runtime), host_(Access::core(runtime).get()) {
+  const std::shared_ptr<RuntimeCore>& core = Access::core(runtime);
   const Payload answer =
-      core_->runtime->ask<schema::CreateStream>(actors::stream_manager, [](auto /*request*/) {});
-  core_->queue = core_->runtime->handles().take<WorkQueue>(
-      answer.as<schema::CreateStream::Reply>().getQueue());
-  if (Tracer* tracer = core_->runtime->tracer()) core_->queue = trace_stream(*tracer, core_->queue);
+      core->ask<schema::CreateStream>(actors::stream_manager, [](auto /*request*/) {});
+  stream_ = core->handles().take<WorkStream>(answer.as<schema::CreateStream::Reply>().getQueue());
+  stream_->set_host(core);
 }
 
 StreamState::~StreamState() {
-  Operation* last = Access::operation(last_);
-  if (last == nullptr || last->is_finished() || !birthplace.is_here()) return;
-  core_->destroyed.store(true);
-  core_->runtime->threads().ring();
-  last->wait();
+  if (birthplace.is_here()) stream_->close();
 }
 
-void StreamState::check_usable_by(const RuntimeCore* runtime) const {
-  if (runtime != core_->runtime.get()) {
+WorkStream& StreamState::stream_for(const StreamHost* runtime) const {
+  if (runtime != host_)
     throw Error(ErrorKind::invalid_argument, "the stream belongs to another runtime");
-  }
-  if (const SharedError error = core_->queue->error()) {
-    throw Error(error->kind(),
-                fmt::format("earlier work on this stream failed, and it takes no more until it is "
-                            "synchronized: {}",
-                            error->what()));
-  }
-}
-
-void StreamState::synchronize() {
-  if (Operation* last = Access::operation(last_)) last->wait();
-  if (const SharedError error = core_->queue->take_error()) throw copy_of(*error);
+  stream_->check_usable();
+  return *stream_;
 }
 
 StreamState& Access::state(const Stream& stream) {
@@ -96,24 +86,20 @@ Stream::Stream(Stream&& other) noexcept = default;
 Stream& Stream::operator=(Stream&& other) noexcept = default;
 Stream::~Stream() = default;
 
-Event Stream::record() {
-  return Access::state(*this).push([](Operation& /*marker*/) {});
-}
+Event Stream::record() { return Access::event(Access::state(*this).stream().record()); }
 
 void Stream::wait_for(const Event& event) {
-  StreamState& state = Access::state(*this);
-  const Operation* awaited = Access::operation(event);
-  if (awaited == nullptr) return;
-  state.check_usable_by(awaited->runtime());
-  state.push([&](Operation& operation) { operation.await(event); });
+  const StreamState& state = Access::state(*this);
+  if (Completion* awaited = Access::completion(event))
+    state.stream_for(awaited->host()).wait_for(*awaited);
 }
 
 Event Stream::run(std::function<bool()> step) {
-  StreamState& state = Access::state(*this);
+  const StreamState& state = Access::state(*this);
   if (!step) throw Error(ErrorKind::invalid_argument, "the work for a stream is an empty function");
-  return state.push([&](Operation& operation) { operation.run(std::move(step)); });
+  return Access::event(state.stream().run(std::move(step)));
 }
 
-void Stream::synchronize() { Access::state(*this).synchronize(); }
+void Stream::synchronize() { Access::state(*this).stream().synchronize(); }
 
 }  // namespace plait

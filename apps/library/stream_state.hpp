@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "apps/library/access.hpp"
-#include "apps/library/operation.hpp"
+#include "interfaces/stream/work_stream.hpp"
 #include "platform/os/fork.hpp"
 
 namespace plait::detail {
@@ -15,34 +15,16 @@ class StreamState {
   StreamState& operator=(const StreamState&) = delete;
   ~StreamState();
 
-  /// Throws unless work of that runtime may be queued now.
-  void check_usable_by(const RuntimeCore* runtime) const;
-
-  [[nodiscard]] bool is_idle() const {
-    const Operation* last = Access::operation(last_);
-    return last == nullptr || (last->is_finished() && !core_->queue->error());
-  }
-
-  /// Queues an operation, after `prepare(operation)`.
-  template <class Prepare>
-  Event push(Prepare prepare) {
-    Operation& operation = Operation::take(core_);
-    Event event = Access::event(operation);
-    prepare(operation);
-    last_ = event;
-    operation.retain();
-    core_->queue->push(operation);
-    return event;
-  }
-
-  void synchronize();
+  [[nodiscard]] WorkStream& stream() const { return *stream_; }
+  /// The same, but it throws unless work of that runtime may be queued now.
+  [[nodiscard]] WorkStream& stream_for(const StreamHost* runtime) const;
 
   Birthplace birthplace;
 
  private:
   Runtime runtime_;
-  std::shared_ptr<StreamCore> core_;
-  Event last_;
+  const StreamHost* host_;
+  std::shared_ptr<WorkStream> stream_;
 };
 
 }  // namespace plait::detail

@@ -9,6 +9,7 @@
 #include "bus/registry.hpp"
 #include "components/dispatcher/executor.hpp"
 #include "components/dispatcher/graph/graph_executor.hpp"
+#include "components/dispatcher/graph/graph_tasks.hpp"
 #include "components/dispatcher/group_trace.hpp"
 #include "components/dispatcher/post_office.hpp"
 #include "interfaces/collective/encoding.hpp"
@@ -27,17 +28,8 @@ class Dispatcher final : public Actor {
         [this](auto request, const Responder& responder) { attach(request, responder); });
     context.answer<schema::Prepare>(
         [this](auto request, const Responder& responder) { prepare(request, responder); });
-    context.answer<schema::PrepareGraph>([this](auto request, const Responder& responder) {
-      std::vector<std::shared_ptr<GraphTask>> tasks;
-      for (const Handle task : request.getTasks())
-        tasks.push_back(services_.handles.take<GraphTask>(task));
-      const auto executable =
-          bind_graph(services_.handles.take<ir::Graph>(request.getGraph()), services_.device,
-                     services_.scheduler, services_.tracer, request.getThreads(),
-                     request.getDeterministic(), std::move(tasks));
-      responder.reply<schema::PrepareGraph::Reply>(
-          [&](auto reply) { reply.setExecutable(services_.handles.put(executable)); });
-    });
+    context.answer<schema::PrepareGraph>(
+        [this](auto request, const Responder& responder) { prepare_graph(request, responder); });
     context.answer<schema::DetachGroup>([this](auto request, const Responder& responder) {
       attached(request.getGroup()).post_office->cancel();
       groups_.erase(request.getGroup());
@@ -57,6 +49,7 @@ class Dispatcher final : public Actor {
     Payload setting;
     std::shared_ptr<PostOffice> post_office;
     std::shared_ptr<void> scratch;  // Made for the first plan that needs it, and shared by all.
+    std::shared_ptr<GroupPlans> graph_plans;
     std::optional<GroupTrace> trace = {};
   };
 
@@ -74,7 +67,8 @@ class Dispatcher final : public Actor {
                        .setting = Payload::make<schema::PlanCollective>(
                            [&](auto keeper) { keeper.setSetting(request.getSetting()); }),
                        .post_office = post_office,
-                       .scratch = nullptr};
+                       .scratch = nullptr,
+                       .graph_plans = std::make_shared<GroupPlans>(context_, handle)};
     std::shared_ptr<Messenger> messenger = post_office;
     if (Tracer* tracer = services_.tracer) {
       messenger =
@@ -113,6 +107,36 @@ class Dispatcher final : public Actor {
                                 });
                               });
                  });
+  }
+
+  void prepare_graph(schema::PrepareGraph::Reader request, const Responder& responder) {
+    Handles& handles = services_.handles;
+    const auto graph = handles.take<ir::Graph>(request.getGraph());
+    const auto ready_times = request.getReadyTimes() != 0
+                                 ? handles.take<std::vector<TimePoint>>(request.getReadyTimes())
+                                 : std::make_shared<std::vector<TimePoint>>();
+    std::map<std::string, TaskGroup> groups;
+    for (const auto named : request.getGroups()) {
+      const auto order = handles.take<CallOrder>(named.getOrder());
+      const Attached& to = attached(named.getGroup());
+      groups[named.getName()] = {order, to.group, to.graph_plans,
+                                 Milliseconds(named.getTimeoutMs())};
+    }
+    const auto tasks =
+        std::make_shared<GraphTasks>(*graph, groups, ready_times, services_.scheduler);
+    const auto executable =
+        bind_graph(graph, services_.device, services_.scheduler, services_.tracer,
+                   request.getThreads(), request.getDeterministic(), tasks->all);
+    tasks->load(DeviceId::cpu, [&handles, tasks, executable, responder](const SharedError& error) {
+      if (error) {
+        responder.fail(*error);
+        return;
+      }
+      responder.reply<schema::PrepareGraph::Reply>([&](auto reply) {
+        tasks->describe(reply);
+        reply.setExecutable(handles.put(executable));
+      });
+    });
   }
 
   /// The planner can be replaced, so nothing in its plan is taken on trust.

@@ -4,7 +4,7 @@ namespace plait {
 
 class Registry;
 
-/// Makes the in-order queues that the device threads serve.
+/// Makes streams and each communicator's order of calls, and reports the calls that are in trouble.
 void add_stream_manager(Registry& registry);
 
 }  // namespace plait

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace plait {
+namespace plait::streams {
 
 /// A caller in `serve_until`.
 class StreamQueue::Waiter {
@@ -36,7 +36,7 @@ class StreamQueue::Waiter {
   bool has_claim_ = false;
 };
 
-void StreamQueue::push(Work& work) {
+void StreamQueue::push(QueueEntry& work) {
   const bool was_empty = unfinished_.fetch_add(1) == 0;
   queue_.push(work);
   if (was_empty && claim() && step_first() != Progress::done) release();
@@ -105,7 +105,7 @@ Progress StreamQueue::step_first() noexcept {
     if (!error_) error_ = first_error_;
     has_error_.store(true);
   }
-  Work& work = *std::exchange(first_, nullptr);
+  QueueEntry& work = *std::exchange(first_, nullptr);
   work.finish(std::exchange(first_error_, nullptr));
   unfinished_.fetch_sub(1);
   release();
@@ -135,4 +135,4 @@ SharedError StreamQueue::take_error() {
   return std::exchange(error_, nullptr);
 }
 
-}  // namespace plait
+}  // namespace plait::streams

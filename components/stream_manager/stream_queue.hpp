@@ -3,23 +3,29 @@
 #include <atomic>
 #include <mutex>
 
+#include "components/stream_manager/queue_entry.hpp"
 #include "interfaces/host/scheduler.hpp"
-#include "interfaces/host/work_queue.hpp"
 #include "platform/threads/intrusive_queue.hpp"
 #include "platform/threads/waiting.hpp"
 
-namespace plait {
+namespace plait::streams {
 
-/// A stream. Whoever holds its *claim* runs its first work: a device thread for one step at a time,
-/// or a waiting caller for as long as that work takes. Device threads give way to such callers.
-class StreamQueue final : public WorkQueue, public Job {
+/// Runs a stream's entries in order. Whoever holds its *claim* runs the first: a device thread for
+/// one step at a time, or a waiting caller for as long as that entry takes. Device threads give way
+/// to such callers. Thread-safe.
+class StreamQueue final : public Job {
  public:
   using Job::Job;
 
-  void push(Work& work) override;
-  void serve_until(const std::atomic<bool>& finished) override;
-  SharedError error() override;
-  SharedError take_error() override;
+  /// Takes no lock and allocates nothing. If the queue is empty, the first step runs right here.
+  void push(QueueEntry& work);
+
+  /// Serves the queue on the calling thread until `finished`, which some entry sets.
+  void serve_until(const std::atomic<bool>& finished);
+
+  /// The failure that is making all entries fail, if any; and the same, but ending it.
+  [[nodiscard]] SharedError error();
+  SharedError take_error();
 
  private:
   class Waiter;
@@ -36,14 +42,14 @@ class StreamQueue final : public WorkQueue, public Job {
   /// With the claim. A failure is left for the next `step_first` to deliver.
   TimePoint prepare_first_to_sleep(TimePoint now) noexcept;
 
-  IntrusiveQueue<Work, &Work::next_in_queue> queue_;
+  IntrusiveQueue<QueueEntry, &QueueEntry::next_in_queue> queue_;
   std::atomic<int> unfinished_ = 0;
   std::atomic<bool> claimed_ = false;
   std::atomic<bool> claim_wanted_ = false;  // By a waiter that sleeps.
   std::atomic<int> waiters_ = 0;
 
   // These belong to the claim.
-  Work* first_ = nullptr;
+  QueueEntry* first_ = nullptr;
   SharedError first_error_;
   Patience patience_;
 
@@ -54,4 +60,4 @@ class StreamQueue final : public WorkQueue, public Job {
   SharedError error_;
 };
 
-}  // namespace plait
+}  // namespace plait::streams

@@ -9,18 +9,6 @@
 
 namespace plait {
 
-/// One of a graph's tasks, bound to its communicator. Only the graph's driver touches it. Once it
-/// has thrown, nothing writes its buffers any more.
-class GraphTask : public Resumable {
- public:
-  /// When its input is ready, and the task before it on its stream is done. Steps follow. The two
-  /// buffers are apart, or the same.
-  virtual void start(ConstBuffer input, Buffer output) = 0;
-
-  /// The run has failed, so this task will not end, or never begin. Its peers must not wait for it.
-  virtual void abandon(const Error& cause) noexcept = 0;
-};
-
 /// A graph bound to kernels, scratch and tasks. It serves run after run, and allocates nothing to
 /// do so. Its driver steps the tasks, and works on tiles too, beside the device threads. A step
 /// throws only once all work has ended.

@@ -11,8 +11,9 @@
 
 namespace plait {
 
+class Completion;
+
 namespace detail {
-class Operation;
 class StreamState;
 }  // namespace detail
 
@@ -24,13 +25,13 @@ class PLAIT_API Event {
  public:
   Event() = default;
   Event(const Event& other) noexcept;
-  Event(Event&& other) noexcept : operation_(std::exchange(other.operation_, nullptr)) {}
+  Event(Event&& other) noexcept : completion_(std::exchange(other.completion_, nullptr)) {}
   Event& operator=(Event other) noexcept {
-    std::swap(operation_, other.operation_);
+    std::swap(completion_, other.completion_);
     return *this;
   }
   ~Event() {
-    if (operation_ != nullptr) release();
+    if (completion_ != nullptr) release();
   }
 
   /// Whether the work has ended, without waiting. Throws its error if it failed.
@@ -51,7 +52,7 @@ class PLAIT_API Event {
  private:
   friend struct detail::Access;
   void release() noexcept;
-  detail::Operation* operation_ = nullptr;
+  Completion* completion_ = nullptr;
 };
 
 /// A queue of calls that run in order, in the background. When one fails, those behind it fail too,

@@ -42,9 +42,33 @@ struct PrepareGraph {
   graph @0 :UInt64 $handle;  # A plait::ir::Graph after its passes, which the dispatcher takes out of the table.
   threads @1 :Int32;
   deterministic @2 :Bool;
-  tasks @3 :List(UInt64) $handle;  # A plait::GraphTask for each of its tasks, which it takes out too.
+  tasks @3 :List(UInt64) $handle;  # Unused, but old recordings name it.
+  groups @4 :List(GraphGroup);
+  readyTimes @5 :UInt64 $handle;
+  # In tuning mode, a std::vector<plait::TimePoint>, which the dispatcher takes out and sizes. Each
+  # run writes there when each trace node's input was ready.
+
+  struct GraphGroup {
+    name @0 :Text;  # As the graph's nodes have it.
+    group @1 :UInt64 $handle;
+    order @2 :UInt64 $handle;  # A plait::CallOrder, which the dispatcher takes out of the table.
+    timeoutMs @3 :Int64;
+  }
+
+  struct TaskInfo {
+    # See plait::TaskInfo.
+
+    collective @0 :Text;
+    group @1 :Text;
+    nodes @2 :List(Text);
+    bytes @3 :UInt64;
+    stream @4 :Int32;
+    workspaceBytes @5 :UInt64;
+    algorithm @6 :Text;  # Of its plan; a send or a receive has none.
+  }
 
   struct Reply {
     executable @0 :UInt64 $handle;  # A plait::GraphExecutable.
+    tasks @1 :List(TaskInfo);       # Their plans are loaded.
   }
 }

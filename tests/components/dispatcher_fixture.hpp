@@ -60,12 +60,12 @@ class DispatcherTest : public ComponentTest {
     mock(actors::collective_planner)
         .answer<schema::PlanCollective>([this](auto request, const Responder& responder) {
           EXPECT_STREQ(request.getSetting().getAlgorithm().cStr(), "wish");
-          EXPECT_EQ(request.getCall().getBytes(), 500);
+          const std::uint64_t bytes = planned_bytes.emplace_back(request.getCall().getBytes());
           if (!planner) return unanswered.push_back(responder);
           responder.reply<schema::PlanCollective::Reply>([&](auto reply) {
             encode(planner(request.getRank()), reply.initPlan());
-            reply.setLeastBytes(256);
-            reply.setMostBytes(1023);
+            reply.setLeastBytes(bytes < 256 ? 0 : 256);
+            reply.setMostBytes(bytes < 256 ? 255 : 1023);
           });
         });
     mock(actors::transport_manager)
@@ -115,6 +115,7 @@ class DispatcherTest : public ComponentTest {
   }
 
   std::function<Plan(int rank)> planner = exchange;  // If empty, it never answers.
+  std::vector<std::uint64_t> planned_bytes;
   std::vector<Responder> unanswered;
   std::vector<std::pair<Lane, int>> wanted_links;
   std::vector<std::shared_ptr<Group>> groups;

@@ -13,6 +13,7 @@ TEST_F(DispatcherTest, PreparingPassesOnThePlansRangeAndAsksForItsLinks) {
   const Answer answer = prepare(1);
   const auto reply = answer.get().as<schema::Prepare::Reply>();
   EXPECT_STREQ(reply.getAlgorithm().cStr(), "test");
+  EXPECT_THAT(planned_bytes, ElementsAre(500));
   EXPECT_EQ(reply.getLeastBytes(), 256);
   EXPECT_EQ(reply.getMostBytes(), 1023);
   EXPECT_THAT(wanted_links,

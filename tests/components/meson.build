@@ -1,7 +1,7 @@
 # Each of these links its own component and no other, which proves that they are independent.
 component_tests = {
   'collective_planner': [collective_planner_dep, []],
-  'dispatcher': [dispatcher_dep, ['post_office_test.cpp', 'runs_test.cpp']],
+  'dispatcher': [dispatcher_dep, ['collective_task_test.cpp', 'post_office_test.cpp', 'runs_test.cpp']],
   'graph_optimizer': [
     graph_optimizer_dep,
     [
@@ -11,7 +11,7 @@ component_tests = {
       'passes/tensor_passes_test.cpp',
     ],
   ],
-  'stream_manager': [stream_manager_dep, []],
+  'stream_manager': [stream_manager_dep, ['stream_queue_test.cpp', '../system/allocation_count.cpp']],
   'tiling_service': [tiling_service_dep, []],
   'topology_matcher': [topology_matcher_dep, []],
   'transport_manager': [transport_manager_dep, ['link_conformance_test.cpp', 'ring_link_test.cpp']],

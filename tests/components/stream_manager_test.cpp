@@ -3,223 +3,353 @@
 #include <array>
 
 #include "apps/kit/component_test.hpp"
+#include "interfaces/collective/encoding.hpp"
 #include "interfaces/host/actor_names.hpp"
-#include "interfaces/host/work_queue.hpp"
 #include "interfaces/schemas/stream_manager.capnp.h"
-#include "platform/threads/device_threads.hpp"
+#include "interfaces/stream/call_order.hpp"
+#include "tests/system/allocation_count.hpp"
 
 namespace plait::kit {
 namespace {
 
 using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
 
-/// Blocked until it is `open`; then it takes `steps_left` steps, and runs `last_step`.
-struct Errand final : Work {
+/// Its calls are blocked unless it is open.
+struct GatedPlan final : Executable {
+  Progress start(const Call& call) override {
+    started.push_back(call.signature.count);
+    return step();
+  }
+  Progress step() override { return is_open ? Progress::done : Progress::blocked; }
+  void request_wake(Obstacles& obstacles) override { obstacles.gone = lost_peer; }
+  void cancel() noexcept override { is_cancelled = true; }
+
+  bool is_open = true;
+  int lost_peer = -1;
+  bool is_cancelled = false;
+  std::vector<std::uint64_t> started;  // The tests tell calls apart by their counts.
+};
+
+/// A transfer is done once its tag has arrived.
+struct GatedMessenger final : Messenger {
+  Progress start(std::span<Transfer> batch) override {
+    watchers.at(batch[0].tag) = batch[0].watcher;
+    return step(batch);
+  }
+  Progress step(std::span<Transfer> batch) override {
+    return has_arrived.at(batch[0].tag) ? Progress::done : Progress::blocked;
+  }
+  void request_wake(std::span<Transfer> /*batch*/, Obstacles& /*obstacles*/) override {}
+  void cancel() noexcept override {}
+
+  std::array<bool, 2> has_arrived{};
+  std::array<TransferWatcher*, 2> watchers{};
+};
+
+/// Notes what it is told. It is blocked unless it is open; once abandoned, it needs two more steps.
+struct NotedWork final : Work {
+  [[nodiscard]] std::string_view name() const override { return "noted"; }
   Progress step() override {
     ++steps;
-    if (!open) return Progress::blocked;
-    if (--steps_left > 0) return Progress::advanced;
-    if (last_step) last_step();
-    return Progress::done;
+    if (is_abandoned) return ++steps_since == 2 ? Progress::done : Progress::advanced;
+    return is_open ? Progress::done : Progress::blocked;
   }
-  TimePoint prepare_to_sleep(TimePoint now) override {
-    if (now >= deadline) throw Error(ErrorKind::timeout, "too late");
-    slept = true;
-    return deadline;
-  }
-  void abandon(const Error& /*cause*/) noexcept override { abandoned = true; }
+  TimePoint prepare_to_sleep(TimePoint /*now*/) override { return never; }
+  void abandon(const Error& /*cause*/) noexcept override { is_abandoned = true; }
   void finish(const SharedError& outcome) noexcept override {
+    ++finishes;
     error = outcome;
-    finished = true;
-  }
-  void retire() noexcept override {
-    if (callback) callback();
-    retired = true;
   }
 
-  std::atomic<bool> open = true;
-  int steps_left = 3;
-  TimePoint deadline = never;
-  std::function<void()> last_step;
-  std::function<void()> callback;
-
+  bool is_open = true;
+  bool is_abandoned = false;
   int steps = 0;
-  bool abandoned = false;
+  int steps_since = 0;
+  int finishes = 0;
   SharedError error;
-  std::atomic<bool> slept = false;
-  std::atomic<bool> finished = false;
-  std::atomic<bool> retired = false;
 };
 
-std::shared_ptr<WorkQueue> create_stream(Node& node) {
-  const Payload reply =
-      node.bus.ask_and_wait(actors::stream_manager, Payload::make<schema::CreateStream>(), 30s);
-  return node.handles.take<WorkQueue>(reply.as<schema::CreateStream::Reply>().getQueue());
+testing::AssertionResult has_failed(const Completion::Reference& completion, ErrorKind kind,
+                                    std::string_view text) {
+  return fails(
+      [&] {
+        if (completion->is_finished() && completion->error()) throw copy_of(*completion->error());
+      },
+      kind, text);
 }
 
-class StreamTest : public ComponentTest {
+/// Rank 0 of two, with two streams. The transport manager is a mock that notes the reports.
+class StreamManagerTest : public ComponentTest {
  public:
-  void push_all() {
-    for (Errand& errand : errands) stream->push(errand);
-  }
-
-  /// Lets blocked streams run out of patience.
-  void let_streams_rest() { scheduler.advance(2ms); }
-
-  std::array<Errand, 3> errands;
-  std::shared_ptr<WorkQueue> stream = create_stream(start_own(add_stream_manager));
-};
-
-TEST_F(StreamTest, WorkRunsInOrderWithNobodyWaiting) {
-  std::vector<int> order;
-  for (int i = 0; i < 3; ++i) {
-    errands[i].steps_left = 5 - (2 * i);
-    errands[i].last_step = [&order, i] { order.push_back(i); };
-  }
-  push_all();
-  EXPECT_EQ(errands[0].steps, 1);
-  EXPECT_EQ(errands[1].steps, 0);
-  scheduler.run();
-  EXPECT_THAT(order, testing::ElementsAre(0, 1, 2));
-  EXPECT_TRUE(errands[2].retired);
-}
-
-TEST_F(StreamTest, AWaiterRunsTheWorkItselfAndHandsTheRestBack) {
-  push_all();
-  stream->serve_until(errands[1].finished);
-  EXPECT_TRUE(errands[0].retired && errands[1].retired);
-  EXPECT_EQ(errands[2].steps, 0);
-  scheduler.run();
-  EXPECT_TRUE(errands[2].retired);
-}
-
-TEST_F(StreamTest, ABlockedStreamRestsUntilTheDoorbellRings) {
-  errands[0].open = false;
-  push_all();
-  let_streams_rest();
-  EXPECT_FALSE(scheduler.step());
-  errands[0].open = true;
-  scheduler.ring();
-  scheduler.run();
-  EXPECT_TRUE(errands[2].retired);
-}
-
-TEST_F(StreamTest, AFailureSpreadsToLaterWorkUntilItIsTaken) {
-  errands[0].last_step = [] { throw Error(ErrorKind::peer_lost, "rank 3 is gone"); };
-  stream->push(errands[0]);
-  stream->push(errands[1]);
-  scheduler.run();
-  EXPECT_FALSE(errands[0].abandoned);
-  EXPECT_TRUE(errands[1].abandoned);
-  EXPECT_EQ(errands[1].steps, 0);
-  for (const SharedError& error : {errands[0].error, errands[1].error, stream->take_error()}) {
-    ASSERT_TRUE(error);
-    EXPECT_STREQ(error->what(), "rank 3 is gone");
-  }
-  stream->push(errands[2]);
-  scheduler.run();
-  EXPECT_TRUE(errands[2].retired);
-  EXPECT_FALSE(errands[2].error);
-}
-
-TEST_F(StreamTest, RestingWorkIsLookedAtAgainAtItsDeadline) {
-  errands[0].open = false;
-  errands[0].deadline = scheduler.now() + 1s;
-  push_all();
-  let_streams_rest();
-  scheduler.advance(997ms);
-  EXPECT_FALSE(errands[0].finished);
-  scheduler.advance(1ms);
-  ASSERT_TRUE(errands[2].error);
-  EXPECT_EQ(errands[2].error->kind(), ErrorKind::timeout);
-}
-
-TEST_F(StreamTest, ACallbackMayPushToItsStreamAndWait) {
-  errands[0].callback = [&] {
-    stream->push(errands[1]);
-    stream->serve_until(errands[1].finished);
-  };
-  stream->push(errands[0]);
-  scheduler.run();
-  EXPECT_TRUE(errands[0].retired && errands[1].retired);
-}
-
-TEST_F(StreamTest, WorkOutlivesTheLastHandleToItsStream) {
-  errands[0].open = false;
-  push_all();
-  let_streams_rest();
-  const std::weak_ptr<WorkQueue> weak = std::exchange(stream, nullptr);
-  errands[0].open = true;
-  scheduler.ring();
-  scheduler.run();
-  EXPECT_TRUE(errands[2].retired);
-  EXPECT_TRUE(weak.expired());
-}
-
-class ThreadedStreamTest : public testing::Test {
- public:
-  static Registry registry() {
-    Registry alone;
-    add_stream_manager(alone);
-    return alone;
-  }
-
-  void TearDown() override { threads.stop(); }
-
-  std::array<Errand, 600> errands;
-  MemoryNetwork network;
-  DeviceThreads threads{1};
-  Node node{registry(), threads, network};
-};
-
-TEST_F(ThreadedStreamTest, ManyBlockedStreamsShareOneThread) {
-  // Each waits for the one that was pushed after it.
-  constexpr int count = 64;
-  for (int i = 0; i < count; ++i) {
-    errands[i].open = i == count - 1;
-    errands[i].last_step = [this, i] {
-      if (i > 0) errands[i - 1].open = true;
-      threads.ring();
-    };
-    create_stream(node)->push(errands[i]);
-  }
-  EXPECT_TRUE(eventually([&] { return errands[0].retired.load(); }));
-}
-
-TEST_F(ThreadedStreamTest, SleepingWaitersAllWakeWhenTheirWorkEnds) {
-  const auto stream = create_stream(node);
-  errands[0].open = false;
-  std::array<std::jthread, 3> waiters;
-  for (std::size_t i = 0; i < waiters.size(); ++i) {
-    stream->push(errands[i]);
-    waiters[i] = std::jthread([&, i] { stream->serve_until(errands[i].finished); });
-  }
-  EXPECT_TRUE(eventually([&] { return errands[0].slept.load(); }));
-  std::this_thread::sleep_for(5ms);  // Makes it likely that the others sleep too.
-  errands[0].open = true;
-  threads.ring();
-  waiters = {};
-  EXPECT_TRUE(errands[2].finished);
-}
-
-TEST_F(ThreadedStreamTest, ThreadsThatPushAndWaitKeepTheirOwnOrder) {
-  const auto stream = create_stream(node);
-  std::size_t total = 0;  // The stream alone keeps its work apart.
-  std::array<std::jthread, 3> callers;
-  for (std::size_t first = 0; first < callers.size(); ++first) {
-    callers[first] = std::jthread([&, first] {
-      for (std::size_t i = first; i < errands.size(); i += 3) {
-        errands[i].last_step = [&, i] { total += i < 3 || errands[i - 3].finished ? 1 : 0; };
-        stream->push(errands[i]);
-        if (i % 7 == 0) stream->serve_until(errands[i].finished);
-      }
+  StreamManagerTest() {
+    MockActor& transport = mock(actors::transport_manager);
+    transport.answer<schema::ReportStall>([this](auto request, const Responder& /*responder*/) {
+      note(request, "stall of " + describe(decode(request.getSignature())));
     });
+    transport.answer<schema::ReportTimeout>([this](auto request, const Responder& /*responder*/) {
+      note(request, request.getComplaint());
+    });
+    transport.answer<schema::ReportFailure>(
+        [this](auto request, const Responder& /*responder*/) { note(request, "failure"); });
+    transport.answer<schema::CloseEndpoint>(
+        [this](auto request, const Responder& /*responder*/) { note(request, "closing"); });
+    handle = start_own(add_stream_manager).handles.put(group);
+    const Answer answer = ask(
+        Payload::make<schema::CreateCallOrder>([&](auto request) { request.setGroup(handle); }));
+    order = node().handles.take<CallOrder>(
+        answer.get().as<schema::CreateCallOrder::Reply>().getOrder());
+    order->attach(messenger, true);
+    for (auto* stream : {&first, &second}) {
+      *stream = node().handles.take<WorkStream>(ask(Payload::make<schema::CreateStream>())
+                                                    .get()
+                                                    .as<schema::CreateStream::Reply>()
+                                                    .getQueue());
+    }
   }
-  callers = {};
-  ASSERT_TRUE(eventually([&] {
-    return std::ranges::all_of(errands, [](const Errand& errand) { return errand.retired.load(); });
-  }));
-  EXPECT_EQ(total, errands.size());
+
+  template <class Request>
+  void note(Request request, std::string text) {
+    EXPECT_EQ(request.getGroup(), handle);
+    reports.push_back(std::move(text));
+  }
+
+  static Signature signature_of(std::uint64_t count) {
+    return {count, 0, Signature::form_of(Collective::all_reduce, DataType::int32, Op::sum, 0)};
+  }
+
+  Completion::Reference enqueue(WorkStream& stream, std::uint64_t count,
+                                Milliseconds timeout = forever) {
+    Call call{{}, {}, signature_of(count)};
+    return order->enqueue(stream, plan, call, timeout);
+  }
+
+  /// After a change that the streams may be asleep for.
+  void ring() {
+    scheduler.ring();
+    scheduler.run();
+  }
+
+  /// Lets blocked work run out of patience, and so start its clock.
+  void fall_asleep() { scheduler.advance(2ms); }
+
+  std::shared_ptr<Group> group = std::make_shared<Group>("world", 0, 2, scheduler);
+  Handle handle = 0;
+  std::shared_ptr<GatedPlan> plan = std::make_shared<GatedPlan>();
+  std::shared_ptr<GatedMessenger> messenger = std::make_shared<GatedMessenger>();
+  std::shared_ptr<CallOrder> order;
+  std::shared_ptr<WorkStream> first;
+  std::shared_ptr<WorkStream> second;
+  std::vector<std::string> reports;
+
+ protected:
+  void TearDown() override {
+    first->close();
+    second->close();
+    order->close();
+    ComponentTest::TearDown();
+  }
+};
+
+TEST_F(StreamManagerTest, CallsRunInTheOrderGivenWhicheverStreamsTheyAreOn) {
+  const auto gate = std::make_shared<NotedWork>();
+  gate->is_open = false;
+  first->run(gate);
+  enqueue(*first, 10);
+  enqueue(*second, 20);
+  const auto last = enqueue(*first, 30);
+  fall_asleep();
+  EXPECT_THAT(plan->started, IsEmpty());
+  EXPECT_EQ(group->calls().find(2)->count, 20);
+  gate->is_open = true;
+  ring();
+  EXPECT_TRUE(last->is_finished());
+  Call blocking{{}, {}, signature_of(40)};
+  order->run(*plan, blocking, forever);
+  EXPECT_THAT(plan->started, ElementsAre(10, 20, 30, 40));
+  EXPECT_EQ(blocking.signature.number, 4);
+  EXPECT_THAT(reports, IsEmpty());
+}
+
+TEST_F(StreamManagerTest, ASteppedCallKeepsItsPlaceFromItsSubmission) {
+  const auto call = order->make_stepped_call(forever);
+  ASSERT_TRUE(call->submit(signature_of(10), true));
+  const auto behind = enqueue(*first, 20);
+  fall_asleep();
+  EXPECT_EQ(call->step(), Progress::blocked);
+  call->start(plan, {}, {});
+  EXPECT_EQ(call->step(), Progress::done);
+  scheduler.run();
+  EXPECT_TRUE(behind->is_finished());
+  EXPECT_THAT(plan->started, ElementsAre(10, 20));
+}
+
+TEST_F(StreamManagerTest, ABlockedCallReportsOneStallAndOneTimeoutAndThenAwaitsTheVerdict) {
+  plan->is_open = false;
+  const auto call = enqueue(*first, 10, 1s);
+  fall_asleep();
+  scheduler.advance(99ms);
+  EXPECT_THAT(reports, IsEmpty());
+  scheduler.advance(900ms);
+  EXPECT_THAT(reports, ElementsAre(HasSubstr("stall of all_reduce #1 (10 int32")));
+  scheduler.advance(1s);
+  EXPECT_THAT(reports, ElementsAre(testing::_, HasSubstr("timed out after 1 s")));
+  plan->is_open = true;
+  ring();
+  EXPECT_FALSE(call->is_finished());
+  group->fail({ErrorKind::timeout, "rank 1 is late"});
+  scheduler.run();
+  EXPECT_TRUE(has_failed(call, ErrorKind::timeout, "rank 1 is late [last calls here: all_reduce"));
+  EXPECT_TRUE(plan->is_cancelled);
+  EXPECT_EQ(reports.size(), 2);
+}
+
+TEST_F(StreamManagerTest, WithNoVerdictACallThatIsGivenATimeoutLateFailsItsGroupItself) {
+  plan->is_open = false;
+  const auto call = enqueue(*first, 10);
+  fall_asleep();
+  call->set_timeout(2s);
+  scheduler.advance(8s);
+  EXPECT_TRUE(has_failed(call, ErrorKind::timeout, "after 2 s; rank 0 waited"));
+  EXPECT_THAT(reports, ElementsAre(HasSubstr("stall"), HasSubstr("timed out"), "failure"));
+}
+
+TEST_F(StreamManagerTest, WorkBehindAFailureFailsAndTheStreamRefusesMoreUntilItIsSynchronized) {
+  const auto work = std::make_shared<NotedWork>();
+  int steps = 0;
+  first->run([&] { return ++steps < 2 ? false : throw Error(ErrorKind::system, "no disk"); });
+  const auto call = enqueue(*first, 10);
+  first->run(work);
+  second->wait_for(*call);
+  const auto elsewhere = second->record();
+  scheduler.run();
+  EXPECT_TRUE(has_failed(call, ErrorKind::system, "no disk"));
+  EXPECT_TRUE(has_failed(elsewhere, ErrorKind::system, "no disk"));
+  EXPECT_THAT(plan->started, IsEmpty());
+  EXPECT_TRUE(work->is_abandoned && work->error);
+  EXPECT_EQ(work->steps, 0);
+  EXPECT_THAT(group->cause().what(), HasSubstr("rank 0 dropped a call"));
+  EXPECT_THAT(reports, ElementsAre("failure"));
+  EXPECT_TRUE(fails([&] { first->check_usable(); }, ErrorKind::system, "takes no more"));
+  EXPECT_TRUE(fails([&] { first->synchronize(); }, ErrorKind::system, "no disk"));
+  first->check_usable();
+}
+
+TEST_F(StreamManagerTest, AFailureIsReportedBeforeWhatFollowsAFlush) {
+  order->fail({ErrorKind::aborted, "enough"});
+  node().bus.ask(actors::stream_manager, Payload::make<schema::FlushReports>(),
+                 [&](const Payload& /*answer*/) {
+                   node().bus.ask(actors::transport_manager,
+                                  Payload::make<schema::CloseEndpoint>(
+                                      [&](auto request) { request.setGroup(handle); }));
+                 });
+  scheduler.run();
+  EXPECT_THAT(reports, ElementsAre("failure", "closing"));
+}
+
+TEST_F(StreamManagerTest, ACallGivesUpOnALostPeerOnceNoBetterCauseHasCome) {
+  plan->is_open = false;
+  plan->lost_peer = 1;
+  const auto call = enqueue(*first, 10);
+  fall_asleep();
+  scheduler.advance(249ms);
+  EXPECT_FALSE(call->is_finished());
+  scheduler.advance(1ms);
+  EXPECT_TRUE(has_failed(call, ErrorKind::peer_lost, "lost rank 1"));
+}
+
+TEST_F(StreamManagerTest, ClosingAnOrderWaitsForTheCallThatUsesTheLinksAndAbortsTheOthers) {
+  /// Steps a call, as a graph's run on a stream does.
+  struct Driver final : Work {
+    [[nodiscard]] std::string_view name() const override { return "driver"; }
+    Progress step() override { return call->step(); }
+    TimePoint prepare_to_sleep(TimePoint now) override { return call->prepare_to_sleep(now); }
+    void abandon(const Error& cause) noexcept override { call->abandon(cause); }
+    void finish(const SharedError& /*error*/) noexcept override {}
+    std::unique_ptr<SteppedCall> call;
+  };
+  plan->is_open = false;
+  const auto driver = std::make_shared<Driver>();
+  driver->call = order->make_stepped_call(forever);
+  const auto unstarted = order->make_stepped_call(forever);
+  ASSERT_TRUE(driver->call->submit(signature_of(10), true));
+  ASSERT_TRUE(unstarted->submit(signature_of(20), true));
+  driver->call->start(plan, {}, {});
+  const auto run = first->run(driver);
+  fall_asleep();
+  order->close();
+  EXPECT_TRUE(plan->is_cancelled);
+  EXPECT_TRUE(has_failed(run, ErrorKind::aborted, "destroyed group \"world\" with calls pending"));
+  unstarted->start(plan, {}, {});
+  EXPECT_TRUE(fails([&] { unstarted->step(); }, ErrorKind::aborted, "with calls pending"));
+  EXPECT_THAT(plan->started, ElementsAre(10));
+  EXPECT_FALSE(unstarted->submit(signature_of(30), true));
+  EXPECT_EQ(group->calls().latest(), 2);
+}
+
+TEST_F(StreamManagerTest, ASteppedCallThatIsDroppedWhilePendingFailsItsGroup) {
+  order->make_stepped_call(forever).reset();
+  EXPECT_FALSE(group->failed());
+  ASSERT_TRUE(order->make_stepped_call(forever)->submit(signature_of(10), true));
+  scheduler.run();
+  EXPECT_THAT(group->cause().what(), HasSubstr("dropped a pending call"));
+  EXPECT_THAT(reports, ElementsAre("failure"));
+}
+
+TEST_F(StreamManagerTest, ClosingAStreamLetsWorkThatHasBegunWindDown) {
+  const std::array works{std::make_shared<NotedWork>(), std::make_shared<NotedWork>()};
+  works[0]->is_open = false;
+  const auto begun = first->run(works[0]);
+  first->run(works[1]);
+  first->close();
+  EXPECT_TRUE(has_failed(begun, ErrorKind::aborted, "destroyed with work pending"));
+  EXPECT_EQ(works[0]->steps_since, 2);
+  EXPECT_EQ(works[1]->steps, 0);
+  for (const auto& work : works) {
+    EXPECT_TRUE(work->is_abandoned && work->error);
+    EXPECT_EQ(work->finishes, 1);
+    EXPECT_EQ(work.use_count(), 1);
+  }
+}
+
+TEST_F(StreamManagerTest, TransfersOnNoStreamEndInAnyOrderAndAloneWhenTheOrderCloses) {
+  const auto earlier = order->start({.peer = 1, .tag = 0, .buffer = {}}, forever);
+  const auto later = order->start({.peer = 1, .tag = 1, .buffer = {}}, forever);
+  fall_asleep();
+  messenger->has_arrived[1] = true;
+  messenger->watchers[1]->note_done();
+  scheduler.run();
+  EXPECT_TRUE(later->is_finished() && !later->error());
+  EXPECT_FALSE(earlier->is_finished());
+  order->close();
+  scheduler.run();
+  EXPECT_TRUE(has_failed(earlier, ErrorKind::aborted, "with calls pending"));
+  EXPECT_TRUE(group->fails_alone());
+  EXPECT_THAT(reports, IsEmpty());
+}
+
+TEST_F(StreamManagerTest, RepeatsOfEveryKindOfWorkAllocateNothingAndSendNoMessage) {
+  const auto work = std::make_shared<NotedWork>();
+  const auto stepped = order->make_stepped_call(forever);
+  plan->started.reserve(100);
+  const auto round = [&] {
+    Call call{{}, {}, signature_of(1)};
+    order->run(*plan, call, forever);
+    second->wait_for(*enqueue(*first, 2));
+    first->run(work)->wait();
+    ASSERT_TRUE(stepped->submit(signature_of(3), false));
+    stepped->start(plan, {}, {});
+    ASSERT_EQ(stepped->step(), Progress::done);
+  };
+  for (int warm_up = 0; warm_up < 3; ++warm_up) round();
+  const std::uint64_t messages = node().bus.message_count();
+  const std::uint64_t allocations = allocation_count();
+  for (int repeat = 0; repeat < 10; ++repeat) round();
+  EXPECT_EQ(allocation_count(), allocations);
+  EXPECT_EQ(node().bus.message_count(), messages);
+  EXPECT_EQ(work->finishes, 13);
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include <sstream>
 
 #include "apps/kit/expectations.hpp"
-#include "apps/library/graph/collective_task.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/tuning/profile.hpp"
 #include "interfaces/graph/collectives.hpp"
@@ -102,23 +101,6 @@ TEST_F(CollectiveNodes, AreNeitherDroppedNorMerged) {
   const Tensor x = value(2);
   for (const char* name : {"a", "a"}) static_cast<void>(x.all_reduce(Op::max, {.name = name}));
   EXPECT_THAT(buckets(), ElementsAre("a", "a"));
-}
-
-TEST_F(CollectiveNodes, LoadAndUnloadInAnyOrder) {
-  gradient("a", 3);
-  const Graph optimized = optimize(shared_runtime(), graph);
-  const ir::Graph& tiles = detail::Access::state(optimized).graph();
-  CollectiveTask task(tiles, tasks_of(tiles).at(0), detail::Access::state(world));
-  task.unload();
-  task.load();
-  for (const bool unloaded : {false, false, true}) {
-    if (unloaded) task.unload();
-    const std::array input{1.0F, 2.0F, 3.0F};
-    std::array<float, 3> output{};
-    task.start(input, output);
-    EXPECT_TRUE(eventually([&] { return task.step() == Progress::done; }));
-    EXPECT_EQ(output, input);
-  }
 }
 
 TEST_F(CollectiveNodes, ShareAStreamByGroupAndSendsAndReceivesHaveTheirOwn) {

@@ -5,9 +5,11 @@
 
 #include "apps/library/parts.hpp"
 #include "interfaces/collective/encoding.hpp"
+#include "interfaces/collective/preparing.hpp"
 #include "interfaces/host/actor_names.hpp"
 #include "interfaces/host/current_error.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
+#include "interfaces/schemas/stream_manager.capnp.h"
 
 namespace plait::simulation {
 namespace {
@@ -20,18 +22,16 @@ Pattern& pattern_for(const Workload& workload) {
   return patterns.try_emplace({workload.ranks, workload.reducing()}, workload).first->second;
 }
 
-Call call_for(const Trial& trial, std::uint32_t number) {
+MarshalledCall call_for(const Trial& trial) {
   const Workload& work = trial.workload();
-  const std::size_t count = trial.layout().count;
-  const auto blocks = [&](Buffer buffer) {
-    if (work.collective == Collective::broadcast) buffer = trial.broadcast_buffer();
-    return BlockLayout{.base = static_cast<std::byte*>(buffer.data),
-                       .count = count,
-                       .stride = buffer.count > count ? count : 0};
-  };
-  return {blocks(trial.input()),
-          blocks(trial.output()),
-          {count, number, Signature::form_of(*work.collective, work.type, work.op, work.root)}};
+  const bool is_broadcast = work.collective == Collective::broadcast;
+  return marshal({.collective = *work.collective,
+                  .input = trial.input(),
+                  .output = is_broadcast ? trial.broadcast_buffer() : trial.output(),
+                  .op = work.op,
+                  .root = work.root,
+                  .in_place = trial.in_place()},
+                 work.ranks);
 }
 
 }  // namespace
@@ -44,14 +44,16 @@ Rank::Rank(const Scenario& scenario, int rank, Scheduler& scheduler,
       dice_((scenario.seed * 64) + rank),
       network_(std::move(network)),
       node_(parts_for({}), scheduler, *network_),
-      member_{.bus = {std::shared_ptr<void>(), &node_.bus},
-              .scheduler = scheduler,
-              .group = std::make_shared<Group>("world", rank, scenario.size, scheduler)} {
-  member_.group_handle = node_.handles.put(member_.group);
+      group_(std::make_shared<Group>("world", rank, scenario.size, scheduler)),
+      group_handle_(node_.handles.put(group_)) {
+  ordered_ =
+      node_.ask(actors::stream_manager, Payload::make<schema::CreateCallOrder>([&](auto request) {
+                  request.setGroup(group_handle_);
+                }));
   opened_ =
       node_.ask(actors::transport_manager, Payload::make<schema::OpenEndpoint>([&](auto request) {
                   const std::string host = "host" + std::to_string(rank);
-                  request.setGroup(member_.group_handle);
+                  request.setGroup(group_handle_);
                   request.initWhereabouts().setHost(host);
                   request.setNetworkHost(host);
                 }));
@@ -63,7 +65,9 @@ schema::Contact::Reader Rank::contact() const {
 
 void Rank::stop() {
   stopped_ = true;
-  if (member_.messenger) member_.messenger->cancel();
+  pending_.clear();
+  calls_ = {};
+  if (messenger_) messenger_->cancel();
   node_.bus.stop();
 }
 
@@ -79,7 +83,7 @@ Progress Rank::step() noexcept {
 template <class Request, class Fill>
 void Rank::ask(std::string_view actor, Fill fill, Then then) {
   const Payload question = Payload::make<Request>([&](auto request) {
-    request.setGroup(member_.group_handle);
+    request.setGroup(group_handle_);
     fill(request);
   });
   node_.bus.ask(actor, question, [this, then = std::move(then)](const Payload& answer) {
@@ -91,20 +95,31 @@ void Rank::ask(std::string_view actor, Fill fill, Then then) {
   });
 }
 
-template <class Run>
-void Rank::drive(const std::shared_ptr<Run>& run) {
+void Rank::drive() {
   const std::uint32_t rings = scheduler().rings();
+  bool has_advanced = false;
+  const auto step_all = [&] {
+    std::erase_if(pending_, [&](SteppedCall* call) {
+      const Progress progress = call->step();
+      has_advanced = has_advanced || progress != Progress::blocked;
+      return progress == Progress::done;
+    });
+  };
   TimePoint deadline = never;
-  Progress progress = run->step();
-  if (progress == Progress::blocked) {
-    deadline = run->prepare_to_sleep(scheduler().now());
-    progress = run->step();
+  step_all();
+  if (!has_advanced) {
+    for (SteppedCall* call : pending_)
+      deadline = std::min(deadline, call->prepare_to_sleep(scheduler().now()));
+    step_all();
   }
-  next_ = [this, run, progress] { progress == Progress::done ? finish_step() : drive(run); };
-  progress == Progress::blocked ? scheduler().wake_later(*this, deadline, rings) : wake();
+  next_ = [this] { pending_.empty() ? finish_step() : drive(); };
+  has_advanced ? wake() : scheduler().wake_later(*this, deadline, rings);
 }
 
 void Rank::begin(const std::vector<std::shared_ptr<Rank>>& all) {
+  order_ =
+      node_.handles.take<CallOrder>(ordered_.get().as<schema::CreateCallOrder::Reply>().getOrder());
+  for (auto& call : calls_) call = order_->make_stepped_call(scenario_.timeout);
   const auto fill = [&](schema::Join::Builder request) {
     auto contacts = request.initContacts(all.size());
     for (unsigned rank = 0; rank < all.size(); ++rank)
@@ -131,8 +146,9 @@ void Rank::attach(const Payload& joined) {
     setting.setScratchBytes(budget.getScratchBytes());
   };
   ask<schema::AttachGroup>(actors::dispatcher, fill, [this](const Payload& attached) {
-    member_.messenger =
+    messenger_ =
         node_.handles.take<Messenger>(attached.as<schema::AttachGroup::Reply>().getMessenger());
+    order_->attach(messenger_, true);
     pause();
   });
 }
@@ -156,42 +172,36 @@ void Rank::pause() {
 
 void Rank::exchange() {
   const Workload& work = trial_->workload();
-  batch_ = {{.sends = false, .peer = work.previous_rank(), .buffer = trial_->output()},
-            {.sends = true, .peer = work.next_rank(), .buffer = trial_->input()}};
-  drive(std::make_shared<TransferRun>(member_, batch_, scenario_.timeout));
+  for (const auto& call : calls_) {
+    if (call->submit_transfer()) pending_.push_back(call.get());
+  }
+  calls_[0]->start({.sends = false, .peer = work.previous_rank(), .buffer = trial_->output()});
+  calls_[1]->start({.sends = true, .peer = work.next_rank(), .buffer = trial_->input()});
+  drive();
 }
 
 void Rank::prepare() {
-  if (member_.group->failed()) throw member_.failure();
-  const auto fill = [&](schema::Prepare::Builder request) {
-    const Workload& work = trial_->workload();
-    auto call = request.initCall();
-    call.setCollective(static_cast<std::uint8_t>(*work.collective));
-    call.setType(static_cast<std::uint8_t>(work.type));
-    call.setOp(static_cast<std::uint8_t>(work.op));
-    call.setRoot(work.root);
-    call.setInPlace(trial_->in_place() || work.collective == Collective::broadcast);
-    call.setBytes(trial_->layout().whole * size_of(work.type));
-  };
-  ask<schema::Prepare>(actors::dispatcher, fill, [this](const Payload& prepared) {
-    executable_ =
-        node_.handles.take<Executable>(prepared.as<schema::Prepare::Reply>().getExecutable());
-    call_ = call_for(*trial_, member_.turn);
-    member_.group->calls().record(call_.signature);
-    drive(std::make_shared<CollectiveRun>(member_, *executable_, call_, scenario_.timeout));
+  if (group_->failed()) throw order_->failure();
+  const MarshalledCall marshalled = call_for(*trial_);
+  const auto fill = [&](schema::Prepare::Builder request) { encode(marshalled.kind, request); };
+  ask<schema::Prepare>(actors::dispatcher, fill, [this, marshalled](const Payload& prepared) {
+    if (calls_[0]->submit(marshalled.call.signature, false)) pending_.push_back(calls_[0].get());
+    calls_[0]->start(
+        node_.handles.take<Executable>(prepared.as<schema::Prepare::Reply>().getExecutable()),
+        marshalled.call.input, marshalled.call.output);
+    drive();
   });
 }
 
 void Rank::finish_step() {
   outcome_.wrong_elements += trial_->count_wrong();
-  if (trial_->workload().collective) ++member_.turn;
   ++steps_done_ < scenario_.steps.size() ? pause() : finish_program();
 }
 
 void Rank::finish_program() {
   if (scenario_.loses_victim()) {
     // It must hear of the loss also while it is in no call.
-    if (member_.group->failed()) throw member_.failure();
+    if (group_->failed()) throw order_->failure();
     next_ = [this] { finish_program(); };
     scheduler().wake_later(*this, never, scheduler().rings());
     return;
@@ -215,7 +225,7 @@ void Rank::note_failure(const Error& error) {
     outcome_.error = Error(ErrorKind::internal, std::string("a second failure: ") + error.what());
     return;
   }
-  member_.fail(error);
+  order_->fail(error);
   outcome_.error = error;
   outcome_.error_time = scheduler().now();
   if (!outcome_.joined || !scenario_.loses_victim()) {

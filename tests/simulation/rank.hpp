@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -7,8 +8,8 @@
 
 #include "apps/cli/measure/trial.hpp"
 #include "apps/kit/node.hpp"
-#include "apps/library/runs.hpp"
 #include "interfaces/schemas/transport_manager.capnp.h"
+#include "interfaces/stream/call_order.hpp"
 #include "tests/simulation/scenario.hpp"
 #include "tests/support/dice.hpp"
 
@@ -25,7 +26,7 @@ struct Outcome {
   std::vector<int> members;
 };
 
-/// One rank: Plait's real actors and runs, driven as the library drives them, but by a job instead
+/// One rank: Plait's real actors and calls, driven as the library drives them, but by a job instead
 /// of a thread. It joins, takes the scenario's steps, and then leaves or regroups.
 class Rank final : public Job {
  public:
@@ -45,8 +46,7 @@ class Rank final : public Job {
   Progress step() noexcept override;
   template <class Request, class Fill>
   void ask(std::string_view actor, Fill fill, Then then);
-  template <class Run>
-  void drive(const std::shared_ptr<Run>& run);
+  void drive();
 
   void attach(const Payload& joined);
   void pause();
@@ -62,7 +62,11 @@ class Rank final : public Job {
   kit::Dice dice_;
   std::unique_ptr<Network> network_;
   kit::Node node_;
-  Member member_;
+  std::shared_ptr<Group> group_;
+  Handle group_handle_;
+  kit::Answer ordered_;
+  std::shared_ptr<CallOrder> order_;
+  std::shared_ptr<Messenger> messenger_;
   kit::Answer opened_;
   /// What the next step of the job does, unless it is waiting for an answer.
   std::function<void()> next_;
@@ -71,9 +75,9 @@ class Rank final : public Job {
   std::size_t steps_done_ = 0;
   Arena arena_;
   std::optional<Trial> trial_;
-  std::shared_ptr<Executable> executable_;
-  Call call_;
-  std::vector<Transfer> batch_;
+  /// The step's calls that have not ended, among those that it may use.
+  std::vector<SteppedCall*> pending_;
+  std::array<std::unique_ptr<SteppedCall>, 2> calls_;
   Outcome outcome_;
 };
 

@@ -254,7 +254,7 @@ TEST(Pipelining, SendsABandBeforeTheNextIsComputed) {
     Step step(self, graph, {.threads = 1});
     static const SharedMemory left = self.runtime.allocate(512 * 16 * sizeof(float));
     static const std::span last_rows = left.as<std::byte>().last(::getpagesize());
-    static const Group& group = *detail::Access::state(self.world).member().group;
+    static const Group& group = detail::Access::state(self.world).group();
     static std::atomic<std::uint32_t> calls_by_then;
     std::signal(SIGSEGV, [](int /*signal*/) {
       calls_by_then = group.begun();

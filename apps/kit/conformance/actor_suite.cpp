@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "apps/kit/conformance/suites.hpp"
 #include "apps/kit/eventually.hpp"
@@ -154,6 +155,53 @@ void a_failure_fails_what_is_behind_it(Options options) {
   });
 }
 
+void calls_keep_their_order_across_streams(Options options) {
+  Ranks{.runtime = options, .ranks = 1}.run([](const Runtime& runtime, Communicator& world) {
+    std::atomic<bool> is_open = false;
+    std::array<std::array<int, 1>, 4> values{{{7}}};
+    Stream held(runtime);
+    Stream free(runtime);
+    held.run([&] { return is_open.load(); });
+    world.all_reduce(values[0], values[1], Op::sum, held);
+    const Event second = world.all_reduce(values[1], values[2], Op::sum, free);
+    require(!second.poll(), "a call to wait for an earlier one on another stream");
+    is_open = true;
+    world.all_reduce(values[2], values[3]);
+    require(values[3][0] == 7, "each call to see the result of the one before");
+  });
+}
+
+void a_late_rank_is_named(Options options) {
+  std::atomic<bool> is_over = false;
+  Ranks{.runtime = options, .ranks = 2}.run([&](const Runtime& /*runtime*/, Communicator& world) {
+    if (world.rank() == 1) {
+      require(eventually([&] { return is_over.load(); }), "rank 0's call to time out");
+      return;
+    }
+    std::string text;
+    try {
+      world.barrier(Milliseconds(20));
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::timeout) text = error.what();
+    }
+    is_over = true;
+    require(text.find("rank 1") != std::string::npos, "a timeout that names rank 1");
+  });
+}
+
+void closing_aborts_pending_calls(Options options) {
+  Ranks{.runtime = options, .ranks = 1}.run([](const Runtime& runtime, Communicator& world) {
+    std::array<int, 2> values{};
+    Stream stream(runtime);
+    std::optional<Communicator> part = world.split(0);
+    const Event started = part->start_receive(std::span(values).first(1), 0, 0);
+    const Event queued = part->receive(std::span(values).last(1), 0, 1, nullptr, stream);
+    part.reset();
+    for (const Event& event : {started, queued})
+      require_error(ErrorKind::aborted, "a call of a destroyed group", [&] { event.wait(); });
+  });
+}
+
 void refuses_an_unknown_profile(Options options) {
   require_error(ErrorKind::invalid_argument, "an unknown profile", [&] {
     ask<schema::FindProfile>(Runtime(options), actors::tiling_service,
@@ -175,7 +223,7 @@ struct Duty {
   void (*check)(Options);
 };
 
-constexpr std::array<Duty, 19> duties{{
+constexpr std::array<Duty, 26> duties{{
     {actors::topology_matcher, "PlacesEveryRankOnceAndAlwaysAlike", places_every_rank_once},
     {actors::topology_matcher, "RefusesABadShape", refuses_a_bad_shape},
     {actors::topology_matcher, "RunsCollectives", runs_collectives},
@@ -187,6 +235,14 @@ constexpr std::array<Duty, 19> duties{{
     {actors::transport_manager, "ARankThatLeavesIsMissed", a_rank_that_leaves_is_missed},
     {actors::stream_manager, "StreamsKeepTheirOrderWithNobodyWaiting", streams_keep_their_order},
     {actors::stream_manager, "AFailureFailsWhatIsBehindIt", a_failure_fails_what_is_behind_it},
+    {actors::stream_manager, "CallsKeepTheirOrderAcrossStreams",
+     calls_keep_their_order_across_streams},
+    {actors::stream_manager, "ALateRankIsNamed", a_late_rank_is_named},
+    {actors::stream_manager, "ClosingAbortsPendingCalls", closing_aborts_pending_calls},
+    {actors::stream_manager, "AnAbortReachesEveryRank", an_abort_reaches_every_rank},
+    {actors::stream_manager, "RunsCollectives", runs_collectives},
+    {actors::stream_manager, "RunsMessages", runs_messages},
+    {actors::stream_manager, "RunsGraphs", runs_graphs},
     {actors::dispatcher, "RunsCollectives", runs_collectives},
     {actors::dispatcher, "RunsMessages", runs_messages},
     {actors::dispatcher, "RunsGraphs", runs_graphs},

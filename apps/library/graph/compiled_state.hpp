@@ -6,7 +6,6 @@
 #include <optional>
 #include <vector>
 
-#include "apps/library/graph/collective_task.hpp"
 #include "apps/library/graph/compiling.hpp"
 #include "apps/library/graph/ports.hpp"
 #include "apps/library/graph/tuning_mode.hpp"
@@ -20,25 +19,18 @@ class CompiledState {
   /// In tuning mode, each run writes the profiles into `profile_folder`, unless that is empty.
   CompiledState(const Runtime& runtime, const Graph& given, const CompileOptions& options,
                 const Splits& tuned, std::filesystem::path profile_folder = {});
-  CompiledState(const CompiledState&) = delete;
-  CompiledState& operator=(const CompiledState&) = delete;
-  ~CompiledState();
 
   void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
 
   [[nodiscard]] const std::shared_ptr<ir::Graph>& graph() const { return graph_; }
-  [[nodiscard]] std::vector<TaskInfo> tasks() const;
+  [[nodiscard]] std::vector<TaskInfo> tasks() const { return prepared_.tasks; }
   /// Only in tuning mode.
   [[nodiscard]] std::vector<ir::GradientList> measured() const { return timer_.value().measured(); }
 
  private:
-  std::vector<std::shared_ptr<GraphTask>> make_tasks(const CompileOptions& options);
-
   Runtime runtime_;
   std::shared_ptr<ir::Graph> graph_;
-  std::vector<std::shared_ptr<CollectiveTask>> collectives_;
-  std::vector<std::shared_ptr<TraceTask>> traces_;
-  std::shared_ptr<GraphExecutable> executable_;
+  PreparedGraph prepared_;
   Ports ports_;
   Team team_;
   int team_seats_;

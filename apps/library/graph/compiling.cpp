@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "apps/library/communicator_state.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "interfaces/host/actor_names.hpp"
@@ -67,20 +68,40 @@ std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
   return core.handles().take<ir::Graph>(answer.as<schema::Optimize::Reply>().getGraph());
 }
 
-std::shared_ptr<GraphExecutable> prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph,
-                                         const CompileOptions& options,
-                                         const std::vector<std::shared_ptr<GraphTask>>& tasks) {
+PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph,
+                      const CompileOptions& options) {
   const int threads = count_threads(core, options);
+  const auto groups = groups_of(*graph, options, core);
   if (!options.team) core.threads().grow(threads - 1);
+  PreparedGraph prepared;
+  if (options.tuning) prepared.ready_times = std::make_shared<std::vector<TimePoint>>();
   const Payload answer = core.ask<schema::PrepareGraph>(actors::dispatcher, [&](auto request) {
     request.setGraph(core.handles().put(graph));
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
-    auto handles = request.initTasks(tasks.size());
-    for (unsigned i = 0; i < tasks.size(); ++i) handles.set(i, core.handles().put(tasks[i]));
+    if (options.tuning) request.setReadyTimes(core.handles().put(prepared.ready_times));
+    for (auto group = groups.begin(); auto into : request.initGroups(groups.size())) {
+      const auto& [name, communicator] = *group++;
+      into.setName(name);
+      into.setGroup(communicator->group_handle());
+      into.setOrder(core.handles().put(communicator->order()));
+      into.setTimeoutMs(communicator->settings().timeout.count());
+      prepared.is_crowded = prepared.is_crowded || communicator->is_crowded();
+    }
   });
-  return core.handles().take<GraphExecutable>(
-      answer.as<schema::PrepareGraph::Reply>().getExecutable());
+  const auto reply = answer.as<schema::PrepareGraph::Reply>();
+  prepared.executable = core.handles().take<GraphExecutable>(reply.getExecutable());
+  for (const auto task : reply.getTasks()) {
+    TaskInfo& info =
+        prepared.tasks.emplace_back(TaskInfo{.collective = task.getCollective(),
+                                             .group = task.getGroup(),
+                                             .bytes = task.getBytes(),
+                                             .stream = task.getStream(),
+                                             .workspace_bytes = task.getWorkspaceBytes()});
+    for (const auto node : task.getNodes()) info.nodes.emplace_back(node);
+    if (task.hasAlgorithm()) groups.at(info.group)->note_graph_algorithm(task.getAlgorithm());
+  }
+  return prepared;
 }
 
 std::vector<std::string> default_passes(const Runtime& runtime) {

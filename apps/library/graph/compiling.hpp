@@ -17,8 +17,16 @@ class RuntimeCore;
 std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
                                       const CompileOptions& options, const Splits& tuned);
 
-std::shared_ptr<GraphExecutable> prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph,
-                                         const CompileOptions& options,
-                                         const std::vector<std::shared_ptr<GraphTask>>& tasks);
+struct PreparedGraph {
+  std::shared_ptr<GraphExecutable> executable;
+  std::vector<TaskInfo> tasks = {};
+  /// Only in tuning mode: when each trace node's input was ready, in the latest run.
+  std::shared_ptr<std::vector<TimePoint>> ready_times = nullptr;
+  /// Whether the ranks of one of its groups outnumber their cores.
+  bool is_crowded = false;
+};
+
+PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph,
+                      const CompileOptions& options);
 
 }  // namespace plait

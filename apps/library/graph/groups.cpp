@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "apps/library/access.hpp"
+#include "apps/library/communicator_state.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/tuning/profile.hpp"
 #include "interfaces/graph/collectives.hpp"
@@ -28,6 +28,26 @@ Communicator& group_named(const CompileOptions& options, const std::string& name
         name));
   }
   return *communicator;
+}
+
+std::map<std::string, detail::CommunicatorState*> groups_of(const ir::Graph& graph,
+                                                            const CompileOptions& options,
+                                                            const RuntimeCore& core) {
+  std::map<std::string, detail::CommunicatorState*> groups;
+  for (const auto nodes : tasks_of(graph)) {
+    const ir::CollectiveNode& node = *nodes[0].collective;
+    if (node.kind == ir::CollectiveNode::Kind::trace || groups.contains(node.group)) continue;
+    auto& state = detail::Access::state(group_named(options, node.group));
+    if (detail::Access::core(state.runtime()).get() != &core)
+      ir::refuse(fmt::format("the group \"{}\" belongs to another runtime", node.group));
+    for (const auto& [name, other] : groups) {
+      if (other != &state) continue;
+      ir::refuse(fmt::format(R"(the groups "{}" and "{}" are one communicator; use one name)", name,
+                             node.group));
+    }
+    groups[node.group] = &state;
+  }
+  return groups;
 }
 
 Splits tuned_splits(const Graph& graph, const CompileOptions& options) {

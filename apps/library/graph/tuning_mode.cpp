@@ -15,16 +15,19 @@ constexpr std::size_t runs_kept = 31;
 
 }  // namespace
 
-GradientTimer::GradientTimer(const ir::Graph& graph, std::vector<std::shared_ptr<TraceTask>> traces)
-    : lists_(gradients_of(graph)), traces_(std::move(traces)), samples_(traces_.size()) {
+GradientTimer::GradientTimer(const ir::Graph& graph,
+                             std::shared_ptr<const std::vector<TimePoint>> ready_times)
+    : lists_(gradients_of(graph)),
+      ready_times_(std::move(ready_times)),
+      samples_(ready_times_->size()) {
   for (const ir::GradientList& list : lists_)
     operations_.insert(operations_.end(), list.operations.begin(), list.operations.end());
   std::ranges::sort(operations_);
-  if (operations_.size() != traces_.size()) {
+  if (operations_.size() != ready_times_->size()) {
     ir::refuse(
         fmt::format("the graph has {} gradients, but {} traces; tuning mode needs a graph "
                     "as it was built, and the pass gradient_traces",
-                    operations_.size(), traces_.size()));
+                    operations_.size(), ready_times_->size()));
   }
 }
 
@@ -33,7 +36,7 @@ void GradientTimer::note_run() {
     std::optional<TimePoint> before;
     for (const std::size_t operation : list.operations) {
       const auto index = std::ranges::lower_bound(operations_, operation) - operations_.begin();
-      const TimePoint ready = traces_[index]->time();
+      const TimePoint ready = (*ready_times_)[index];
       auto& samples = samples_[index];
       if (samples.size() == runs_kept) samples.erase(samples.begin());
       samples.push_back(ready - before.value_or(ready));

@@ -164,18 +164,19 @@ Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patie
   Settings settings = old.settings();
   if (patience && patience->count() <= 0)
     throw Error(ErrorKind::invalid_argument, "shrink's patience must be positive");
-  old.member().fail({ErrorKind::aborted,
+  old.order()->fail({ErrorKind::aborted,
                      fmt::format("rank {} is shrinking group \"{}\"", old.rank(), settings.name)});
+  old.flush_reports();
   RuntimeCore& core = *Access::core(old.runtime());
-  const auto name_group = [&](auto request) { request.setGroup(old.member().group_handle); };
+  const auto name_group = [&](auto request) { request.setGroup(old.group_handle()); };
   const auto fill = [&](auto request) {
     name_group(request);
     request.setPatienceMs(patience.value_or(settings.connect_timeout).count());
     request.setAllowsMinority(minority == Minority::allowed);
   };
   const Payload answer = core.ask_patiently<schema::Regroup>(
-      actors::transport_manager, fill, [&, aborts = old.member().aborts.load()] {
-        if (old.member().aborts.load() != aborts)
+      actors::transport_manager, fill, [&, aborts = old.aborts.load()] {
+        if (old.aborts.load() != aborts)
           throw Error(ErrorKind::aborted, fmt::format("rank {} aborted its shrink", old.rank()));
       });
   const auto decision = answer.as<schema::Regroup::Reply>();

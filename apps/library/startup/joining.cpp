@@ -46,13 +46,12 @@ void check_agreement(const Packets& cards) {
 class Joining {
  public:
   Joining(detail::CommunicatorState& state, const Introduction& introduction)
-      : member_(state.member()),
+      : state_(state),
         core_(*detail::Access::core(state.runtime())),
         settings_(state.settings()),
         introduction_(introduction) {}
 
-  /// Returns whether the ranks outnumber their cores.
-  bool run() {
+  void run() {
     const Payload located = locate(core_);
     const auto whereabouts = located.as<schema::Locate::Reply>().getWhereabouts();
     const OwnAddress address = guess_own_address(settings_.root_host);
@@ -84,7 +83,6 @@ class Joining {
     }
     const auto topology = matched.as<schema::Match::Reply>().getTopology();
     attach(topology, joined, contacts);
-    return topology.getCrowded();
   }
 
  private:
@@ -125,7 +123,7 @@ class Joining {
 
   Payload open_endpoint(schema::Whereabouts::Reader whereabouts, const std::string& network_host) {
     return core_.ask<schema::OpenEndpoint>(actors::transport_manager, [&](auto request) {
-      request.setGroup(member_.group_handle);
+      request.setGroup(state_.group_handle());
       request.setWhereabouts(whereabouts);
       request.setNetworkHost(network_host);
       request.setWantsRdma(!network_host.empty() && settings_.transport != "tcp");
@@ -160,7 +158,7 @@ class Joining {
 
   Payload connect(schema::Topology::Reader topology, const Packets& contacts) {
     const auto fill = [&](schema::Join::Builder request) {
-      request.setGroup(member_.group_handle);
+      request.setGroup(state_.group_handle());
       auto list = request.initContacts(contacts.size());
       for (unsigned rank = 0; rank < contacts.size(); ++rank)
         list.setWithCaveats(rank, contacts[rank].as<Contact>());
@@ -172,7 +170,7 @@ class Joining {
       request.setRetryLevels(settings_.retry_levels);
       request.setEncrypts(settings_.encrypts);
       request.setTimeoutMs(
-          time_until(introduction_.deadline, member_.scheduler.now(), Milliseconds(5000)).count());
+          time_until(introduction_.deadline, core_.threads().now(), Milliseconds(5000)).count());
     };
     return core_.ask_patiently<schema::Join>(actors::transport_manager, fill, introduction_.check);
   }
@@ -181,7 +179,7 @@ class Joining {
     const auto first = contacts[0].as<Contact>();
     const auto budget = joined.as<schema::Join::Reply>();
     const Payload attached = core_.ask<schema::AttachGroup>(actors::dispatcher, [&](auto request) {
-      request.setGroup(member_.group_handle);
+      request.setGroup(state_.group_handle());
       request.setMessageFrameBytes(budget.getMessageFrameBytes());
       request.setIdentity(std::hash<std::string>()(first.getLocalAddress()) >> 16U);
       request.setOneMachine(std::ranges::all_of(contacts, [&](const Packet& contact) {
@@ -194,11 +192,12 @@ class Joining {
       setting.setFrameBytes(budget.getFrameBytes());
       setting.setScratchBytes(budget.getScratchBytes());
     });
-    member_.messenger =
-        core_.handles().take<Messenger>(attached.as<schema::AttachGroup::Reply>().getMessenger());
+    state_.attach(
+        core_.handles().take<Messenger>(attached.as<schema::AttachGroup::Reply>().getMessenger()),
+        topology.getCrowded() || settings_.crowded);
   }
 
-  Member& member_;
+  detail::CommunicatorState& state_;
   RuntimeCore& core_;
   const Settings& settings_;
   const Introduction& introduction_;
@@ -217,11 +216,10 @@ std::unique_ptr<detail::CommunicatorState> join(const Runtime& runtime, const Se
   auto state = std::make_unique<detail::CommunicatorState>(
       runtime, settings, introduction.seat.rank, introduction.seat.size);
   try {
-    const bool crowded = Joining(*state, introduction).run();
-    if (!crowded && !settings.crowded) state->allow_spinning();
+    Joining(*state, introduction).run();
     return state;
   } catch (...) {
-    state->member().fail(current_error());
+    state->order()->fail(current_error());
     throw current_error();
   }
 }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "apps/library/arguments.hpp"
 #include "apps/library/communicator_state.hpp"
+#include "apps/library/runtime_core.hpp"
 #include "apps/library/startup/joining.hpp"
 #include "apps/library/startup/layout_source.hpp"
 #include "interfaces/host/current_error.hpp"
@@ -23,15 +23,14 @@ template <class T>
 std::vector<T> gather_for_split(Communicator& whole, std::span<const T> own) {
   std::vector<T> all(own.size() * whole.size());
   const std::size_t bytes = own.size_bytes();
-  Call call{
-      .input = {.base = base_of(ConstBuffer(own)), .count = bytes},
-      .output = {.base = base_of(ConstBuffer(all)), .count = bytes, .stride = bytes},
-      .signature = {.count = bytes,
-                    .form = Signature::form_of(Collective::split, DataType::uint8, Op::sum, 0)}};
-  Access::state(whole).submit({.collective = Collective::all_gather,
-                               .type = DataType::uint8,
-                               .bytes = bytes * whole.size()},
-                              call, {});
+  MarshalledCall marshalled =
+      marshal({.collective = Collective::all_gather,
+               .input = {own.data(), bytes, DataType::uint8},
+               .output = {all.data(), bytes * whole.size(), DataType::uint8}},
+              whole.size());
+  marshalled.call.signature.form =
+      Signature::form_of(Collective::split, DataType::uint8, Op::sum, 0);
+  Access::state(whole).submit(marshalled.kind, marshalled.call, {});
   return all;
 }
 
@@ -68,11 +67,11 @@ std::optional<Communicator> split_off(Communicator& whole, int color, int key) {
       join(parent.runtime(), settings,
            {.seat = seat,
             .swap = [&](const std::string& card) { return gather_cards(whole, card, members); },
-            .deadline = later(parent.member().scheduler.now(),
+            .deadline = later(Access::core(parent.runtime())->threads().now(),
                               std::min(settings.connect_timeout, settings.timeout)),
             .check =
                 [&] {
-                  if (parent.member().group->failed()) throw parent.member().group->cause();
+                  if (parent.group().failed()) throw parent.group().cause();
                 }}));
 }
 
@@ -85,9 +84,9 @@ std::optional<Communicator> Communicator::split(int color, int key) {
   } catch (...) {
     // The other ranks would wait for a card that is not coming.
     const Error cause = current_error();
-    parent.member().fail({cause.kind(), fmt::format("rank {} cannot split group \"{}\": {}", rank(),
+    parent.order()->fail({cause.kind(), fmt::format("rank {} cannot split group \"{}\": {}", rank(),
                                                     parent.settings().name, cause.what())});
-    throw parent.member().failure();
+    throw parent.order()->failure();
   }
 }
 

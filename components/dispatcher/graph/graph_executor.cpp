@@ -45,7 +45,7 @@ class GraphExecutor final : public GraphExecutable,
  public:
   GraphExecutor(std::shared_ptr<const ir::Graph> graph, Device& device, Scheduler& scheduler,
                 Tracer* tracer, int threads, bool deterministic,
-                std::vector<std::shared_ptr<GraphTask>> tasks)
+                std::vector<std::shared_ptr<const GraphTask>> tasks)
       : graph_(std::move(graph)),
         scheduler_(scheduler),
         order_(*graph_, deterministic),
@@ -98,8 +98,9 @@ class GraphExecutor final : public GraphExecutable,
       check_reach(batch);
       choose_instructions(batch);
     }
-    if (trace_) trace_->begin_run(batch);
     batch_ = batch;
+    tasks_->submit(bases_[0], batch);
+    if (trace_) trace_->begin_run(batch);
     bad_index_.claimed = bad_index_.found = false;
     skipping_ = false;
     unfinished_ = order_.blocks.size();
@@ -263,7 +264,7 @@ Progress Helper::step() noexcept {
 std::shared_ptr<GraphExecutable> bind_graph(std::shared_ptr<const ir::Graph> graph, Device& device,
                                             Scheduler& scheduler, Tracer* tracer, int threads,
                                             bool deterministic,
-                                            std::vector<std::shared_ptr<GraphTask>> tasks) {
+                                            std::vector<std::shared_ptr<const GraphTask>> tasks) {
   if (std::ranges::any_of(graph->storages, &ir::Storage::unknown))
     ir::refuse("some shapes are not known; the graph needs the pass shape_inference");
   ir::check_complete(*graph);

@@ -21,23 +21,27 @@ std::string block_name(std::span<const ir::Operation> block) {
   return names.empty() ? "copy" : fmt::to_string(fmt::join(names, ", "));
 }
 
-class TracedTask final : public GraphTask {
+class TracedTaskRun final : public TaskRun {
  public:
-  TracedTask(Tracer& tracer, SharedLabel label, std::shared_ptr<GraphTask> task)
-      : tracer_(tracer), label_(std::move(label)), task_(std::move(task)) {}
+  TracedTaskRun(Tracer& tracer, SharedLabel label, std::unique_ptr<TaskRun> run)
+      : tracer_(tracer), label_(std::move(label)), run_(std::move(run)) {}
 
+  void submit(std::size_t input_count, std::size_t output_count, bool in_place, DeviceId device,
+              bool on_stream) override {
+    run_->submit(input_count, output_count, in_place, device, on_stream);
+  }
   void start(ConstBuffer input, Buffer output) override {
     begin_ = tracer_.now();
-    task_->start(input, output);
+    run_->start(input, output);
   }
   Progress step() override {
-    const Progress progress = task_->step();
+    const Progress progress = run_->step();
     if (progress == Progress::done) end();
     return progress;
   }
-  TimePoint prepare_to_sleep(TimePoint now) override { return task_->prepare_to_sleep(now); }
+  TimePoint prepare_to_sleep(TimePoint now) override { return run_->prepare_to_sleep(now); }
   void abandon(const Error& cause) noexcept override {
-    task_->abandon(cause);
+    run_->abandon(cause);
     end();
   }
 
@@ -48,8 +52,25 @@ class TracedTask final : public GraphTask {
 
   Tracer& tracer_;
   SharedLabel label_;
-  std::shared_ptr<GraphTask> task_;
+  std::unique_ptr<TaskRun> run_;
   TimePoint begin_ = never;
+};
+
+class TracedTask final : public GraphTask {
+ public:
+  TracedTask(Tracer& tracer, SharedLabel label, std::shared_ptr<const GraphTask> task)
+      : tracer_(tracer), label_(std::move(label)), task_(std::move(task)) {}
+
+  [[nodiscard]] std::unique_ptr<TaskRun> make_run() const override {
+    return std::make_unique<TracedTaskRun>(tracer_, label_, task_->make_run());
+  }
+  void check_usable() const override { task_->check_usable(); }
+  [[nodiscard]] bool keeps_own_input() const override { return task_->keeps_own_input(); }
+
+ private:
+  Tracer& tracer_;
+  SharedLabel label_;
+  std::shared_ptr<const GraphTask> task_;
 };
 
 }  // namespace
@@ -74,7 +95,7 @@ GraphTrace::GraphTrace(Tracer& tracer, const BlockOrder& order, std::size_t seat
 }
 
 void GraphTrace::wrap(const BlockOrder& order,
-                      std::vector<std::shared_ptr<GraphTask>>& tasks) const {
+                      std::vector<std::shared_ptr<const GraphTask>>& tasks) const {
   auto task = tasks.begin();
   for (std::uint32_t block = 0; block < order.blocks.size() && task != tasks.end(); ++block) {
     if (!order.is_task(block)) continue;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "components/dispatcher/graph/block_order.hpp"
-#include "interfaces/graph/executable.hpp"
+#include "components/dispatcher/graph/task.hpp"
 #include "interfaces/host/tracer.hpp"
 
 namespace plait {
@@ -16,7 +16,7 @@ class GraphTrace {
   GraphTrace(Tracer& tracer, const BlockOrder& order, std::size_t seats);
 
   /// `tasks` are for the blocks of `order` that are tasks.
-  void wrap(const BlockOrder& order, std::vector<std::shared_ptr<GraphTask>>& tasks) const;
+  void wrap(const BlockOrder& order, std::vector<std::shared_ptr<const GraphTask>>& tasks) const;
 
   // For the driver.
   void begin_run(std::int64_t batch);

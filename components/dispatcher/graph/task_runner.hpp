@@ -8,7 +8,7 @@
 #include "components/dispatcher/graph/block_order.hpp"
 #include "components/dispatcher/graph/memory_map.hpp"
 #include "components/dispatcher/graph/ready_blocks.hpp"
-#include "interfaces/graph/executable.hpp"
+#include "components/dispatcher/graph/task.hpp"
 #include "interfaces/host/current_error.hpp"
 
 namespace plait {
@@ -18,7 +18,7 @@ class TaskRunner {
  public:
   /// `tasks` are for `ir::tasks_of(graph)`. `on_end` hears of each block that has ended.
   TaskRunner(const ir::Graph& graph, const BlockOrder& order, const MemoryMap& memory,
-             std::vector<std::shared_ptr<GraphTask>> tasks,
+             std::vector<std::shared_ptr<const GraphTask>> tasks,
              std::function<void(std::uint32_t)> on_end);
 
   void make_ready(std::uint32_t block) { ready_.push(block); }
@@ -27,6 +27,8 @@ class TaskRunner {
   /// As `MemoryMap::check_reach`.
   void check_reach(std::span<const std::int64_t> port_bytes, std::int64_t batch) const;
 
+  /// Before a run begins. If it throws, there is no run.
+  void submit(std::span<const std::uintptr_t> bases, std::int64_t batch);
   /// Takes in the tasks that have become ready.
   void admit();
   /// Steps each that was admitted, and returns whether any advanced. After a failure they all end
@@ -49,10 +51,13 @@ class TaskRunner {
   };
 
   struct Entry {
-    std::shared_ptr<GraphTask> task;
+    std::shared_ptr<const GraphTask> task;
     std::uint32_t block = 0;
     Operand input = {};
     Operand output = {};
+    std::unique_ptr<TaskRun> run = nullptr;
+    /// Of its own input, where that is its result.
+    std::size_t copied_bytes = 0;
     bool has_started = false;
   };
 

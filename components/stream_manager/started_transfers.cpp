@@ -1,15 +1,13 @@
-#include "apps/library/started_transfers.hpp"
+#include "components/stream_manager/started_transfers.hpp"
 
 #include <algorithm>
 
-#include "apps/library/access.hpp"
-
-namespace plait::detail {
+namespace plait::streams {
 
 /// Steps one operation, and keeps what it throws for its end.
 class StartedTransfers::Driver {
  public:
-  explicit Driver(Work& work) : work_(work) {}
+  explicit Driver(QueueEntry& work) : work_(work) {}
 
   Progress step() noexcept {
     try {
@@ -37,25 +35,25 @@ class StartedTransfers::Driver {
   }
 
  private:
-  Work& work_;
+  QueueEntry& work_;
   SharedError error_;
 };
 
-Event StartedTransfers::start(const std::shared_ptr<StreamCore>& core,
-                              std::shared_ptr<Member> member, Transfer transfer,
-                              Milliseconds timeout) {
+Completion::Reference StartedTransfers::start(const std::shared_ptr<StreamCore>& core,
+                                              std::shared_ptr<GroupState> state, Transfer transfer,
+                                              Milliseconds timeout) {
   std::unique_lock lock(mutex_);
   Operation& operation = Operation::take(core);
-  Event event = Access::event(operation);
+  Completion::Reference completion(&operation);
   transfer.watcher = &operation;
   try {
     list(operation, transfer.peer);
-    operation.run(std::move(member), {&transfer, 1}, timeout, true);
+    operation.run(std::move(state), {&transfer, 1}, timeout, true);
   } catch (...) {
     unlist(operation);
     throw;
   }
-  operation.retain();
+  operation.add_reference();
   // From here on the messenger's word counts, and the step sees what came before.
   operation.listing.is_listed.store(true);
   Driver driver(operation);
@@ -71,7 +69,7 @@ Event StartedTransfers::start(const std::shared_ptr<StreamCore>& core,
     lock.unlock();
     if (!is_covered) wake();
   }
-  return event;
+  return completion;
 }
 
 void StartedTransfers::list(Operation& operation, int peer) {
@@ -92,7 +90,7 @@ bool StartedTransfers::unlist(Operation& operation) noexcept {
 
 void StartedTransfers::note_done(Operation& operation) noexcept {
   if (!operation.listing.is_listed.load()) return;
-  operation.retain();
+  operation.add_reference();
   noted_.push(operation);
   wake();
 }
@@ -144,12 +142,12 @@ Progress StartedTransfers::step() noexcept {
 }
 
 Progress StartedTransfers::advance() noexcept {
-  Event noted;  // Its reference is dropped after the lock.
+  Completion::Reference noted;  // It is dropped after the lock.
   std::unique_lock lock(mutex_);
   Operation* operation = noted_.pop();
   const bool is_noted = operation != nullptr;
   if (is_noted) {
-    noted = Access::event(*operation);
+    noted.reset(operation);
     if (!operation->listing.is_listed.load()) return Progress::advanced;
   } else if (by_peer_.empty()) {
     return Progress::done;
@@ -174,4 +172,4 @@ TimePoint StartedTransfers::prepare_to_sleep(TimePoint now) noexcept {
   return deadline;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::streams

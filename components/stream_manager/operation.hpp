@@ -7,24 +7,21 @@
 #include <variant>
 #include <vector>
 
-#include "apps/library/runs.hpp"
-#include "interfaces/host/work_queue.hpp"
+#include "components/stream_manager/queue_entry.hpp"
+#include "components/stream_manager/runs.hpp"
+#include "interfaces/stream/work_stream.hpp"
 #include "platform/threads/intrusive_queue.hpp"
 
-namespace plait {
-class RuntimeCore;
-}
-
-namespace plait::detail {
+namespace plait::streams {
 
 class StartedTransfers;
+class StreamQueue;
 struct StreamCore;
 
 /// One entry of a stream or of `StartedTransfers`, and what its events point to. Operations are
 /// recycled, so that a repeat call allocates nothing.
-class Operation final : public Work, public TransferWatcher {
+class Operation final : public Completion, public QueueEntry, public TransferWatcher {
  public:
-  using Callback = std::function<void(std::exception_ptr)>;
   using HostStep = std::function<bool()>;
 
   /// Its place among the `StartedTransfers`, whose lock guards all but the flag.
@@ -38,30 +35,33 @@ class Operation final : public Work, public TransferWatcher {
   /// A marker, which does nothing, with one reference.
   static Operation& take(const std::shared_ptr<StreamCore>& stream);
 
-  void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
-  void release();
+  void add_reference() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
+  Reference retain() noexcept override {
+    add_reference();
+    return Reference(this);
+  }
+  void release() noexcept override;
 
   // Before it is queued, one of these gives it something to do. They copy what they are shown.
-  void await(Event event);
+  void await(Reference other);
+  void run(std::shared_ptr<Work> work);
   void run(HostStep step);
-  void run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable, const Call& call,
-           Milliseconds timeout);
+  void run(std::shared_ptr<GroupState> state, std::shared_ptr<Executable> executable,
+           const Call& call, Milliseconds timeout);
   /// With `is_next`, the batch begins here and now, so that it keeps its place among other
   /// streams'.
-  void run(std::shared_ptr<Member> member, std::span<const Transfer> batch, Milliseconds timeout,
+  void run(std::shared_ptr<GroupState> state, std::span<const Transfer> batch, Milliseconds timeout,
            bool is_next);
 
-  [[nodiscard]] bool is_finished() const { return finished_.load(); }
-  /// Serves its stream until it is finished.
-  void wait();
-  /// Once finished.
-  void throw_error() const;
-  void on_completion(Callback callback);
-  void set_timeout(Milliseconds timeout);
+  [[nodiscard]] bool is_finished() const override { return finished_.load(); }
+  void wait() override;
+  [[nodiscard]] const SharedError& error() const override { return error_; }
+  void on_completion(Callback callback) override;
+  void set_timeout(Milliseconds timeout) override;
   /// The same, but it tells nobody. Returns the new deadline, or `never` if the old one holds.
   TimePoint limit(Milliseconds timeout);
 
-  [[nodiscard]] const RuntimeCore* runtime() const;
+  [[nodiscard]] const StreamHost* host() const override;
   /// What it does, for a trace. Only before it is queued.
   [[nodiscard]] std::string_view name() const;
 
@@ -70,7 +70,15 @@ class Operation final : public Work, public TransferWatcher {
   Listing listing;
 
  private:
+  struct SharedWork {
+    std::shared_ptr<Work> work;
+    bool has_begun = false;
+    bool is_abandoned = false;
+  };
+
   Progress step() override;
+  Progress step_work(SharedWork& shared) const;
+  [[nodiscard]] Error closing_error() const;
   TimePoint prepare_to_sleep(TimePoint now) override;
   void abandon(const Error& cause) noexcept override;
   void finish(const SharedError& error) noexcept override;
@@ -81,8 +89,8 @@ class Operation final : public Work, public TransferWatcher {
   std::shared_ptr<StreamCore> stream_;
   std::atomic<int> references_ = 0;
 
-  std::variant<std::monostate, Event, HostStep, CollectiveRun, TransferRun> task_;
-  std::shared_ptr<Member> member_;
+  std::variant<std::monostate, Reference, HostStep, SharedWork, CollectiveRun, TransferRun> task_;
+  std::shared_ptr<GroupState> state_;
   std::shared_ptr<Executable> executable_;
   Call call_;
   std::vector<std::size_t> block_arrays_;
@@ -103,13 +111,15 @@ class Operation final : public Work, public TransferWatcher {
 /// What a stream and its operations share. A communicator has one too, with `started` for a
 /// `queue`.
 struct StreamCore {
+  explicit StreamCore(Scheduler& threads) : scheduler(threads) {}
   ~StreamCore();
 
-  std::shared_ptr<RuntimeCore> runtime;
-  std::shared_ptr<WorkQueue> queue;
+  std::shared_ptr<const StreamHost> host;
+  Scheduler& scheduler;
+  std::shared_ptr<StreamQueue> queue;
   std::shared_ptr<StartedTransfers> started;
-  std::atomic<bool> destroyed = false;
+  std::atomic<bool> is_closed = false;
   IntrusiveQueue<Operation, &Operation::next_free> free_operations;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::streams

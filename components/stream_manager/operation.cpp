@@ -1,15 +1,14 @@
-#include "apps/library/operation.hpp"
+#include "components/stream_manager/operation.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "apps/library/access.hpp"
-#include "apps/library/runtime_core.hpp"
-#include "apps/library/started_transfers.hpp"
+#include "components/stream_manager/started_transfers.hpp"
+#include "components/stream_manager/stream_queue.hpp"
 
-namespace plait::detail {
+namespace plait::streams {
 
 StreamCore::~StreamCore() {
   while (const Operation* operation = free_operations.pop()) delete operation;
@@ -27,30 +26,33 @@ Operation& Operation::take(const std::shared_ptr<StreamCore>& stream) {
   return *operation;
 }
 
-void Operation::release() {
+void Operation::release() noexcept {
   if (references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   error_.reset();
   const std::shared_ptr<StreamCore> stream = std::move(stream_);
   stream->free_operations.push(*this);
 }
 
-const RuntimeCore* Operation::runtime() const { return stream_->runtime.get(); }
+const StreamHost* Operation::host() const { return stream_->host.get(); }
 
 std::string_view Operation::name() const {
   if (std::holds_alternative<CollectiveRun>(task_)) return name_of(call_.signature.collective());
-  if (member_) return "sends and receives";
+  if (state_) return "sends and receives";
   if (std::holds_alternative<HostStep>(task_)) return "the host's work";
-  return std::holds_alternative<Event>(task_) ? "wait for an event" : "record an event";
+  if (const auto* shared = std::get_if<SharedWork>(&task_)) return shared->work->name();
+  return std::holds_alternative<Reference>(task_) ? "wait for an event" : "record an event";
 }
 
-void Operation::await(Event event) { task_ = std::move(event); }
+void Operation::await(Reference other) { task_ = std::move(other); }
+
+void Operation::run(std::shared_ptr<Work> work) { task_ = SharedWork{std::move(work)}; }
 
 void Operation::run(HostStep step) { task_ = std::move(step); }
 
-void Operation::run(std::shared_ptr<Member> member, std::shared_ptr<Executable> executable,
+void Operation::run(std::shared_ptr<GroupState> state, std::shared_ptr<Executable> executable,
                     const Call& call, Milliseconds timeout) {
   call_ = call;
-  const auto ranks = static_cast<std::size_t>(member->group->size());
+  const auto ranks = static_cast<std::size_t>(state->group->size());
   std::size_t kept = 0;
   for (const std::size_t** array :
        {&call_.input.counts, &call_.input.offsets, &call_.output.counts, &call_.output.offsets}) {
@@ -60,18 +62,18 @@ void Operation::run(std::shared_ptr<Member> member, std::shared_ptr<Executable> 
     *array = &block_arrays_[kept];
     kept += ranks;
   }
-  member_ = std::move(member);
-  member_->queued.fetch_add(1);
+  state_ = std::move(state);
+  state_->pending.fetch_add(1);
   executable_ = std::move(executable);
-  task_.emplace<CollectiveRun>(*member_, *executable_, call_, timeout);
+  task_.emplace<CollectiveRun>(*state_, executable_.get(), call_, timeout);
 }
 
-void Operation::run(std::shared_ptr<Member> member, std::span<const Transfer> batch,
+void Operation::run(std::shared_ptr<GroupState> state, std::span<const Transfer> batch,
                     Milliseconds timeout, bool is_next) {
   batch_.assign(batch.begin(), batch.end());
-  member_ = std::move(member);
-  member_->queued.fetch_add(1);
-  TransferRun& transfers = task_.emplace<TransferRun>(*member_, batch_, timeout);
+  state_ = std::move(state);
+  state_->pending.fetch_add(1);
+  TransferRun& transfers = task_.emplace<TransferRun>(*state_, batch_, timeout);
   try {
     if (is_next && transfers.step() == Progress::done) task_ = std::monostate();
   } catch (const Error&) {
@@ -79,30 +81,45 @@ void Operation::run(std::shared_ptr<Member> member, std::span<const Transfer> ba
   }
 }
 
+Error Operation::closing_error() const {
+  if (!state_) return {ErrorKind::aborted, "a stream was destroyed with work pending"};
+  return {ErrorKind::aborted,
+          fmt::format("on group \"{}\", rank {} destroyed a stream that had calls pending",
+                      state_->group->name(), state_->group->rank())};
+}
+
+Progress Operation::step_work(SharedWork& shared) const {
+  if (!shared.is_abandoned && stream_->is_closed.load()) {
+    shared.is_abandoned = true;
+    shared.work->abandon(closing_error());
+    if (!shared.has_begun) throw closing_error();
+  }
+  shared.has_begun = true;
+  const Progress progress = shared.work->step();
+  if (progress == Progress::done && shared.is_abandoned) throw closing_error();
+  return progress;
+}
+
 Progress Operation::step() {
+  if (auto* shared = std::get_if<SharedWork>(&task_)) return step_work(*shared);
   auto* collective = std::get_if<CollectiveRun>(&task_);
   auto* transfers = std::get_if<TransferRun>(&task_);
   try {
-    if (stream_->destroyed.load()) {
-      throw Error(
-          ErrorKind::aborted,
-          member_
-              ? fmt::format("on group \"{}\", rank {} destroyed a stream that had calls pending",
-                            member_->group->name(), member_->group->rank())
-              : "a stream was destroyed with work pending");
-    }
+    if (stream_->is_closed.load()) throw closing_error();
   } catch (...) {
     if (collective != nullptr) collective->fail();
     if (transfers != nullptr) transfers->fail();
     throw;
   }
   if (collective != nullptr) {
-    if (!std::exchange(counted_as_running_, true)) member_->running.fetch_add(1);
+    if (!std::exchange(counted_as_running_, true)) state_->running.fetch_add(1);
     return collective->step();
   }
   if (transfers != nullptr) return transfers->step();
-  if (const Event* event = std::get_if<Event>(&task_))
-    return event->poll() ? Progress::done : Progress::blocked;
+  if (const Reference* other = std::get_if<Reference>(&task_)) {
+    if (!(*other)->is_finished()) return Progress::blocked;
+    if (const SharedError& failure = (*other)->error()) throw copy_of(*failure);
+  }
   if (const HostStep* host_step = std::get_if<HostStep>(&task_))
     return (*host_step)() ? Progress::done : Progress::advanced;
   return Progress::done;
@@ -116,36 +133,39 @@ TimePoint Operation::prepare_to_sleep(TimePoint now) {
   };
   if (auto* collective = std::get_if<CollectiveRun>(&task_)) return prepare(*collective);
   if (auto* transfers = std::get_if<TransferRun>(&task_)) return prepare(*transfers);
-  Access::operation(std::get<Event>(task_))->watched_.store(true);
+  if (auto* shared = std::get_if<SharedWork>(&task_)) return shared->work->prepare_to_sleep(now);
+  static_cast<Operation&>(*std::get<Reference>(task_)).watched_.store(true);
   return never;
 }
 
 void Operation::abandon(const Error& cause) noexcept {
-  if (!member_) return;
-  member_->fail(
+  if (auto* shared = std::get_if<SharedWork>(&task_)) shared->work->abandon(cause);
+  if (!state_) return;
+  state_->fail(
       {ErrorKind::aborted,
        fmt::format(
            "on group \"{}\", rank {} dropped a call, since earlier work on its stream failed: {}",
-           member_->group->name(), member_->group->rank(), cause.what())});
+           state_->group->name(), state_->group->rank(), cause.what())});
 }
 
 void Operation::finish(const SharedError& error) noexcept {
   bool ring = error != nullptr;
   if (auto* run = std::get_if<CollectiveRun>(&task_); run != nullptr && !error) {
     run->pass_turn();
-    ring = member_->turn_wanted.load() && member_->turn_wanted.exchange(false);
+    ring = state_->take_wish_for_turn();
   }
-  if (std::exchange(counted_as_running_, false)) member_->running.fetch_sub(1);
-  if (member_) {
-    member_->queued.fetch_sub(1);
-    ring = ring || member_->group->failed();  // Its destructor may be waiting.
+  if (std::exchange(counted_as_running_, false)) state_->running.fetch_sub(1);
+  if (state_) {
+    state_->pending.fetch_sub(1);
+    ring = ring || state_->group->failed();  // Its closing may be waiting.
   }
+  if (auto* shared = std::get_if<SharedWork>(&task_)) shared->work->finish(error);
   task_ = std::monostate();
   executable_.reset();
-  member_.reset();
+  state_.reset();
   error_ = error;
   finished_.store(true);
-  if (ring || watched_.load()) stream_->runtime->threads().ring();
+  if (ring || watched_.load()) stream_->scheduler.ring();
 }
 
 void Operation::retire() noexcept {
@@ -155,19 +175,18 @@ void Operation::retire() noexcept {
 
 void Operation::wait() {
   if (is_finished()) return;
-  if (!stream_->runtime->birthplace.is_here()) Access::refuse_inherited("event");
   if (stream_->queue) {
     stream_->queue->serve_until(finished_);
   } else if (!stream_->started->try_to_run(*this)) {
     watched_.store(true);
-    wait_until(stream_->runtime->threads(), never, [this] { return is_finished(); });
+    wait_until(stream_->scheduler, never, [this] { return is_finished(); });
   }
 }
 
 void Operation::note_done() noexcept { stream_->started->note_done(*this); }
 
 TimePoint Operation::limit(Milliseconds timeout) {
-  const TimePoint deadline = later(stream_->runtime->threads().now(), timeout);
+  const TimePoint deadline = later(stream_->scheduler.now(), timeout);
   if (deadline >= late_deadline_.load()) return never;
   late_timeout_.store(timeout);
   late_deadline_.store(deadline);
@@ -177,12 +196,7 @@ TimePoint Operation::limit(Milliseconds timeout) {
 // A sleeping call looks several times a second, so nobody needs waking.
 void Operation::set_timeout(Milliseconds timeout) {
   const TimePoint deadline = limit(timeout);
-  if (deadline != never && stream_->started && stream_->runtime->birthplace.is_here())
-    stream_->started->note_deadline(*this, deadline);
-}
-
-void Operation::throw_error() const {
-  if (error_) throw copy_of(*error_);
+  if (deadline != never && stream_->started) stream_->started->note_deadline(*this, deadline);
 }
 
 void Operation::on_completion(Callback callback) {
@@ -209,4 +223,4 @@ void Operation::run_callbacks() noexcept {
   }
 }
 
-}  // namespace plait::detail
+}  // namespace plait::streams

@@ -3,11 +3,11 @@
 #include <functional>
 #include <string>
 
-#include "apps/library/member.hpp"
+#include "components/stream_manager/group_state.hpp"
 #include "interfaces/collective/obstacles.hpp"
 #include "interfaces/host/clock.hpp"
 
-namespace plait {
+namespace plait::streams {
 
 /// Decides when a blocked call has waited for long enough. Its clock starts when the call first
 /// sleeps, about a millisecond after it first blocks, so a call that never sleeps never reads one.
@@ -17,7 +17,7 @@ class Watchdog {
 
   /// Throws if the call must fail, and otherwise returns when to ask again. `signature` is null for
   /// sends and receives; `describe` names the call.
-  TimePoint check(const Member& member, const Signature* signature, const Obstacles& obstacles,
+  TimePoint check(const GroupState& state, const Signature* signature, const Obstacles& obstacles,
                   const std::function<std::string()>& describe, TimePoint now);
 
   /// Takes this deadline, which ends a wait of `timeout`, if it is sooner than the present one.
@@ -41,4 +41,4 @@ class Watchdog {
   bool timeout_reported_ = false;
 };
 
-}  // namespace plait
+}  // namespace plait::streams

@@ -1,4 +1,4 @@
-#include "apps/library/runs.hpp"
+#include "components/stream_manager/runs.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 #include "interfaces/host/current_error.hpp"
 
-namespace plait {
+namespace plait::streams {
 namespace {
 
 std::string describe(const Transfer& transfer) {
@@ -30,30 +30,30 @@ TimePoint CollectiveRun::prepare_to_sleep(TimePoint now) {
   try {
     Obstacles obstacles;
     if (started_) {
-      executable_.request_wake(obstacles);
+      executable_->request_wake(obstacles);
     } else {
-      member_.turn_wanted.store(true);  // An earlier call of the group is still on some stream.
+      state_.turn_wanted.store(true);  // An earlier call of the group is still on some stream.
     }
     return watchdog_.check(
-        member_, &call_.signature, obstacles, [this] { return describe(call_.signature); }, now);
+        state_, &call_.signature, obstacles, [this] { return describe(call_.signature); }, now);
   } catch (...) {
     fail();
   }
 }
 
 void CollectiveRun::fail() {
-  member_.fail(current_error_of(*member_.group));
+  state_.fail(current_error_of(*state_.group));
   cancel();
-  throw member_.failure();
+  throw state_.failure();
 }
 
 Progress TransferRun::step() {
   try {
-    if (member_.group->failed() && !started_) throw member_.group->cause();
-    const Progress progress = std::exchange(started_, true) ? member_.messenger->step(batch_)
-                                                            : member_.messenger->start(batch_);
+    if (state_.group->failed() && !started_) throw state_.group->cause();
+    const Progress progress = std::exchange(started_, true) ? state_.messenger->step(batch_)
+                                                            : state_.messenger->start(batch_);
     if (progress == Progress::done && !watchdog_.has_timed_out()) return progress;
-    if (member_.group->failed()) throw member_.group->cause();
+    if (state_.group->failed()) throw state_.group->cause();
     return progress == Progress::done ? Progress::blocked : progress;
   } catch (...) {
     fail();
@@ -63,21 +63,21 @@ Progress TransferRun::step() {
 TimePoint TransferRun::prepare_to_sleep(TimePoint now) {
   try {
     Obstacles obstacles;
-    member_.messenger->request_wake(batch_, obstacles);
+    state_.messenger->request_wake(batch_, obstacles);
     const auto name = [this] {
       return batch_.size() == 1 ? describe(first_)
                                 : fmt::format("a batch of {} sends and receives", batch_.size());
     };
-    return watchdog_.check(member_, nullptr, obstacles, name, now);
+    return watchdog_.check(state_, nullptr, obstacles, name, now);
   } catch (...) {
     fail();
   }
 }
 
 void TransferRun::fail() {
-  member_.fail(current_error_of(*member_.group));
-  member_.messenger->cancel();
-  throw member_.failure();
+  state_.fail(current_error_of(*state_.group));
+  state_.messenger->cancel();
+  throw state_.failure();
 }
 
-}  // namespace plait
+}  // namespace plait::streams

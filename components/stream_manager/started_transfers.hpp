@@ -8,11 +8,11 @@
 #include <mutex>
 #include <utility>
 
-#include "apps/library/operation.hpp"
+#include "components/stream_manager/operation.hpp"
 #include "platform/threads/intrusive_queue.hpp"
 #include "platform/threads/waiting.hpp"
 
-namespace plait::detail {
+namespace plait::streams {
 
 /// A communicator's sends and receives that are on no stream, and end in any order. Thread-safe.
 ///
@@ -25,8 +25,9 @@ class StartedTransfers final : public Job {
   using Job::Job;
 
   /// `core` is the one whose `started` this is.
-  Event start(const std::shared_ptr<StreamCore>& core, std::shared_ptr<Member> member,
-              Transfer transfer, Milliseconds timeout);
+  Completion::Reference start(const std::shared_ptr<StreamCore>& core,
+                              std::shared_ptr<GroupState> state, Transfer transfer,
+                              Milliseconds timeout);
 
   /// From the messenger: takes no lock.
   void note_done(Operation& operation) noexcept;
@@ -63,4 +64,4 @@ class StartedTransfers final : public Job {
   bool resting_ = false;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::streams

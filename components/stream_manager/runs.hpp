@@ -6,21 +6,24 @@
 
 #include <span>
 
-#include "apps/library/member.hpp"
-#include "apps/library/watchdog.hpp"
+#include "components/stream_manager/group_state.hpp"
+#include "components/stream_manager/watchdog.hpp"
 
-namespace plait {
+namespace plait::streams {
 
 class CollectiveRun {
  public:
-  CollectiveRun(Member& member, Executable& executable, const Call& call, Milliseconds timeout)
-      : member_(member), executable_(executable), call_(call), watchdog_(timeout) {}
+  /// Without an executable it is blocked until it is supplied with one.
+  CollectiveRun(GroupState& state, Executable* executable, const Call& call, Milliseconds timeout)
+      : state_(state), executable_(executable), call_(call), watchdog_(timeout) {}
+
+  void supply(Executable& executable) { executable_ = &executable; }
 
   Progress step() {
     try {
       Progress progress = Progress::blocked;
-      if (!watchdog_.has_timed_out()) progress = started_ ? executable_.step() : start();
-      if (progress != Progress::done && member_.group->failed()) throw member_.group->cause();
+      if (!watchdog_.has_timed_out()) progress = started_ ? executable_->step() : start();
+      if (progress != Progress::done && state_.group->failed()) throw state_.group->cause();
       return progress;
     } catch (...) {
       fail();
@@ -29,7 +32,7 @@ class CollectiveRun {
 
   /// Once it is done. No call can be waiting behind a blocking one, which so needs only `release`.
   void pass_turn(std::memory_order order = std::memory_order_seq_cst) {
-    member_.turn.store(call_.signature.number + 1, order);
+    state_.turn.store(call_.signature.number + 1, order);
   }
 
   TimePoint prepare_to_sleep(TimePoint now);
@@ -39,22 +42,21 @@ class CollectiveRun {
   [[noreturn]] void fail();
   /// Once the group has failed.
   void cancel() noexcept {
-    if (started_) executable_.cancel();
+    if (started_) executable_->cancel();
   }
-
-  [[nodiscard]] const Signature& signature() const { return call_.signature; }
 
  private:
   Progress start() {
-    if (member_.turn.load() != call_.signature.number || member_.group->failed())
+    if (executable_ == nullptr || state_.turn.load() != call_.signature.number ||
+        state_.group->failed())
       return Progress::blocked;
     started_ = true;
-    member_.group->note_begun(call_.signature.number);
-    return executable_.start(call_);
+    state_.group->note_begun(call_.signature.number);
+    return executable_->start(call_);
   }
 
-  Member& member_;
-  Executable& executable_;
+  GroupState& state_;
+  Executable* executable_;
   const Call& call_;
   Watchdog watchdog_;
   bool started_ = false;
@@ -62,8 +64,8 @@ class CollectiveRun {
 
 class TransferRun {
  public:
-  TransferRun(Member& member, std::span<Transfer> batch, Milliseconds timeout)
-      : member_(member),
+  TransferRun(GroupState& state, std::span<Transfer> batch, Milliseconds timeout)
+      : state_(state),
         batch_(batch),
         first_(batch.empty() ? Transfer() : batch.front()),
         watchdog_(timeout) {}
@@ -74,11 +76,11 @@ class TransferRun {
   [[noreturn]] void fail();
 
  private:
-  Member& member_;
+  GroupState& state_;
   std::span<Transfer> batch_;
   Transfer first_;  // A copy, since other threads write the batch.
   Watchdog watchdog_;
   bool started_ = false;
 };
 
-}  // namespace plait
+}  // namespace plait::streams

@@ -1,4 +1,4 @@
-#include "apps/library/watchdog.hpp"
+#include "components/stream_manager/watchdog.hpp"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 
 #include "interfaces/host/text.hpp"
 
-namespace plait {
+namespace plait::streams {
 namespace {
 
 /// Ranks that disagree may wait for each other without a frame between them to show it.
@@ -28,10 +28,10 @@ std::string describe_awaited(const Obstacles& obstacles) {
 
 }  // namespace
 
-TimePoint Watchdog::check(const Member& member, const Signature* signature,
+TimePoint Watchdog::check(const GroupState& state, const Signature* signature,
                           const Obstacles& obstacles, const std::function<std::string()>& describe,
                           TimePoint now) {
-  Group& group = *member.group;
+  Group& group = *state.group;
   if (!obstacles.awaited().empty()) group.note_awaited(obstacles.awaited()[0], now);
   blocked_since_ = std::min(blocked_since_, now);
   peer_gone_since_ = obstacles.gone < 0 ? never : std::min(peer_gone_since_, now);
@@ -40,7 +40,7 @@ TimePoint Watchdog::check(const Member& member, const Signature* signature,
   const TimePoint deadline = deadline_;
   if (now >= blocked_since_ + stall_time && now >= host_asked_ + stall_time) {
     host_asked_ = now;
-    if (member.is_interrupted()) {
+    if (state.host && state.host->is_interrupted()) {
       throw Error(ErrorKind::aborted, fmt::format("{} on group \"{}\" was interrupted on rank {}",
                                                   describe(), group.name(), group.rank()));
     }
@@ -60,15 +60,15 @@ TimePoint Watchdog::check(const Member& member, const Signature* signature,
     if (now >= deadline + time_for_a_verdict)
       throw Error(ErrorKind::timeout, complaint + suspicion);
     if (!std::exchange(timeout_reported_, true))
-      member.report_timeout(signature != nullptr ? signature->number : 0, complaint, suspicion);
+      state.report_timeout(signature != nullptr ? signature->number : 0, complaint, suspicion);
     return now + pulse_time;
   }
   if (signature != nullptr && !stall_reported_) {
     if (now < blocked_since_ + stall_time) return std::min(deadline, blocked_since_ + stall_time);
-    member.report_stall(*signature);
+    state.report_stall(*signature);
     stall_reported_ = true;
   }
   return std::min({deadline, give_up_on_peer, now + pulse_time});
 }
 
-}  // namespace plait
+}  // namespace plait::streams

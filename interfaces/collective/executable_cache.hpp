@@ -10,7 +10,7 @@
 
 namespace plait {
 
-/// A communicator's prepared calls. When it is full, the one unused for longest goes.
+/// A group's prepared calls. When it is full, the one unused for longest goes.
 class ExecutableCache {
  public:
   static constexpr std::size_t capacity = 128;
@@ -20,7 +20,8 @@ class ExecutableCache {
     std::uint64_t least_bytes = 0;
     std::uint64_t most_bytes = 0;
     std::shared_ptr<Executable> executable;
-    std::string algorithm;
+    /// Shared, so that copying an entry allocates nothing.
+    std::shared_ptr<const std::string> algorithm;
     std::uint64_t scratch_bytes = 0;
     std::uint64_t last_use = 0;
 
@@ -44,6 +45,7 @@ class ExecutableCache {
 
   /// The one last found or added, if any.
   [[nodiscard]] const Entry* latest() const { return latest_; }
+  void forget_latest() { latest_ = nullptr; }
 
  private:
   Entry& use(Entry& entry) {
