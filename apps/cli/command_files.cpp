@@ -1,6 +1,6 @@
 #include "apps/cli/command_files.hpp"
 
-#include "apps/library/recording_path.hpp"
+#include "bus/recording/recording_path.hpp"
 #include "interfaces/host/text.hpp"
 #include "platform/os/variables.hpp"
 

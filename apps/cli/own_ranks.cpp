@@ -8,8 +8,8 @@
 #include "apps/cli/failure.hpp"
 #include "apps/cli/launcher/cpu_shares.hpp"
 #include "apps/cli/launcher/job.hpp"
-#include "apps/library/startup/launcher.hpp"
 #include "plait/error.hpp"
+#include "platform/os/launcher.hpp"
 #include "platform/os/variables.hpp"
 
 namespace plait {

@@ -4,7 +4,6 @@
 
 #include "apps/library/access.hpp"
 #include "apps/library/runtime_core.hpp"
-#include "apps/library/startup/store_client.hpp"
 #include "bus/host.hpp"
 
 namespace plait {
@@ -37,10 +36,6 @@ SharedMemory Runtime::allocate(std::size_t bytes) const {
   memory.memory_ = Access::core(*this)->heap().allocate(bytes);
   memory.bytes_ = bytes;
   return memory;
-}
-
-std::string Runtime::create_root_token(Reach reach) const {
-  return plait::create_root_token(*Access::core(*this), reach);
 }
 
 Payload ask(const Runtime& runtime, std::string_view actor, const Payload& request,

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "apps/library/parts.hpp"
-#include "apps/library/recording_path.hpp"
 #include "apps/library/tracing.hpp"
 #include "bus/recording/recorder.hpp"
+#include "bus/recording/recording_path.hpp"
 #include "interfaces/host/text.hpp"
 #include "platform/net/sockets.hpp"
 #include "platform/os/hardware.hpp"

@@ -61,7 +61,6 @@ class RuntimeCore final : public StreamHost {
   [[nodiscard]] const Registry& registry() const { return registry_; }
 
   Birthplace birthplace;
-  const TimePoint started = std::chrono::steady_clock::now();
 
  private:
   /// For requests that wait for no peer. Only a faulty actor takes this long.

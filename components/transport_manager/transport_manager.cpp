@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 
 #include <deque>
+#include <functional>
 #include <map>
 
 #include "bus/registry.hpp"
+#include "components/transport_manager/budget.hpp"
 #include "components/transport_manager/endpoint.hpp"
+#include "components/transport_manager/rendezvous/rendezvous.hpp"
 #include "components/transport_manager/store_server.hpp"
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/host/actor_names.hpp"
@@ -29,6 +32,19 @@ class TransportManager final : public Actor {
         return store.second->address() == request.getAddress().cStr();
       });
       responder.done();
+    });
+    context.answer<schema::OpenRendezvous>([this](auto request, const Responder& responder) {
+      const auto rendezvous = open_rendezvous(
+          context_, request, std::bind_front(&TransportManager::host_store_of, this), started_);
+      responder.reply<schema::OpenRendezvous::Reply>(
+          [&](auto reply) { reply.setRendezvous(context_.services().handles.put(rendezvous)); });
+    });
+    context.answer<schema::DivideBudget>([](auto request, const Responder& responder) {
+      const Budget budget = divide_budget(decode(request.getTopology()), request.getBufferBytes());
+      responder.reply<schema::DivideBudget::Reply>([&](auto reply) {
+        reply.setFrameBytes(budget.shape(Lane::collective).frame_bytes);
+        reply.setScratchBytes(budget.scratch_bytes);
+      });
     });
     context.answer<schema::OpenEndpoint>(
         [this](auto request, const Responder& responder) { open_endpoint(request, responder); });
@@ -84,6 +100,11 @@ class TransportManager final : public Actor {
     return stores_.emplace(id, std::move(store)).first->second->address();
   }
 
+  HostedStore host_store_of(const std::string& address, const MeetingPoint& point) {
+    std::string opened = host_store(address, point.credentials, point.nameless);
+    return {std::move(opened), context_.errand([this, id = latest_store_] { stores_.erase(id); })};
+  }
+
   void open_endpoint(schema::OpenEndpoint::Reader request, const Responder& responder) {
     const Endpoint& opened =
         endpoints_.try_emplace(request.getGroup(), context_, drivers_, request).first->second;
@@ -110,6 +131,7 @@ class TransportManager final : public Actor {
   }
 
   Context& context_;
+  TimePoint started_ = context_.now();
   LinkDrivers drivers_;
   std::map<Handle, Endpoint> endpoints_;
   std::map<std::uint64_t, std::unique_ptr<StoreServer>> stores_;

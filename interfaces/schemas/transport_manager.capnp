@@ -7,8 +7,8 @@ using import "bus.capnp".Failure;
 using import "topology_matcher.capnp".Topology;
 using import "topology_matcher.capnp".Whereabouts;
 
-# The actor "transport_manager". A rank opens an endpoint, swaps contacts with the other ranks,
-# joins, and in the end closes the endpoint.
+# The actor "transport_manager". A rank opens a rendezvous and an endpoint, swaps contacts with the
+# other ranks, joins, and in the end closes the endpoint.
 
 struct HostStore {
   # Serves the built-in store for the start-up of one communicator.
@@ -27,6 +27,51 @@ struct CloseStore {
   # A store also closes once all who came have left.
 
   address @0 :Text;
+}
+
+struct MeetingPoint {
+  # Where a start-up's built-in store is: at a Unix socket, or else at one of a host's ports.
+
+  unixAddress @0 :Text;
+  host @1 :Text;  # May be a name that is not known yet.
+  ports @2 :List(UInt16);
+  label @3 :Text;
+  secret @4 :Text $Bus.secret;
+  nameless @5 :Bool;     # As in HostStore.
+  openedByRank0 @6 :Bool;  # If not, the store was open before any rank came.
+  addressesToOpen @7 :List(Text);  # Only for the rank that hosts it, which tries them in turn.
+}
+
+struct OpenRendezvous {
+  # Answered at once. The asker's own thread then waits for the other ranks.
+
+  rank @0 :Int32;
+  size @1 :Int32;
+  name @2 :Text;  # Keeps apart the communicators that meet at one store.
+  timeoutMs @3 :Int64 = 120000;
+  union {
+    builtin @4 :MeetingPoint;
+    given :group {
+      store @5 :UInt64 $handle;  # The host's plait::Store, which the manager takes out of the table.
+      host @6 :Text;             # As in Whereabouts.
+    }
+  }
+
+  struct Reply {
+    rendezvous @0 :UInt64 $handle;  # A plait::Rendezvous. The asker takes it out.
+  }
+}
+
+struct DivideBudget {
+  # What `Join` would answer, for a job that does not run.
+
+  topology @0 :Topology;
+  bufferBytes @1 :UInt64;
+
+  struct Reply {
+    frameBytes @0 :UInt64;
+    scratchBytes @1 :UInt64;
+  }
 }
 
 struct Contact {

@@ -14,7 +14,7 @@ component_tests = {
   'stream_manager': [stream_manager_dep, ['stream_queue_test.cpp', '../system/allocation_count.cpp']],
   'tiling_service': [tiling_service_dep, []],
   'topology_matcher': [topology_matcher_dep, []],
-  'transport_manager': [transport_manager_dep, ['link_conformance_test.cpp', 'ring_link_test.cpp']],
+  'transport_manager': [transport_manager_dep, ['link_conformance_test.cpp', 'rendezvous_test.cpp', 'ring_link_test.cpp']],
 }
 threaded = ['dispatcher', 'stream_manager', 'transport_manager']
 foreach name, parts : component_tests

@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include "apps/library/startup/meeting_point.hpp"
 #include "components/collective_planner/algorithm_setting.hpp"
 #include "platform/net/addresses.hpp"
+#include "platform/net/meeting_point.hpp"
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/targets.hpp"
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "apps/library/startup/meeting_point.hpp"
+#include "apps/library/startup/meeting_choice.hpp"
 #include "platform/os/read_file.hpp"
 #include "tests/support/child.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -91,7 +91,7 @@ TEST_F(JobIdentity, APortDoesNotNameAJobSinceAnotherMayHaveCopiedIt) {
         for (const std::string& word : way(0)) ::putenv(::strdup(word.c_str()));
         ::setenv("HOME", folder.c_str(), 1);
         if (is_named) ::setenv("PLAIT_JOB", "a", 1);
-        EXPECT_EQ(MeetingPoint::of(read_launch()).nameless, !is_named);
+        EXPECT_EQ(meeting_point_of(read_launch()).nameless, !is_named);
       }));
     }
   }

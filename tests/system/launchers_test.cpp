@@ -1,7 +1,7 @@
 // What a process makes of its launchers' variables.
 
-#include "apps/library/startup/launcher.hpp"
 #include "platform/net/addresses.hpp"
+#include "platform/os/launcher.hpp"
 #include "tests/system/crowd.hpp"
 
 namespace plait {

@@ -8,6 +8,7 @@
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/collective/executable.hpp"
 #include "interfaces/collective/group.hpp"
+#include "interfaces/collective/rendezvous.hpp"
 #include "interfaces/graph/executable.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
 #include "interfaces/host/actor_names.hpp"

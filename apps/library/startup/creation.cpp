@@ -7,14 +7,16 @@
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/startup/joining.hpp"
-#include "apps/library/startup/launcher.hpp"
 #include "apps/library/startup/layout_source.hpp"
-#include "apps/library/startup/store_client.hpp"
+#include "apps/library/startup/meeting_choice.hpp"
 #include "interfaces/collective/limits.hpp"
 #include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/collective_planner.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
 #include "plait/communicator.hpp"
+#include "plait/store.hpp"
+#include "platform/net/own_address.hpp"
+#include "platform/os/random.hpp"
 #include "platform/os/variables.hpp"
 
 namespace plait {
@@ -57,30 +59,48 @@ void check_seat(Seat seat) {
                   seat.rank, seat.size, most_ranks));
 }
 
-/// Takes off each card's first byte, which says how far its rank is in its start-up.
-std::vector<std::string> at_step(char step, std::vector<std::string> cards) {
-  for (std::size_t rank = 0; rank < cards.size(); ++rank) {
-    if (!cards[rank].starts_with(step)) {
-      throw Error(ErrorKind::peer_lost,
-                  fmt::format("rank {} is at another step of start-up: a rank was restarted "
-                              "meanwhile, or has another version of Plait",
-                              rank));
-    }
-    cards[rank].erase(0, 1);
-  }
-  return cards;
+void encode_point(const MeetingPoint& point, Seat seat, schema::MeetingPoint::Builder into) {
+  into.setUnixAddress(point.unix_address);
+  into.setHost(point.host);
+  into.setPorts(kj::arrayPtr(point.ports.data(), point.ports.size()));
+  into.setLabel(point.credentials.label);
+  into.setSecret(point.credentials.secret);
+  into.setNameless(point.nameless);
+  into.setOpenedByRank0(point.opened_by_rank_0);
+  if (!point.opened_by_rank_0 || seat.rank != 0) return;
+  // That may ask the name service, for which an actor must not wait.
+  const std::vector<std::string> addresses = point.addresses_to_open();
+  auto list = into.initAddressesToOpen(addresses.size());
+  for (unsigned i = 0; i < addresses.size(); ++i) list.set(i, addresses[i]);
 }
 
-Introduction introduction_through(Store& store, const std::string& name, Seat seat,
-                                  const Clock& clock, TimePoint deadline, Vigil* vigil = nullptr) {
-  return {.seat = seat,
-          .swap =
-              [=, &store, &clock, step = '0'](const std::string& card) mutable {
-                ++step;
-                return at_step(step,
-                               swap_cards(store, name, seat, step + card, clock, deadline, vigil));
-              },
-          .deadline = deadline};
+/// `name_the_store` completes the request for the rendezvous.
+Communicator meet_and_join(
+    const Runtime& runtime, Settings settings, Seat seat, Milliseconds timeout,
+    const std::function<void(schema::OpenRendezvous::Builder)>& name_the_store) {
+  RuntimeCore& core = *Access::core(runtime);
+  const TimePoint deadline = later(core.threads().now(), timeout);
+  const Payload opened =
+      core.ask<schema::OpenRendezvous>(actors::transport_manager, [&](auto request) {
+        request.setRank(seat.rank);
+        request.setSize(seat.size);
+        request.setTimeoutMs(timeout.count());
+        name_the_store(request);
+      });
+  const auto rendezvous =
+      core.handles().take<Rendezvous>(opened.as<schema::OpenRendezvous::Reply>().getRendezvous());
+  settings.root_host = rendezvous->enter([&] { core.check_interrupt(); });
+  try {
+    return Access::communicator(
+        join(runtime, settings,
+             {.seat = seat,
+              .swap = [&](const std::string& card) { return rendezvous->swap(card); },
+              .deadline = deadline,
+              .on_swapped = [&] { rendezvous->finish(); }}));
+  } catch (const Error& error) {
+    rendezvous->report(error);
+    throw;
+  }
 }
 
 Communicator create_at(const Runtime& runtime, Settings settings, Seat seat,
@@ -91,23 +111,26 @@ Communicator create_at(const Runtime& runtime, Settings settings, Seat seat,
         join(runtime, settings,
              {.seat = seat, .swap = [](const std::string& card) { return std::vector{card}; }}));
   }
-  RuntimeCore& core = *Access::core(runtime);
-  const TimePoint deadline =
-      later(core.threads().now(), std::min(settings.connect_timeout, most_time));
   settings.secret = point.credentials.secret;
-  StoreClient store(core, point, seat, deadline);
-  Introduction introduction = introduction_through(store, "job", seat, core.threads(), deadline);
-  settings.root_host = store.reached_host();
-  introduction.on_swapped = [&] { store.say_goodbye(); };
-  try {
-    return Access::communicator(join(runtime, settings, introduction));
-  } catch (const Error& error) {
-    store.report(error);
-    throw;
-  }
+  return meet_and_join(runtime, settings, seat, std::min(settings.connect_timeout, most_time),
+                       [&](auto request) {
+                         request.setName("job");
+                         encode_point(point, seat, request.initBuiltin());
+                       });
 }
 
 }  // namespace
+
+std::string Runtime::create_root_token(Reach reach) const {
+  RuntimeCore& core = *Access::core(*this);
+  const std::string secret = random_hex(16);
+  const Payload answer = core.ask<schema::HostStore>(actors::transport_manager, [&](auto request) {
+    request.setAddress(reach == Reach::host ? "unix:plait-" + random_hex(12)
+                                            : tcp_address({guess_own_address("").host}));
+    request.setSecret(secret);
+  });
+  return MeetingPoint::token_for(answer.as<schema::HostStore::Reply>().getAddress(), secret);
+}
 
 Communicator Communicator::from_environment(const Runtime& runtime,
                                             const CommunicatorOptions& options) {
@@ -121,7 +144,7 @@ Communicator Communicator::from_environment(const Runtime& runtime,
   }
   if (!launch.doubt.empty()) throw Error(ErrorKind::invalid_argument, launch.doubt);
   return create_at(runtime, resolve_settings(*Access::core(runtime), options), launch.seat,
-                   MeetingPoint::of(launch));
+                   meeting_point_of(launch));
 }
 
 Communicator Communicator::from_token(const Runtime& runtime, const std::string& token, int rank,
@@ -141,7 +164,7 @@ Communicator Communicator::from_rank_table(const Runtime& runtime, const std::st
       .seat = {rank, topology.size()}, .job = outer.job, .job_is_unique = outer.job_is_unique};
   return create_at(
       runtime, settings, launch.seat,
-      MeetingPoint::of_table(launch, settings.agreed_layout(), {table.root_host, table.root_port},
+      meeting_point_of_table(launch, settings.agreed_layout(), {table.root_host, table.root_port},
                              topology.server_count() == 1));
 }
 
@@ -150,12 +173,15 @@ Communicator Communicator::from_store(const Runtime& runtime, Store& store, int 
   check_seat({rank, size});
   RuntimeCore& core = *Access::core(runtime);
   const Settings settings = resolve_settings(core, options);
-  const TimePoint deadline = later(core.threads().now(), settings.connect_timeout);
-  Vigil vigil(core.network(), locate(core).as<schema::Locate::Reply>().getWhereabouts().getHost(),
-              core.started);
-  return Access::communicator(join(
-      runtime, settings,
-      introduction_through(store, options.name, {rank, size}, core.threads(), deadline, &vigil)));
+  const Payload located = locate(core);
+  return meet_and_join(
+      runtime, settings, {rank, size}, settings.connect_timeout, [&](auto request) {
+        request.setName(options.name);
+        auto given = request.initGiven();
+        // The rendezvous ends with this call, so it only borrows the store.
+        given.setStore(core.handles().put(std::shared_ptr<Store>(std::shared_ptr<void>(), &store)));
+        given.setHost(located.as<schema::Locate::Reply>().getWhereabouts().getHost());
+      });
 }
 
 Communicator Communicator::shrink(std::optional<std::chrono::milliseconds> patience,

@@ -8,7 +8,6 @@
 #include <algorithm>
 
 #include "apps/library/runtime_core.hpp"
-#include "apps/library/startup/own_address.hpp"
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/collective/limits.hpp"
 #include "interfaces/host/actor_names.hpp"
@@ -17,6 +16,7 @@
 #include "interfaces/schemas/peers.capnp.h"
 #include "platform/net/addresses.hpp"
 #include "platform/net/authentication.hpp"
+#include "platform/net/own_address.hpp"
 #include "platform/net/packet.hpp"
 
 namespace plait {

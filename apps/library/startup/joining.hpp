@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "apps/library/communicator_state.hpp"
-#include "apps/library/startup/rendezvous.hpp"
 #include "bus/payload.hpp"
+#include "interfaces/collective/rendezvous.hpp"
 
 namespace plait {
 

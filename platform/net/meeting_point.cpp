@@ -1,11 +1,10 @@
-#include "apps/library/startup/meeting_point.hpp"
+#include "platform/net/meeting_point.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstring>
 
-#include "apps/library/startup/user_secret.hpp"
 #include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
 #include "platform/net/addresses.hpp"
@@ -37,56 +36,6 @@ std::vector<std::string> combine(const std::vector<std::string>& hosts,
   return addresses;
 }
 
-MeetingPoint on_this_host(const std::string& job) {
-  return MeetingPoint::at(
-      fmt::format("unix:plait-{:016x}", number_for(fmt::format("{} {}", ::geteuid(), job))), job,
-      "");
-}
-
-bool is_only_this_host(const std::string& host) { return host == "localhost" || is_loopback(host); }
-
-/// On a Unix socket the kernel vouches for the user. Over TCP, only a secret does.
-MeetingPoint secured(MeetingPoint point) {
-  if (!point.unix_address.empty() || !point.credentials.secret.empty()) return point;
-  try {
-    point.credentials.secret = user_secret();
-    return point;
-  } catch (const Error&) {
-    if (!is_only_this_host(point.host)) throw;
-    // As in a container with no home directory.
-    return on_this_host(point.credentials.label + point.describe());
-  }
-}
-
-MeetingPoint ready_for(const Launch& launch, const MeetingPoint& place, bool is_given) {
-  MeetingPoint point = launch.seat.size == 1 ? place : secured(place);
-  point.nameless = !launch.job_is_unique && !is_given;
-  return point;
-}
-
-/// From `PLAIT_ROOT`.
-std::optional<MeetingPoint> given_root(const Launch& launch, const std::string& job) {
-  const std::optional<std::string> root = variable("PLAIT_ROOT");
-  if (!root) return std::nullopt;
-  const MeetingPoint place = MeetingPoint::at(*root, job, "PLAIT_ROOT");
-  return ready_for(launch, place, !place.unix_address.empty());
-}
-
-MeetingPoint place_of(const Launch& launch) {
-  if (launch.on_one_host || launch.seat.size == 1) return on_this_host(launch.job);
-  if (const auto master = variable("MASTER_ADDR")) {
-    MeetingPoint place = MeetingPoint::at(*master, launch.job, "MASTER_ADDR");
-    place.loopback_means_any = true;
-    return place;
-  }
-  if (!launch.root_host.empty())
-    return MeetingPoint::at(launch.root_host, launch.job, "rank 0's host");
-  throw Error(ErrorKind::invalid_argument,
-              fmt::format("this job has {} ranks by {}, but nothing says where rank 0 runs: set "
-                          "PLAIT_ROOT to its host on all ranks",
-                          launch.seat.size, launch.launcher));
-}
-
 }  // namespace
 
 MeetingPoint MeetingPoint::at(const std::string& where, const std::string& job,
@@ -108,23 +57,9 @@ MeetingPoint MeetingPoint::at(const std::string& where, const std::string& job,
   return point;
 }
 
-MeetingPoint MeetingPoint::of(const Launch& launch) {
-  if (auto point = given_root(launch, launch.job)) return std::move(*point);
-  return ready_for(launch, place_of(launch), false);
-}
-
-MeetingPoint MeetingPoint::of_table(const Launch& launch, const std::string& layout,
-                                    const HostAndPort& root, bool one_server) {
-  const std::string job = launch.job + layout;
-  if (auto point = given_root(launch, job)) return std::move(*point);
-  if (one_server)
-    return ready_for(launch, on_this_host(fmt::format("{} {}", job, root.port)), root.port != 0);
-  if (root.host.empty()) {
-    throw Error(ErrorKind::invalid_argument,
-                "the rank table gives rank 0's server no host_ip: add it, or set PLAIT_ROOT to "
-                "that host on all ranks");
-  }
-  return ready_for(launch, at(tcp_address(root), job, "the host_ip of rank 0's server"), false);
+MeetingPoint MeetingPoint::on_this_host(const std::string& job) {
+  return at(fmt::format("unix:plait-{:016x}", number_for(fmt::format("{} {}", ::geteuid(), job))),
+            job, "");
 }
 
 std::string MeetingPoint::token_for(const std::string& address, const std::string& secret) {
@@ -155,7 +90,7 @@ std::vector<std::string> MeetingPoint::addresses_to_try() const {
 std::vector<std::string> MeetingPoint::addresses_to_open() const {
   if (!unix_address.empty()) return {unix_address};
   std::vector<std::string> hosts{"::", "0.0.0.0"};
-  if (loopback_means_any && is_only_this_host(host)) return combine(hosts, ports);
+  if (loopback_means_any && names_only_this_host()) return combine(hosts, ports);
   if (host == "localhost") hosts = resolve(host);
   if (is_loopback(host) || (to_socket_address({host}) && route_to(host) == resolve(host).at(0)))
     hosts = {host};

@@ -1,4 +1,4 @@
-#include "apps/library/startup/launcher.hpp"
+#include "platform/os/launcher.hpp"
 
 #include <fmt/format.h>
 #include <sys/socket.h>

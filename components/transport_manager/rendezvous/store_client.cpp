@@ -1,19 +1,15 @@
-#include "apps/library/startup/store_client.hpp"
+#include "components/transport_manager/rendezvous/store_client.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "apps/library/runtime_core.hpp"
-#include "apps/library/startup/own_address.hpp"
-#include "apps/library/startup/user_secret.hpp"
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/collective/limits.hpp"
-#include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/peers.capnp.h"
 #include "platform/net/addresses.hpp"
-#include "platform/os/random.hpp"
+#include "platform/net/user_secret.hpp"
 #include "platform/threads/waiting.hpp"
 
 namespace plait {
@@ -30,26 +26,6 @@ constexpr Milliseconds greeting_time = 2s;
 constexpr Milliseconds other_job_time = 3s;
 constexpr std::string_view name_the_job = "give each job its own PLAIT_JOB";
 
-/// At the first of the addresses that is free.
-std::string host_store(RuntimeCore& runtime, const std::vector<std::string>& addresses,
-                       const Credentials& credentials, bool nameless = false) {
-  for (const std::string& address : addresses) {
-    try {
-      const Payload answer =
-          runtime.ask<schema::HostStore>(actors::transport_manager, [&](auto request) {
-            request.setAddress(address);
-            request.setLabel(credentials.label);
-            request.setSecret(credentials.secret);
-            request.setNameless(nameless);
-          });
-      return answer.as<schema::HostStore::Reply>().getAddress();
-    } catch (const Error&) {
-      if (&address == &addresses.back()) throw;
-    }
-  }
-  throw Error(ErrorKind::system, "the root's name has no address");
-}
-
 /// Where a process finds the store that it hosts at `address`.
 std::string seen_from_inside(const std::string& address) {
   const auto where = is_tcp(address) ? parse_host_and_port(address.substr(4)) : std::nullopt;
@@ -60,18 +36,18 @@ std::string seen_from_inside(const std::string& address) {
 
 }  // namespace
 
-std::string create_root_token(RuntimeCore& runtime, Reach reach) {
-  const Credentials credentials{.label = "", .secret = random_hex(16)};
-  const std::string address = reach == Reach::host ? "unix:plait-" + random_hex(12)
-                                                   : tcp_address({guess_own_address("").host});
-  return MeetingPoint::token_for(host_store(runtime, {address}, credentials), credentials.secret);
-}
+StoreClient::StoreClient(Network& network, Scheduler& scheduler, MeetingPoint point, Seat seat,
+                         TimePoint deadline)
+    : network_(network),
+      scheduler_(scheduler),
+      point_(std::move(point)),
+      seat_(seat),
+      deadline_(deadline) {}
 
-StoreClient::Hosting::~Hosting() {
-  if (address.empty()) return;
+StoreClient::~StoreClient() {
+  socket_.reset();
   try {
-    runtime.tell<schema::CloseStore>(actors::transport_manager,
-                                     [&](auto request) { request.setAddress(address); });
+    if (hosted_.close) hosted_.close();
   } catch (const std::bad_alloc&) {
     // It closes when the runtime stops.
   }
@@ -82,47 +58,32 @@ void StoreClient::send(Fill fill) {
   socket_->send(serialize<StorePacket>(fill));
 }
 
-StoreClient::StoreClient(RuntimeCore& runtime, const MeetingPoint& point, Seat seat,
-                         TimePoint deadline)
-    : runtime_(runtime), scheduler_(runtime.threads()), rank_(seat.rank), hosting_{runtime, ""} {
-  if (point.opened_by_rank_0 && seat.rank == 0) open(point, seat, deadline);
-  find(point, seat, deadline);
-}
-
 // If a store at another of the point's addresses takes our credentials, the ranks cannot tell which
 // of the two is theirs. Both must fail before either has all its ranks.
-void StoreClient::open(const MeetingPoint& point, Seat seat, TimePoint deadline) {
-  const std::vector<std::string> addresses = point.addresses_to_open();
-  std::exception_ptr refusal;
-  try {
-    hosting_.address = host_store(runtime_, addresses, point.credentials, point.nameless);
-  } catch (const Error&) {
-    refusal = std::current_exception();
-  }
+void StoreClient::refuse_twin(const std::vector<std::string>& addresses) {
   std::set<std::string> others;
   for (const std::string& address : addresses) others.insert(seen_from_inside(address));
-  others.erase(seen_from_inside(hosting_.address));
+  others.erase(seen_from_inside(hosted_.address));
   for (const std::string& address : others) {
-    if (!connect(address, point.credentials, seat, deadline)) continue;
+    if (!connect(address)) continue;
     const Error twins(ErrorKind::mismatch,
                       fmt::format("two jobs have started at {} that nothing tells apart: {}",
-                                  point.describe(), name_the_job));
+                                  point_.describe(), name_the_job));
     report(twins);
     throw Error(twins);
   }
-  if (refusal) std::rethrow_exception(refusal);
-  hosting_.lingers = point.nameless;
+  lingers_ = point_.nameless && !hosted_.address.empty();
 }
 
-void StoreClient::find(const MeetingPoint& point, Seat seat, TimePoint deadline) {
+void StoreClient::find() {
   std::string cause = "its name is not known";
   TimePoint give_up_on_secret = never;
   for (Milliseconds pause = 1ms;; pause = std::min(2 * pause, 100ms)) {
     std::string turned_away_at;
-    for (const std::string& address : hosting_.address.empty()
-                                          ? point.addresses_to_try()
-                                          : std::vector{seen_from_inside(hosting_.address)}) {
-      if (connect(address, point.credentials, seat, deadline)) return;
+    for (const std::string& address : hosted_.address.empty()
+                                          ? point_.addresses_to_try()
+                                          : std::vector{seen_from_inside(hosted_.address)}) {
+      if (connect(address)) return;
       cause = socket_->ended().empty() ? "no answer" : socket_->ended();
       if (cause == wrong_secret) turned_away_at = address;
     }
@@ -130,53 +91,52 @@ void StoreClient::find(const MeetingPoint& point, Seat seat, TimePoint deadline)
     give_up_on_secret =
         turned_away_at.empty()
             ? never
-            : std::min({give_up_on_secret, deadline,
-                        scheduler_.now() + (point.nameless ? other_job_time : 0ms)});
+            : std::min({give_up_on_secret, deadline_,
+                        scheduler_.now() + (point_.nameless ? other_job_time : 0ms)});
     if (scheduler_.now() >= give_up_on_secret) {
       throw Error(
           ErrorKind::mismatch,
-          fmt::format("rank {} cannot join the job at {}, which has another secret: {}", seat.rank,
+          fmt::format("rank {} cannot join the job at {}, which has another secret: {}", seat_.rank,
                       turned_away_at,
-                      point.opened_by_rank_0
+                      point_.opened_by_rank_0
                           ? fmt::format("set PLAIT_SECRET to the same long random text on all "
                                         "ranks, or give all hosts the same {}",
                                         user_secret_file)
                           : "pass the root token unchanged"));
     }
-    if (!point.opened_by_rank_0 && !socket_->ended().empty()) {
+    if (!point_.opened_by_rank_0 && !socket_->ended().empty()) {
       throw Error(
           ErrorKind::peer_lost,
           fmt::format("nobody answers at the root token's address {} ({}): a token serves one "
                       "communicator, its runtime "
                       "must still be there, and other machines need one made with Reach::network",
-                      point.describe(), cause));
+                      point_.describe(), cause));
     }
-    if (scheduler_.now() >= deadline) {
+    if (scheduler_.now() >= deadline_) {
       throw Error(
           ErrorKind::timeout,
           fmt::format(
               "start-up timed out: rank 0 did not come to {} ({}); "
               "PLAIT_CONNECT_TIMEOUT sets how long to wait{}",
-              point.describe(), cause,
-              point.nameless ? fmt::format("; if several start there, {}", name_the_job) : ""));
+              point_.describe(), cause,
+              point_.nameless ? fmt::format("; if several start there, {}", name_the_job) : ""));
     }
-    runtime_.check_interrupt();
+    check_();
     wait_until(scheduler_, scheduler_.now() + pause, [] { return false; });
   }
 }
 
-bool StoreClient::connect(const std::string& address, const Credentials& credentials, Seat seat,
-                          TimePoint deadline) {
-  socket_.emplace(dial(runtime_.network(), address, credentials), most_store_value_bytes);
+bool StoreClient::connect(const std::string& address) {
+  socket_.emplace(dial(network_, address, point_.credentials), most_store_value_bytes);
   reached_host_ = is_tcp(address) ? parse_host_and_port(address.substr(4)).value().host : "";
   send([&](StorePacket::Builder packet) {
-    packet.initHello().setRank(seat.rank);
-    packet.getHello().setSize(seat.size);
+    packet.initHello().setRank(seat_.rank);
+    packet.getHello().setSize(seat_.size);
   });
-  if (receive(std::clamp(deadline, scheduler_.now() + 100ms, scheduler_.now() + greeting_time)))
+  if (receive(std::clamp(deadline_, scheduler_.now() + 100ms, scheduler_.now() + greeting_time)))
     return true;
   // Once the hello is out, this is our store, only slow; and hanging up would count as a death.
-  return socket_->flush() && receive(deadline).has_value();
+  return socket_->flush() && receive(deadline_).has_value();
 }
 
 void StoreClient::set(const std::string& key, const std::string& value) {
@@ -204,14 +164,15 @@ std::optional<std::string> StoreClient::get(const std::string& key, Milliseconds
 void StoreClient::say_goodbye() {
   send([](StorePacket::Builder packet) { packet.setGoodbye(); });
   said_goodbye_ = true;
-  hosting_.address.clear();
+  hosted_ = {};
 }
 
 void StoreClient::report(const Error& cause) {
   if (heard_failure_ || said_goodbye_) return;
   send([&](StorePacket::Builder packet) {
-    encode(Error(cause.kind(), fmt::format("rank {} failed to start: {}", rank_, cause.what())),
-           packet.initFailure());
+    encode(
+        Error(cause.kind(), fmt::format("rank {} failed to start: {}", seat_.rank, cause.what())),
+        packet.initFailure());
   });
   try {
     receive(scheduler_.now() + 1s);
@@ -232,13 +193,13 @@ std::optional<Packet> StoreClient::receive(TimePoint deadline) {
         socket_->when_ready([&scheduler = scheduler_] { scheduler.ring(); });
         return false;
       },
-      [this] { runtime_.check_interrupt(); });
+      check_);
   if (!received) return std::nullopt;
   Packet packet(received->bytes);
   heard_failure_ = packet.as<StorePacket>().isFailure();
   if (!heard_failure_) return packet;
   const Error failure = decode(packet.as<StorePacket>().getFailure());
-  if (hosting_.lingers && failure.kind() == ErrorKind::mismatch)
+  if (lingers_ && failure.kind() == ErrorKind::mismatch)
     wait_until(scheduler_, scheduler_.now() + other_job_time, [] { return false; });
   throw Error(failure);
 }

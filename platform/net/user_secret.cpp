@@ -1,4 +1,4 @@
-#include "apps/library/startup/user_secret.hpp"
+#include "platform/net/user_secret.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -13,11 +13,11 @@ namespace plait {
 ///
 /// Each rank listens on a Unix socket, and never accepts. Its *sign* says where. A watcher's
 /// connection waits in the backlog, and ends when the listener does.
-class Vigil {
+class DeathWatch {
  public:
   /// `host` is equal for ranks whose Unix sockets reach each other. A sign from before `since`
   /// whose rank is gone at the first look is no death: an earlier try of the job has left it.
-  Vigil(Network& network, const std::string& host, TimePoint since);
+  DeathWatch(Network& network, const Clock& clock, const std::string& host, TimePoint since);
 
   [[nodiscard]] const std::string& sign() const { return sign_; }
 

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "apps/library/startup/launcher.hpp"
 #include "platform/net/addresses.hpp"
 #include "platform/net/authentication.hpp"
 
@@ -14,11 +13,8 @@ namespace plait {
 struct MeetingPoint {
   /// `where` is `unix:NAME`, `HOST` or `HOST:PORT`; `origin` names it in an error.
   static MeetingPoint at(const std::string& where, const std::string& job, std::string_view origin);
-  /// `PLAIT_ROOT` if that is set, and otherwise a place that follows from the launch.
-  static MeetingPoint of(const Launch& launch);
-  /// The same for a rank table, whose root's port may be 0 and whose root's host may be empty.
-  static MeetingPoint of_table(const Launch& launch, const std::string& layout,
-                               const HostAndPort& root, bool one_server);
+  /// On a Unix socket whose name follows from the user and the job.
+  static MeetingPoint on_this_host(const std::string& job);
   static MeetingPoint from_token(const std::string& token);
 
   /// For a store that is open at `address`.
@@ -28,6 +24,9 @@ struct MeetingPoint {
   [[nodiscard]] std::vector<std::string> addresses_to_try() const;
   /// Those at which rank 0 tries to open it, in turn.
   [[nodiscard]] std::vector<std::string> addresses_to_open() const;
+  [[nodiscard]] bool names_only_this_host() const {
+    return host == "localhost" || is_loopback(host);
+  }
   [[nodiscard]] std::string describe() const;
 
   std::string unix_address = {};

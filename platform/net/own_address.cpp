@@ -1,4 +1,4 @@
-#include "apps/library/startup/own_address.hpp"
+#include "platform/net/own_address.hpp"
 
 #include "plait/error.hpp"
 #include "platform/net/addresses.hpp"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "apps/library/startup/rendezvous.hpp"
+#include "interfaces/collective/rendezvous.hpp"
 
 namespace plait {
 

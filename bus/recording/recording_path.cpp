@@ -1,8 +1,8 @@
-#include "apps/library/recording_path.hpp"
+#include "bus/recording/recording_path.hpp"
 
 #include <fmt/format.h>
 
-#include "apps/library/startup/launcher.hpp"
+#include "platform/os/launcher.hpp"
 #include "platform/os/variables.hpp"
 
 namespace plait {

@@ -7,10 +7,10 @@
 // rank that gives up, or finds a card of its own, *withdraws* from that meeting and goes to the
 // next. Rank 0 then *adjourns* it in place of setting a roster, and all the others follow.
 //
-// With a vigil, a waiting rank watches rank 0 and the ranks on either side. If one is gone before
-// it has done its part, the watcher says so under `lost`, which all look at.
+// With a death watch, a waiting rank watches rank 0 and the ranks on either side. If one is gone
+// before it has done its part, the watcher says so under `lost`, which all look at.
 
-#include "apps/library/startup/rendezvous.hpp"
+#include "components/transport_manager/rendezvous/meeting.hpp"
 
 #include <fmt/format.h>
 
@@ -38,8 +38,8 @@ constexpr Milliseconds least_reply_time{1000};
 class Meeting {
  public:
   Meeting(Store& store, const std::string& name, Seat seat, const Clock& clock, TimePoint deadline,
-          Vigil* vigil)
-      : store_(store), seat_(seat), clock_(clock), deadline_(deadline), vigil_(vigil) {
+          DeathWatch* deaths)
+      : store_(store), seat_(seat), clock_(clock), deadline_(deadline), deaths_(deaths) {
     // Skip the meetings that this rank has been to, and those that ended without it.
     for (int number = 0;; ++number) {
       prefix_ = fmt::format("plait/{}/{}/", name, number);
@@ -53,14 +53,14 @@ class Meeting {
 
   /// Nothing if the meeting is adjourned.
   std::optional<Cards> attend(const std::string& card) {
-    if (vigil_ != nullptr && vigil_->report_key.empty()) {
-      vigil_->report_key = lost_key();
-      store_.set(sign_key(seat_.rank), vigil_->sign());
+    if (deaths_ != nullptr && deaths_->report_key.empty()) {
+      deaths_->report_key = lost_key();
+      store_.set(sign_key(seat_.rank), deaths_->sign());
       begin_watching();
     }
     store_.set(card_key(seat_.rank), card);
     std::optional<Cards> cards = seat_.rank == 0 ? collect() : read_roster();
-    if (vigil_ != nullptr) cards ? begin_watching() : vigil_->start_over();
+    if (deaths_ != nullptr) cards ? begin_watching() : deaths_->start_over();
     return cards;
   }
 
@@ -163,7 +163,7 @@ class Meeting {
   }
   std::optional<std::string> await(const std::string& key, Milliseconds least = {}) {
     const TimePoint deadline = std::max(deadline_, clock_.now() + least);
-    while (vigil_ != nullptr && clock_.now() + meeting_pulse_time < deadline) {
+    while (deaths_ != nullptr && clock_.now() + meeting_pulse_time < deadline) {
       if (std::optional<std::string> value = store_.get(key, meeting_pulse_time)) return value;
       look_for_deaths();
     }
@@ -178,8 +178,8 @@ class Meeting {
 
   void begin_watching() {
     for (const int rank : watched_ranks()) {
-      if (vigil_->knows(rank)) continue;
-      if (const auto sign = peek(sign_key(rank))) vigil_->watch(rank, *sign);
+      if (deaths_->knows(rank)) continue;
+      if (const auto sign = peek(sign_key(rank))) deaths_->watch(rank, *sign);
     }
   }
 
@@ -187,14 +187,14 @@ class Meeting {
     begin_watching();
     std::set<int> gone = watched_ranks();
     std::erase_if(gone, [&](int rank) {
-      return !vigil_->is_gone(rank) || peek(rank == 0 ? roster_key() : seen_key(rank));
+      return !deaths_->is_gone(rank) || peek(rank == 0 ? roster_key() : seen_key(rank));
     });
     // Only now, since a rank that has reported a death is soon gone too.
-    const std::optional<std::string> reported = peek(vigil_->report_key);
+    const std::optional<std::string> reported = peek(deaths_->report_key);
     if (!reported && gone.empty()) return;
     const std::string lost =
         reported ? *reported : fmt::format("rank {} was lost during start-up", *gone.begin());
-    for (const std::string& key : {vigil_->report_key, lost_key()}) set_if_absent(key, lost);
+    for (const std::string& key : {deaths_->report_key, lost_key()}) set_if_absent(key, lost);
     throw Error(ErrorKind::peer_lost, lost);
   }
 
@@ -218,24 +218,18 @@ class Meeting {
   Seat seat_;
   const Clock& clock_;
   TimePoint deadline_;
-  Vigil* vigil_;
+  DeathWatch* deaths_;
   std::string prefix_;
 };
 
 }  // namespace
 
-Milliseconds time_until(TimePoint deadline, TimePoint now, Milliseconds least) {
-  // A year stands for no end, since a host's store will add this to a time of its own.
-  constexpr Milliseconds year = std::chrono::days(365);
-  return std::clamp(std::chrono::ceil<Milliseconds>(deadline - now), least, year);
-}
-
 std::vector<std::string> swap_cards(Store& store, const std::string& name, Seat seat,
                                     const std::string& card, const Clock& clock, TimePoint deadline,
-                                    Vigil* vigil) {
+                                    DeathWatch* deaths) {
   if (seat.size == 1) return {card};
   std::optional<Cards> cards;
-  while (!cards) cards = Meeting(store, name, seat, clock, deadline, vigil).attend(card);
+  while (!cards) cards = Meeting(store, name, seat, clock, deadline, deaths).attend(card);
   return std::move(*cards);
 }
 

@@ -1,4 +1,4 @@
-#include "apps/library/startup/vigil.hpp"
+#include "components/transport_manager/rendezvous/death_watch.hpp"
 
 #include <fmt/core.h>
 
@@ -9,15 +9,16 @@
 
 namespace plait {
 
-Vigil::Vigil(Network& network, const std::string& host, TimePoint since)
+DeathWatch::DeathWatch(Network& network, const Clock& clock, const std::string& host,
+                       TimePoint since)
     : network_(network),
       host_(host + ' '),
       since_(since),
       listener_(network.listen("unix:plait-" + random_hex(12))),
       sign_(fmt::format("{}{} {}", host_, listener_->address(),
-                        std::chrono::steady_clock::now().time_since_epoch().count())) {}
+                        clock.now().time_since_epoch().count())) {}
 
-void Vigil::watch(int rank, const std::string& sign) {
+void DeathWatch::watch(int rank, const std::string& sign) {
   std::unique_ptr<Socket>& watch = watched_[rank];
   if (!sign.starts_with(host_ + "unix:")) return;
   std::string address;
@@ -27,7 +28,7 @@ void Vigil::watch(int rank, const std::string& sign) {
   if (signed_at < since_.time_since_epoch().count() && is_gone(rank)) watch.reset();
 }
 
-bool Vigil::is_gone(int rank) {
+bool DeathWatch::is_gone(int rank) {
   const auto found = watched_.find(rank);
   if (found == watched_.end() || !found->second) return false;
   std::array<std::byte, 1> nothing{};
