@@ -42,8 +42,25 @@ interpreter_lib = static_library(
   include_directories: [project_root, public_headers],
   dependencies: fmt_dep,
 )
+# Tools for any planner's plans.
+analysis_lib = static_library(
+  'plait_analysis',
+  'collective/analysis/accesses.cpp',
+  'collective/analysis/checker.cpp',
+  'collective/analysis/contract.cpp',
+  'collective/analysis/contributions.cpp',
+  'collective/analysis/deadlock.cpp',
+  'collective/analysis/job_graph.cpp',
+  'collective/analysis/outline.cpp',
+  'collective/analysis/script.cpp',
+  'collective/analysis/simulator.cpp',
+  link_with: interfaces_lib,
+  include_directories: [project_root, public_headers],
+  dependencies: fmt_dep,
+  override_options: in_dozens,
+)
 interfaces_dep = declare_dependency(
-  link_with: [interfaces_lib, interpreter_lib],
+  link_with: [analysis_lib, interfaces_lib, interpreter_lib],
   sources: schema_headers,
   include_directories: [project_root, public_headers],
   dependencies: [fmt_dep, capnp_dep, threads_dep],

@@ -9,6 +9,8 @@ platform_lib = static_library(
   'devices/reference/late_work.cpp',
   'devices/reference/reference_memory.cpp',
   'devices/reference/reference_queue.cpp',
+  'formats/gradient_profile.cpp',
+  'formats/gradient_summary.cpp',
   'formats/graph_decoding.cpp',
   'formats/graph_encoding.cpp',
   'formats/graph_file.cpp',

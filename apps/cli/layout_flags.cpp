@@ -6,18 +6,22 @@
 
 #include <vector>
 
+#include "apps/cli/command_actors.hpp"
+#include "interfaces/collective/encoding.hpp"
 #include "interfaces/collective/limits.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "plait/error.hpp"
+#include "platform/net/packet.hpp"
 #include "platform/os/read_file.hpp"
 #include "platform/os/system_error.hpp"
 
 namespace plait {
 namespace {
 
-std::string rank_table_of(const RankLayout& layout) {
+std::string rank_table_of(const std::vector<Topology::SuperPod>& layout) {
   std::vector<std::string> servers;
   std::vector<std::string> pods;
-  for (const Topology::SuperPod& pod : layout.super_pods) {
+  for (const Topology::SuperPod& pod : layout) {
     std::vector<std::string> members;
     for (const Topology::Server& server : pod) {
       std::vector<std::string> devices;
@@ -38,20 +42,28 @@ std::string rank_table_of(const RankLayout& layout) {
 
 }  // namespace
 
-RankLayout read_layout(const std::string& topology_flag, const std::string& rank_table_flag) {
-  if (rank_table_flag.empty()) return parse_shape(topology_flag.empty() ? "2" : topology_flag);
+std::vector<Topology::SuperPod> read_layout(CommandActors& host, const std::string& topology_flag,
+                                            const std::string& rank_table_flag) {
+  const auto ask_matcher = [&](auto fill) {
+    const Payload answer = host.ask<schema::ReadLayout>(actors::topology_matcher, fill);
+    return decode(answer.as<schema::ReadLayout::Reply>().getLayout().getSuperPods());
+  };
+  if (rank_table_flag.empty()) {
+    return ask_matcher(
+        [&](auto request) { request.setShape(topology_flag.empty() ? "2" : topology_flag); });
+  }
   if (!topology_flag.empty()) {
     throw Error(ErrorKind::invalid_argument, "give either --topology or --rank-table, not both");
   }
   const std::string table = read_file(rank_table_flag, most_rank_table_bytes);
   try {
-    return parse_rank_table(table);
+    return ask_matcher([&](auto request) { request.setRankTable(data_of(table)); });
   } catch (const Error& error) {
     throw Error(error.kind(), fmt::format("{}: {}", rank_table_flag, error.what()));
   }
 }
 
-InheritedRankTable::InheritedRankTable(const RankLayout& layout) {
+InheritedRankTable::InheritedRankTable(const std::vector<Topology::SuperPod>& layout) {
   const std::string table = rank_table_of(layout);
   const Descriptor created(memfd_create("plait-rank-table", MFD_CLOEXEC));
   // The copy survives exec, and is none of the standard streams even if one of them is closed.

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "apps/cli/command_actors.hpp"
 #include "apps/cli/failure.hpp"
 #include "apps/cli/launcher/cpu_shares.hpp"
 #include "apps/cli/launcher/job.hpp"
@@ -18,14 +19,15 @@ OwnRanks::OwnRanks(std::optional<int> ranks, const std::string& topology,
                    const std::string& rank_table)
     : count_(ranks.value_or(2)) {
   if (topology.empty() && rank_table.empty()) return;
-  const RankLayout layout = read_layout(topology, rank_table);
+  CommandActors host;
+  const Topology layout{.super_pods = read_layout(host, topology, rank_table)};
   count_ = layout.size();
   if (count_ > most_local_ranks) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("{} ranks are too many to start on one machine; the limit is {}",
                             count_, most_local_ranks));
   }
-  table_.emplace(layout);
+  table_.emplace(layout.super_pods);
 }
 
 int OwnRanks::run(const std::vector<std::string>& arguments) const {

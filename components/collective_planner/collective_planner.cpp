@@ -6,6 +6,7 @@
 
 #include "bus/actor.hpp"
 #include "bus/registry.hpp"
+#include "components/collective_planner/explanation.hpp"
 #include "components/collective_planner/guest.hpp"
 #include "components/collective_planner/planning.hpp"
 #include "interfaces/collective/codec.hpp"
@@ -60,6 +61,13 @@ class CollectivePlanner final : public Actor {
     });
     context.answer<schema::PlanCollective>(
         [this](auto request, const Responder& responder) { plan(request, responder); });
+    context.answer<schema::ExplainCollective>([this](auto request, const Responder& responder) {
+      const auto call = request.getCall();
+      const auto plans = explain(problem_of(request.getSetting(), call), algorithms_,
+                                 call.getBytes(), call.getRoot(), call.getInPlace());
+      responder.reply<schema::ExplainCollective::Reply>(
+          [&](auto reply) { reply.setPlans(services_.handles.put(plans)); });
+    });
   }
 
  private:

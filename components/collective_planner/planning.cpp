@@ -179,12 +179,16 @@ JobGraph Planning::job(const Candidate& candidate, int root, bool in_place) cons
           [&](int rank) { return plan(candidate, rank, root, in_place); }};
 }
 
-void Planning::check(const Candidate& candidate, const JobGraph& job, int root) const {
+Claim Planning::claim(const Candidate& candidate, int root) const {
   const bool claims_rank_order =
       prefers_rank_order_ && candidate.recipe.uses(&Algorithm::keeps_rank_order);
-  check_plans(job, {.root = root,
-                    .rank_order = needs_rank_order_ || claims_rank_order,
-                    .lossy = candidate.recipe.uses(&Algorithm::is_lossy)});
+  return {.root = root,
+          .rank_order = needs_rank_order_ || claims_rank_order,
+          .lossy = candidate.recipe.uses(&Algorithm::is_lossy)};
+}
+
+void Planning::check(const Candidate& candidate, const JobGraph& job, int root) const {
+  check_plans(job, claim(candidate, root));
 }
 
 }  // namespace plait

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "components/collective_planner/algorithm_setting.hpp"
-#include "components/collective_planner/checker/checker.hpp"
 #include "components/collective_planner/cost_model.hpp"
 #include "components/collective_planner/script.hpp"
+#include "interfaces/collective/analysis/checker.hpp"
 #include "interfaces/collective/plan.hpp"
 
 namespace plait {
@@ -65,6 +65,8 @@ class Planning {
 
   /// The plans of all ranks.
   [[nodiscard]] JobGraph job(const Candidate& candidate, int root, bool in_place) const;
+  /// What the checker must prove of them.
+  [[nodiscard]] Claim claim(const Candidate& candidate, int root) const;
   /// Throws unless the checker proves them right.
   void check(const Candidate& candidate, const JobGraph& job, int root) const;
 

@@ -4,11 +4,9 @@
 #include <functional>
 
 #include "components/collective_planner/recipe.hpp"
+#include "interfaces/collective/analysis/script.hpp"
 
 namespace plait {
-
-/// The calls of `Stage`, in the order in which they take effect within a step.
-enum class Verb : std::uint8_t { copy_in, send, contribute, receive, accumulate };
 
 /// One member's place in a group.
 struct GroupSeat {

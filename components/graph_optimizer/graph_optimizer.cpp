@@ -8,6 +8,7 @@
 #include "bus/registry.hpp"
 #include "components/graph_optimizer/fit.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
+#include "components/graph_optimizer/split_search/split_requests.hpp"
 #include "interfaces/graph/check.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
 #include "interfaces/host/actor_names.hpp"
@@ -76,6 +77,7 @@ void check_after(const Pass& pass, const ir::Graph& graph) {
 class GraphOptimizer final : public Actor {
  public:
   explicit GraphOptimizer(Context& context) : context_(context) {
+    answer_split_requests(context);
     context.answer<schema::Optimize>(
         [this](auto request, const Responder& responder) { begin(request, responder); });
     context.answer<schema::ListOperations>([](auto /*request*/, const Responder& responder) {

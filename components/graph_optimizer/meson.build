@@ -1,3 +1,13 @@
+split_search_lib = static_library(
+  'plait_split_search',
+  'split_search/bucket_cost.cpp',
+  'split_search/candidates.cpp',
+  'split_search/search.cpp',
+  'split_search/split_requests.cpp',
+  dependencies: [bus_dep],
+  override_options: in_dozens,
+)
+
 graph_optimizer_lib = static_library(
   'plait_graph_optimizer',
   'buckets.cpp',
@@ -29,5 +39,6 @@ graph_optimizer_lib = static_library(
   'passes/stream_assignment.cpp',
   dependencies: [bus_dep],
   override_options: in_dozens,
+  link_with: split_search_lib,
 )
 graph_optimizer_dep = declare_dependency(link_with: graph_optimizer_lib, dependencies: bus_dep)

@@ -34,6 +34,13 @@ class TopologyMatcher final : public Actor {
         into.setRootPort(layout.root_port);
       });
     });
+    context.answer<schema::AssumeTopology>([](auto request, const Responder& responder) {
+      Topology topology{.super_pods = decode(request.getLayout().getSuperPods())};
+      for (std::size_t level = 0; level < level_count; ++level)
+        topology.costs[level] = default_cost(topology.links[level]);
+      responder.reply<schema::AssumeTopology::Reply>(
+          [&](auto reply) { encode(topology, reply.initTopology()); });
+    });
     context.answer<schema::Match>([](auto request, const Responder& responder) {
       const Topology topology = match(request);
       responder.reply<schema::Match::Reply>(

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -9,6 +10,24 @@
 #include "interfaces/graph/shape.hpp"
 
 namespace plait {
+
+std::vector<std::uint64_t> sizes_of(std::span<const Gradient> gradients) {
+  std::vector<std::uint64_t> bytes(gradients.size());
+  std::ranges::transform(gradients, bytes.begin(), &Gradient::bytes);
+  return bytes;
+}
+
+Split split_by_size(std::span<const std::uint64_t> bytes, std::uint64_t bucket_bytes) {
+  Split split;
+  std::uint64_t held = 0;
+  for (std::size_t index = 0; index < bytes.size(); ++index) {
+    held += bytes[index];
+    if (held < bucket_bytes) continue;
+    split.push_back(static_cast<int>(index));
+    held = 0;
+  }
+  return split_by_indices(bytes.size(), split);
+}
 
 Split split_by_percentages(std::span<const std::uint64_t> bytes, std::span<const double> shares) {
   const auto is_positive = [](double share) { return share > 0; };

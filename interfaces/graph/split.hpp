@@ -4,10 +4,19 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "plait/tuning.hpp"
 
 namespace plait {
+
+/// What PyTorch's DDP aims at.
+inline constexpr std::uint64_t usual_bucket_bytes = std::uint64_t{25} << 20U;
+
+std::vector<std::uint64_t> sizes_of(std::span<const Gradient> gradients);
+
+/// Ends each bucket as soon as it holds `bucket_bytes`.
+Split split_by_size(std::span<const std::uint64_t> bytes, std::uint64_t bucket_bytes);
 
 /// Cuts nearest to each bucket's share of the bytes. Refuses shares that are not positive, or do
 /// not add up to 100.

@@ -77,3 +77,15 @@ struct PlanCollective {
     # Every size in this range gets the same plan.
   }
 }
+
+struct ExplainCollective {
+  # All ranks' plans at once, and the candidates, for `plait plan` and `plait tune`. A planner that
+  # replaces Plait's is never asked this, but `PlanCollective` for each rank.
+
+  setting @0 :Setting;
+  call @1 :CallKind;
+
+  struct Reply {
+    plans @0 :UInt64 $handle;  # A plait::JobPlans. The asker takes it out.
+  }
+}

@@ -47,3 +47,67 @@ struct Optimize {
     graph @0 :UInt64 $handle;  # The asker takes it out.
   }
 }
+
+struct SplitProblem {
+  # A model's gradients, in the order in which they become ready, and how long the all-reduce of a
+  # bucket takes. A split lists each bucket's last gradient, counting from 0.
+
+  gradients @0 :List(Gradient);
+  union {
+    samples @1 :List(Sample);  # Of rising size. Straight lines join them.
+    linear :group {
+      latencyUs @2 :Float64;
+      bandwidthGbs @3 :Float64;
+    }
+  }
+
+  struct Gradient {
+    bytes @0 :UInt64;
+    timeNs @1 :Int64;  # Since the one before it was ready.
+  }
+
+  struct Sample {
+    bytes @0 :UInt64;
+    us @1 :Float64;
+  }
+}
+
+struct FindBestSplit {
+  # The one whose last bucket ends soonest; of several, one with the fewest buckets.
+
+  problem @0 :SplitProblem;
+
+  struct Reply {
+    split @0 :List(Int32);
+  }
+}
+
+struct ProposeSplits {
+  # The few that are worth timing, all different. The first stays unless another beats it.
+
+  problem @0 :SplitProblem;
+
+  struct Reply {
+    splits @0 :List(List(Int32));
+  }
+}
+
+struct ScheduleSplit {
+  # When each bucket would travel, counting from the first gradient.
+
+  problem @0 :SplitProblem;
+  split @1 :List(Int32);
+
+  struct Reply {
+    buckets @0 :List(Bucket);
+  }
+
+  struct Bucket {
+    first @0 :Int32;
+    last @1 :Int32;
+    bytes @2 :UInt64;
+    readyUs @3 :Float64;
+    startUs @4 :Float64;
+    endUs @5 :Float64;
+  }
+}

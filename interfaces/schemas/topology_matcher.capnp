@@ -63,6 +63,16 @@ struct ReadLayout {
   }
 }
 
+struct AssumeTopology {
+  # For a job that does not run: the layout as it is, with each level's usual link and its cost.
+
+  layout @0 :Layout;
+
+  struct Reply {
+    topology @0 :Topology;
+  }
+}
+
 struct Match {
   # Who is where? The answer depends on the request alone, so all ranks get the same one.
 

@@ -9,6 +9,7 @@ component_tests = {
       'passes/cube_attributes_test.cpp',
       'passes/discontinuous_inputs_test.cpp',
       'passes/tensor_passes_test.cpp',
+      'split_search_test.cpp',
     ],
   ],
   'stream_manager': [stream_manager_dep, ['stream_queue_test.cpp', '../system/allocation_count.cpp']],

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "platform/os/read_file.hpp"
 #include "tests/extension/extended.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
@@ -55,6 +56,42 @@ TEST_F(PartCommands, PlanChecksAPluginsAlgorithmAndRanksItAmongPlaitsOwn) {
   EXPECT_EQ(plan.at("steps"), 6);
   EXPECT_EQ(plan.at("candidates").at(0).at("algorithm"), "mesh_two_shot");
   EXPECT_THAT(plan.at("candidates").dump(), HasSubstr("tree"));
+}
+
+Words with_chain_planner(Words words) {
+  words.insert(words.end(),
+               {"--topology", "2x2", "--plugin", variable("PLAIT_CHAIN_PLANNER").value()});
+  return words;
+}
+
+TEST_F(PartCommands, PlanShowsChartsVerifiesAndSimulatesAReplacedPlannersPlans) {
+  const std::string chart = folder / "chart.svg";
+  const Words words = with_chain_planner({"plan", "all_reduce", "--bytes", "4000", "--rank", "1",
+                                          "--verify", "--simulate", "--svg", chart});
+  const json plan = report_of(words);
+  EXPECT_EQ(plan.at("algorithm"), "chain");
+  EXPECT_EQ(plan.at("predicted_us"), 11);
+  EXPECT_EQ(plan.at("verified"), true);
+  EXPECT_GT(plan.at("simulated_us"), 0);
+  EXPECT_EQ(plan.at("steps"), 2);
+  const std::string steps = run(words).output;
+  EXPECT_THAT(steps, testing::ContainsRegex("0 +1 +4000 B, rank 2 +4000 B, rank 0 .reduces."));
+  EXPECT_THAT(steps, testing::ContainsRegex("1 +1 +- +4000 B, rank 3"));
+  EXPECT_THAT(read_file(chart, 1U << 20U), HasSubstr("chain"));
+}
+
+TEST_F(PartCommands, PlanFindsTheFaultOfAReplacedPlanner) {
+  const ProcessResult result =
+      run(with_chain_planner({"plan", "all_reduce", "--algo", "forgetful", "--verify"}));
+  EXPECT_EQ(result.exit_code, 1);
+  EXPECT_THAT(result.errors, HasSubstr("the plans \"chain\" for all_reduce are wrong"));
+}
+
+TEST_F(PartCommands, TuneTakesAReplacedPlannersPredictions) {
+  const std::string profile = file_with(
+      "profile.json", R"([{"modelvalue": {"gradientSize": [4096], "gradientTime": [0]}}])");
+  EXPECT_NEAR(report_of(with_chain_planner({"tune", profile})).at("exposed_us").get<double>(),
+              11.096, 1e-9);
 }
 
 TEST_F(PartCommands, BenchTimesAPluginsAlgorithmBesideTheAutomaticChoice) {

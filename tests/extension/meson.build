@@ -1,3 +1,4 @@
+chain_planner = shared_module('chain_planner', 'chain_planner.cpp', dependencies: extension_dep)
 stale_plugin = shared_module('stale_plugin', 'stale_plugin.cpp')
 
 test(
@@ -13,13 +14,14 @@ test(
     override_options: quick_build,
   ),
   env: {
+    'PLAIT_CHAIN_PLANNER': chain_planner.full_path(),
     'PLAIT_CLI': plait_cli.full_path(),
     'PLAIT_EXAMPLES': import('fs').parent(example_plugins[0].full_path()),
     'PLAIT_LIBRARY': plait_lib.full_path(),
     'PLAIT_RECORDINGS': meson.current_source_dir() / 'recordings',
     'PLAIT_STALE_PLUGIN': stale_plugin.full_path(),
   },
-  depends: [plait_cli, plait_lib, example_plugins, stale_plugin],
+  depends: [plait_cli, plait_lib, example_plugins, chain_planner, stale_plugin],
   protocol: 'gtest',
   timeout: 600,
 )

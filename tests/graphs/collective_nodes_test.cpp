@@ -7,8 +7,8 @@
 
 #include "apps/kit/expectations.hpp"
 #include "apps/library/graph/graph_state.hpp"
-#include "apps/library/tuning/profile.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "platform/formats/gradient_profile.hpp"
 #include "platform/os/read_file.hpp"
 #include "tests/graphs/runs.hpp"
 #include "tests/support/scratch_folder.hpp"

@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from pathlib import Path
 LAYERS = ("interfaces", "platform", "bus", "components", "apps", "tests")
 SUFFIXES = {".c", ".cc", ".cpp", ".h", ".hpp", ".inc", ".capnp"}
 PUBLIC = "interfaces/plait/"
+COMMAND_LINE = "apps/cli/"
 SCHEMAS = "interfaces/schemas/"
 BUS_SCHEMAS = (SCHEMAS + "bus.capnp", SCHEMAS + "recording.capnp")
 
@@ -82,16 +83,27 @@ class Tree:
         guess = candidates[0] if name.startswith("../") else candidates[1]
         return guess if "/" in guess and layer_of(guess) in LAYERS else None
 
-    def component_schema_behind(self, path: str, seen: set[str]) -> str | None:
-        """A component's schema that `path` is, or brings in through files outside the bus."""
-        if path.startswith(SCHEMAS) and path not in BUS_SCHEMAS:
+    def behind(
+        self, path: str, is_wanted: Callable[[str], bool], within: str, seen: set[str]
+    ) -> str | None:
+        """A wanted file that `path` is, or brings in through files outside the folder `within`."""
+        if path.startswith(within) or path in seen:
+            return None
+        if is_wanted(path):
             return path
         seen.add(path)
         for include in self.includes(path):
-            unseen = include.path and include.path not in seen and layer_of(include.path) != "bus"
-            if unseen and (schema := self.component_schema_behind(str(include.path), seen)):
-                return schema
+            if include.path and (found := self.behind(include.path, is_wanted, within, seen)):
+                return found
         return None
+
+
+def is_component_schema(path: str) -> bool:
+    return path.startswith(SCHEMAS) and path not in BUS_SCHEMAS
+
+
+def is_in_component(path: str) -> bool:
+    return component_of(path) is not None
 
 
 def objection(tree: Tree, path: str, include: Include) -> str | None:
@@ -106,9 +118,14 @@ def objection(tree: Tree, path: str, include: Include) -> str | None:
         return f"{layer_of(path)} may not use {layer_of(target)}; the order is {' < '.join(LAYERS)}"
     if layer_of(path) == "components" and component_of(target) not in (None, component_of(path)):
         return "a component may not include another; send it a message over the bus"
-    in_bus = layer_of(path) == "bus" and layer_of(target) != "bus"
-    if in_bus and (schema := tree.component_schema_behind(target, set())):
+    if layer_of(path) == "bus" and (
+        schema := tree.behind(target, is_component_schema, "bus/", set())
+    ):
         return f"the bus may not know a component's schema ({schema})"
+    if path.startswith(COMMAND_LINE) and (
+        header := tree.behind(target, is_in_component, COMMAND_LINE, set())
+    ):
+        return f"the command line may not use a component's own header ({header}); ask its actor"
     return None
 
 

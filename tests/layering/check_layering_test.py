@@ -24,6 +24,8 @@ LAWFUL = {
         "sources = files('planner_client.cpp')  # Not planner_dep, nor ../planner/ring.cpp.\n"
         "dispatcher_lib = library('d', sources, dependencies: [bus_dep, planner_schema_dep])\n"
     ),
+    "apps/cli/plan.cpp": '#include "interfaces/plan_codec.hpp"\n#include "bus/actor.hpp"\n',
+    "apps/library/wiring.hpp": '#include "components/planner/ring.hpp"\n',
     "apps/library/runtime.cpp": '#include "components/planner/ring.hpp"\n',
 }
 
@@ -54,7 +56,11 @@ class Layering(unittest.TestCase):
 
     def test_refuses_a_later_layer(self):
         for path, included, reason in [
-            ("interfaces/collective/plan.hpp", '"platform/os/memory.hpp"', "interfaces may not use platform"),
+            (
+                "interfaces/collective/plan.hpp",
+                '"platform/os/memory.hpp"',
+                "interfaces may not use platform",
+            ),
             ("platform/os/memory.hpp", '"bus/actor.hpp"', "platform may not use bus"),
             ("platform/os/memory.hpp", "<bus/actor.hpp>", "platform may not use bus"),
             ("platform/os/memory.hpp", '"../bus/actor.hpp"', "platform may not use bus"),
@@ -68,6 +74,14 @@ class Layering(unittest.TestCase):
         path = "components/dispatcher/planner_client.cpp"
         for included in ["components/planner/ring.hpp", "../planner/ring.hpp"]:
             self.assert_refused(path, f'#include "{included}"', "may not include another")
+
+    def test_refuses_a_components_header_in_the_command_line(self):
+        for included in [
+            "components/planner/ring.hpp",
+            "../../components/planner/ring.hpp",
+            "apps/library/wiring.hpp",
+        ]:
+            self.assert_refused("apps/cli/plan.cpp", f'#include "{included}"', "ask its actor")
 
     def test_refuses_a_build_file_that_names_another_component(self):
         for line in [
@@ -92,7 +106,12 @@ class Layering(unittest.TestCase):
         self.assertRegex(result.stderr, "bus/actor.hpp:2: error: .*planner.capnp")
 
     def test_refuses_anything_private_in_a_public_header(self):
-        for included in ['"interfaces/collective/plan.hpp"', '"plan.hpp"', "<asio.hpp>", "<unistd.h>"]:
+        for included in [
+            '"interfaces/collective/plan.hpp"',
+            '"plan.hpp"',
+            "<asio.hpp>",
+            "<unistd.h>",
+        ]:
             self.assert_refused("interfaces/plait/plait.hpp", f"#include {included}", "public")
 
 

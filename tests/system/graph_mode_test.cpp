@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "apps/library/communicator_state.hpp"
-#include "apps/library/tuning/profile.hpp"
 #include "apps/npy/npy.hpp"
+#include "platform/formats/gradient_profile.hpp"
 #include "platform/os/variables.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"

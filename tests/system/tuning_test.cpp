@@ -2,16 +2,11 @@
 #include <gmock/gmock.h>
 
 #include <array>
-#include <bit>
-#include <cmath>
-#include <random>
 
-#include "apps/library/tuning/candidates.hpp"
 #include "apps/library/tuning/contest.hpp"
-#include "apps/library/tuning/profile.hpp"
-#include "apps/library/tuning/search.hpp"
-#include "apps/library/tuning/summary.hpp"
 #include "interfaces/graph/split.hpp"
+#include "platform/formats/gradient_profile.hpp"
+#include "platform/formats/gradient_summary.hpp"
 #include "platform/formats/json_document.hpp"
 #include "platform/os/read_file.hpp"
 #include "tests/support/process.hpp"
@@ -59,59 +54,6 @@ TEST(Splits, FollowPercentagesIndicesAndSizes) {
   EXPECT_FAILS(invalid_argument, "positive", split_by_percentages(bytes, std::array{110.0, -10.0}));
   for (const Split& bad : {Split{2, 2}, Split{-1}, Split{5}}) {
     EXPECT_FAILS(invalid_argument, "must rise", split_by_indices(5, bad));
-  }
-}
-
-TEST(BucketCost, JoinsSamplesAndDropsADisturbedOne) {
-  const BucketCost cost = BucketCost::through({{100, 2}, {200, 50}, {400, 6}, {800, 16}});
-  for (const auto& [bytes, us] : {std::pair{0, 2}, {150, 4}, {300, 6}, {600, 11}, {1600, 32}}) {
-    EXPECT_DOUBLE_EQ(cost.us_for(bytes), us);
-    EXPECT_DOUBLE_EQ(cost.slowed(2, 7).us_for(bytes), (2 * us) + 7);
-  }
-}
-
-/// A bit of `cuts` ends a bucket at its gradient.
-double plain_exposed_us(const Gradients& gradients, unsigned cuts, const BucketCost& cost) {
-  double now_us = 0;
-  double end_us = 0;
-  double bytes = 0;
-  for (std::size_t index = 0; index < gradients.size(); ++index) {
-    if (index > 0) now_us += static_cast<double>(gradients[index].time.count()) / 1000;
-    bytes += static_cast<double>(gradients[index].bytes);
-    if ((cuts >> index & 1U) == 0) continue;
-    end_us = std::max(end_us, now_us) + cost.us_for(std::exchange(bytes, 0));
-  }
-  return end_us - now_us;
-}
-
-TEST(BestSplit, IsThatOfBruteForceWithTheFewestBuckets) {
-  for (unsigned seed = 0; seed < 1500; ++seed) {
-    std::mt19937 dice(seed);
-    const auto roll = [&](unsigned sides) { return static_cast<int>(dice() % sides); };
-    // Round numbers make many ties.
-    Gradients gradients(1 + roll(10));
-    for (Gradient& gradient : gradients) {
-      gradient = {.bytes = std::uint64_t{1000} * roll(9), .time = 1us * roll(1 + (seed % 12))};
-    }
-    const BucketCost cost =
-        seed % 2 == 0
-            ? BucketCost::linear(roll(4), 0.3 * (1 + roll(9)))
-            : BucketCost::through(
-                  {{1000, 1.0 * roll(3)}, {6000, 2.0 + roll(5)}, {20'000, 7.0 + roll(60)}});
-    const unsigned last = 1U << (gradients.size() - 1);
-    std::pair<std::int64_t, int> best{INT64_MAX, 0};
-    const auto score = [&](unsigned cuts) {
-      return std::pair<std::int64_t, int>(
-          std::llround(plain_exposed_us(gradients, cuts, cost) * 1e6), std::popcount(cuts));
-    };
-    for (unsigned cuts = last; cuts < 2 * last; ++cuts) best = std::min(best, score(cuts));
-
-    const Split split = best_split(gradients, cost);
-    ASSERT_EQ(split, split_by_indices(gradients.size(), split));
-    unsigned cuts = 0;
-    for (const int index : split) cuts |= 1U << index;
-    ASSERT_EQ(score(cuts), best) << "seed " << seed;
-    ASSERT_NEAR(exposed_us(schedule_of(gradients, split, cost)), best.first / 1e6, 1e-5);
   }
 }
 

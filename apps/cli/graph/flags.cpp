@@ -1,12 +1,12 @@
 // The flags of the commands for graphs.
 
 #include "apps/cli/command.hpp"
+#include "apps/cli/command_actors.hpp"
 #include "apps/cli/flag_checks.hpp"
 #include "apps/cli/graph/opt.hpp"
 #include "apps/cli/graph/run.hpp"
 #include "apps/cli/graph/tile.hpp"
 #include "apps/cli/trace_flag.hpp"
-#include "components/graph_optimizer/pass_list.hpp"
 
 namespace plait {
 namespace {
@@ -83,10 +83,13 @@ CLI::App* add_opt(CLI::App& app, OptOptions& options) {
       ->capture_default_str()
       ->transform(whole_number(0));
   command->add_flag("--json", options.json, json_help);
-  command->footer(fmt::format(
-      "The graph is interpreted before and after the passes, and a difference fails the command.\n"
-      "The default passes:\n  {}",
-      fmt::join(default_pass_names(), "\n  ")));
+  command->footer([] {
+    return fmt::format(
+        "The graph is interpreted before and after the passes, and a difference fails the "
+        "command.\n"
+        "The default passes:\n  {}",
+        fmt::join(ask_for_passes(), "\n  "));
+  });
   return command;
 }
 

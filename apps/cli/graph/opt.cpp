@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "apps/cli/command_actors.hpp"
 #include "apps/cli/command_files.hpp"
 #include "apps/cli/failure.hpp"
 #include "apps/cli/graph/comparison.hpp"
@@ -9,7 +10,6 @@
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/parts.hpp"
-#include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/host/text.hpp"
 #include "platform/os/file.hpp"
 
@@ -17,8 +17,8 @@ namespace plait {
 namespace {
 
 std::vector<std::string> passes_of(const std::string& list) {
+  if (list.empty()) return ask_for_passes();
   const Registry parts = parts_for({});
-  if (list.empty()) return default_pass_names(parts);
   const std::string plain = lower_case(without_spaces(list));
   std::vector<std::string> passes;
   if (plain == "none") return passes;

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "components/collective_planner/outline.hpp"
+#include "interfaces/collective/analysis/outline.hpp"
 
 namespace plait {
 

@@ -5,18 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "components/collective_planner/outline.hpp"
+#include "interfaces/collective/analysis/job_plans.hpp"
+#include "interfaces/collective/analysis/outline.hpp"
 #include "interfaces/collective/plan.hpp"
 
 namespace plait {
 
 /// What `plait plan` found.
 struct PlanReport {
-  struct Rival {
-    std::string algorithm;
-    double predicted_us;
-  };
-
   Collective collective;
   Topology topology;
   std::uint64_t bytes;
@@ -24,7 +20,7 @@ struct PlanReport {
   Plan plan;
   double predicted_us;
   /// Best first.
-  std::vector<Rival> candidates;
+  std::vector<JobPlans::Rival> candidates;
   std::vector<StepOutline> steps = {};
   bool verified = false;
   bool is_lossy = false;

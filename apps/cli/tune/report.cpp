@@ -2,17 +2,57 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
-#include "apps/library/tuning/candidates.hpp"
-#include "apps/library/tuning/search.hpp"
 #include "interfaces/graph/split.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "platform/formats/json_document.hpp"
 
 namespace plait {
 namespace {
 
 constexpr int timeline_columns = 56;
+
+/// Times count from the first gradient.
+struct Bucket {
+  int first;
+  int last;
+  std::uint64_t bytes;
+  double ready_us;
+  double start_us;
+  double end_us;
+};
+
+/// From the last gradient to the end of the last bucket.
+double exposed_us(std::span<const Bucket> schedule) {
+  return schedule.back().end_us - schedule.back().ready_us;
+}
+
+Split ask_for_best_split(CommandActors& host, std::span<const Gradient> gradients,
+                         const BucketTimes& cost) {
+  const Payload answer = host.ask<schema::FindBestSplit>(
+      actors::graph_optimizer,
+      [&](auto request) { encode(gradients, cost, request.initProblem()); });
+  return decode_split(answer.as<schema::FindBestSplit::Reply>().getSplit(), gradients.size());
+}
+
+std::vector<Bucket> ask_for_schedule(CommandActors& host, std::span<const Gradient> gradients,
+                                     const BucketTimes& cost, const Split& split) {
+  const Payload answer =
+      host.ask<schema::ScheduleSplit>(actors::graph_optimizer, [&](auto request) {
+        encode(gradients, cost, request.initProblem());
+        request.setSplit(kj::arrayPtr(split.data(), split.size()));
+      });
+  std::vector<Bucket> schedule;
+  for (const auto bucket : answer.as<schema::ScheduleSplit::Reply>().getBuckets()) {
+    schedule.push_back({bucket.getFirst(), bucket.getLast(), bucket.getBytes(), bucket.getReadyUs(),
+                        bucket.getStartUs(), bucket.getEndUs()});
+  }
+  if (schedule.size() != split.size())
+    throw Error(ErrorKind::internal, "the graph optimizer did not schedule each bucket");
+  return schedule;
+}
 
 struct Rival {
   const char* name;
@@ -22,14 +62,15 @@ struct Rival {
 };
 
 /// The first is the best.
-std::vector<Rival> rivals_of(const Profile& profile, const BucketCost& cost) {
+std::vector<Rival> rivals_of(CommandActors& host, const Profile& profile, const BucketTimes& cost) {
   const std::vector<std::uint64_t> bytes = sizes_of(profile.gradients);
-  std::vector<Rival> rivals{{"best", "", best_split(profile.gradients, cost)},
+  std::vector<Rival> rivals{{"best", "", ask_for_best_split(host, profile.gradients, cost)},
                             {"default", "default_", default_split(bytes)},
                             {"one bucket", "one_bucket_", split_by_indices(bytes.size(), {})},
                             {"25 MiB", "fixed_size_", split_by_size(bytes, usual_bucket_bytes)}};
   if (profile.winner) rivals.push_back({"stored", "stored_", *profile.winner});
-  for (Rival& rival : rivals) rival.schedule = schedule_of(profile.gradients, rival.split, cost);
+  for (Rival& rival : rivals)
+    rival.schedule = ask_for_schedule(host, profile.gradients, cost, rival.split);
   return rivals;
 }
 
@@ -73,9 +114,9 @@ void print_buckets(std::span<const Bucket> schedule) {
 
 }  // namespace
 
-void print_tuning(const Profile& profile, const BucketCost& cost, const std::string& origin,
-                  bool json) {
-  const std::vector<Rival> rivals = rivals_of(profile, cost);
+void print_tuning(CommandActors& host, const Profile& profile, const BucketTimes& cost,
+                  const std::string& origin, bool json) {
+  const std::vector<Rival> rivals = rivals_of(host, profile, cost);
   if (json) {
     fmt::print(R"({{"model":{},"gradients":{})", in_quotes(profile.hash), profile.gradients.size());
     for (const Rival& rival : rivals) {

@@ -32,19 +32,20 @@ int run_tune(const TuneOptions& options) {
   const std::filesystem::path file = profiles_in(options.profile);
   files_of_printing_command().reads("the profile", file);
   const Profile profile = read_profile(file, options.model);
-  const auto report = [&](const BucketCost& cost, const std::string& origin) {
-    print_tuning(profile, cost, origin, options.json);
-    return 0;
-  };
-
   if (options.latency_us && options.bandwidth_gbs) {
-    return report(BucketCost::linear(*options.latency_us, *options.bandwidth_gbs),
-                  fmt::format("{} us + {} GB/s", *options.latency_us, *options.bandwidth_gbs));
+    CommandActors host;
+    print_tuning(
+        host, profile,
+        {.samples = {}, .latency_us = *options.latency_us, .bandwidth_gbs = *options.bandwidth_gbs},
+        fmt::format("{} us + {} GB/s", *options.latency_us, *options.bandwidth_gbs), options.json);
+    return 0;
   }
   if (!options.topology.empty() || !options.rank_table.empty()) {
-    const RankLayout layout = read_layout(options.topology, options.rank_table);
-    return report(predicted_cost(layout.super_pods),
-                  fmt::format("predicted for {} ranks", layout.size()));
+    CommandActors host;
+    const Topology layout{.super_pods = read_layout(host, options.topology, options.rank_table)};
+    print_tuning(host, profile, predicted_cost(host, layout.super_pods),
+                 fmt::format("predicted for {} ranks", layout.size()), options.json);
+    return 0;
   }
   if (options.ranks || !is_rank_of_a_job()) {
     if (!is_regular_file(file)) {
@@ -57,11 +58,15 @@ int run_tune(const TuneOptions& options) {
   Communicator world = Communicator::from_environment(runtime, options.communicator);
   check_same_model(world, profile.gradients);
   ProgressLine progress(world.rank() == 0);
-  const BucketCost cost = measured_cost(world, profile.gradients, [&](std::uint64_t bytes) {
+  const BucketTimes cost = measured_cost(world, profile.gradients, [&](std::uint64_t bytes) {
     progress.show(fmt::format("timing buckets of {} B", bytes));
   });
   progress.clear();
-  return world.rank() == 0 ? report(cost, fmt::format("measured on {} ranks", world.size())) : 0;
+  if (world.rank() != 0) return 0;
+  CommandActors host;
+  print_tuning(host, profile, cost, fmt::format("measured on {} ranks", world.size()),
+               options.json);
+  return 0;
 }
 
 }  // namespace plait

@@ -8,7 +8,7 @@
 #include "apps/kit/conformance/suites.hpp"
 #include "apps/kit/eventually.hpp"
 #include "bus/host.hpp"
-#include "components/collective_planner/checker/checker.hpp"
+#include "interfaces/collective/analysis/checker.hpp"
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
 #include "interfaces/host/actor_names.hpp"

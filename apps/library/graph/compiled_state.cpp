@@ -3,7 +3,7 @@
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/graph/team_run.hpp"
 #include "apps/library/runtime_core.hpp"
-#include "apps/library/tuning/profile.hpp"
+#include "platform/formats/gradient_profile.hpp"
 #include "platform/threads/waiting.hpp"
 
 namespace plait::detail {

@@ -4,8 +4,8 @@
 
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/graph/graph_state.hpp"
-#include "apps/library/tuning/profile.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "platform/formats/gradient_profile.hpp"
 
 namespace plait {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <map>
 
-#include "apps/library/tuning/profile.hpp"
-#include "apps/library/tuning/summary.hpp"
 #include "interfaces/graph/usage.hpp"
+#include "platform/formats/gradient_profile.hpp"
+#include "platform/formats/gradient_summary.hpp"
 
 namespace plait {
 namespace {

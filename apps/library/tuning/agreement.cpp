@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "apps/library/tuning/profile.hpp"
 #include "interfaces/host/current_error.hpp"
+#include "platform/formats/gradient_profile.hpp"
 
 namespace plait {
 namespace {

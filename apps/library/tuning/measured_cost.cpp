@@ -1,5 +1,6 @@
 #include "apps/library/tuning/measured_cost.hpp"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 
@@ -36,14 +37,14 @@ double slowest_us(Communicator& communicator, int repeats, const std::function<v
   return us[0] / repeats;
 }
 
-BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> gradients,
-                         const std::function<void(std::uint64_t bytes)>& before_size) {
+BucketTimes measured_cost(Communicator& communicator, std::span<const Gradient> gradients,
+                          const std::function<void(std::uint64_t bytes)>& before_size) {
   const DataType type = std::ranges::max(gradients, {}, &Gradient::bytes).type;
   std::uint64_t total = 0;
   for (const Gradient& gradient : gradients) total += gradient.bytes;
   const std::uint64_t last = std::clamp(total - (total % least_bytes), least_bytes, most_bytes);
 
-  std::vector<BucketCost::Sample> samples;
+  std::vector<BucketTimes::Sample> samples;
   std::vector<std::byte> zeros;
   for (std::uint64_t bytes = least_bytes;; bytes = std::min(4 * bytes, last)) {
     if (before_size) before_size(bytes);
@@ -53,7 +54,7 @@ BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> g
     // A small call is slow for its latency, which says nothing about larger ones.
     if (bytes == last || (us > most_us && us > 16 * samples.front().us)) break;
   }
-  return BucketCost::through(std::move(samples));
+  return {.samples = std::move(samples)};
 }
 
 }  // namespace plait

@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "apps/library/tuning/bucket_cost.hpp"
+#include "apps/library/tuning/split_problem.hpp"
 #include "plait/communicator.hpp"
 #include "plait/tuning.hpp"
 
@@ -14,7 +14,7 @@ double slowest_us(Communicator& communicator, int repeats, const std::function<v
 
 /// A collective: times all-reduces of the sizes that buckets of `gradients` may have, in the type
 /// of the largest. Every rank gets the same cost. `before_size` hears of each size, untimed.
-BucketCost measured_cost(Communicator& communicator, std::span<const Gradient> gradients,
-                         const std::function<void(std::uint64_t bytes)>& before_size = {});
+BucketTimes measured_cost(Communicator& communicator, std::span<const Gradient> gradients,
+                          const std::function<void(std::uint64_t bytes)>& before_size = {});
 
 }  // namespace plait

@@ -3,12 +3,12 @@
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/tuning/agreement.hpp"
-#include "apps/library/tuning/candidates.hpp"
 #include "apps/library/tuning/contest.hpp"
 #include "apps/library/tuning/measured_cost.hpp"
-#include "apps/library/tuning/profile.hpp"
-#include "apps/library/tuning/search.hpp"
+#include "bus/host.hpp"
+#include "interfaces/host/actor_names.hpp"
 #include "plait/error.hpp"
+#include "platform/formats/gradient_profile.hpp"
 
 namespace plait {
 namespace {
@@ -23,6 +23,15 @@ auto aborting_on_failure(Communicator& communicator, const auto& action) {
     communicator.abort();
     throw;
   }
+}
+
+template <class Request>
+Payload ask_optimizer(Communicator& communicator, std::span<const Gradient> gradients,
+                      const BucketTimes& cost) {
+  const Payload question =
+      Payload::make<Request>([&](auto request) { encode(gradients, cost, request.initProblem()); });
+  return ask(detail::Access::state(communicator).runtime(), actors::graph_optimizer, question,
+             Milliseconds::max());
 }
 
 Split time_candidates(Communicator& communicator, const SplitList& candidates,
@@ -55,12 +64,17 @@ Split tune_split(Communicator& communicator, std::span<const Gradient> gradients
   check_same_model(communicator, gradients);
   if (gradients.empty()) return {};
   const std::vector<Gradient> slowest = slowest_gradients(communicator, gradients);
-  const BucketCost cost =
+  const BucketTimes cost =
       aborting_on_failure(communicator, [&] { return measured_cost(communicator, slowest); });
   const SplitList candidates = decided_by_rank_0(communicator, [&] {
     // A folder that cannot be written should fail before the contest, not after it.
     if (!folder.empty()) write_profile_unless_tuned(folder, slowest);
-    return candidate_splits(slowest, cost);
+    const Payload answer = ask_optimizer<schema::ProposeSplits>(communicator, slowest, cost);
+    SplitList splits;
+    for (const auto split : answer.as<schema::ProposeSplits::Reply>().getSplits())
+      splits.push_back(decode_split(split, slowest.size()));
+    if (splits.empty()) throw Error(ErrorKind::internal, "the graph optimizer proposes no split");
+    return splits;
   });
   const Split winner = aborting_on_failure(
       communicator, [&] { return time_candidates(communicator, candidates, use, step); });
@@ -81,10 +95,14 @@ std::optional<Split> tuned_split(Communicator& communicator, std::span<const Gra
   });
   if (stored.empty()) return std::nullopt;
   if (!stored[0].empty()) return stored[0];
-  const BucketCost cost =
+  const BucketTimes cost =
       aborting_on_failure(communicator, [&] { return measured_cost(communicator, gradients); });
-  return decided_by_rank_0(communicator,
-                           [&] { return SplitList{best_split(profile->gradients, cost)}; })[0];
+  return decided_by_rank_0(communicator, [&] {
+    const Payload answer =
+        ask_optimizer<schema::FindBestSplit>(communicator, profile->gradients, cost);
+    return SplitList{
+        decode_split(answer.as<schema::FindBestSplit::Reply>().getSplit(), gradients.size())};
+  })[0];
 }
 
 }  // namespace plait

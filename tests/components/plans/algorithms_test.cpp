@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-#include "components/collective_planner/checker/checker.hpp"
+#include "interfaces/collective/analysis/checker.hpp"
 #include "plait/error.hpp"
 #include "tests/components/plans/planned.hpp"
 #include "tests/support/sanitized.hpp"

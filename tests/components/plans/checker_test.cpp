@@ -1,4 +1,4 @@
-#include "components/collective_planner/checker/checker.hpp"
+#include "interfaces/collective/analysis/checker.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

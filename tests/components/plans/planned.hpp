@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "components/collective_planner/job_graph.hpp"
-#include "components/collective_planner/outline.hpp"
 #include "components/collective_planner/planning.hpp"
+#include "interfaces/collective/analysis/job_graph.hpp"
+#include "interfaces/collective/analysis/outline.hpp"
 
 namespace plait {
 

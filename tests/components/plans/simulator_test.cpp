@@ -1,4 +1,4 @@
-#include "components/collective_planner/simulator.hpp"
+#include "interfaces/collective/analysis/simulator.hpp"
 
 #include <gtest/gtest.h>
 

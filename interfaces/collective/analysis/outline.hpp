@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "components/collective_planner/script.hpp"
+#include "interfaces/collective/analysis/script.hpp"
 
 namespace plait {
 

@@ -5,7 +5,7 @@
 // used fewer buckets. So a second pass goes backwards from that end, a bucket at a time, and stops
 // as soon as it reaches the first gradient.
 
-#include "apps/library/tuning/search.hpp"
+#include "components/graph_optimizer/split_search/search.hpp"
 
 #include <limits>
 
@@ -92,10 +92,10 @@ std::vector<Suffix> timely_suffixes(std::span<const Prefix> prefixes, const Buck
 
 }  // namespace
 
-std::vector<Bucket> schedule_of(std::span<const Gradient> gradients, const Split& split,
-                                const BucketCost& cost) {
+std::vector<ScheduledBucket> schedule_of(std::span<const Gradient> gradients, const Split& split,
+                                         const BucketCost& cost) {
   const std::vector<Prefix> prefixes = prefixes_of(gradients);
-  std::vector<Bucket> schedule;
+  std::vector<ScheduledBucket> schedule;
   int first = 0;
   double end_us = 0;
   for (const int last : split) {

@@ -1,4 +1,4 @@
-#include "apps/library/tuning/summary.hpp"
+#include "platform/formats/gradient_summary.hpp"
 
 #include "interfaces/collective/vocabulary.hpp"
 #include "platform/os/file.hpp"

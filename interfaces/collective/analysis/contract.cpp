@@ -1,4 +1,4 @@
-#include "components/collective_planner/checker/contract.hpp"
+#include "interfaces/collective/analysis/contract.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "apps/library/tuning/bucket_cost.hpp"
+#include "components/graph_optimizer/split_search/bucket_cost.hpp"
 
 namespace plait {
 

@@ -1,4 +1,4 @@
-#include "components/collective_planner/simulator.hpp"
+#include "interfaces/collective/analysis/simulator.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -6,8 +6,8 @@
 #include <queue>
 #include <utility>
 
-#include "components/collective_planner/checker/deadlock.hpp"
-#include "components/collective_planner/outline.hpp"
+#include "interfaces/collective/analysis/deadlock.hpp"
+#include "interfaces/collective/analysis/outline.hpp"
 
 namespace plait {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "components/collective_planner/job_graph.hpp"
+#include "interfaces/collective/analysis/job_graph.hpp"
 #include "interfaces/collective/topology.hpp"
 
 namespace plait {

@@ -1,7 +1,7 @@
 // While the plans come in, a wait for another rank can only name a port of its own rank: the frame
 // that it is about. Once all frames are matched, that becomes the task at the frame's other end.
 
-#include "components/collective_planner/job_graph.hpp"
+#include "interfaces/collective/analysis/job_graph.hpp"
 
 #include <fmt/format.h>
 

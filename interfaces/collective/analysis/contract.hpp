@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "components/collective_planner/job_graph.hpp"
+#include "interfaces/collective/analysis/job_graph.hpp"
 
 namespace plait {
 

@@ -1,7 +1,7 @@
 // A value is a slice of some rank's input, or the result of a reducing task. Copies pass a value on
 // as it is, so a result that many ranks end with is taken apart only once.
 
-#include "components/collective_planner/checker/contributions.hpp"
+#include "interfaces/collective/analysis/contributions.hpp"
 
 #include <fmt/format.h>
 

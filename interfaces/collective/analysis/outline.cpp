@@ -1,4 +1,4 @@
-#include "components/collective_planner/outline.hpp"
+#include "interfaces/collective/analysis/outline.hpp"
 
 #include <algorithm>
 

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "components/collective_planner/checker/accesses.hpp"
-#include "components/collective_planner/checker/checker.hpp"
+#include "interfaces/collective/analysis/accesses.hpp"
+#include "interfaces/collective/analysis/checker.hpp"
 
 namespace plait {
 

@@ -1,8 +1,8 @@
-#include "components/collective_planner/checker/checker.hpp"
+#include "interfaces/collective/analysis/checker.hpp"
 
-#include "components/collective_planner/checker/accesses.hpp"
-#include "components/collective_planner/checker/contributions.hpp"
-#include "components/collective_planner/checker/deadlock.hpp"
+#include "interfaces/collective/analysis/accesses.hpp"
+#include "interfaces/collective/analysis/contributions.hpp"
+#include "interfaces/collective/analysis/deadlock.hpp"
 
 namespace plait {
 

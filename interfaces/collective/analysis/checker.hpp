@@ -1,6 +1,6 @@
 #pragma once
 
-#include "components/collective_planner/job_graph.hpp"
+#include "interfaces/collective/analysis/job_graph.hpp"
 
 namespace plait {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "components/collective_planner/job_graph.hpp"
+#include "interfaces/collective/analysis/job_graph.hpp"
 
 namespace plait {
 

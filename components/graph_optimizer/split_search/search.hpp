@@ -6,13 +6,13 @@
 #include <span>
 #include <vector>
 
-#include "apps/library/tuning/bucket_cost.hpp"
+#include "components/graph_optimizer/split_search/bucket_cost.hpp"
 #include "plait/tuning.hpp"
 
 namespace plait {
 
 /// Times count from the first gradient.
-struct Bucket {
+struct ScheduledBucket {
   int first;
   int last;
   std::uint64_t bytes;
@@ -22,12 +22,8 @@ struct Bucket {
 };
 
 /// `split` rises, and ends with the last gradient.
-std::vector<Bucket> schedule_of(std::span<const Gradient> gradients, const Split& split,
-                                const BucketCost& cost);
-
-inline double exposed_us(std::span<const Bucket> schedule) {
-  return schedule.back().end_us - schedule.back().ready_us;
-}
+std::vector<ScheduledBucket> schedule_of(std::span<const Gradient> gradients, const Split& split,
+                                         const BucketCost& cost);
 
 /// The split with the least exposed time; of several, one with the fewest buckets. For a linear
 /// cost, the work is at most quadratic in the number of gradients.

@@ -1,4 +1,4 @@
-#include "components/collective_planner/checker/deadlock.hpp"
+#include "interfaces/collective/analysis/deadlock.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "apps/library/tuning/profile.hpp"
+#include "platform/formats/gradient_profile.hpp"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "apps/library/tuning/candidates.hpp"
 #include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/shape.hpp"
 #include "interfaces/graph/split.hpp"

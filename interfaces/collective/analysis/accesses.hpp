@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "components/collective_planner/checker/contract.hpp"
+#include "interfaces/collective/analysis/contract.hpp"
 
 namespace plait {
 

@@ -1,4 +1,4 @@
-#include "components/collective_planner/checker/accesses.hpp"
+#include "interfaces/collective/analysis/accesses.hpp"
 
 #include <fmt/format.h>
 

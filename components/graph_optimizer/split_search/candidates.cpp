@@ -1,27 +1,9 @@
-#include "apps/library/tuning/candidates.hpp"
+#include "components/graph_optimizer/split_search/candidates.hpp"
 
-#include "apps/library/tuning/search.hpp"
+#include "components/graph_optimizer/split_search/search.hpp"
 #include "interfaces/graph/split.hpp"
 
 namespace plait {
-
-std::vector<std::uint64_t> sizes_of(std::span<const Gradient> gradients) {
-  std::vector<std::uint64_t> bytes(gradients.size());
-  std::ranges::transform(gradients, bytes.begin(), &Gradient::bytes);
-  return bytes;
-}
-
-Split split_by_size(std::span<const std::uint64_t> bytes, std::uint64_t bucket_bytes) {
-  Split split;
-  std::uint64_t held = 0;
-  for (std::size_t index = 0; index < bytes.size(); ++index) {
-    held += bytes[index];
-    if (held < bucket_bytes) continue;
-    split.push_back(static_cast<int>(index));
-    held = 0;
-  }
-  return split_by_indices(bytes.size(), split);
-}
 
 std::vector<Split> candidate_splits(std::span<const Gradient> gradients, const BucketCost& cost) {
   constexpr double waking_us = 100;
