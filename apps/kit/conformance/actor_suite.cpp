@@ -12,6 +12,7 @@
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
 #include "interfaces/host/actor_names.hpp"
+#include "interfaces/schemas/graph_optimizer.capnp.h"
 
 namespace plait::kit {
 namespace {
@@ -63,6 +64,52 @@ void refuses_a_bad_shape(Options options) {
     ask<schema::ReadLayout>(Runtime(options), actors::topology_matcher,
                             [](auto request) { request.setShape("2x0"); });
   });
+}
+
+void assumes_a_topology(Options options) {
+  const std::vector<Topology::SuperPod> layout{{{0, 1}, {2}}};
+  const Payload answer = ask<schema::AssumeTopology>(
+      Runtime(options), actors::topology_matcher,
+      [&](auto request) { encode(layout, request.initLayout().initSuperPods(1)); });
+  const Topology topology = decode(answer.as<schema::AssumeTopology::Reply>().getTopology());
+  require(topology.super_pods == layout && topology.costs[1].latency_us > 0,
+          "the layout as it is, with a latency between its servers");
+}
+
+void divides_a_budget(Options options) {
+  constexpr std::size_t bytes = std::size_t{16} << 20U;
+  const Payload answer =
+      ask<schema::DivideBudget>(Runtime(options), actors::transport_manager, [](auto request) {
+        encode(Topology{.super_pods = {{{0, 1}}}}, request.initTopology());
+        request.setBufferBytes(bytes);
+      });
+  const auto reply = answer.as<schema::DivideBudget::Reply>();
+  require(reply.getFrameBytes() > 0 && reply.getFrameBytes() + reply.getScratchBytes() <= bytes,
+          "frames and scratch within the budget");
+}
+
+void searches_splits(Options options) {
+  const Runtime runtime(options);
+  const auto fill = [](auto request) {
+    auto problem = request.initProblem();
+    for (auto gradient : problem.initGradients(2)) {
+      gradient.setBytes(1000);
+      gradient.setTimeNs(10'000);
+    }
+    problem.initLinear().setBandwidthGbs(1);
+  };
+  const Payload best = ask<schema::FindBestSplit>(runtime, actors::graph_optimizer, fill);
+  const auto split = best.as<schema::FindBestSplit::Reply>().getSplit();
+  require(split.size() == 2, "a gradient to travel alone where that costs nothing");
+  const Payload proposed = ask<schema::ProposeSplits>(runtime, actors::graph_optimizer, fill);
+  require(proposed.as<schema::ProposeSplits::Reply>().getSplits().size() > 0, "a split to try");
+  const Payload scheduled =
+      ask<schema::ScheduleSplit>(runtime, actors::graph_optimizer, [&](auto request) {
+        fill(request);
+        request.setSplit(split);
+      });
+  require(scheduled.as<schema::ScheduleSplit::Reply>().getBuckets().size() == 2,
+          "a time for each bucket");
 }
 
 void prove_plans(const Runtime& runtime, const Topology& topology, Collective collective,
@@ -223,12 +270,14 @@ struct Duty {
   void (*check)(Options);
 };
 
-constexpr std::array<Duty, 26> duties{{
+constexpr auto duties = std::to_array<Duty>({
     {actors::topology_matcher, "PlacesEveryRankOnceAndAlwaysAlike", places_every_rank_once},
     {actors::topology_matcher, "RefusesABadShape", refuses_a_bad_shape},
+    {actors::topology_matcher, "AssumesATopology", assumes_a_topology},
     {actors::topology_matcher, "RunsCollectives", runs_collectives},
     {actors::collective_planner, "ItsPlansPassTheChecker", plans_pass_the_checker},
     {actors::collective_planner, "RunsCollectives", runs_collectives},
+    {actors::transport_manager, "DividesABudget", divides_a_budget},
     {actors::transport_manager, "RunsCollectives", runs_collectives},
     {actors::transport_manager, "RunsMessages", runs_messages},
     {actors::transport_manager, "AnAbortReachesEveryRank", an_abort_reaches_every_rank},
@@ -250,8 +299,9 @@ constexpr std::array<Duty, 26> duties{{
     {actors::tiling_service, "RefusesAnUnknownProfile", refuses_an_unknown_profile},
     {actors::tiling_service, "RunsGraphs", runs_graphs},
     {actors::graph_optimizer, "RefusesAnUnknownPass", refuses_an_unknown_pass},
+    {actors::graph_optimizer, "SearchesSplits", searches_splits},
     {actors::graph_optimizer, "RunsGraphs", runs_graphs},
-}};
+});
 
 }  // namespace
 

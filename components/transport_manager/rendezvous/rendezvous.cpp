@@ -127,7 +127,7 @@ std::shared_ptr<Rendezvous> open_rendezvous(Context& context,
                                             schema::OpenRendezvous::Reader request,
                                             const StoreOpener& open_store, TimePoint since) {
   const Services& services = context.services();
-  Scheduler& scheduler = services.device.scheduler();
+  Scheduler& scheduler = services.scheduler;
   Swaps swaps(scheduler, request);
   if (request.isGiven()) {
     return std::make_shared<AtHostsStore>(services, std::move(swaps), request.getGiven(), since,
