@@ -65,10 +65,10 @@ bool is_plain_integer(std::string_view text) {
          std::to_string(number) == text;
 }
 
-class Writer {
+class JsonWriter {
  public:
   /// It writes a file, unless it is given `show`.
-  explicit Writer(const ShowUnsigned* show = nullptr) : show_(show) {}
+  explicit JsonWriter(const ShowUnsigned* show = nullptr) : show_(show) {}
 
   std::string finish(DynamicStruct::Reader root) {
     write_object(root, 0);
@@ -253,10 +253,10 @@ void read_field(const JsonValue& value, Field field, DynamicStruct::Builder into
 
 }  // namespace
 
-std::string message_to_json(DynamicStruct::Reader root) { return Writer().finish(root); }
+std::string message_to_json(DynamicStruct::Reader root) { return JsonWriter().finish(root); }
 
 std::string message_to_json_line(DynamicStruct::Reader root, const ShowUnsigned& show) {
-  return Writer(&show).finish(root);
+  return JsonWriter(&show).finish(root);
 }
 
 void message_from_json(const JsonValue& object, DynamicStruct::Builder into) {
