@@ -9,6 +9,7 @@ subdir('apps')
 subdir('graphs')
 subdir('system')
 subdir('extension')
+subdir('devices')
 if not only_threaded
   subdir('layering')
   subdir('tooling')

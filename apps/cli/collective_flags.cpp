@@ -69,9 +69,13 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
                       "The kind of link, such as shm (default: auto)");
   command->add_flag("--compare", options.compare,
                     "Time the automatic choice too (default: if --algo names a plugin's)");
-  command->add_option("--buffers", options.buffers, "From the heap, or from Plait's allocator")
-      ->capture_default_str()
-      ->transform(one_of({"private", "shared"}));
+  CLI::Option* buffers =
+      command->add_option("--buffers", options.buffers, "From the heap, or from Plait's allocator")
+          ->capture_default_str()
+          ->transform(one_of({"private", "shared"}));
+  command->add_option("--device", options.device, "Keep the buffers in this device's memory")
+      ->check(refuse_empty)
+      ->excludes(buffers);
   add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
   command->footer(

@@ -15,6 +15,7 @@ kit_lib = static_library(
   'conformance/actor_suite.cpp',
   'conformance/algorithm_suite.cpp',
   'conformance/conformance.cpp',
+  'conformance/device_suite.cpp',
   'conformance/graph_suite.cpp',
   'conformance/jobs.cpp',
   'replay.cpp',

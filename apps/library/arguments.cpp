@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "apps/library/runtime_core.hpp"
+
 namespace plait {
 
 void Arguments::refuse(fmt::string_view format, fmt::format_args values) const {
@@ -16,6 +18,13 @@ void Arguments::refuse_types(ConstBuffer input, ConstBuffer output) const {
   const std::string from = describe_type(input.type, input.foreign);
   const std::string to = describe_type(output.type, output.foreign);
   refuse("the input is {}, but the output {}", fmt::make_format_args(from, to));
+}
+
+void Arguments::check_device(DeviceId device) const {
+  const std::size_t count = detail::Access::core(state_.runtime())->devices().names().size();
+  require(static_cast<std::size_t>(device) < count,
+          "the buffer is on device {}, but the devices are 0 to {}", static_cast<int>(device),
+          count - 1);
 }
 
 ForeignType foreign_type(std::string_view name) { return foreign_type_of(name); }

@@ -75,6 +75,10 @@ class Arguments {
             whole_role, blocks, block.count, whole.count);
   }
 
+  void device(DeviceId device) const {
+    if (device != DeviceId::cpu) check_device(device);
+  }
+
   void same_count(ConstBuffer input, ConstBuffer output) const {
     require(input.count == output.count, "the input has {} elements, but the output {}",
             input.count, output.count);
@@ -108,6 +112,7 @@ class Arguments {
   void apart(const Blocks& blocks, std::string_view role, std::span<std::size_t> room) const;
 
  private:
+  void check_device(DeviceId device) const;
   [[noreturn, gnu::cold]] void refuse(fmt::string_view format, fmt::format_args values) const;
   [[noreturn, gnu::cold]] void refuse_types(ConstBuffer input, ConstBuffer output) const;
 

@@ -13,17 +13,19 @@ using detail::CommunicatorState;
 
 Transfer checked(const Arguments& check, const Send& send) {
   check.buffer(send.buffer, "buffer");
+  check.device(send.buffer.device);
   check.rank(send.destination, "destination");
   check.require(send.tag >= 0, "the tag is {}, but must not be negative", send.tag);
-  return {
-      .sends = true,
-      .peer = send.destination,
-      .tag = send.tag,
-      .buffer = {base_of(send.buffer), send.buffer.count, send.buffer.type, send.buffer.foreign}};
+  return {.sends = true,
+          .peer = send.destination,
+          .tag = send.tag,
+          .buffer = {base_of(send.buffer), send.buffer.count, send.buffer.type, send.buffer.foreign,
+                     send.buffer.device}};
 }
 
 Transfer checked(const Arguments& check, const Receive& receive) {
   check.buffer(receive.buffer, "buffer");
+  check.device(receive.buffer.device);
   if (receive.source != any_rank) check.rank(receive.source, "source");
   check.require(receive.tag >= 0, "the tag is {}, but must not be negative", receive.tag);
   return {.sends = false,

@@ -44,11 +44,17 @@ class Dispatcher final : public Actor {
   }
 
  private:
+  /// What a group's plans share on one device. Each part is made for the first plan that needs it.
+  struct Workspace {
+    std::shared_ptr<void> scratch;
+    std::shared_ptr<MoveQueue> moves;
+  };
+
   struct Attached {
     std::shared_ptr<Group> group;
     Payload setting;
     std::shared_ptr<PostOffice> post_office;
-    std::shared_ptr<void> scratch;  // Made for the first plan that needs it, and shared by all.
+    std::map<DeviceId, Workspace> workspaces;
     std::shared_ptr<GroupPlans> graph_plans;
     std::optional<GroupTrace> trace = {};
   };
@@ -60,14 +66,15 @@ class Dispatcher final : public Actor {
       context_.errand(
           [this, handle, peer] { open_links(handle, Lane::point_to_point, {peer}, nullptr); })();
     };
-    const auto post_office = std::make_shared<PostOffice>(group, request.getMessageFrameBytes(),
-                                                          services_.scheduler, request_link);
+    const auto post_office =
+        std::make_shared<PostOffice>(group, request.getMessageFrameBytes(), services_.scheduler,
+                                     services_.devices, request_link);
     if (group->link_count(Lane::point_to_point) > 0) post_office->wake();
     groups_[handle] = {.group = group,
                        .setting = Payload::make<schema::PlanCollective>(
                            [&](auto keeper) { keeper.setSetting(request.getSetting()); }),
                        .post_office = post_office,
-                       .scratch = nullptr,
+                       .workspaces = {},
                        .graph_plans = std::make_shared<GroupPlans>(context_, handle)};
     std::shared_ptr<Messenger> messenger = post_office;
     if (Tracer* tracer = services_.tracer) {
@@ -83,6 +90,13 @@ class Dispatcher final : public Actor {
   void prepare(schema::Prepare::Reader request, const Responder& responder) {
     const Handle handle = request.getGroup();
     const Attached& group = attached(handle);
+    const auto device = static_cast<DeviceId>(request.getDevice());
+    const auto type = static_cast<DataType>(request.getCall().getType());
+    if (!services_.devices[device].supports(type)) {
+      throw Error(ErrorKind::invalid_argument,
+                  fmt::format("the device \"{}\" has no {}; use another type, or the host's memory",
+                              services_.devices.name_of(device), name_of(type)));
+    }
     const Payload question = Payload::make<schema::PlanCollective>([&](auto plan) {
       plan.setSetting(group.setting.as<schema::PlanCollective>().getSetting());
       plan.setRank(group.group->rank());
@@ -93,7 +107,7 @@ class Dispatcher final : public Actor {
                    const auto planned = answer.as<schema::PlanCollective::Reply>();
                    const Plan plan = decode(planned.getPlan());
                    const auto executable =
-                       bind(plan, question.as<schema::PlanCollective>(), attached(handle));
+                       bind(plan, question.as<schema::PlanCollective>(), attached(handle), device);
                    open_links(handle, Lane::collective, peers_of(plan),
                               [=, this, algorithm = plan.algorithm,
                                scratch = plan.scratch_slots * plan.segment_bytes] {
@@ -141,7 +155,7 @@ class Dispatcher final : public Actor {
 
   /// The planner can be replaced, so nothing in its plan is taken on trust.
   std::shared_ptr<Executable> bind(const Plan& plan, schema::PlanCollective::Reader question,
-                                   Attached& to) {
+                                   Attached& to, DeviceId device_id) {
     const auto call = question.getCall();
     const auto setting = question.getSetting();
     const int size = to.group->size();
@@ -156,15 +170,15 @@ class Dispatcher final : public Actor {
                               plan.algorithm, plan.scratch_slots, plan.segment_bytes,
                               setting.getFrameBytes(), setting.getScratchBytes()));
     }
-    if (plan.scratch_slots > 0 && !to.scratch)
-      to.scratch = services_.device.allocate(setting.getScratchBytes());
-    const Binding binding{.group = to.group,
-                          .scratch = to.scratch,
-                          .type = static_cast<DataType>(call.getType()),
-                          .op = static_cast<Op>(call.getOp()),
-                          .codec = codec};
-    return to.trace ? to.trace->bind(plan, binding, services_.device)
-                    : bind_plan(plan, binding, services_.device);
+    Device& device = services_.devices[device_id];
+    const auto type = static_cast<DataType>(call.getType());
+    const auto op = static_cast<Op>(call.getOp());
+    auto& [scratch, moves] = to.workspaces[device_id];
+    if (plan.scratch_slots > 0 && !scratch) scratch = device.allocate(setting.getScratchBytes());
+    if (device.inline_move(type, op) == nullptr && !moves)
+      moves = std::make_shared<MoveQueue>(device, setting.getFrameBytes());
+    const Binding binding{to.group, scratch, type, op, codec, moves};
+    return to.trace ? to.trace->bind(plan, binding, device) : bind_plan(plan, binding, device);
   }
 
   void open_links(Handle group, Lane lane, const std::vector<int>& peers,

@@ -1,6 +1,7 @@
 dispatcher_lib = static_library(
   'plait_dispatcher',
   'coded_link.cpp',
+  'device_copies.cpp',
   'dispatcher.cpp',
   'executor.cpp',
   'graph/block_order.cpp',
@@ -16,8 +17,10 @@ dispatcher_lib = static_library(
   'group_trace.cpp',
   'matching.cpp',
   'message_lane.cpp',
+  'plan_walk.cpp',
   'post_office.cpp',
   'program.cpp',
+  'queued_executor.cpp',
   dependencies: [bus_dep],
   override_options: in_dozens,
 )

@@ -29,9 +29,14 @@ std::byte* rest_of(const Transfer& transfer) {
   return static_cast<std::byte*>(transfer.buffer.data) + transfer.moved_bytes;
 }
 
+bool needs_device(const Transfer& transfer, std::size_t bytes) {
+  return transfer.buffer.device != DeviceId::cpu && bytes != 0;
+}
+
 }  // namespace
 
-MessageLane::MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_resource* memory)
+MessageLane::MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_resource* memory,
+                         std::pmr::memory_resource* memory_for_data, DeviceCopies& copies)
     : peer_(peer),
       frame_bytes_(frame_bytes),
       credit_(credit_frames * frame_bytes),
@@ -40,7 +45,10 @@ MessageLane::MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_res
       sending_(memory),
       flushing_(memory),
       accepting_(memory),
-      receiving_(memory) {}
+      receiving_(memory),
+      copies_(copies),
+      memory_for_data_(memory_for_data),
+      deliveries_(memory) {}
 
 void MessageLane::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
   receive.peer = peer_;
@@ -51,9 +59,28 @@ void MessageLane::deliver(const Envelope& envelope, const std::byte* data, Trans
     accepting_.push_back(&receive);
     return;
   }
+  if (needs_device(receive, receive.bytes)) {
+    deliveries_.push_back({&receive, {data, data + receive.bytes, memory_for_data_}});
+    return;
+  }
   if (receive.bytes != 0) std::memcpy(receive.buffer.data, data, receive.bytes);
+  end_whole(receive);
+}
+
+void MessageLane::end_whole(Transfer& receive) {
   credit_owed_ += receive.bytes + envelope_bytes;
   mark_done(receive);
+}
+
+bool MessageLane::end_deliveries() {
+  const std::size_t before = deliveries_.size();
+  for (; !deliveries_.empty(); deliveries_.pop_front()) {
+    auto& [receive, bytes, ticket] = deliveries_.front();
+    const Buffer& room = receive->buffer;
+    if (!copies_.copy(ticket, room.device, room.data, bytes.data(), bytes.size())) break;
+    end_whole(*receive);
+  }
+  return deliveries_.size() != before;
 }
 
 bool MessageLane::pump(Matcher& matcher) {
@@ -64,6 +91,7 @@ bool MessageLane::pump(Matcher& matcher) {
     if (!take_frame(matcher) && !put_one) break;
     moved = true;
   }
+  if (!deliveries_.empty()) moved = end_deliveries() || moved;
   if (link->flush() && !flushing_.empty()) {
     for (Transfer* transfer : flushing_) mark_done(*transfer);
     flushing_.clear();
@@ -101,8 +129,7 @@ bool MessageLane::take_frame(Matcher& matcher) {
       break;
     }
     case Kind::data:
-      take_data(frame);
-      return !revoked_;
+      return take_data(frame);
     case Kind::credit:
       credit_ += count;
       break;
@@ -113,29 +140,37 @@ bool MessageLane::take_frame(Matcher& matcher) {
   return true;
 }
 
-void MessageLane::take_data(const Frame& frame) {
+bool MessageLane::take_data(const Frame& frame) {
   require(!receiving_.empty());
   Transfer& receive = *receiving_.front();
   require(frame.bytes <= receive.bytes - receive.moved_bytes);
-  if (frame.bytes != 0) std::memcpy(rest_of(receive), frame.data, frame.bytes);
+  if (needs_device(receive, frame.bytes)) {
+    if (!copies_.copy(frame_ticket_, receive.buffer.device, rest_of(receive), frame.data,
+                      frame.bytes))
+      return false;
+    frame_ticket_ = 0;
+  } else if (frame.bytes != 0) {
+    std::memcpy(rest_of(receive), frame.data, frame.bytes);
+  }
   revoked_ = !link->release();
-  if (revoked_) return;
+  if (revoked_) return false;
   receive.moved_bytes += frame.bytes;
   if (receive.moved_bytes == receive.bytes) {
     mark_done(receive);
     receiving_.pop_front();
   }
+  return true;
 }
 
 bool MessageLane::put_frame() {
   if (!accepting_.empty()) {
-    if (!put(Kind::accept, 0, accepting_.front()->offer)) return false;
+    if (!put({header(Kind::accept, 0, accepting_.front()->offer)})) return false;
     pass_first(accepting_, receiving_);
     return true;
   }
   if (!unsent_.empty()) return put_envelope(*unsent_.front());
   if (credit_owed_ >= frame_bytes_) {
-    if (!put(Kind::credit, credit_owed_, 0)) return false;
+    if (!put({header(Kind::credit, credit_owed_, 0)})) return false;
     credit_owed_ = 0;
     return true;
   }
@@ -147,12 +182,13 @@ bool MessageLane::put_envelope(Transfer& transfer) {
   transfer.bytes = bytes_of(buffer);
   const std::uint64_t count = Signature::count_of(buffer.count, buffer.foreign);
   if (transfer.bytes <= frame_bytes_ && transfer.bytes + envelope_bytes <= credit_) {
-    if (!put(Kind::whole, count, transfer.tag, buffer.type, buffer.data, transfer.bytes))
+    if (!put_bytes(header(Kind::whole, count, transfer.tag, buffer.type), transfer, transfer.bytes,
+                   /*may_lend=*/false, fetch_for_unsent_))
       return false;
     credit_ -= transfer.bytes + envelope_bytes;
     pass_first(unsent_, flushing_);
   } else {
-    if (!put(Kind::offer, count, transfer.tag, buffer.type)) return false;
+    if (!put({header(Kind::offer, count, transfer.tag, buffer.type)})) return false;
     transfer.offer = next_offer(offers_made_);
     offered_.emplace(transfer.offer, &transfer);
     unsent_.pop_front();
@@ -162,29 +198,40 @@ bool MessageLane::put_envelope(Transfer& transfer) {
 
 bool MessageLane::put_data(Transfer& transfer) {
   const std::size_t bytes = std::min(frame_bytes_, transfer.bytes - transfer.moved_bytes);
-  if (!put(Kind::data, 0, 0, {}, rest_of(transfer), bytes)) return false;
+  if (!put_bytes(header(Kind::data, 0, 0), transfer, bytes, /*may_lend=*/true, fetch_for_sending_))
+    return false;
   transfer.moved_bytes += bytes;
   if (transfer.moved_bytes == transfer.bytes) pass_first(sending_, flushing_);
   return true;
 }
 
-bool MessageLane::put(Kind kind, std::uint64_t count, std::uint32_t number, DataType type,
-                      const void* data, std::size_t bytes) {
-  std::byte* room = link->reserve(bytes);
+bool MessageLane::put_bytes(const Signature& signature, const Transfer& transfer, std::size_t bytes,
+                            bool may_lend, Fetch& fetch) {
+  if (!needs_device(transfer, bytes)) return put({signature, rest_of(transfer), bytes}, may_lend);
+  fetch.bytes.resize(frame_bytes_);
+  if (!copies_.copy(fetch.ticket, transfer.buffer.device, fetch.bytes.data(), rest_of(transfer),
+                    bytes) ||
+      !put({signature, fetch.bytes.data(), bytes}))
+    return false;
+  fetch.ticket = 0;
+  return true;
+}
+
+bool MessageLane::put(const Frame& frame, bool may_lend) {
+  std::byte* room = link->reserve(frame.bytes);
   if (room == nullptr) return false;
-  const Frame frame{
-      .signature = {count, number,
-                    static_cast<std::uint32_t>(kind) | static_cast<std::uint32_t>(type) << 8U},
-      .data = static_cast<const std::byte*>(data),
-      .bytes = bytes};
-  if (bytes >= Link::least_in_place_bytes &&
-      link->sends_in_place(frame.data, bytes, kind == Kind::data)) {
+  if (frame.bytes >= Link::least_in_place_bytes &&
+      link->sends_in_place(frame.data, frame.bytes, may_lend)) {
     link->send_in_place(frame);
   } else {
-    if (bytes != 0) std::memcpy(room, data, bytes);
-    link->commit(frame.signature, bytes);
+    if (frame.bytes != 0) std::memcpy(room, frame.data, frame.bytes);
+    link->commit(frame.signature, frame.bytes);
   }
   return true;
+}
+
+Signature MessageLane::header(Kind kind, std::uint64_t count, std::uint32_t number, DataType type) {
+  return {count, number, static_cast<std::uint32_t>(kind) | static_cast<std::uint32_t>(type) << 8U};
 }
 
 void MessageLane::require(bool holds) const {

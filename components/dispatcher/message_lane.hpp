@@ -5,7 +5,9 @@
 #include <list>
 #include <map>
 #include <memory_resource>
+#include <vector>
 
+#include "components/dispatcher/device_copies.hpp"
 #include "interfaces/collective/executable.hpp"
 #include "interfaces/collective/link.hpp"
 
@@ -30,6 +32,9 @@ struct Envelope {
 /// the receiver gives it back when the message is matched, which bounds what it must keep. Any
 /// other message is only *offered*, and waits at its sender until the receiver *accepts* it. Its
 /// data then follows in plain frames, message after message in the order of acceptance.
+///
+/// The bytes of a device pass through the host's memory. While they are copied, what is behind them
+/// in the same list waits, so messages keep their order.
 class MessageLane {
  public:
   class Matcher {
@@ -41,7 +46,8 @@ class MessageLane {
     ~Matcher() = default;
   };
 
-  MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_resource* memory);
+  MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_resource* memory,
+              std::pmr::memory_resource* memory_for_data, DeviceCopies& copies);
 
   /// Null until it is open.
   Link* link = nullptr;
@@ -56,13 +62,30 @@ class MessageLane {
  private:
   enum class Kind : std::uint8_t { whole, offer, accept, data, credit };
 
+  /// A frame's worth of a device's bytes, on their way to the host.
+  struct Fetch {
+    std::vector<std::byte> bytes;
+    Ticket ticket = 0;
+  };
+  /// A whole message on its way to a device.
+  struct Delivery {
+    Transfer* receive;
+    std::pmr::vector<std::byte> bytes;
+    Ticket ticket = 0;
+  };
+
+  void end_whole(Transfer& receive);
+  bool end_deliveries();
   bool take_frame(Matcher& matcher);
-  void take_data(const Frame& frame);
+  bool take_data(const Frame& frame);
   bool put_frame();
   bool put_envelope(Transfer& transfer);
   bool put_data(Transfer& transfer);
-  bool put(Kind kind, std::uint64_t count, std::uint32_t number, DataType type = {},
-           const void* data = nullptr, std::size_t bytes = 0);
+  /// A frame with the transfer's next `bytes`.
+  bool put_bytes(const Signature& signature, const Transfer& transfer, std::size_t bytes,
+                 bool may_lend, Fetch& fetch);
+  bool put(const Frame& frame, bool may_lend = false);
+  static Signature header(Kind kind, std::uint64_t count, std::uint32_t number, DataType type = {});
   void require(bool holds) const;
 
   int peer_;
@@ -80,6 +103,13 @@ class MessageLane {
   Transfers accepting_;
   Transfers receiving_;
   bool revoked_ = false;
+
+  DeviceCopies& copies_;
+  std::pmr::memory_resource* memory_for_data_;
+  Fetch fetch_for_unsent_;
+  Fetch fetch_for_sending_;
+  std::pmr::list<Delivery> deliveries_;
+  Ticket frame_ticket_ = 0;  // Of the copy out of the oldest frame, which is kept until then.
 };
 
 }  // namespace plait

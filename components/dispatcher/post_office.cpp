@@ -20,15 +20,17 @@ std::span<Transfer> rest_of_batch(std::span<Transfer> batch) {
 }  // namespace
 
 PostOffice::PostOffice(std::shared_ptr<Group> group, std::size_t frame_bytes, Scheduler& scheduler,
-                       std::function<void(int)> request_link)
+                       Devices& devices, std::function<void(int)> request_link)
     : Job(scheduler),
       group_(std::move(group)),
       frame_bytes_(frame_bytes),
       request_link_(std::move(request_link)),
-      memory_for_data_({.max_blocks_per_chunk = 4, .largest_required_pool_block = frame_bytes}) {}
+      memory_for_data_({.max_blocks_per_chunk = 4, .largest_required_pool_block = frame_bytes}),
+      copies_(devices) {}
 
 MessageLane& PostOffice::lane_to(int peer) {
-  const auto [lane, is_new] = lanes_.try_emplace(peer, peer, frame_bytes_, &memory_);
+  const auto [lane, is_new] =
+      lanes_.try_emplace(peer, peer, frame_bytes_, &memory_, &memory_for_data_, copies_);
   if (is_new && group_->link(Lane::point_to_point, peer) == nullptr) request_link_(peer);
   return lane->second;
 }
@@ -68,8 +70,10 @@ Progress PostOffice::advance(std::span<Transfer> batch) {
 bool PostOffice::pump() {
   if (fault_) throw copy_of(*fault_);
   find_links();
+  const std::uint64_t copies = copies_.count();
   bool moved = false;
   for (auto& [peer, lane] : lanes_) moved = lane.pump(*this) || moved;
+  moved = moved || copies_.count() != copies;
   // This may have taken what would have woken another batch's driver.
   if (moved && std::exchange(has_sleeper_, false)) scheduler().ring();
   return moved;
@@ -119,13 +123,16 @@ void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {
   for (auto& [peer, lane] : lanes_) {
     if (lane.link != nullptr) lane.link->request_wake();
   }
+  // A peer that has left is not to blame while a device still copies what it sent.
+  const auto can_go_on = [this] { return copies_.is_busy() || pump(); };
   std::optional<int> last_peer;
   for (const Transfer& transfer : rest_of_batch(batch)) {
     if (transfer.done || std::exchange(last_peer, transfer.peer) == transfer.peer) continue;
     if (transfer.peer == any_rank) {
-      if (all_peers_are_gone() && !pump()) obstacles.gone = (group_->rank() + 1) % group_->size();
+      if (all_peers_are_gone() && !can_go_on())
+        obstacles.gone = (group_->rank() + 1) % group_->size();
     } else if (Link* link = lane_to(transfer.peer).link) {
-      obstacles.await(*link, transfer.peer, [&] { return pump() || transfer.done; });
+      obstacles.await(*link, transfer.peer, [&] { return can_go_on() || transfer.done; });
     } else {
       obstacles.await_opening(*group_, Lane::point_to_point, transfer.peer);
     }
@@ -145,6 +152,7 @@ bool PostOffice::all_peers_are_gone() {
 void PostOffice::cancel() noexcept {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(cancelled_, true)) return;
+  copies_.drain();
   for (auto& [peer, lane] : lanes_) {
     if (lane.link != nullptr) lane.link->close();
   }

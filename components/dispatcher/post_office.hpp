@@ -23,7 +23,7 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
  public:
   /// `request_link` is called once for each peer, from any thread.
   PostOffice(std::shared_ptr<Group> group, std::size_t frame_bytes, Scheduler& scheduler,
-             std::function<void(int peer)> request_link);
+             Devices& devices, std::function<void(int peer)> request_link);
 
   Progress start(std::span<Transfer> batch) override;
   Progress step(std::span<Transfer> batch) override;
@@ -58,6 +58,7 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
   bool has_sleeper_ = false;
   bool cancelled_ = false;
   std::optional<Error> fault_;  // Thrown by every step from now on.
+  DeviceCopies copies_;         // Last, so that it drains before the lanes' memory goes.
 };
 
 }  // namespace plait

@@ -46,6 +46,8 @@ TEST_P(EveryBenchmark, FindsNothingWrong) {
   bench(name + " --ranks 1 -b 0 -e 1K -f 32");
   bench(name + " --ranks 2 -b 4 -e 1M -f 61 --buffers shared -d bf16");
   bench(name + " --ranks 3 -b 4 -e 1M -f 61 -r 2");
+  EXPECT_EQ(bench(name + " --ranks 3 -b 4 -e 16K -f 61 --device reference").at("buffers"),
+            "reference");
 }
 
 INSTANTIATE_TEST_SUITE_P(Collectives, EveryBenchmark, testing::ValuesIn(collective_names),

@@ -41,6 +41,16 @@ TEST_F(PartCommands, InfoListsWhatIsLoadedAndFromWhere) {
   EXPECT_THAT(run({"info", "--plugin", tree}).output, HasSubstr("algorithm tree, from " + tree));
 }
 
+TEST_F(PartCommands, CheckTakesOneDeviceAndNamesThemForAnUnknownOne) {
+  const json report = report_of({"check", "--device", "reference"});
+  EXPECT_GT(report.at("passed"), 0);
+  for (const json& check : report.at("checks")) EXPECT_EQ(check.at("part"), "device reference");
+  for (const Words& words :
+       {Words{"check", "--device", "gpu"}, Words{"bench", "barrier", "--device", "gpu"}})
+    EXPECT_THAT(lines_of(run(words).errors),
+                testing::ElementsAre(HasSubstr("choose from cpu, reference")));
+}
+
 TEST_F(PartCommands, AStalePluginIsRefusedOnceBeforeAnyRankStarts) {
   const ProcessResult result =
       run({"bench", "all_reduce", "--plugin", variable("PLAIT_STALE_PLUGIN").value()});

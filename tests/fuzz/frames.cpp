@@ -10,10 +10,12 @@
 
 #include "apps/kit/memory_network.hpp"
 #include "apps/kit/stepped_scheduler.hpp"
+#include "bus/registry.hpp"
 #include "components/dispatcher/post_office.hpp"
 #include "components/transport_manager/links/drivers.hpp"
 #include "components/transport_manager/links/ring_link.hpp"
 #include "components/transport_manager/retry/session.hpp"
+#include "platform/devices/builtin_devices.hpp"
 #include "platform/os/memory.hpp"
 #include "platform/os/shared_heap.hpp"
 #include "tests/fuzz/refusal.hpp"
@@ -114,8 +116,8 @@ class Stage {
     std::list<Posted> posted;
     const auto group = std::make_shared<Group>("world", 0, 2, scheduler_);
     group->add_link(Lane::point_to_point, 1, link_over(connect()));
-    const std::shared_ptr<Messenger> office =
-        std::make_shared<PostOffice>(group, shape.frame_bytes, scheduler_, [](int /*peer*/) {});
+    const std::shared_ptr<Messenger> office = std::make_shared<PostOffice>(
+        group, shape.frame_bytes, scheduler_, devices_, [](int /*peer*/) {});
     while (!script_.ended()) {
       const unsigned action = script_.below(4);
       if (action == 0) {
@@ -163,6 +165,12 @@ class Stage {
   kit::MemoryNetwork network_;
   kit::SteppedScheduler scheduler_;
   std::shared_ptr<SharedHeap> own_heap_ = std::make_shared<SharedHeap>();
+  Registry parts_ = [] {
+    Registry parts;
+    parts.add(builtin_devices().front());
+    return parts;
+  }();
+  Devices devices_{parts_, scheduler_, {}};
   std::unique_ptr<Listener> listener_ = network_.listen("unix:stage");
   std::unique_ptr<Socket> peer_;
   std::array<std::byte, shape.frame_bytes> copy_{};

@@ -8,9 +8,9 @@
 #include <random>
 #include <vector>
 
+#include "apps/kit/conformance/move_reference.hpp"
 #include "platform/devices/cpu/kernels/move.hpp"
 #include "tests/platform/guarded_memory.hpp"
-#include "tests/platform/move_reference.hpp"
 
 namespace plait {
 namespace {

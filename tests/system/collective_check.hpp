@@ -20,14 +20,22 @@ using Counts = std::vector<std::size_t>;
 class WatchedBuffer {
  public:
   WatchedBuffer(const Runtime& runtime, const Case& call, std::size_t count, bool shared)
-      : type_(call.type),
+      : runtime_(runtime),
+        type_(call.type),
         start_(guard_bytes + call.misalignment),
         expected_(start_ + count * size_of(type_) + guard_bytes, std::byte{0xA5}),
         shared_(shared ? runtime.allocate(expected_.size()) : SharedMemory()),
         private_(shared ? 0 : expected_.size()),
-        actual_(shared ? shared_.as<std::byte>() : std::span(private_)) {}
+        actual_(shared ? shared_.as<std::byte>() : std::span(private_)) {
+    if (call.device != nullptr && !shared)
+      on_device_ = runtime.allocate_on(call.device, actual_.size());
+  }
 
-  Buffer part(std::size_t first, std::size_t count) { return {&actual_[at(first)], count, type_}; }
+  Buffer part(std::size_t first, std::size_t count) {
+    auto* start = on_device_ ? static_cast<std::byte*>(on_device_->data()) : actual_.data();
+    return {start + at(first), count, type_, ForeignType::none,
+            on_device_ ? on_device_->device() : DeviceId::cpu};
+  }
 
   /// The record, from this element on.
   std::span<std::byte> expected(std::size_t first) {
@@ -35,10 +43,14 @@ class WatchedBuffer {
   }
 
   /// Makes the buffer hold what the record says.
-  void fill() { std::memcpy(actual_.data(), expected_.data(), actual_.size()); }
+  void fill() {
+    std::memcpy(actual_.data(), expected_.data(), actual_.size());
+    if (on_device_) runtime_.copy(all_on_host(), on_device_->buffer(DataType::uint8));
+  }
 
   /// The first wrong element; outside the buffer for a guard byte.
   [[nodiscard]] std::optional<std::ptrdiff_t> first_wrong() const {
+    if (on_device_) runtime_.copy(on_device_->buffer(DataType::uint8), all_on_host());
     if (std::memcmp(actual_.data(), expected_.data(), actual_.size()) == 0) return std::nullopt;
     const auto byte = std::ranges::mismatch(actual_, expected_).in1 - actual_.begin() -
                       static_cast<std::ptrdiff_t>(start_);
@@ -50,12 +62,18 @@ class WatchedBuffer {
 
   [[nodiscard]] std::size_t at(std::size_t index) const { return start_ + index * size_of(type_); }
 
+  [[nodiscard]] Buffer all_on_host() const {
+    return {actual_.data(), actual_.size(), DataType::uint8};
+  }
+
+  const Runtime& runtime_;
   DataType type_;
   std::size_t start_;
   std::vector<std::byte> expected_;
   SharedMemory shared_;
   std::vector<std::byte> private_;
   std::span<std::byte> actual_;
+  std::optional<DeviceMemory> on_device_;
 };
 
 class CollectiveCheck {

@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <span>
 
+#include "apps/kit/conformance/move_reference.hpp"
 #include "interfaces/collective/vocabulary.hpp"
-#include "tests/platform/move_reference.hpp"
 
 namespace plait {
 
@@ -29,6 +29,8 @@ struct Case {
   bool shared_output = false;
   std::size_t misalignment = 0;
   Stream* stream = nullptr;
+  /// Whose memory holds the buffers that are not shared. By default they are on the heap.
+  const char* device = nullptr;
   Bits (*element)(DataType type, int rank, std::size_t index) = scattered_element;
 };
 

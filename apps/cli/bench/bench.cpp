@@ -10,6 +10,7 @@
 #include "apps/cli/measure/plait_group.hpp"
 #include "apps/cli/own_ranks.hpp"
 #include "apps/cli/sizes.hpp"
+#include "apps/library/parts.hpp"
 #include "interfaces/host/text.hpp"
 
 namespace plait {
@@ -46,11 +47,11 @@ void check_root(int root, int ranks) {
 }
 
 /// Allocation would succeed, and the kernel would kill something when the pages are touched.
-void check_memory(std::size_t bytes, int local_ranks) {
+void check_memory(std::size_t bytes, int pairs) {
   const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  if (bytes > memory / 2 / local_ranks) {
+  if (bytes > memory / 2 / pairs) {
     refuse(fmt::format("{} buffers of {} MiB do not fit in this machine's {} MiB; lower -e",
-                       2 * local_ranks, bytes >> 20U, memory >> 20U));
+                       2 * pairs, bytes >> 20U, memory >> 20U));
   }
 }
 
@@ -63,8 +64,8 @@ int run_rank(const BenchOptions& options, Workload workload,
   check_root(workload.root, workload.ranks);
 
   const std::size_t bytes = std::max<std::size_t>(sizes.back(), 1);
-  const Arena arena =
-      options.buffers == "shared" ? shared_arena(runtime, bytes) : private_arena(bytes);
+  Arena arena = options.buffers == "shared" ? shared_arena(runtime, bytes) : private_arena(bytes);
+  if (!options.device.empty()) arena.device = device_arena(runtime, options.device, bytes);
   std::optional<Communicator> usual;
   if (compares_with_automatic(options)) {
     CommunicatorOptions open = options.communicator;
@@ -88,14 +89,17 @@ int run_rank(const BenchOptions& options, Workload workload,
 int run_bench(const BenchOptions& options) {
   const Workload workload = workload_of(options);
   const std::vector<std::size_t> sizes = sizes_of(options, workload);
+  if (!options.device.empty()) static_cast<void>(parts_for({}).devices().label(options.device));
+  // The host keeps a copy of a device's buffers, and the reference device two more.
+  const int copies = options.device.empty() ? 1 : 3;
   const bool has_layout = !options.topology.empty() || !options.rank_table.empty();
   if (!options.ranks && !has_layout && is_rank_of_a_job()) {
-    check_memory(sizes.back(), 1);
+    check_memory(sizes.back(), copies);
     return run_rank(options, workload, sizes);
   }
   const OwnRanks ranks(options.ranks, options.topology, options.rank_table);
   check_root(workload.root, ranks.count());
-  check_memory(sizes.back(), ranks.count());
+  check_memory(sizes.back(), copies * ranks.count());
   return ranks.run(options.rank_arguments);
 }
 

@@ -24,6 +24,8 @@ struct BenchOptions {
   int root = 0;
   CommunicatorOptions communicator;
   std::string buffers = "private";
+  /// If not empty, it stands in for `buffers`.
+  std::string device;
   bool compare = false;
   bool json = false;
   /// The arguments that make `plait` run this same benchmark as one rank of a job.

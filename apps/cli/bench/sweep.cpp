@@ -35,7 +35,7 @@ bool names_a_guest(std::string setting, const Registry& parts, Condition is_want
 double largest_error(PlaitGroup& lossy, PlaitGroup& exact, const Trial& trial) {
   const auto result_of = [&](PlaitGroup& group) {
     group.with_call(trial, [](auto call) { call(); });
-    const Buffer output = trial.output();
+    const Buffer output = trial.output_on_host();
     std::vector<double> numbers(output.count);
     for (std::size_t i = 0; i < output.count; ++i)
       numbers[i] =
@@ -109,7 +109,9 @@ std::size_t sweep(const BenchOptions& options, const Workload& workload,
     progress.clear();
     if (workload.rank != 0) continue;
     // Only now, so that a call which is refused leaves no heading behind.
-    if (!report) report = (options.json ? json_report : table_report)(workload, options.buffers);
+    if (!report)
+      report = (options.json ? json_report : table_report)(
+          workload, options.device.empty() ? options.buffers : options.device);
     report->add(row);
   }
   if (report) report->finish();

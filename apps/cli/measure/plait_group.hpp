@@ -20,6 +20,12 @@ inline Arena shared_arena(const Runtime& runtime, std::size_t bytes) {
   return {allocate(), allocate()};
 }
 
+inline DeviceArena device_arena(const Runtime& runtime, const std::string& device,
+                                std::size_t bytes) {
+  const std::array memory{runtime.allocate_on(device, bytes), runtime.allocate_on(device, bytes)};
+  return {memory[0], memory[1], [runtime](ConstBuffer from, Buffer to) { runtime.copy(from, to); }};
+}
+
 /// Plait's public API as the `Group` that `measure` drives.
 class PlaitGroup {
  public:

@@ -17,6 +17,14 @@ std::shared_ptr<std::byte> allocate_pages(std::size_t bytes) {
           [](std::byte* memory) { operator delete(memory, page); }};
 }
 
+/// The buffer that lies in `memory` as this one does behind `start`.
+Buffer mirrored(Buffer buffer, const std::byte* start, const DeviceMemory& memory) {
+  buffer.data =
+      static_cast<std::byte*>(memory.data()) + (static_cast<std::byte*>(buffer.data) - start);
+  buffer.device = memory.device();
+  return buffer;
+}
+
 }  // namespace
 
 Arena private_arena(std::size_t bytes) { return {allocate_pages(bytes), allocate_pages(bytes)}; }
@@ -46,19 +54,42 @@ Trial::Trial(const Workload& workload, Pattern& pattern, const Arena& arena, std
   if (placement == Placement::in_place) {
     output_.data = arena.output.get() + layout_.output_offset * size_of(workload.type);
   }
+  call_input_ = input_;
+  call_output_ = output_;
+  if (const auto& device = arena.device) {
+    call_input_ = in_place_ ? mirrored(input_, arena.output.get(), device->output)
+                            : mirrored(input_, arena.input.get(), device->input);
+    call_output_ = mirrored(output_, arena.output.get(), device->output);
+    copy_ = device->copy;
+  }
   for_each_piece([&](std::span<std::byte> memory, int source, std::size_t first) {
     pattern.spoil(memory, source, first);
   });
+  copy(output_, call_output_);
   refill();
+}
+
+void Trial::copy(ConstBuffer from, Buffer to) const {
+  if (copy_) copy_(from, to);
+}
+
+Buffer Trial::output_on_host() const {
+  copy(call_output_, output_);
+  return output_;
 }
 
 std::size_t Trial::safe_repeats() const {
   return in_place_ ? pattern_->safe_repeats() : std::numeric_limits<std::size_t>::max();
 }
 
-void Trial::refill() const { pattern_->fill(bytes_of(input_), workload_.rank, shift_); }
+void Trial::refill() const {
+  pattern_->fill(bytes_of(input_), workload_.rank, shift_);
+  copy(input_, call_input_);
+}
 
 std::size_t Trial::count_wrong() const {
+  if (!in_place_) copy(call_input_, input_);
+  copy(call_output_, output_);
   std::size_t wrong =
       in_place_ ? 0 : pattern_->count_wrong(bytes_of(input_), workload_.rank, shift_);
   for_each_piece([&](std::span<std::byte> memory, int source, std::size_t first) {

@@ -2,18 +2,29 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "apps/cli/measure/layout.hpp"
 #include "apps/cli/measure/pattern.hpp"
 #include "apps/cli/measure/workload.hpp"
+#include "plait/runtime.hpp"
 
 namespace plait {
+
+struct DeviceArena {
+  DeviceMemory input;
+  DeviceMemory output;
+  std::function<void(ConstBuffer from, Buffer to)> copy;
+};
 
 /// The memory that trials use. Each part is at least as large as the largest trial.
 struct Arena {
   std::shared_ptr<std::byte> input;
   std::shared_ptr<std::byte> output;
+  /// With this, calls use a device's memory. The host's is then only for filling and judging it.
+  std::optional<DeviceArena> device = {};
 };
 
 /// Page-aligned memory from the heap.
@@ -37,11 +48,13 @@ class Trial {
   [[nodiscard]] const Workload& workload() const { return workload_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] bool in_place() const { return in_place_; }
-  [[nodiscard]] Buffer input() const { return input_; }
-  [[nodiscard]] Buffer output() const { return output_; }
+  [[nodiscard]] Buffer input() const { return call_input_; }
+  [[nodiscard]] Buffer output() const { return call_output_; }
+  /// What `output` holds now.
+  [[nodiscard]] Buffer output_on_host() const;
   /// The one buffer that a broadcast takes.
   [[nodiscard]] Buffer broadcast_buffer() const {
-    return workload_.rank == workload_.root ? input_ : output_;
+    return workload_.rank == workload_.root ? call_input_ : call_output_;
   }
 
   /// How many calls may follow each other before the input needs a `refill`.
@@ -55,6 +68,8 @@ class Trial {
   template <class Visit>
   void for_each_piece(Visit visit) const;
 
+  void copy(ConstBuffer from, Buffer to) const;
+
   Workload workload_;
   Pattern* pattern_;
   bool in_place_;
@@ -62,6 +77,10 @@ class Trial {
   std::size_t shift_;
   Buffer input_;
   Buffer output_;
+  // The same two, unless they are on a device.
+  Buffer call_input_;
+  Buffer call_output_;
+  std::function<void(ConstBuffer, Buffer)> copy_;
 };
 
 }  // namespace plait

@@ -29,9 +29,14 @@ void use_plugins(const std::vector<std::string>& paths) {
   ::setenv("PLAIT_PLUGINS", list.c_str(), 1);
 }
 
-int run_check(bool with_builtin_parts, bool json) {
-  const kit::Checks checks = kit::conformance_checks(
-      {}, with_builtin_parts ? kit::Scope::all_parts : kit::Scope::changed_parts);
+int run_check(bool with_builtin_parts, const std::string& device, bool json) {
+  kit::Checks checks = kit::conformance_checks({}, with_builtin_parts || !device.empty()
+                                                       ? kit::Scope::all_parts
+                                                       : kit::Scope::changed_parts);
+  if (!device.empty()) {
+    const std::string part = "device " + parts_for({}).devices().label(device).name;
+    std::erase_if(checks, [&](const kit::Check& check) { return check.part != part; });
+  }
   if (checks.empty()) {
     throw Error(ErrorKind::invalid_argument,
                 "no plugin has a part to check; name one with --plugin, or give --all");

@@ -11,8 +11,8 @@ namespace plait {
 /// does not load.
 void use_plugins(const std::vector<std::string>& paths);
 
-/// `plait check`
-int run_check(bool with_builtin_parts, bool json);
+/// `plait check`. If `device` is not empty, only its suite runs.
+int run_check(bool with_builtin_parts, const std::string& device, bool json);
 
 /// `plait messages`
 int run_messages(const std::string& recording);

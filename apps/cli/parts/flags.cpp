@@ -11,6 +11,7 @@ namespace {
 struct PartOptions {
   std::string recording;
   std::string component;
+  std::string device;
   bool all = false;
   bool json = false;
 };
@@ -23,7 +24,10 @@ void add_part_commands(CLI::App& app, std::vector<Command>& commands) {
   CLI::App* check = app.add_subcommand("check", "Run the conformance suites of the plugins' parts");
   CLI::App* messages = app.add_subcommand("messages", "Print a recording's bus messages as JSON");
   CLI::App* replay = app.add_subcommand("replay", "Replay one component's side of a recording");
-  check->add_flag("--all", options->all, "Check Plait's own parts too");
+  CLI::Option* all = check->add_flag("--all", options->all, "Check Plait's own parts too");
+  check->add_option("--device", options->device, "Check only this device, such as reference")
+      ->check(refuse_empty)
+      ->excludes(all);
   for (CLI::App* command : {messages, replay})
     command->add_option("recording", options->recording, "A file from PLAIT_RECORD")->required();
   replay->add_option("component", options->component, "As in collective_planner")->required();
@@ -31,7 +35,8 @@ void add_part_commands(CLI::App& app, std::vector<Command>& commands) {
     command->add_flag("--json", options->json, json_help);
 
   commands.push_back({info, [options] { return run_info(options->json); }});
-  commands.push_back({check, [options] { return run_check(options->all, options->json); }});
+  commands.push_back(
+      {check, [options] { return run_check(options->all, options->device, options->json); }});
   commands.push_back({messages, [options] { return run_messages(options->recording); }});
   commands.push_back({replay, [options] {
                         return run_replay(options->recording, options->component, options->json);

@@ -23,6 +23,7 @@ Checks conformance_checks(const RuntimeOptions& options, Scope scope) {
       [&](const Label& one) { return algorithm_suite(options, parts, one.name); });
   add(parts.passes(), [&](const Label& pass) { return pass_suite(options, pass.name); });
   add(parts.strategies(), [&](const Label& one) { return strategy_suite(options, one.name); });
+  add(parts.devices(), [&](const Label& one) { return device_suite(options, parts, one.name); });
   add(parts.links(), [&](const Label& label) {
     const LinkType& link = *parts.links()[label.name];
     if (link.like == LinkKind::verbs && label.origin.empty()) return Checks();

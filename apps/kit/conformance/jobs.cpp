@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "apps/kit/conformance/suites.hpp"
+#include "interfaces/collective/vocabulary.hpp"
 
 namespace plait::kit {
 namespace {
@@ -25,7 +26,32 @@ Values values(std::size_t count, Element element) {
   return all;
 }
 
-void check_collectives(Communicator& world, std::size_t count) {
+/// Values in the memory that a rank of the job uses.
+class PlacedValues {
+ public:
+  PlacedValues(const Ranks& job, const Runtime& runtime, int rank, Values first)
+      : runtime_(runtime), host_(std::move(first)), buffer_(host_) {
+    if (job.devices.empty()) return;
+    memory_ = runtime.allocate_on(job.devices[rank % job.devices.size()], bytes_of(buffer_));
+    buffer_ = memory_.buffer(buffer_.type);
+    runtime.copy(host_, buffer_);
+  }
+
+  [[nodiscard]] Buffer buffer() const { return buffer_; }
+  const Values& read() {
+    if (buffer_.data != host_.data()) runtime_.copy(buffer_, host_);
+    return host_;
+  }
+
+ private:
+  const Runtime& runtime_;
+  Values host_;
+  DeviceMemory memory_;
+  Buffer buffer_;
+};
+
+void check_collectives(const Ranks& job, const Runtime& runtime, Communicator& world,
+                       std::size_t count) {
   const std::size_t size = world.size();
   const std::size_t rank = world.rank();
   const int root = world.size() - 1;
@@ -35,38 +61,41 @@ void check_collectives(Communicator& world, std::size_t count) {
     for (std::size_t from = 0; from < size; ++from) sum += value_of(from, index);
     return sum;
   };
-  const auto expect = [&](const char* call, const Values& got, auto element) {
-    require(got == values(got.size(), element),
+  const auto expect = [&](const char* call, PlacedValues& got, auto element) {
+    require(got.read() == values(got.buffer().count, element),
             fmt::format("the right result of {} for {} elements on rank {} of {}, with {}", call,
                         count, rank, size, world.last_algorithm()));
   };
-  const Values whole = values(size * count, [&](auto i) { return value_of(rank, i); });
-  const std::span block(whole.data(), count);
+  const auto own = [&](std::size_t elements) {
+    return PlacedValues(job, runtime, world.rank(),
+                        values(elements, [&](auto i) { return value_of(rank, i); }));
+  };
   const auto gathered = [&](std::size_t i) { return value_of(i / count, i % count); };
-  Values one(count);
-  Values all(size * count);
+  const PlacedValues whole = own(size * count);
+  const PlacedValues block = own(count);
+  PlacedValues one = own(count);
+  PlacedValues all = own(size * count);
+  PlacedValues news = own(size * count);
 
-  world.all_reduce(block, one);
+  world.all_reduce(block.buffer(), one.buffer());
   expect("all_reduce", one, sum_at);
-  all = whole;
-  world.all_reduce(all, all);
+  world.all_reduce(all.buffer(), all.buffer());
   expect("all_reduce in place", all, sum_at);
-  world.reduce_scatter(whole, one);
+  world.reduce_scatter(whole.buffer(), one.buffer());
   expect("reduce_scatter", one, [&](auto i) { return sum_at((rank * count) + i); });
-  world.reduce(block, one, Op::sum, root);
+  world.reduce(block.buffer(), one.buffer(), Op::sum, root);
   if (is_root) expect("reduce", one, sum_at);
-  world.all_gather(block, all);
+  world.all_gather(block.buffer(), all.buffer());
   expect("all_gather", all, gathered);
-  world.all_to_all(whole, all);
+  world.all_to_all(whole.buffer(), all.buffer());
   expect("all_to_all", all,
          [&](auto i) { return value_of(i / count, (rank * count) + (i % count)); });
-  world.gather(block, all, root);
+  world.gather(block.buffer(), all.buffer(), root);
   if (is_root) expect("gather", all, gathered);
-  world.scatter(whole, one, root);
+  world.scatter(whole.buffer(), one.buffer(), root);
   expect("scatter", one, [&](auto i) { return value_of(root, (rank * count) + i); });
-  all = whole;
-  world.broadcast(all, root);
-  expect("broadcast", all, [&](auto i) { return value_of(root, i); });
+  world.broadcast(news.buffer(), root);
+  expect("broadcast", news, [&](auto i) { return value_of(root, i); });
   world.barrier();
 }
 
@@ -106,20 +135,22 @@ void Ranks::run(const std::function<void(const Runtime&, Communicator&)>& body) 
 }
 
 void check_collectives(const Ranks& job) {
-  job.run([](const Runtime& /*runtime*/, Communicator& world) {
-    for (const std::size_t count : counts) check_collectives(world, count);
+  job.run([&job](const Runtime& runtime, Communicator& world) {
+    for (const std::size_t count : counts) check_collectives(job, runtime, world, count);
   });
 }
 
 void check_messages(const Ranks& job) {
-  job.run([](const Runtime& /*runtime*/, Communicator& world) {
+  job.run([&job](const Runtime& runtime, Communicator& world) {
     const int left = (world.rank() + world.size() - 1) % world.size();
     const int right = (world.rank() + 1) % world.size();
     for (const std::size_t count : counts) {
-      const Values sent = values(count, [&](auto i) { return value_of(world.rank(), i); });
-      Values got(count);
-      world.batch_send_receive(std::array{Send{sent, right, 7}}, std::array{Receive{got, left, 7}});
-      require(got == values(count, [&](auto i) { return value_of(left, i); }),
+      const PlacedValues sent(job, runtime, world.rank(),
+                              values(count, [&](auto i) { return value_of(world.rank(), i); }));
+      PlacedValues got(job, runtime, world.rank(), Values(count));
+      world.batch_send_receive(std::array{Send{sent.buffer(), right, 7}},
+                               std::array{Receive{got.buffer(), left, 7}});
+      require(got.read() == values(count, [&](auto i) { return value_of(left, i); }),
               fmt::format("a message of {} elements to arrive as it was sent", count));
     }
     world.barrier();

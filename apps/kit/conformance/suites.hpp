@@ -15,6 +15,7 @@ namespace plait::kit {
 Checks actor_suite(const RuntimeOptions& options, const std::string& name);
 Checks algorithm_suite(const RuntimeOptions& options, const Registry& parts,
                        const std::string& name);
+Checks device_suite(const RuntimeOptions& options, const Registry& parts, const std::string& name);
 Checks pass_suite(const RuntimeOptions& options, const std::string& name);
 Checks strategy_suite(const RuntimeOptions& options, const std::string& name);
 
@@ -24,6 +25,8 @@ struct Ranks {
   CommunicatorOptions communicator = {};
   int ranks = 3;
   bool shares_a_runtime = false;
+  /// Whose memory the checks below use, rank by rank and round again. By default the host's.
+  std::vector<std::string> devices = {};
 
   /// The bodies begin once all ranks have joined. Throws the first error of any rank.
   void run(const std::function<void(const Runtime&, Communicator&)>& body) const;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/layout.hpp"
 
 namespace plait {

@@ -15,14 +15,15 @@ namespace plait::reference {
 
 using Bits = std::uint64_t;
 
-/// A 16-bit float, converted by its definition rather than by shifting bits.
+/// A float of at most 16 bits, converted by its definition rather than by shifting bits.
 struct Half {
   int fraction_bits;
   int least_exponent;  ///< Of a normal number.
   Bits infinity;
+  Bits sign_bit;
 
   [[nodiscard]] float decode(Bits bits) const {
-    const Bits magnitude = bits & 0x7FFFU;
+    const Bits magnitude = bits & (sign_bit - 1);
     const Bits one = Bits{1} << fraction_bits;
     const auto exponent = static_cast<int>(magnitude / one);
     float value = std::ldexp(static_cast<float>(magnitude % one + (exponent == 0 ? 0 : one)),
@@ -34,7 +35,7 @@ struct Half {
 
   [[nodiscard]] Bits encode(float value) const {
     if (std::isnan(value)) return infinity + (Bits{1} << (fraction_bits - 1));
-    const Bits sign = std::signbit(value) ? 0x8000 : 0;
+    const Bits sign = std::signbit(value) ? sign_bit : 0;
     if (std::isinf(value)) return sign | infinity;
     const int exponent = std::max(std::ilogb(value), least_exponent);
     const float last_places = std::rint(std::ldexp(std::abs(value), fraction_bits - exponent));
@@ -43,8 +44,16 @@ struct Half {
   }
 };
 
-inline constexpr Half fp16{10, -14, 0x7C00};
-inline constexpr Half bf16{7, -126, 0x7F80};
+constexpr Half half_of(DataType type) {
+  const TypeTraits& traits = traits_of(type);
+  const int fraction_bits = traits.bits - 1 - traits.exponent_bits;
+  const Bits sign_bit = Bits{1} << (traits.bits - 1);
+  return {fraction_bits, 2 - (1 << (traits.exponent_bits - 1)),
+          sign_bit - (Bits{1} << fraction_bits), sign_bit};
+}
+
+inline constexpr Half fp16 = half_of(DataType::fp16);
+inline constexpr Half bf16 = half_of(DataType::bf16);
 
 template <class Decode>
 auto reduce_floats(Op op, std::span<const Bits> elements, std::uint32_t divisor, Decode decode) {
@@ -95,7 +104,7 @@ inline Bits reduce(DataType type, Op op, std::span<const Bits> elements, std::ui
     return std::bit_cast<std::uint32_t>(
         fold([](Bits bits) { return std::bit_cast<float>(static_cast<std::uint32_t>(bits)); }));
   }
-  const Half& half = type == DataType::fp16 ? fp16 : bf16;
+  const Half half = half_of(type);
   return half.encode(fold([&](Bits bits) { return half.decode(bits); }));
 }
 
