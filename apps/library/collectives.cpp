@@ -18,8 +18,9 @@ bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
 [[gnu::always_inline]] inline Event submit(CommunicatorState& state,
                                            const CollectiveArguments& arguments,
                                            const CallOptions& how) {
-  MarshalledCall marshalled = marshal(arguments, state.size());
-  return state.submit(marshalled.kind, marshalled.call, how);
+  Call call;
+  const CallKind kind = marshal(arguments, state.size(), call);
+  return state.submit(kind, call, how);
 }
 
 bool check_alike(const Arguments& check, ConstBuffer input, ConstBuffer output) {

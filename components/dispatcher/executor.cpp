@@ -24,7 +24,7 @@ class InlineExecutor final : public Executable {
     return step();
   }
 
-  Progress step() override {
+  [[gnu::noinline]] Progress step() override {
     return walk_.advance([this](Step& step) { return run(step); });
   }
 
@@ -47,7 +47,7 @@ class InlineExecutor final : public Executable {
     }
   }
 
-  bool run(Step& step) {
+  [[gnu::always_inline]] bool run(Step& step) {
     Move move = walk_.move_of(step);
     const std::size_t bytes = move.bytes;
     const Signature signature = walk_.signature_of(step);

@@ -25,7 +25,10 @@ class PlanWalk {
 
   /// Returns the bytes of all slices.
   std::size_t begin_call(const Call& call) {
-    signature_ = call.signature;
+    // They were just written one by one, and a wider load would have to wait for that.
+    signature_.count = call.signature.count;
+    signature_.number = call.signature.number;
+    signature_.form = call.signature.form;
     if (coder_) coder_->begin_call(signature_);
     offset_ = 0;
     begin_round();

@@ -12,8 +12,8 @@ namespace plait {
 
 /// What, beside the `Call`, decides which executable serves it.
 struct CallKind {
-  Collective collective;
-  DataType type;
+  Collective collective = {};
+  DataType type = {};
   Op op = Op::sum;
   int root = 0;
   bool in_place = false;
@@ -55,25 +55,35 @@ inline std::byte* base_of(ConstBuffer buffer) {
   return static_cast<std::byte*>(const_cast<void*>(buffer.data));
 }
 
-/// Where the collective is a constant, a few stores are all that is left of this.
-[[gnu::always_inline]] inline MarshalledCall marshal(const CollectiveArguments& given, int ranks) {
+/// Fills in a new `call`. Where the collective is a constant, a few stores are all that is left of
+/// this. They are single fields, since clearing or copying a struct would slow a small call by a
+/// tenth.
+[[gnu::always_inline]] inline CallKind marshal(const CollectiveArguments& given, int ranks,
+                                               Call& call) {
   using enum Collective;
   const Collective collective = given.collective;
-  const ConstBuffer& input = collective == broadcast ? given.output : given.input;
-  const ConstBuffer& output = given.output;
+  const ConstBuffer input = collective == broadcast ? given.output : given.input;
+  const ConstBuffer output = given.output;
   // The side that every rank has.
-  const ConstBuffer& own = collective == reduce_scatter || collective == scatter ? output : input;
-  BlockLayout from{.base = base_of(input), .count = input.count};
-  BlockLayout to{.base = base_of(output), .count = output.count};
+  const ConstBuffer own = collective == reduce_scatter || collective == scatter ? output : input;
+  BlockLayout& from = call.input;
+  BlockLayout& to = call.output;
+  from.base = base_of(input);
+  from.count = input.count;
+  to.base = base_of(output);
+  to.count = output.count;
   std::size_t count = own.count;  // For the signature.
   std::size_t total = own.count;
   std::uint32_t digest = 0;
   const auto divide_evenly = [&](BlockLayout& side) {
-    side = {.base = side.base, .count = count, .stride = given.stride == 0 ? count : given.stride};
+    side.count = count;
+    side.stride = given.stride == 0 ? count : given.stride;
     total = count * ranks;
   };
   const auto divide = [](BlockLayout& side, const Blocks& blocks) {
-    side = {.base = side.base, .counts = blocks.counts.data(), .offsets = blocks.offsets.data()};
+    side.count = 0;
+    side.counts = blocks.counts.data();
+    side.offsets = blocks.offsets.data();
   };
   // Ranks that differ in any count may plan differently, even where the counts between them agree.
   const auto divide_alike = [&](BlockLayout& side, const Blocks& blocks) {
@@ -112,17 +122,21 @@ inline std::byte* base_of(ConstBuffer buffer) {
   }
   const Op op = reduces(collective) ? given.op : Op::sum;
   const int root = has_root(collective) ? given.root : 0;
-  return {.kind = {.collective = collective,
-                   .type = own.type,
-                   .op = op,
-                   .root = root,
-                   .in_place = given.in_place || collective == broadcast,
-                   .bytes = total * size_of(own.type),
-                   .device = device_for(input.device, output.device)},
-          .call = {from,
-                   to,
-                   {.count = Signature::count_of(count, own.foreign),
-                    .form = Signature::form_of(collective, own.type, op, root + digest)}}};
+  call.signature.count = Signature::count_of(count, own.foreign);
+  call.signature.form = Signature::form_of(collective, own.type, op, root + digest);
+  return {.collective = collective,
+          .type = own.type,
+          .op = op,
+          .root = root,
+          .in_place = given.in_place || collective == broadcast,
+          .bytes = total * size_of(own.type),
+          .device = device_for(input.device, output.device)};
+}
+
+inline MarshalledCall marshal(const CollectiveArguments& given, int ranks) {
+  MarshalledCall made;
+  made.kind = marshal(given, ranks, made.call);
+  return made;
 }
 
 }  // namespace plait

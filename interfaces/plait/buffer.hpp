@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -87,8 +88,8 @@ struct ConstBuffer {
   ConstBuffer(const void* first, std::size_t elements, DataType element_type,
               ForeignType held = ForeignType::none, DeviceId where = DeviceId::cpu)
       : data(first), count(elements), type(element_type), device(where), foreign(held) {}
-  ConstBuffer(Buffer buffer)
-      : ConstBuffer(buffer.data, buffer.count, buffer.type, buffer.foreign, buffer.device) {}
+  // The two have one layout. Copying the small fields one by one would slow a small call.
+  ConstBuffer(Buffer buffer) : ConstBuffer(std::bit_cast<ConstBuffer>(buffer)) {}
   template <detail::ElementRange R>
   ConstBuffer(R&& range)
       : ConstBuffer(std::ranges::data(range), std::ranges::size(range),
