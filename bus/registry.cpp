@@ -5,6 +5,7 @@
 #include "interfaces/collective/algorithm.hpp"
 #include "interfaces/collective/link_driver.hpp"
 #include "interfaces/device/device.hpp"
+#include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/pass.hpp"
 #include "interfaces/host/current_error.hpp"
 
@@ -52,6 +53,20 @@ std::shared_ptr<const TilingStrategy> kept(const TilingStrategy& strategy) {
 std::shared_ptr<const LinkType> kept(const LinkType& link) {
   require(link.make_driver != nullptr, "link", link.name, "a function that makes its driver");
   return std::make_shared<LinkType>(link);
+}
+
+std::shared_ptr<const Operator> kept(const Operator& one) {
+  require(one.infer != nullptr && one.reference != nullptr && one.lower != nullptr, "operator",
+          one.name, "a shape rule, a reference and a lowering");
+  require(!one.inputs.empty() &&
+              std::ranges::all_of(one.writes,
+                                  [&](std::size_t input) { return input < one.inputs.size(); }),
+          "operator", one.name, "an input, and one for each that it writes");
+  require(std::ranges::count(ir::kind_names, one.name) +
+                  std::ranges::count(elementwise_traits, one.name, &ElementwiseTraits::name) ==
+              0,
+          "operator", one.name, "a name that no built-in operation has");
+  return std::make_shared<Operator>(one);
 }
 
 std::shared_ptr<const DeviceType> kept(const DeviceType& device) {
@@ -120,6 +135,18 @@ LinkType Registry::replace(const LinkType& link) {
   LinkType successor = link;
   successor.like = links_[link.name]->like;
   return *links_.replace(link.name, kept(successor), origin_);
+}
+
+void Registry::add(const Operator& added) { operators_.add(added.name, kept(added), origin_); }
+
+Operator Registry::replace(const Operator& successor) {
+  return *operators_.replace(successor.name, kept(successor), origin_);
+}
+
+Operators Registry::all_operators() const {
+  Operators all;
+  for (const Label& label : operators_.labels()) all.push_back(operators_[label.name]);
+  return all;
 }
 
 void Registry::add(const DeviceType& device) {

@@ -15,6 +15,7 @@ class Algorithm;
 class Context;
 struct DeviceType;
 struct LinkType;
+struct Operator;
 struct Pass;
 struct TilingStrategy;
 
@@ -42,6 +43,9 @@ class Registry {
   void add(const LinkType& link);
   LinkType replace(const LinkType& link);
 
+  void add(const Operator& added);
+  Operator replace(const Operator& successor);
+
   void add(const DeviceType& device);
   DeviceType replace(const DeviceType& device);
 
@@ -58,6 +62,8 @@ class Registry {
   [[nodiscard]] const auto& passes() const { return passes_; }
   [[nodiscard]] const auto& strategies() const { return strategies_; }
   [[nodiscard]] const auto& links() const { return links_; }
+  [[nodiscard]] const auto& operators() const { return operators_; }
+  [[nodiscard]] std::vector<std::shared_ptr<const Operator>> all_operators() const;
   [[nodiscard]] const auto& devices() const { return devices_; }
 
  private:
@@ -68,6 +74,7 @@ class Registry {
   Shelf<std::shared_ptr<const Pass>> passes_{"pass"};
   Shelf<std::shared_ptr<const TilingStrategy>> strategies_{"strategy"};
   Shelf<std::shared_ptr<const LinkType>> links_{"link"};
+  Shelf<std::shared_ptr<const Operator>> operators_{"operator"};
   Shelf<std::shared_ptr<const DeviceType>> devices_{"device"};
 };
 

@@ -15,14 +15,29 @@ interfaces_lib = static_library(
   'collective/signature.cpp',
   'collective/topology.cpp',
   'collective/vocabulary.cpp',
+  'graph/array.cpp',
+  'graph/builder.cpp',
   'graph/check.cpp',
   'graph/collectives.cpp',
+  'graph/conditions.cpp',
   'graph/elementwise.cpp',
+  'graph/formulas.cpp',
   'graph/graph.cpp',
   'graph/inference.cpp',
+  'graph/kernel.cpp',
   'graph/layout.cpp',
+  'graph/operator.cpp',
+  'graph/operators/concat.cpp',
+  'graph/operators/cumsum.cpp',
+  'graph/operators/mean.cpp',
+  'graph/operators/norms.cpp',
+  'graph/operators/softmax.cpp',
+  'graph/ports.cpp',
   'graph/printing.cpp',
+  'graph/scopes.cpp',
   'graph/shape.cpp',
+  'graph/size.cpp',
+  'graph/size_text.cpp',
   'graph/split.cpp',
   'graph/tiling_encoding.cpp',
   'graph/usage.cpp',
@@ -33,14 +48,6 @@ interfaces_lib = static_library(
   include_directories: [project_root, public_headers],
   dependencies: [fmt_dep, capnp_dep],
   override_options: in_dozens,
-)
-# It works on one thread and on copies of the buffers, so TSan would only slow it down.
-interpreter_lib = static_library(
-  'plait_interpreter',
-  'graph/interpreter.cpp',
-  cpp_args: get_option('b_sanitize') == 'thread' ? ['-fno-sanitize=thread', '-O2'] : [],
-  include_directories: [project_root, public_headers],
-  dependencies: fmt_dep,
 )
 # Tools for any planner's plans.
 analysis_lib = static_library(
@@ -60,7 +67,7 @@ analysis_lib = static_library(
   override_options: in_dozens,
 )
 interfaces_dep = declare_dependency(
-  link_with: [analysis_lib, interfaces_lib, interpreter_lib],
+  link_with: [analysis_lib, interfaces_lib],
   sources: schema_headers,
   include_directories: [project_root, public_headers],
   dependencies: [fmt_dep, capnp_dep, threads_dep],

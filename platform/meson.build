@@ -1,13 +1,32 @@
 subdir('devices/cpu/kernels')
 
+# It is slow, works on one thread, and touches what the queue hands it, so TSan would only slow it down.
+interpreter_lib = static_library(
+  'plait_interpreter',
+  'devices/reference/computing.cpp',
+  'devices/reference/interpreter.cpp',
+  'devices/reference/races.cpp',
+  cpp_args: get_option('b_sanitize') == 'thread' ? ['-fno-sanitize=thread', '-O2'] : [],
+  dependencies: interfaces_dep,
+  override_options: in_dozens,
+)
+
 platform_lib = static_library(
   'plait_platform',
   'devices/builtin_devices.cpp',
   'devices/cpu/cpu_device.cpp',
+  'devices/cpu/cpu_program.cpp',
   'devices/cpu/cpu_queue.cpp',
+  'devices/cpu/instruction.cpp',
+  'devices/cpu/plain_tiles.cpp',
+  'devices/cpu/product.cpp',
+  'devices/cpu/translation.cpp',
+  'devices/memory_pool.cpp',
   'devices/plain_move.cpp',
   'devices/reference/late_work.cpp',
+  'devices/reference/reference_device.cpp',
   'devices/reference/reference_memory.cpp',
+  'devices/reference/reference_program.cpp',
   'devices/reference/reference_queue.cpp',
   'formats/gradient_profile.cpp',
   'formats/gradient_summary.cpp',
@@ -72,4 +91,4 @@ platform_lib = static_library(
   dependencies: [interfaces_dep, kernels_dep, asio_dep, gcrypt_dep, hwloc_dep, json_dep, openssl_dep, spdlog_dep, verbs_dep],
   override_options: in_dozens,
 )
-platform_dep = declare_dependency(link_with: platform_lib, dependencies: [interfaces_dep, kernels_dep])
+platform_dep = declare_dependency(link_with: [platform_lib, interpreter_lib], dependencies: [interfaces_dep, kernels_dep])

@@ -1,8 +1,8 @@
-"""Times a compiled xdivy beside PyTorch's form of it and a plain add, in interleaved rounds.
+"""Times a compiled xdivy beside PyTorch's form of it, in interleaved rounds.
 
     python apps/benchmarks/beside_eager.py
 
-Every contestant gets 2 threads. Plait and the adds write into a buffer that they were given.
+Every contestant gets 2 threads. Plait writes into a buffer that it was given.
 """
 
 import statistics
@@ -37,12 +37,10 @@ def main() -> None:
     torch.set_num_threads(THREADS)
     torch.manual_seed(0)
     x, y, z = torch.randn(SHAPE).relu(), torch.randn(SHAPE), torch.empty(SHAPE)
-    xdivy, add = compiled(lambda x, y: x.xdivy(y)), compiled(lambda x, y: x + y)
+    xdivy = compiled(lambda x, y: x.xdivy(y))
     calls: dict[str, Callable[[], object]] = {
         "Plait's xdivy": lambda: xdivy(x, y, out=z),
-        "Plait's add": lambda: add(x, y, out=z),
         "torch's where(x == 0, 0, x / y)": lambda: torch.where(x == 0, 0, x / y),
-        "torch's add": lambda: torch.add(x, y, out=z),
     }
     xdivy(x, y, out=z)
     torch.testing.assert_close(z, torch.where(x == 0, 0, x / y), rtol=0, atol=0)

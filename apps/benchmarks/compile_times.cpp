@@ -1,4 +1,5 @@
-// Times the compiler: on a transformer block, and on graphs of more and more tile operations.
+// Times the compiler: on a transformer block, on attention of several lengths, and on more and more
+// layers.
 
 #include <algorithm>
 #include <chrono>
@@ -43,10 +44,19 @@ Graph transformer_block() {
   return graph;
 }
 
-/// Each layer has 64 tiles.
+Graph attention(const plait::Size& tokens) {
+  Graph graph;
+  const auto input = [&](const char* name) {
+    return graph.input(name, DataType::fp32, {32, tokens, 64});
+  };
+  const Tensor q = input("q");
+  const Tensor weights = q.matmul(input("k"), {.transpose_right = true}).softmax();
+  graph.output("y", weights.matmul(input("v")));
+  return graph;
+}
+
 Graph stack_of_layers(int layers) {
   Graph graph;
-  graph.set_cube_tile({16, 64, 16});
   Tensor x = graph.input("x", DataType::fp32, {128, 128});
   const Tensor weights = graph.input("weights", DataType::fp32, {128, 128});
   for (int layer = 0; layer < layers; ++layer) x = (x.matmul(weights) + x).tanh();
@@ -54,7 +64,7 @@ Graph stack_of_layers(int layers) {
   return graph;
 }
 
-void report(const plait::Runtime& runtime, const char* name, const Graph& graph) {
+void report(const plait::Runtime& runtime, const std::string& name, const Graph& graph) {
   std::vector<double> samples;
   std::ptrdiff_t operations = 0;
   for (int round = 0; round < 5; ++round) {
@@ -69,8 +79,8 @@ void report(const plait::Runtime& runtime, const char* name, const Graph& graph)
       ++operations;
   }
   std::ranges::sort(samples);
-  std::printf("%-18s %7td tile operations %8.1f ms %6.1f us each\n", name, operations, samples[2],
-              1000 * samples[2] / static_cast<double>(operations));
+  std::printf("%-26s %7td operations %8.1f ms %6.1f us each\n", name.c_str(), operations,
+              samples[2], 1000 * samples[2] / static_cast<double>(operations));
 }
 
 }  // namespace
@@ -78,6 +88,8 @@ void report(const plait::Runtime& runtime, const char* name, const Graph& graph)
 int main() {
   const plait::Runtime runtime;
   report(runtime, "transformer block", transformer_block());
-  for (const int layers : {2, 20, 66, 200})
-    report(runtime, "stack of layers", stack_of_layers(layers));
+  for (const plait::Size& tokens : plait::Sizes{512, 8192, "any"})
+    report(runtime, "attention, " + tokens.text() + " tokens", attention(tokens));
+  for (const int layers : {20, 200, 2000})
+    report(runtime, std::to_string(layers) + " layers", stack_of_layers(layers));
 }

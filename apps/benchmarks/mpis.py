@@ -136,7 +136,11 @@ def compile_contestant(mpi: Mpi, others: Sequence[Mpi], build: Path) -> Path:
     ]
     digest = hashlib.sha256(shlex.join(command).encode())
     own_headers = [*here.glob("*.hpp"), *SOURCE_ROOT.glob("interfaces/plait/*.hpp")]
-    for file in [*files, *sorted(own_headers), SOURCE_ROOT / "interfaces/collective/vocabulary.hpp"]:
+    for file in [
+        *files,
+        *sorted(own_headers),
+        SOURCE_ROOT / "interfaces/collective/vocabulary.hpp",
+    ]:
         digest.update(file.read_bytes())
     program = build / "race" / f"{mpi.family.name.lower()}-{digest.hexdigest()[:12]}"
     if not program.exists():

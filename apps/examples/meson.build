@@ -7,7 +7,7 @@ train_mlp = executable('train_mlp', 'train_mlp.cpp', dependencies: [plait_dep, n
 # Users build these outside the tree, with extending/CMakeLists.txt. Here they serve the tests.
 if get_option('tests')
   example_plugins = []
-  foreach name : ['fixed_tiles', 'half_ring', 'silu_pass', 'tree_all_reduce']
+  foreach name : ['fixed_tiles', 'half_ring', 'recurrence', 'silu_pass', 'tree_all_reduce']
     example_plugins += shared_module(name, 'extending' / name + '.cpp', dependencies: extension_dep)
   endforeach
   executable('host', 'extending/host.cpp', dependencies: [plait_dep, extension_dep], build_by_default: false)

@@ -18,6 +18,8 @@ kit_lib = static_library(
   'conformance/device_suite.cpp',
   'conformance/graph_suite.cpp',
   'conformance/jobs.cpp',
+  'conformance/kernel_suite.cpp',
+  'conformance/port_values.cpp',
   'replay.cpp',
   dependencies: [kit_core_dep, runtime_dep, json_dep],
   override_options: light_build,

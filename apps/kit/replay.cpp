@@ -23,19 +23,21 @@ using Json = nlohmann::ordered_json;
 using Kind = SentMessage::Kind;
 using Message = Recording::Message;
 
-Json describe_graph(std::string_view file) {
-  return "graph #" + to_hex(digest_of(file).substr(0, 6));
+/// The same whichever version of the format it was recorded in.
+Json describe_graph(const ir::Graph& graph) {
+  return "graph #" + to_hex(digest_of(format_graph(graph, GraphFormat::binary)).substr(0, 6));
 }
 
 Json json_of(const Payload& payload, const std::function<Json(Handle)>& show) {
   return Json::parse(payload_json(payload, [&](Handle handle) { return show(handle).dump(); }));
 }
 
-Json as_recorded(const Message& message) {
+Json as_recorded(const Message& message, const Operators& operators) {
   return json_of(message.payload, [&](Handle handle) {
     const auto found = message.objects.find(handle);
     const bool is_graph = found != message.objects.end() && found->second.index() == 0;
-    return is_graph ? describe_graph(std::get<0>(found->second)) : "an object";
+    return is_graph ? describe_graph(parse_graph(std::get<0>(found->second), operators))
+                    : "an object";
   });
 }
 
@@ -65,6 +67,7 @@ class Replayer {
   Replayer(const Recording& recording, std::string component, const Registry& parts)
       : recording_(recording),
         component_(std::move(component)),
+        operators_(parts.all_operators()),
         node_(cast(parts), scheduler_, network_, probe_hardware()) {}
 
   ~Replayer() {
@@ -123,7 +126,7 @@ class Replayer {
   [[nodiscard]] Json as_replayed(const Payload& payload) const {
     return json_of(rewritten(payload, std::identity()), [&](Handle handle) {
       const auto graph = node_.handles.find<ir::Graph>(handle);
-      return graph ? describe_graph(format_graph(*graph, GraphFormat::binary)) : "an object";
+      return graph ? describe_graph(*graph) : "an object";
     });
   }
 
@@ -136,8 +139,8 @@ class Replayer {
         handles_[handle] = node_.handles.put(
             std::make_shared<Group>(group->name, group->rank, group->size, scheduler_));
       } else {
-        handles_[handle] =
-            node_.handles.put(std::make_shared<ir::Graph>(parse_graph(std::get<0>(object))));
+        handles_[handle] = node_.handles.put(
+            std::make_shared<ir::Graph>(parse_graph(std::get<0>(object), operators_)));
       }
     }
     const auto is_known = [&](Handle handle) { return handles_.contains(handle); };
@@ -159,7 +162,7 @@ class Replayer {
     const Json content = as_replayed(question);
     const auto same = std::ranges::find_if(questions_, [&](const Message* recorded) {
       return recorded->to == actor && recorded->payload.type_id() == question.type_id() &&
-             as_recorded(*recorded) == content;
+             as_recorded(*recorded, operators_) == content;
     });
     const auto reply = same != questions_.end() ? replies_.find((*same)->number) : replies_.end();
     if (same != questions_.end()) questions_.erase(same);
@@ -177,7 +180,7 @@ class Replayer {
     if (found == asked_.end()) return;
     ++result_.compared;
     const Answer& answer = found->second.answer;
-    const Json was = as_recorded(reply);
+    const Json was = as_recorded(reply, operators_);
     const Json is = answer.given() ? as_replayed(answer.payload()) : Json();
     std::string difference;
     if (!answer.given()) {
@@ -197,6 +200,7 @@ class Replayer {
 
   const Recording& recording_;
   std::string component_;
+  Operators operators_;
   std::set<std::string> players_;
   std::vector<const Message*> questions_;  // Until they are asked again.
   std::map<std::uint64_t, const Message*> replies_;

@@ -23,8 +23,6 @@ runtime_lib = static_library(
   'graph/graph.cpp',
   'graph/graph_file.cpp',
   'graph/groups.cpp',
-  'graph/ports.cpp',
-  'graph/team_run.cpp',
   'graph/tensor.cpp',
   'graph/tune.cpp',
   'graph/tuning_mode.cpp',

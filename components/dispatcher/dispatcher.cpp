@@ -8,7 +8,7 @@
 #include "bus/actor.hpp"
 #include "bus/registry.hpp"
 #include "components/dispatcher/executor.hpp"
-#include "components/dispatcher/graph/graph_executor.hpp"
+#include "components/dispatcher/graph/bound_graph.hpp"
 #include "components/dispatcher/graph/graph_tasks.hpp"
 #include "components/dispatcher/group_trace.hpp"
 #include "components/dispatcher/post_office.hpp"
@@ -138,10 +138,19 @@ class Dispatcher final : public Actor {
     }
     const auto tasks =
         std::make_shared<GraphTasks>(*graph, groups, ready_times, services_.scheduler);
-    const auto executable =
-        bind_graph(graph, services_.device, services_.scheduler, services_.tracer,
-                   request.getThreads(), request.getDeterministic(), tasks->all);
-    tasks->load(DeviceId::cpu, [&handles, tasks, executable, responder](const SharedError& error) {
+    const DeviceId id =
+        request.hasDevice() ? services_.devices.id_of(request.getDevice().cStr()) : DeviceId::cpu;
+    Device& device = services_.devices[id];
+    std::shared_ptr<MemoryPool>& pool = workspaces_[id];
+    if (!pool)
+      pool = std::make_shared<MemoryPool>(
+          [&device](std::size_t bytes) { return device.allocate(bytes); });
+    const std::shared_ptr<GraphExecutable> executable = std::make_shared<BoundGraph>(
+        graph,
+        GraphSetting{device, id, pool, services_.scheduler, services_.tracer,
+                     std::max(request.getThreads(), 1), request.getDeterministic()},
+        tasks->all);
+    tasks->load(id, [&handles, tasks, executable, responder](const SharedError& error) {
       if (error) {
         responder.fail(*error);
         return;
@@ -204,6 +213,7 @@ class Dispatcher final : public Actor {
   Context& context_;
   const Services& services_;
   std::map<Handle, Attached> groups_;
+  std::map<DeviceId, std::shared_ptr<MemoryPool>> workspaces_;
 };
 
 }  // namespace

@@ -1,10 +1,26 @@
 #include "components/graph_optimizer/chain.hpp"
 
+#include "interfaces/graph/layout.hpp"
+
 namespace plait {
 
 using namespace ir;
 
-Chain::Chain(const Graph& graph, const std::vector<Usage>& usage, std::span<const Operation> all) {
+Surroundings::Surroundings(const Graph& graph, bool host) : usage(usage_of(graph)), is_host(host) {
+  for (const Operation& operation : graph.operations) {
+    if (operation.kind == Kind::atomic_rmw) addends.insert(graph.root_of(operation.inputs[0]));
+  }
+}
+
+bool Surroundings::is_direct(const Graph& graph, TensorId tensor, bool any_strides) const {
+  const Storage& storage = graph.storage_of(tensor);
+  return is_host && !storage.nz && !addends.contains(graph.root_of(tensor)) &&
+         (any_strides || has_unit_stride(graph, tensor) || storage.alias->strides.back() == 0);
+}
+
+Chain::Chain(const Graph& graph, const Surroundings& surroundings, std::span<const Operation> all)
+    : surroundings_(surroundings) {
+  const std::vector<Usage>& usage = surroundings.usage;
   std::map<TensorId, int> reads;  // Of what the chain writes.
   const auto meet = [&](TensorId tensor) {
     shape = broadcast(shape, graph.tensors[tensor].shape);
@@ -60,56 +76,65 @@ void Chain::replace(TensorId tensor, TensorId by) {
   std::ranges::replace(results, tensor, by);
 }
 
-void Chain::emit(Graph& graph, const Box& box, Tiles tiles) const {
-  const auto store_if_result = [&](TensorId tensor) {
-    if (std::ranges::count(results, tensor) > 0)
-      store_tile(graph, tiles.at(tensor), tensor,
-                 part_for(box, graph.tensors[tensor].shape).offset);
+Sizes Chain::extents(const Graph& graph) const {
+  Sizes most(shape.size());
+  for (const TensorId result : results) {
+    const Form form = graph.form_of(result);
+    if (form.shape != shape) return shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      most[axis] = Size::max(most[axis], form.count(axis));
+  }
+  return most;
+}
+
+void Chain::emit(Builder& build, const Box& box, Tiles tiles,
+                 const std::optional<Box>& last_part) const {
+  Graph& graph = build.graph();
+  const auto is_result = [&](TensorId tensor) { return std::ranges::count(results, tensor) > 0; };
+  const auto part_of = [&](TensorId tensor) {
+    return last_part && tensor == operations.back().output()
+               ? *last_part
+               : part_for(box, graph.tensors[tensor].shape);
   };
-  for (const auto& given : tiles) store_if_result(given.first);
+  const auto is_direct = [&](TensorId tensor) {
+    return surroundings_.is_direct(graph, tensor, operations.size() == 1);
+  };
+  for (const auto& [tensor, tile] : tiles) {
+    if (is_result(tensor)) store_tile(build, tile, tensor, part_of(tensor).offset);
+  }
   for (Operation operation : operations) {
     for (TensorId& input : operation.inputs) {
       if (!tiles.contains(input)) {
-        const Box part = part_for(box, graph.tensors[input].shape);
-        tiles[input] = load_tile(graph, input, part.offset, graph.form_of(input).part(part));
+        const Box part = part_of(input);
+        tiles[input] = is_direct(input)
+                           ? graph.add_window(input, part)
+                           : load_tile(build, input, part.offset, build.form(input).part(part));
       }
       input = tiles[input];
     }
     const TensorId output = operation.output();
-    const Form form = graph.form_of(output).part(part_for(box, graph.tensors[output].shape));
-    if (operation.kind == Kind::map && operation.function == Elementwise::cast &&
-        form == graph.form_of(operation.inputs[0])) {
+    const Box part = part_of(output);
+    const Form form = build.form(output).part(part);
+    const bool goes_home = is_result(output) && is_direct(output);
+    const bool changes_nothing = operation.kind == Kind::map &&
+                                 operation.function == Elementwise::cast &&
+                                 form == build.form(operation.inputs[0]);
+    const bool is_in_core = graph.space_of(operation.inputs[0]) != Space::ddr;
+    if (changes_nothing && (!is_result(output) || (!goes_home && is_in_core))) {
       tiles[output] = operation.inputs[0];
     } else {
-      operation.outputs = {tiles[output] = graph.add_tensor(form, Space::tile)};
-      operation.wishes = {};
-      graph.operations.push_back(std::move(operation));
+      operation.outputs = {tiles[output] =
+                               goes_home ? graph.add_window(output, part) : build.tile(form)};
+      operation.group = -1;
+      build.append(std::move(operation));
     }
-    store_if_result(output);
+    if (is_result(output) && !goes_home) store_tile(build, tiles[output], output, part.offset);
   }
 }
 
-Box part_for(const Box& tile, const Shape& shape) {
-  Box part{Shape(shape.size()), shape};
-  for (std::size_t axis = 0, from = tile.shape.size() - shape.size(); axis < shape.size();
-       ++axis, ++from) {
-    if (shape[axis] <= 1) continue;
-    part.offset[axis] = tile.offset[from];
-    part.shape[axis] = tile.shape[from];
-  }
-  return part;
-}
-
-TensorId load_tile(Graph& graph, TensorId tensor, const Shape& offset, const Form& form) {
-  const TensorId tile = graph.add_tensor(form, Space::tile);
-  graph.operations.push_back(
-      {.kind = Kind::view, .inputs = {tensor}, .outputs = {tile}, .offset = offset});
-  return tile;
-}
-
-void store_tile(Graph& graph, TensorId tile, TensorId tensor, const Shape& offset) {
-  graph.operations.push_back(
-      {.kind = Kind::assemble, .inputs = {tile}, .outputs = {tensor}, .offset = offset});
+void Chain::expand(Builder& build, const Sizes& tile) const {
+  for_each_tile(build, {shape, tile, extents(build.graph())},
+                [&](const Box& box) { emit(build, box); });
 }
 
 }  // namespace plait

@@ -1,13 +1,28 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
-#include "interfaces/graph/graph.hpp"
+#include "components/graph_optimizer/tiles.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
+
+/// What all of a graph's groups are tiled with. It describes the graph as it was before.
+struct Surroundings {
+  Surroundings(const ir::Graph& graph, bool host);
+
+  /// Whether a kernel works on the tensor where it lies. A CPU's do, and so make no copies.
+  [[nodiscard]] bool is_direct(const ir::Graph& graph, ir::TensorId tensor,
+                               bool any_strides = false) const;
+
+  std::vector<ir::Usage> usage;
+  bool is_host;
+  /// What an `atomic_rmw` reads. `atomic_lowering` redirects the copies that write it.
+  std::set<ir::StorageId> addends;
+};
 
 /// The operations of one group, which each tile passes through from end to end: elementwise ones
 /// and reductions, perhaps after a matmul. A value that only they read never leaves the core.
@@ -17,11 +32,11 @@ class Chain {
   using Tiles = std::map<ir::TensorId, ir::TensorId>;
 
   /// The graph's own operations may be gone by now.
-  Chain(const ir::Graph& graph, const std::vector<ir::Usage>& usage,
+  Chain(const ir::Graph& graph, const Surroundings& surroundings,
         std::span<const ir::Operation> all);
 
   /// What the tiles cover.
-  Shape shape;
+  Sizes shape;
   /// Without the matmul.
   std::vector<ir::Operation> operations;
   /// What they read and do not write.
@@ -32,20 +47,22 @@ class Chain {
 
   /// The most tiles that are live at once.
   [[nodiscard]] int buffers() const;
+  /// How much of `shape` has results that are valid.
+  [[nodiscard]] Sizes extents(const ir::Graph& graph) const;
 
   /// Has `tensor` stand for another, with other axes.
   void replace(ir::TensorId tensor, ir::TensorId by);
 
-  /// Appends the operations for one tile of `shape`. `tiles` may have the matmul's.
-  void emit(ir::Graph& graph, const ir::Box& box, Tiles tiles = {}) const;
+  /// Appends the operations for one tile of `shape`. `tiles` may have the matmul's. `last_part`
+  /// says where the last operation's result goes, if not where the tile is.
+  void emit(ir::Builder& build, const ir::Box& box, Tiles tiles = {},
+            const std::optional<ir::Box>& last_part = {}) const;
+
+  /// Appends a kernel that does so for each tile.
+  void expand(ir::Builder& build, const Sizes& tile) const;
+
+ private:
+  const Surroundings& surroundings_;
 };
-
-/// The part of a tensor that a tile meets, where the tensor's shape broadcasts to the tiled one.
-ir::Box part_for(const ir::Box& tile, const Shape& shape);
-
-/// These append one copy, and `load` returns its tile.
-ir::TensorId load_tile(ir::Graph& graph, ir::TensorId tensor, const Shape& offset,
-                       const ir::Form& form);
-void store_tile(ir::Graph& graph, ir::TensorId tile, ir::TensorId tensor, const Shape& offset);
 
 }  // namespace plait

@@ -2,22 +2,23 @@
 
 namespace plait {
 
-std::optional<Shape> common_shift(const ir::Graph& graph,
+std::optional<Sizes> common_shift(const ir::Graph& graph,
                                   std::span<const ir::Operation* const> assembles) {
-  std::optional<Shape> common;
+  std::optional<Sizes> common;
   std::vector<ir::Box> parts;
-  std::int64_t covered = 0;
+  Size covered;
   for (const ir::Operation* assemble : assembles) {
     const ir::Box& part = parts.emplace_back(box_read(graph, *assemble, 0));
-    Shape shift = assemble->offset.value_or(Shape(part.shape.size()));
-    for (std::size_t axis = 0; axis < shift.size(); ++axis) shift[axis] -= part.offset[axis];
+    Sizes shift = assemble->offset.value_or(Sizes(part.shape.size()));
+    for (std::size_t axis = 0; axis < shift.size(); ++axis)
+      shift[axis] = shift[axis] - part.offset[axis];
     if (common && *common != shift) return std::nullopt;
     common = shift;
-    covered += ir::volume_of(part.shape);
+    covered = covered + ir::volume_of(part.shape);
   }
-  const Shape& whole = graph.storage_of(assembles[0]->inputs[0]).shape;
+  const Sizes& whole = graph.storage_of(assembles[0]->inputs[0]).shape;
   const bool is_exact = covered == ir::volume_of(whole) &&
-                        (covered > 0 || parts[0].shape == whole) && are_apart(std::move(parts));
+                        (covered != 0 || parts[0].shape == whole) && are_apart(std::move(parts));
   return is_exact ? common : std::nullopt;
 }
 

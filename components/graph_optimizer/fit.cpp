@@ -16,21 +16,31 @@ void check_fit(const ir::Graph& graph, const ChipProfile& profile) {
     std::vector<std::int64_t> change(graph.operations.size() + 1);
     for (ir::StorageId id = 0; id < graph.storages.size(); ++id) {
       if (graph.storages[id].space != space || usage[id].last_use < 0) continue;
-      change[usage[id].first_use()] += bytes_of(graph.storages[id]);
-      change[usage[id].last_use + 1] -= bytes_of(graph.storages[id]);
+      const std::int64_t bytes = ir::range_of(bytes_of(graph.storages[id])).most;
+      // A CPU makes room in each run.
+      if (profile.is_host() && !ir::is_constant(graph.storages[id].shape)) continue;
+      if (bytes > 8 * ir::most_elements) {
+        ir::refuse(fmt::format("a tile of {} has no bound, but the buffers of {} have",
+                               ir::describe(graph.storages[id].shape), profile.name));
+      }
+      change[usage[id].born] += bytes;
+      change[usage[id].dies + 1] -= bytes;
     }
     std::int64_t live = 0;
     for (std::size_t time = 0; time < graph.operations.size(); ++time) {
       live += change[time];
-      if (live <= profile.bytes_in(space)) continue;
+      const ir::Operation& operation = graph.operations[time];
+      if (live <= profile.bytes_in(space) || operation.outputs.empty() ||
+          graph.space_of(operation.output()) != space)
+        continue;
       std::string buffer(name_of(space));
       for (char& letter : buffer) letter = static_cast<char>(std::toupper(letter));
-      const ir::Operation& operation = graph.operations[time];
       ir::refuse(
           fmt::format("a tile does not fit: at a {} of {}, {} needs {} bytes, but has {} on {}; "
                       "choose smaller tiles",
-                      name_of(operation), ir::describe(box_written(graph, operation).shape), buffer,
-                      live, profile.bytes_in(space), profile.name));
+                      operation.multiplies() ? "multiply" : name_of(operation),
+                      ir::describe(box_written(graph, operation).shape), buffer, live,
+                      profile.bytes_in(space), profile.name));
     }
   }
 }

@@ -10,6 +10,7 @@
 #include "components/graph_optimizer/pass_list.hpp"
 #include "components/graph_optimizer/split_search/split_requests.hpp"
 #include "interfaces/graph/check.hpp"
+#include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/tiling_encoding.hpp"
 #include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
@@ -32,13 +33,14 @@ FusionSettings decode(schema::Fusion::Reader from) {
 }
 
 /// Those that a user can write; the rest are the passes' own.
-std::vector<std::string> supported_operations() {
+std::vector<std::string> supported_operations(const Registry& registry) {
   std::vector<std::string> names;
   names.reserve(elementwise_traits.size() + ir::kind_names.size());
   for (const ElementwiseTraits& traits : elementwise_traits) names.emplace_back(traits.name);
   const auto kind = [](ir::Kind one) { return ir::kind_names.begin() + static_cast<int>(one); };
   names.insert(names.end(), kind(ir::Kind::reduce), kind(ir::Kind::copy_in));
   names.emplace_back(*kind(ir::Kind::atomic_rmw));
+  for (const Label& label : registry.operators().labels()) names.push_back(label.name);
   for (const std::string_view collective : ir::CollectiveNode::kind_names) {
     if (collective != "trace") names.push_back(std::string("collective:").append(collective));
   }
@@ -63,6 +65,15 @@ void check_tuning(schema::Fusion::Reader fusion) {
         "runtime no trace");
 }
 
+/// A graph that was built with no runtime has Plait's own, which a plugin may have replaced.
+void use_operators_of(const Registry& registry, ir::Graph& graph) {
+  for (ir::Operation& operation : graph.operations) {
+    if (!operation.call || !registry.operators().has(operation.call->callee->name)) continue;
+    operation.call = std::make_shared<ir::Invocation>(
+        registry.operators()[operation.call->callee->name], operation.call->attributes);
+  }
+}
+
 void check_after(const Pass& pass, const ir::Graph& graph) {
   try {
     ir::check(graph);
@@ -80,8 +91,9 @@ class GraphOptimizer final : public Actor {
     answer_split_requests(context);
     context.answer<schema::Optimize>(
         [this](auto request, const Responder& responder) { begin(request, responder); });
-    context.answer<schema::ListOperations>([](auto /*request*/, const Responder& responder) {
-      reply_with_names<schema::ListOperations>(responder, supported_operations());
+    context.answer<schema::ListOperations>([this](auto /*request*/, const Responder& responder) {
+      reply_with_names<schema::ListOperations>(responder,
+                                               supported_operations(context_.services().registry));
     });
     context.answer<schema::ListPasses>([this](auto /*request*/, const Responder& responder) {
       reply_with_names<schema::ListPasses>(responder,
@@ -110,6 +122,7 @@ class GraphOptimizer final : public Actor {
     for (const auto name : request.getPasses()) names.emplace_back(name);
     if (!request.hasPasses()) names = default_pass_names(registry);
     for (const std::string& name : names) work->passes.push_back(registry.passes()[name].get());
+    use_operators_of(registry, *work->graph);
     ir::check(*work->graph);
     const Payload question = Payload::make<schema::FindProfile>([&](auto find) {
       find.setName(request.getProfile());
@@ -159,6 +172,7 @@ void add_graph_optimizer(Registry& registry) {
   registry.add(actors::graph_optimizer,
                [](Context& context) { return std::make_unique<GraphOptimizer>(context); });
   add_builtin_passes(registry);
+  for (const auto& builtin : builtin_operators()) registry.add(*builtin);
 }
 
 }  // namespace plait

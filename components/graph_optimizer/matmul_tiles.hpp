@@ -2,21 +2,19 @@
 
 #include <span>
 
+#include "components/graph_optimizer/chain.hpp"
 #include "interfaces/graph/tiling.hpp"
-#include "interfaces/graph/usage.hpp"
 
 namespace plait {
 
-/// With its last two entries swapped.
-inline Shape swapped_if(bool swaps, Shape shape) {
-  if (swaps) std::swap(shape.back(), shape.end()[-2]);
-  return shape;
-}
+/// One; or two if the rows have a name, since few rows are tiled in another way than many.
+std::vector<TilingQuestion> matmul_questions(const ir::Graph& graph, const ir::Operation& matmul);
 
-/// Appends the tiles of a group that has `matmul` in it. The rest of the group is its epilogue,
-/// which `vector_tile` is for.
-void expand_matmul(ir::Graph& graph, const std::vector<ir::Usage>& usage,
+/// Appends the kernels of a group that has `matmul` in it. The rest of the group is its epilogue,
+/// which `vector_tile` is for. `cubes` answer the questions.
+void expand_matmul(ir::Builder& build, const Surroundings& surroundings,
                    std::span<const ir::Operation> group, const ir::Operation& matmul,
-                   const Tiling& cube, const Shape& vector_tile);
+                   std::span<const Tiling> cubes, const Sizes& vector_tile,
+                   const ChipProfile& profile);
 
 }  // namespace plait

@@ -37,6 +37,8 @@ graph_optimizer_lib = static_library(
   'passes/shape_inference.cpp',
   'passes/stand_ins.cpp',
   'passes/stream_assignment.cpp',
+  'reduction_tiles.cpp',
+  'tiles.cpp',
   dependencies: [bus_dep],
   override_options: in_dozens,
   link_with: split_search_lib,

@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 
 #include "bus/registry.hpp"
+#include "interfaces/graph/scopes.hpp"
 #include "interfaces/host/current_error.hpp"
 #include "interfaces/host/text.hpp"
 
 namespace plait {
 namespace {
 
-/// `in_place` comes twice: for views of whole tensors, and then for the copies of tiles.
+/// `in_place` comes twice: for views of whole tensors, and then for those of tiles.
 constexpr std::array default_list{
     // Prepare.
     &passes::shape_inference,
@@ -92,6 +93,7 @@ ir::Graph finish_pass(const Pass& pass, ir::Graph graph, const PassContext& cont
   for (ir::Storage& storage : graph.storages) storage.slot = -1;
   in_name_of(pass, [&] {
     pass.run(graph, context);
+    mark_kernels(graph);
     if (pass.post_check != nullptr) pass.post_check(graph);
   });
   return graph;

@@ -30,6 +30,8 @@ constexpr std::int64_t most_wished_splits = 16;
 Cube largest_for_host(const Cube& whole, bool right_is_transposed, const ChipProfile& profile) {
   const std::int64_t k = std::max(profile.l1_cache_bytes / 128, steps.k);
   const std::int64_t m = std::max(profile.l2_cache_bytes / (k * sum_bytes), least_side);
+  // One sum is made in one pass along both operands, with nothing packed.
+  if (whole.m == 1 && whole.n == 1) return {1, 32 * k, 1};
   // With few rows, reading the right operand is most of the work, and goes best along its memory.
   if (whole.m <= least_side && right_is_transposed) return {m, 2 * k, std::max(m / 8, least_side)};
   // It is used once, so little of it need be packed at a time, which then stays in the cache.
@@ -63,6 +65,15 @@ void spread(Cube& tile, const Cube& whole, std::int64_t batch, std::int64_t core
     if (shorter < least_side) return;
     side = shorter;
   }
+}
+
+/// Small matrices share a tile, so that a core gets enough to do at a time.
+std::int64_t matrices_per_tile(const Cube& tile, const Cube& whole, std::int64_t batch,
+                               std::int64_t cores) {
+  constexpr std::int64_t least_elements = 16384;
+  if (tile.m < whole.m || tile.k < whole.k || tile.n < whole.n) return 1;
+  const std::int64_t elements = (tile.m * tile.k) + (tile.k * tile.n) + (tile.m * tile.n);
+  return std::max<std::int64_t>(std::min(least_elements / elements, divide_up(batch, cores)), 1);
 }
 
 std::int64_t choose_splits(const TilingQuestion& question, const Cube& tile, const Cube& whole,
@@ -107,13 +118,17 @@ Tiling tile_matmul(const TilingQuestion& question, const ChipProfile& profile) {
     tile = {clip(question.tile[0], whole.m), clip(question.tile[1], whole.k),
             clip(question.tile[2], whole.n)};
   }
-  const std::int64_t tiles = batch * divide_up(whole.m, tile.m) * divide_up(whole.n, tile.n);
+  const std::int64_t matrices = profile.is_host() && question.tile.empty()
+                                    ? matrices_per_tile(tile, whole, batch, profile.cube_cores)
+                                    : 1;
+  const std::int64_t tiles =
+      divide_up(batch, matrices) * divide_up(whole.m, tile.m) * divide_up(whole.n, tile.n);
   const std::int64_t splits = choose_splits(question, tile, whole, tiles, profile.cube_cores);
   const std::int64_t cores =
       std::min<std::int64_t>(profile.cube_cores, std::min<std::int64_t>(tiles, INT32_MAX) *
                                                      std::max<std::int64_t>(splits, 1));
   return {.shape = {batch, whole.m, whole.k, whole.n},
-          .tile = {1, tile.m, tile.k, tile.n},
+          .tile = {matrices, tile.m, tile.k, tile.n},
           .inputs = question.shapes,
           .splits = splits,
           .cores = static_cast<int>(cores),

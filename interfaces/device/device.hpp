@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "interfaces/device/device_profile.hpp"
 #include "interfaces/device/move_kernel.hpp"
@@ -18,6 +20,34 @@ namespace plait {
 
 /// Names one piece of a queue's work. Tickets count from 1, and 0 is always done.
 using Ticket = std::uint64_t;
+
+namespace ir {
+struct Kernel;
+}  // namespace ir
+
+/// A kernel as one device has compiled it, for all sizes.
+class KernelProgram {
+ public:
+  virtual ~KernelProgram() = default;
+};
+
+/// Is told when a thread has run some points of a grid, if the device knows.
+class LaunchWatcher {
+ public:
+  virtual ~LaunchWatcher() = default;
+  virtual void note_points(std::size_t seat, std::int64_t first, TimePoint begin) noexcept = 0;
+};
+
+/// One run of a kernel's grid. All that it names stays until its ticket is done.
+struct KernelLaunch {
+  const KernelProgram* program = nullptr;
+  /// The device's memory, for the kernel's `arguments`; and the values of its `size_names`.
+  std::span<std::byte* const> buffers = {};
+  std::span<const std::int64_t> sizes = {};
+  /// It begins when this ticket is done. It may run beside later work than that, but need not.
+  Ticket after = 0;
+  LaunchWatcher* watcher = nullptr;
+};
 
 /// Work that a device does in the background. One thread at a time uses it. No method but `drain`
 /// blocks, and once the queue is warm none allocates. The memory that work names, on the device or
@@ -34,6 +64,17 @@ class Queue {
   /// host's. The move's arrays are not read after the call returns.
   virtual Ticket move(DataType type, Op op, const Move& move) = 0;
   virtual Ticket copy(void* to, const void* from, std::size_t bytes) = 0;
+
+  /// Gives an earlier ticket if nothing is left to wait for. A window outside its storage is a
+  /// fault, and nothing there is touched.
+  virtual Ticket launch(const KernelLaunch& launch) = 0;
+
+  /// For a device that works on the host's threads, before any work: so many may do so. The queue's
+  /// owner has seat 0, and calls `help` whenever it waits. The others are the scheduler's, unless
+  /// they are lent.
+  virtual void share(int /*threads*/, bool /*are_lent*/) {}
+  /// Runs a piece of the work, if one is ready. It is for the one thread in that seat, at any time.
+  virtual bool help(int /*seat*/) { return false; }
 
   /// Whether this work and all before it is done. Throws the first fault, once nothing runs any
   /// more; the queue is then idle, and can be used again.
@@ -59,7 +100,16 @@ class Device {
   /// `system` error that gives the size if there is not so much.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
 
+  /// Says that the contents of this memory, which nothing is using, no longer count.
+  virtual void discard(void* /*data*/, std::size_t /*bytes*/) {}
+
   virtual std::unique_ptr<Queue> make_queue() = 0;
+
+  /// Refuses a kernel that it cannot run, and says why.
+  virtual std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) = 0;
+  /// Gives a constant its place in the device's memory, once for all launches.
+  virtual std::shared_ptr<const void> pack(
+      std::shared_ptr<const std::vector<std::byte>> constant) = 0;
 
   /// For a device whose moves can run on the calling thread, with no queue; otherwise null.
   [[nodiscard]] virtual MoveKernel inline_move(DataType /*type*/, Op /*op*/) const {

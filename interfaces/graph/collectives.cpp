@@ -41,7 +41,7 @@ std::int64_t total(const std::vector<std::int64_t>& rows) {
   return std::reduce(rows.begin(), rows.end());
 }
 
-std::int64_t rows_after_uneven_exchange(const Node& node, std::int64_t rows) {
+std::int64_t rows_after_uneven_exchange(const Node& node, const Size& rows) {
   check_ranks(node.ranks);
   const std::int64_t ranks = node.ranks;
   if (node.kind == Node::Kind::all_to_all_vc) {
@@ -61,21 +61,23 @@ std::int64_t rows_after_uneven_exchange(const Node& node, std::int64_t rows) {
 
 Form with_blocks(const Node& node, Form form) {
   require(!form.shape.empty(), "a scalar has no rows to make blocks of; reshape it");
-  std::int64_t& rows = form.shape[0];
+  Size& rows = form.shape[0];
   if (node.kind == Node::Kind::all_gather) {
     check_ranks(node.ranks);
-    require(form.valid.empty() || form.valid[0].shift == 0,
+    require(form.valid.empty() || detail::SizeParts::constant_of(form.valid[0]) == 0,
             "only a whole batch can be gathered, not a view of one");
-    rows *= node.ranks;
-    if (!form.valid.empty()) form.valid[0].per_batch *= node.ranks;
+    rows = rows * node.ranks;
+    if (!form.valid.empty()) form.valid[0] = form.valid[0] * node.ranks;
     return form;
   }
   require(form.valid.empty(), "its input is batched, so the blocks would differ from run to run");
   if (node.kind == Node::Kind::reduce_scatter) {
     check_ranks(node.ranks);
-    require(rows % node.ranks == 0, "{} rows do not divide among {} ranks", rows, node.ranks);
-    rows /= node.ranks;
+    require(!at_least(rows % node.ranks, 1), "{} rows do not divide among {} ranks", rows,
+            node.ranks);
+    rows = rows / node.ranks;
   } else if (node.kind != Node::Kind::all_to_all) {
+    require(is_constant(form.shape), "its counts are numbers, so its input can have no named size");
     rows = rows_after_uneven_exchange(node, rows);
   }
   return form;
@@ -95,9 +97,9 @@ void check_bucket(const Graph& graph, std::span<const Operation> bucket,
     for (const TensorId tensor : {member.inputs[0], member.output()}) {
       const Storage& storage = graph.storage_of(tensor);
       require(storage.role == Role::internal && !storage.alias && graph.is_whole(tensor) &&
-                  graph.tensors[tensor].valid.empty() &&
+                  graph.tensors[tensor].valid.empty() && is_constant(storage.shape) &&
                   laid_out.insert(graph.root_of(tensor)).second,
-              "each operand of a bucket is all of an internal storage of its own, and not batched");
+              "each operand of a bucket is all of an internal storage of its own, of a fixed size");
     }
   }
 }
@@ -129,8 +131,8 @@ CollectiveNode& edit_node(Operation& collective) {
 Form infer_collective(const Node& node, const Form& operand) {
   check_attributes(node, operand.type);
   for (std::size_t axis = 1; axis < operand.valid.size(); ++axis) {
-    require(operand.valid[axis].is_always(operand.shape[axis]),
-            "its operand is batched on axis {}, but only the first may be", axis);
+    require(operand.is_full(axis), "its operand is batched on axis {}, but only the first may be",
+            axis);
   }
   if (node.kind == Node::Kind::send || node.kind == Node::Kind::trace) return {operand.type, {0}};
   if (node.kind == Node::Kind::receive || node.may_be_in_place()) return operand;
@@ -194,7 +196,8 @@ void check_collectives(const Graph& graph) {
 bool may_fuse(const Graph& graph, const Operation& operation) {
   const Node* node = operation.collective.get();
   return node != nullptr && node->fusion != Node::Fusion::never && node->bucket < 0 &&
-         node->reduction == Op::sum && graph.tensors[operation.output()].valid.empty();
+         node->reduction == Op::sum && graph.tensors[operation.output()].valid.empty() &&
+         is_constant(graph.tensors[operation.output()].shape);
 }
 
 std::vector<GradientList> gradients_of(const Graph& graph) {
@@ -208,8 +211,9 @@ std::vector<GradientList> gradients_of(const Graph& graph) {
     auto list = std::ranges::find(lists, node->group, &GradientList::group);
     if (list == lists.end()) list = lists.insert(list, {node->group});
     list->operations.push_back(index);
-    list->gradients.push_back({graph.type_of(operation.output()),
-                               static_cast<std::uint64_t>(bytes_of(graph, operation.output()))});
+    list->gradients.push_back(
+        {graph.type_of(operation.output()),
+         static_cast<std::uint64_t>(bytes_of(graph, operation.output()).value())});
   }
   return lists;
 }

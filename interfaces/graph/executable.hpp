@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
 
 #include "interfaces/host/resumable.hpp"
@@ -9,20 +11,34 @@
 
 namespace plait {
 
-/// A graph bound to kernels, scratch and tasks. It serves run after run, and allocates nothing to
-/// do so. Its driver steps the tasks, and works on tiles too, beside the device threads. A step
-/// throws only once all work has ended.
-class GraphExecutable : public Resumable {
- public:
-  /// The buffers have been checked against the ports.
-  virtual void start(std::int64_t batch, std::span<const ConstBuffer> inputs,
-                     std::span<const Buffer> outputs) = 0;
+/// As in `CompileOptions`.
+using Team = std::function<void(const std::function<void(int member)>& work)>;
 
-  /// Before the first run: the device threads will not help. Returns the number of *seats*, each
-  /// with scratch for one thread. The driver's is 0.
-  virtual int vacate_seats() = 0;
-  /// For the one thread in that seat. Says whether a block was ready.
-  virtual bool run_a_block(std::size_t seat) = 0;
+/// One run of a graph, and then another. A repeat allocates nothing. One thread at a time drives
+/// it, which steps the collectives and may work on tiles too. A step throws only once all work has
+/// ended.
+class GraphRun : public Resumable {
+ public:
+  /// `Ports` has checked the arguments. The graph's collectives take their places among their
+  /// communicators' calls. Then it must be stepped to its end, or abandoned.
+  virtual void submit(std::span<const std::int64_t> sizes, std::span<const ConstBuffer> inputs,
+                      std::span<const Buffer> outputs, bool on_stream) = 0;
+
+  /// Steps it to its end on this thread, which spins so often before it yields.
+  virtual void finish_here(int spins) = 0;
+
+  /// It fails with this cause at its next step, which it needs only if it has had one.
+  virtual void abandon(const Error& cause) noexcept = 0;
+};
+
+/// A graph whose kernels a device has compiled, and whose collectives are bound. Thread-safe.
+class GraphExecutable {
+ public:
+  virtual ~GraphExecutable() = default;
+
+  /// Any number may be under way at once. With a team, the device threads do not help, and the team
+  /// does in `finish_here`.
+  [[nodiscard]] virtual std::unique_ptr<GraphRun> make_run(Team team) const = 0;
 };
 
 }  // namespace plait

@@ -1,35 +1,41 @@
 #include "interfaces/graph/graph.hpp"
 
+#include <set>
 #include <utility>
 
 #include "interfaces/collective/vocabulary.hpp"
+#include "interfaces/graph/operator.hpp"
 
 namespace plait::ir {
 
 Form Form::part(const Box& box) const {
-  Form form{type, box.shape, valid};
-  for (std::size_t axis = 0; axis < valid.size(); ++axis)
-    form.valid[axis].shift -= box.offset[axis];
+  Form form{type, box.shape, box.valid};
+  for (std::size_t axis = 0; axis < valid.size(); ++axis) {
+    if (is_full(axis)) continue;
+    const Size left = valid[axis] - box.offset[axis];
+    Size& own = form.spell_out().valid[axis];
+    own = form.is_full(axis) ? left : Size::min(own, left);
+  }
   return form.simplify();
 }
 
 Form& Form::spell_out() {
-  for (std::size_t axis = valid.size(); axis < shape.size(); ++axis)
-    valid.push_back({0, shape[axis]});
+  for (std::size_t axis = valid.size(); axis < shape.size(); ++axis) valid.push_back(shape[axis]);
   return *this;
 }
 
 Form& Form::simplify() {
-  bool all = true;
   for (std::size_t axis = 0; axis < valid.size(); ++axis) {
-    if (valid[axis].is_always(shape[axis])) {
-      valid[axis] = {0, shape[axis]};
-    } else {
-      all = false;
-    }
+    if (is_full(axis)) valid[axis] = shape[axis];
   }
-  if (all) valid.clear();
+  if (valid == shape) valid.clear();
   return *this;
+}
+
+Size count_of(const Form& form) {
+  Size count = 1;
+  for (std::size_t axis = 0; axis < form.shape.size(); ++axis) count = count * form.count(axis);
+  return count;
 }
 
 StorageId Graph::root_of(TensorId tensor) const {
@@ -43,7 +49,7 @@ Form Graph::form_of(TensorId tensor) const {
 
 TensorId Graph::add_tensor(const Form& form, Space space) {
   tensors.push_back(
-      {static_cast<StorageId>(storages.size()), form.shape, Shape(form.shape.size()), form.valid});
+      {static_cast<StorageId>(storages.size()), form.shape, Sizes(form.shape.size()), form.valid});
   storages.push_back({.type = form.type, .shape = form.shape, .space = space});
   return tensors.size() - 1;
 }
@@ -64,7 +70,7 @@ TensorId Graph::add_constant(const Form& form, std::vector<std::byte> data) {
 
 TensorId Graph::add_filled(const Form& form, Number value) {
   const std::size_t element = size_of(form.type);
-  std::vector<std::byte> data(volume_of(form.shape) * element);
+  std::vector<std::byte> data(volume_of(form.shape).value() * element);
   for (std::size_t at = 0; at < data.size(); at += element) store(&data[at], form.type, value);
   return add_constant(form, std::move(data));
 }
@@ -79,47 +85,80 @@ std::vector<StorageId> Graph::ports(Role role) const {
 
 std::int64_t Graph::largest_batch() const {
   for (const Storage& storage : storages) {
-    if (storage.role == Role::input && storage.rows) return storage.shape[0];
+    if (storage.role == Role::input && storage.rows) return storage.shape[0].value();
   }
   return 0;
+}
+
+std::vector<std::string> Graph::size_names() const {
+  std::set<std::string> names;
+  const std::function<void(const Size&)> note = [&](const Size& size) {
+    if (size.is_constant()) return;
+    for_each_leaf(size, [&](const Atom& atom) {
+      if (!atom.is_variable()) names.insert(atom.text);
+    });
+  };
+  for (const Storage& storage : storages) {
+    std::ranges::for_each(storage.shape, note);
+    if (storage.rows) note(*storage.rows);
+    if (!storage.alias) continue;
+    note(storage.alias->offset);
+    std::ranges::for_each(storage.alias->strides, note);
+  }
+  for (const Operation& operation : operations) for_each_size(*this, operation, note);
+  for (const Condition& condition : conditions) note(condition.at_least_zero);
+  return {names.begin(), names.end()};
+}
+
+void for_each_size(const Graph& graph, const Operation& operation,
+                   const std::function<void(const Size&)>& visit) {
+  const auto visit_all = [&](const Sizes& sizes) {
+    std::ranges::for_each(sizes, std::cref(visit));
+  };
+  visit_all(operation.sizes);
+  if (operation.offset) visit_all(*operation.offset);
+  if (operation.call) visit_all(operation.call->all_sizes());
+  for (const auto* operands : {&operation.inputs, &operation.outputs}) {
+    for (const TensorId id : *operands) {
+      const Tensor& tensor = graph.tensors[id];
+      for (const Sizes* sizes : {&tensor.shape, &tensor.offset, &tensor.valid}) visit_all(*sizes);
+    }
+  }
 }
 
 Box box_read(const Graph& graph, const Operation& operation, std::size_t input) {
   const Tensor& tensor = graph.tensors[operation.inputs[input]];
   if (!operation.views()) return {tensor.offset, tensor.shape};
-  return {plus(tensor.offset, operation.offset.value_or(Shape())),
+  return {plus(tensor.offset, operation.offset.value_or(Sizes())),
           graph.tensors[operation.output()].shape};
 }
 
-Box box_written(const Graph& graph, const Operation& operation) {
-  const Tensor& tensor = graph.tensors[operation.output()];
+Box box_written(const Graph& graph, const Operation& operation, std::size_t output) {
+  const Tensor& tensor = graph.tensors[operation.outputs[output]];
   if (!operation.assembles() && operation.kind != Kind::atomic_rmw)
     return {tensor.offset, tensor.shape};
-  return {plus(tensor.offset, operation.offset.value_or(Shape())),
+  return {plus(tensor.offset, operation.offset.value_or(Sizes())),
           graph.tensors[operation.inputs[0]].shape};
 }
 
 Form copied_form(const Graph& graph, const Operation& copy) {
-  Form form = graph.form_of(copy.views() ? copy.output() : copy.inputs[0]);
-  const TensorId whole = copy.views() ? copy.inputs[0] : copy.output();
-  if (graph.tensors[whole].valid.empty()) return form;
-  const Form window =
-      graph.form_of(whole).part({copy.offset.value_or(Shape(form.shape.size())), form.shape});
-  for (std::size_t axis = 0; axis < window.valid.size(); ++axis) {
-    if (form.extent(axis).is_always(form.shape[axis]))
-      form.spell_out().valid[axis] = window.valid[axis];
-  }
-  return form.simplify();
+  const Form piece = graph.form_of(copy.views() ? copy.output() : copy.inputs[0]);
+  Form form =
+      graph.form_of(copy.views() ? copy.inputs[0] : copy.output())
+          .part({copy.offset.value_or(Sizes(piece.shape.size())), piece.shape, piece.valid});
+  form.type = piece.type;
+  return form;
 }
 
 bool is_tiled(const Graph& graph, const Operation& operation) {
   const auto is_local = [&](TensorId tensor) { return graph.space_of(tensor) != Space::ddr; };
-  return operation.block >= 0 || std::ranges::any_of(operation.inputs, is_local) ||
+  return operation.in_kernel || std::ranges::any_of(operation.inputs, is_local) ||
          std::ranges::any_of(operation.outputs, is_local);
 }
 
 std::string_view name_of(const Operation& operation) {
   if (operation.collective) return operation.collective->kind_name();
+  if (operation.call) return operation.call->callee->name;
   return operation.kind == Kind::map ? traits_of(operation.function).name
                                      : kind_names[static_cast<std::size_t>(operation.kind)];
 }

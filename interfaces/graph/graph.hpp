@@ -1,10 +1,15 @@
 #pragma once
 
-// The graph that passes work on, from tensor operations down to tiles.
+// The graph that passes work on, from tensor operations down to kernels.
 //
 // Operations take effect in the order of their list. Each reads and writes *tensors*, which are
 // windows on *storages*. What nothing has written is undefined, but for the inputs, the constants
 // and the earlier contents of the outputs.
+//
+// A *kernel* is the stretch of the list from a `kernel` to its `end`. That *body* runs once for
+// each point of a grid, in any order. Loops and branches nest in it the same way. Their indices are
+// variables, of which offsets and valid shapes are made. A storage in a core's buffer belongs to
+// one point, and carries its value from one trip of a loop to the next.
 
 #include <array>
 #include <cstdint>
@@ -23,7 +28,14 @@ namespace plait::ir {
 using StorageId = std::uint32_t;
 using TensorId = std::uint32_t;
 
+struct Invocation;
+
 inline constexpr std::size_t most_operations = 4'000'000;
+/// Of a kernel, its loops and its branches.
+inline constexpr std::size_t most_nesting = 32;
+
+/// The size by which batched inputs are cut short.
+inline constexpr const char* batch_name = "batch";
 
 /// All but `ddr` belong to one core. `tile` is one of those that is yet to be chosen.
 enum class Space : std::uint8_t { ddr, ub, l1, l0a, l0b, l0c, tile };
@@ -37,23 +49,25 @@ inline constexpr std::array<std::string_view, 4> role_names{"internal", "input",
 /// Where in another storage's memory a storage lies, in elements. That one is no alias itself.
 struct Alias {
   StorageId root = 0;
-  std::int64_t offset = 0;
-  Shape strides;
+  Size offset;
+  Sizes strides;
 };
 
 struct Storage {
   DataType type = DataType::fp32;
-  Shape shape;
+  Sizes shape;
   Space space = Space::ddr;
   Role role = Role::internal;
   /// Of an input or output.
   std::string name = {};
   /// How much of the first axis the buffer of a batched input or output has.
-  std::optional<Extent> rows = {};
+  std::optional<Size> rows = {};
   /// The last two axes are in the blocked layout of `nz_offset`.
   bool nz = false;
   /// The type and shape, and those of its tensors, are left to shape inference.
   bool unknown = false;
+  /// An output that the graph reads and writes in place, and that keeps the rest of its contents.
+  bool is_state = false;
   std::optional<Alias> alias = {};
   /// A constant's elements.
   std::shared_ptr<const std::vector<std::byte>> data = {};
@@ -63,41 +77,49 @@ struct Storage {
 
 struct Tensor {
   StorageId storage = 0;
-  Shape shape;
-  Shape offset;
+  Sizes shape;
+  Sizes offset;
+  /// An extent for each axis, which is kept within 0 and the shape; or none, if all is valid.
   /// Operations neither read nor write beyond it.
-  Valid valid = {};
+  Sizes valid = {};
 };
 
+/// What devices and passes know by heart. All else is an `Operator`, which is made of these.
 enum class Kind : std::uint8_t {
-  map,         ///< An elementwise `function`.
-  reduce,      ///< Folds `axes` with `function`: add, min or max.
-  mean,        ///< Along `axes`.
-  softmax,     ///< Along one of `axes`.
-  layer_norm,  ///< x, weight, bias.
-  rms_norm,    ///< x, weight.
-  matmul,      ///< Batched, of any size.
+  map,     ///< An elementwise `function`.
+  reduce,  ///< Folds `axes` with `function`: add, min or max.
+  matmul,  ///< Batched, of any size.
   reshape,
   transpose,  ///< `axes` is the order.
-  concat,     ///< Along one of `axes`.
+  expand,     ///< Broadcasts to the output's shape.
   gather,     ///< A matrix, and the indices of its rows.
   zero,
+  iota,      ///< Element j of each row is `sizes[0] + j * sizes[1]`.
   view,      ///< Copies the input's window at `offset`. Like all copies it may convert the type.
   assemble,  ///< Copies the input into the output's window at `offset`.
   copy_in,   ///< A view from DDR into a core's buffer.
   copy_out,  ///< An assemble from there into DDR.
   to_l0,     ///< Copies a matmul's operand, `transposed[0]` or not, into L0A or L0B.
   multiply,  ///< One tile's matmul.
-  multiply_add,  ///< The same, added to the output.
+  multiply_add,  ///< The same, added to the output. With `sizes`, it overwrites until `sizes[0] >
+                 ///< 0`.
   reduce_acc,    ///< The sum of its inputs.
   atomic_rmw,  ///< Combines its input into the output at `offset`. Its input's writers are summed.
   collective,  ///< What its `CollectiveNode` says.
+  call,        ///< What its `Invocation` says.
+  // These have no output. `variable` numbers the indices or the element that they bring.
+  kernel,    ///< `sizes` is the grid.
+  loop,      ///< `sizes[0]` trips, in order.
+  parallel,  ///< A grid within a body. As in a kernel, no point touches what another writes.
+  when,      ///< Its body runs if `sizes[0] > 0`.
+  end,
+  element,  ///< Reads the one integer of its input.
 };
-inline constexpr std::array<std::string_view, 22> kind_names{
-    "map",          "reduce",     "mean",       "softmax",   "layer_norm", "rms_norm",
-    "matmul",       "reshape",    "transpose",  "concat",    "gather",     "zero",
-    "view",         "assemble",   "copy_in",    "copy_out",  "to_l0",      "multiply",
-    "multiply_add", "reduce_acc", "atomic_rmw", "collective"};
+inline constexpr std::array<std::string_view, 26> kind_names{
+    "map",      "reduce",       "matmul",     "reshape",    "transpose",  "expand",   "gather",
+    "zero",     "iota",         "view",       "assemble",   "copy_in",    "copy_out", "to_l0",
+    "multiply", "multiply_add", "reduce_acc", "atomic_rmw", "collective", "call",     "kernel",
+    "loop",     "parallel",     "when",       "end",        "element"};
 
 /// The user's wishes. Empty leaves the choice to the tiling service.
 struct TileWishes {
@@ -111,14 +133,15 @@ struct TileWishes {
 struct Operation {
   Kind kind = Kind::map;
   std::vector<TensorId> inputs = {};
-  /// Exactly one, in a graph that passes `check`.
+  /// One; but a call may have several, and the kinds from `kernel` on have none.
   std::vector<TensorId> outputs = {};
   Elementwise function = Elementwise::cast;
   /// None counts as zeros.
-  std::optional<Shape> offset = {};
+  std::optional<Sizes> offset = {};
+  Sizes sizes = {};
+  std::uint32_t variable = 0;
   Shape axes = {};
   bool keep_axes = false;
-  double epsilon = 0;
   /// Of a matmul's operands.
   std::array<bool, 2> transposed = {};
   /// An assemble or copy-out adds to what is there.
@@ -127,18 +150,39 @@ struct Operation {
   std::uint8_t nz_mask = 0;
   /// Of a copy that moves a matmul's operand; and of a copy-out, the result's rows and columns.
   std::optional<bool> is_nz = {};
-  std::int64_t outer = 0;
-  std::int64_t inner = 0;
+  Size outer = 0;
+  Size inner = 0;
   TileWishes wishes = {};
-  /// Neighbours in the list with the same number, unless it is -1, are tiled together; and are run
-  /// by one core.
+  /// Neighbours in the list with the same number, unless it is -1, become one kernel.
   std::int32_t group = -1;
-  std::int32_t block = -1;
-  /// For the kind `collective`, and no other.
+  /// Whether it is part of a kernel. `mark_kernels` sets it after each pass.
+  bool in_kernel = false;
+  /// For traces and errors: the user's name for this work, and the file and line that asked for it.
+  std::string label = {};
+  std::string line = {};
+  /// Each for the kind of its name, and no other.
   std::shared_ptr<const CollectiveNode> collective = {};
+  std::shared_ptr<const Invocation> call = {};
 
   [[nodiscard]] TensorId output() const { return outputs[0]; }
   [[nodiscard]] bool is_collective() const { return kind == Kind::collective; }
+  /// Whether an `end` belongs to it.
+  [[nodiscard]] bool opens() const {
+    return kind == Kind::kernel || kind == Kind::loop || kind == Kind::parallel ||
+           kind == Kind::when;
+  }
+  [[nodiscard]] bool is_control() const {
+    return opens() || kind == Kind::end || kind == Kind::element;
+  }
+  /// How many variables it brings.
+  [[nodiscard]] std::size_t variables() const {
+    if (kind == Kind::element) return 1;
+    return opens() && kind != Kind::when ? sizes.size() : 0;
+  }
+  /// Whether its result has its input's elements, in another arrangement.
+  [[nodiscard]] bool rearranges() const {
+    return kind == Kind::reshape || kind == Kind::transpose || kind == Kind::expand;
+  }
   [[nodiscard]] bool views() const { return kind == Kind::view || kind == Kind::copy_in; }
   [[nodiscard]] bool assembles() const { return kind == Kind::assemble || kind == Kind::copy_out; }
   [[nodiscard]] bool multiplies() const {
@@ -147,7 +191,7 @@ struct Operation {
   /// Whether its order among others of its like does not matter.
   [[nodiscard]] bool adds_atomically() const { return atomic || kind == Kind::atomic_rmw; }
   [[nodiscard]] bool reads_output() const {
-    return adds_atomically() || kind == Kind::multiply_add;
+    return adds_atomically() || (kind == Kind::multiply_add && sizes.empty());
   }
 
   friend bool operator==(const Operation&, const Operation&) = default;
@@ -156,11 +200,18 @@ struct Operation {
 /// What an operation's result is like.
 struct Form {
   DataType type = DataType::fp32;
-  Shape shape = {};
-  Valid valid = {};
+  Sizes shape = {};
+  Sizes valid = {};
 
-  [[nodiscard]] Extent extent(std::size_t axis) const {
-    return valid.empty() ? Extent{0, shape[axis]} : valid[axis];
+  /// The valid extent as it is written, and as it is kept within the axis.
+  [[nodiscard]] const Size& extent(std::size_t axis) const {
+    return valid.empty() ? shape[axis] : valid[axis];
+  }
+  [[nodiscard]] Size count(std::size_t axis) const {
+    return is_full(axis) ? shape[axis] : clamp(valid[axis], 0, shape[axis]);
+  }
+  [[nodiscard]] bool is_full(std::size_t axis) const {
+    return valid.empty() || at_least(valid[axis], shape[axis]);
   }
   /// That of a window.
   [[nodiscard]] Form part(const Box& box) const;
@@ -172,10 +223,24 @@ struct Form {
   friend bool operator==(const Form&, const Form&) = default;
 };
 
+/// Its valid elements.
+Size count_of(const Form& form);
+
+/// What a run's sizes must meet.
+struct Condition {
+  Size at_least_zero;
+  /// As in `a window of 4 at offset (0) must lie within [n]`.
+  std::string text;
+};
+
 struct Graph {
   std::vector<Storage> storages;
   std::vector<Tensor> tensors;
   std::vector<Operation> operations;
+  /// Those that no operation in the list implies any more.
+  std::vector<Condition> conditions = {};
+  /// No variable has this number yet, or a higher one.
+  std::uint32_t variables = 0;
 
   [[nodiscard]] const Storage& storage_of(TensorId tensor) const {
     return storages[tensors[tensor].storage];
@@ -187,7 +252,8 @@ struct Graph {
   [[nodiscard]] DataType type_of(TensorId tensor) const { return storage_of(tensor).type; }
   [[nodiscard]] Form form_of(TensorId tensor) const;
   [[nodiscard]] bool is_whole(TensorId tensor) const {
-    return tensors[tensor].shape == storage_of(tensor).shape;
+    return tensors[tensor].shape == storage_of(tensor).shape &&
+           std::ranges::count(tensors[tensor].offset, Size()) == std::ssize(tensors[tensor].offset);
   }
 
   /// All of a new storage.
@@ -202,17 +268,23 @@ struct Graph {
   [[nodiscard]] std::vector<StorageId> ports(Role role) const;
   /// 0 if no input is batched.
   [[nodiscard]] std::int64_t largest_batch() const;
+  /// Sorted. A run gives their values in this order.
+  [[nodiscard]] std::vector<std::string> size_names() const;
 };
 
 /// The part of its storage that an operation reads through one input, or writes.
 Box box_read(const Graph& graph, const Operation& operation, std::size_t input);
-Box box_written(const Graph& graph, const Operation& operation);
+Box box_written(const Graph& graph, const Operation& operation, std::size_t output = 0);
 
 /// What a view or an assemble moves: no more than is valid on both sides.
 Form copied_form(const Graph& graph, const Operation& copy);
 
-/// Whether it has an operand in a core's buffer, or has been given to a core.
+/// Whether it has an operand in a core's buffer, or is part of a kernel.
 bool is_tiled(const Graph& graph, const Operation& operation);
+
+/// Visits the sizes of the operation itself, and those of its tensors.
+void for_each_size(const Graph& graph, const Operation& operation,
+                   const std::function<void(const Size&)>& visit);
 
 /// As in `add` or `matmul`.
 std::string_view name_of(const Operation& operation);

@@ -1,9 +1,8 @@
 #include "interfaces/graph/inference.hpp"
 
-#include <fmt/format.h>
-
 #include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/require.hpp"
 
 namespace plait::ir {
@@ -12,95 +11,58 @@ namespace {
 using Forms = std::vector<Form>;
 using plait::name_of;
 
-void require_one_type(std::span<const Form> forms) {
-  for (const Form& form : forms) {
-    require(form.type == forms[0].type, "the operands are {} and {}; cast one of them",
-            name_of(forms[0].type), name_of(form.type));
-  }
-}
-
-void require_floats(const Form& form) {
-  require(is_float(form.type), "it takes floats, not {}", name_of(form.type));
-}
-
 Form spelt_out(Form form) { return form.spell_out(); }
-
-/// For two axes that are walked together.
-Extent meet(Extent first, Extent second, std::int64_t full) {
-  if (first.is_always(full)) return second;
-  require(second.is_always(full) || first == second, "its operands have different valid shapes");
-  return first;
-}
 
 /// One row of a batched axis is missing from small batches, so it can only be repeated along an
 /// axis that is empty then too.
 void check_repeated(const Form& form, const Form& result) {
   for (std::size_t axis = 0; axis < form.valid.size(); ++axis) {
     const std::size_t to = axis + result.shape.size() - form.shape.size();
-    const auto [per_batch, shift] = form.valid[axis];
-    if (form.shape[axis] == result.shape[to] || per_batch == 0 || shift > 0) continue;
-    require(result.valid[to].at(-shift / per_batch, result.shape[to]) == 0,
-            "it repeats a row that a smaller batch lacks");
+    const Size& rows = form.valid[axis];
+    if (form.shape[axis] == result.shape[to] || rows.is_constant() || at_least(rows, 1)) continue;
+    const auto at = [](const Size& size, std::int64_t batch) {
+      return evaluate(size, [batch](const Atom& /*any*/) { return batch; });
+    };
+    const std::int64_t last_empty = divide_down(-at(rows, 0), at(rows, 1) - at(rows, 0));
+    require(at(result.valid[to], last_empty) <= 0, "it repeats a row that a smaller batch lacks");
   }
 }
 
-Form broadcast(std::span<const Form> forms) {
+/// Tiles may be cut short in several ways at once. What is valid in all of them counts.
+Form common_form(std::span<const Form> forms, bool are_tiles) {
   Form result{forms.back().type};
-  for (const Form& form : forms) result.shape = ir::broadcast(result.shape, form.shape);
-  result = spelt_out(result);
+  for (const Form& form : forms) result.shape = broadcast(result.shape, form.shape);
+  result.spell_out();
   for (const Form& form : forms) {
     for (std::size_t axis = 0; axis < form.valid.size(); ++axis) {
       const std::size_t to = axis + result.shape.size() - form.shape.size();
-      if (form.shape[axis] == result.shape[to])
-        result.valid[to] = meet(result.valid[to], form.valid[axis], form.shape[axis]);
+      if (form.shape[axis] != result.shape[to] || form.is_full(axis)) continue;
+      Size& valid = result.valid[to];
+      valid = are_tiles && !result.is_full(to) ? Size::min(valid, form.valid[axis])
+                                               : meet(valid, form.valid[axis], form.shape[axis]);
     }
   }
-  for (const Form& form : forms) check_repeated(form, result);
+  for (const Form& form : are_tiles ? forms.first(0) : forms) check_repeated(form, result);
   return result;
 }
 
-Form of_map(Elementwise function, const Forms& inputs) {
-  const bool selects = function == Elementwise::where;
+Form of_map(const Operation& map, const Forms& inputs) {
+  const bool selects = map.function == Elementwise::where;
   require(!selects || inputs[0].type == DataType::uint8, "the condition is {}, not uint8",
           name_of(inputs[0].type));
   require_one_type(std::span(inputs).subspan(selects ? 1 : 0));
-  if (traits_of(function).floats_only) require_floats(inputs[0]);
-  Form result = broadcast(inputs);
-  if (compares(function)) result.type = DataType::uint8;
+  if (traits_of(map.function).floats_only) require_floats(inputs[0]);
+  Form result = common_form(inputs, map.in_kernel);
+  if (compares(map.function)) result.type = DataType::uint8;
   return result;
 }
 
 void check_axes(const Shape& axes, const Form& of) {
   for (const std::int64_t axis : axes) {
-    require(axis >= 0 && axis < std::ssize(of.shape), "the shape {} has no axis {}",
-            describe(of.shape), axis);
+    if (axis < 0 || axis >= std::ssize(of.shape))
+      refuse(fmt::format("the shape {} has no axis {}", describe(of.shape), axis));
     require(std::ranges::count(axes, axis) == 1, "it names axis {} twice", axis);
   }
-}
-
-Form of_reduction(const Operation& operation, const Form& input) {
-  check_axes(operation.axes, input);
-  Form result{input.type};
-  for (std::size_t axis = 0; axis < input.shape.size(); ++axis) {
-    const bool folded = std::ranges::count(operation.axes, axis) > 0;
-    if (folded && !operation.keep_axes) continue;
-    result.shape.push_back(folded ? 1 : input.shape[axis]);
-    result.valid.push_back(folded ? Extent{0, 1} : input.extent(axis));
-  }
-  return result;
-}
-
-Form of_norm(const Operation& operation, const Forms& inputs) {
-  require_one_type(inputs);
-  require_floats(inputs[0]);
-  require(operation.epsilon >= 0, "epsilon is {}, but must not be negative", operation.epsilon);
-  require(!inputs[0].shape.empty(), "a scalar has no axis to normalize");
-  for (const Form& factor : std::span(inputs).subspan(1)) {
-    require(factor.shape == Shape{inputs[0].shape.back()} && factor.valid.empty(),
-            "a weight or bias has the shape {}, but the last axis has {} elements",
-            describe(factor.shape), inputs[0].shape.back());
-  }
-  return inputs[0];
 }
 
 Form transposed(Form form, bool swaps) {
@@ -125,44 +87,44 @@ Form of_matmul(const Operation& operation, const Forms& inputs,
   auto& [left, right] = sides;
   require(left.shape.back() == right.shape.end()[-2], "the inner extents of {} and {} differ",
           describe(left.shape), describe(right.shape));
-  meet(left.valid.back(), right.valid.end()[-2], left.shape.back());
+  if (!operation.in_kernel) meet(left.valid.back(), right.valid.end()[-2], left.shape.back());
   left.shape.back() = right.shape.end()[-2] = 1;
-  left.valid.back() = right.valid.end()[-2] = {0, 1};
-  Form result = broadcast(sides);
+  left.valid.back() = right.valid.end()[-2] = 1;
+  Form result = common_form(sides, operation.in_kernel);
   result.type = declared ? declared->type : is_float(type) ? type : int32;
   require(operation.kind == Kind::matmul || is_float(result.type) == is_float(type),
           "its sums cannot be {}", name_of(result.type));
-  require(operation.kind == Kind::matmul ||
-              volume_of(std::span(result.shape).first(result.shape.size() - 2)) == 1,
-          "a tile's matmul has no batch");
   return result;
 }
 
 /// A batched axis stays where its elements still come in whole steps of one axis.
-Form of_reshape(const Form& input, const Shape& shape) {
-  require(volume_of(shape) == volume_of(input.shape), "{} does not have the elements of {}",
-          describe(shape), describe(input.shape));
+Form of_reshape(const Form& input, const Sizes& shape) {
+  // With quotients in it, the difference may be 0 for the sizes that runs bring.
+  const Size surplus = volume_of(shape) - volume_of(input.shape);
+  if (surplus != 0 && (is_polynomial(surplus) || !input.valid.empty()))
+    refuse(
+        fmt::format("{} does not have the elements of {}", describe(shape), describe(input.shape)));
   Form result = spelt_out({input.type, shape});
-  for (std::size_t from = 0; from < input.valid.size() && volume_of(shape) > 0; ++from) {
-    if (input.valid[from].is_always(input.shape[from])) continue;
-    const std::int64_t before = volume_of(std::span(input.shape).first(from));
-    const std::int64_t step = volume_of(std::span(input.shape).subspan(from + 1));
-    const auto [per_batch, shift] = input.valid[from];
-    bool placed = false;
-    for (std::size_t to = 0; to < shape.size() && !placed; ++to) {
-      const std::int64_t new_step = volume_of(std::span(shape).subspan(to + 1));
-      std::int64_t elements = 0;
-      std::int64_t shifted = 0;
-      placed = volume_of(std::span(shape).first(to)) == before &&
-               result.valid[to].is_always(shape[to]) &&
-               !__builtin_mul_overflow(per_batch, step, &elements) &&
-               !__builtin_mul_overflow(shift, step, &shifted) && elements % new_step == 0 &&
-               shifted % new_step == 0;
-      if (placed) result.valid[to] = {elements / new_step, shifted / new_step};
+  for (std::size_t from = 0; from < input.valid.size() && volume_of(shape) != 0; ++from) {
+    if (input.is_full(from)) continue;
+    const Size before = volume_of(std::span(input.shape).first(from));
+    const Size elements = input.valid[from] * volume_of(std::span(input.shape).subspan(from + 1));
+    std::optional<Size> valid;
+    for (std::size_t to = 0; to < shape.size() && !valid; ++to) {
+      if (volume_of(std::span(shape).first(to)) != before || !result.is_full(to)) continue;
+      valid = exact_quotient(elements, volume_of(std::span(shape).subspan(to + 1)));
+      if (valid) result.valid[to] = *valid;
     }
-    require(placed, "{} would mix the batched axis {} of {} with others", describe(shape), from,
-            describe(input.shape));
+    require(valid.has_value(), "{} would mix the batched axis {} of {} with others",
+            describe(shape), from, describe(input.shape));
   }
+  return result;
+}
+
+Form of_expand(const Form& input, const Sizes& shape, bool is_tile) {
+  Form result = common_form(std::array{Form{input.type, shape}, input}, is_tile);
+  require(result.shape == shape, "{} does not broadcast to {}", describe(input.shape),
+          describe(shape));
   return result;
 }
 
@@ -178,29 +140,6 @@ Form of_transpose(const Shape& order, const Form& input) {
   return result;
 }
 
-Form of_concat(std::size_t along, const Forms& inputs) {
-  require_one_type(inputs);
-  Form result = spelt_out(inputs[0]);
-  result.shape[along] = 0;
-  for (const Form& part : inputs) {
-    Shape others = padded(part.shape, along + 1);
-    others[along] = result.shape[along];
-    require(others == result.shape && part.shape.size() == others.size(),
-            "{} and {} differ beside axis {}", describe(inputs[0].shape), describe(part.shape),
-            along);
-    require(part.extent(along).is_always(part.shape[along]),
-            "axis {} is batched, and would get gaps", along);
-    for (std::size_t axis = 0; axis < others.size(); ++axis) {
-      if (axis != along)
-        result.valid[axis] = meet(result.valid[axis], part.extent(axis), others[axis]);
-    }
-    result.shape[along] += part.shape[along];
-    check_shape(result.shape);
-  }
-  result.valid[along] = {0, result.shape[along]};
-  return result;
-}
-
 Form of_gather(const Form& table, const Form& indices) {
   require(indices.type == DataType::int32 || indices.type == DataType::int64,
           "the indices are {}, not int32 or int64", name_of(indices.type));
@@ -212,31 +151,48 @@ Form of_gather(const Form& table, const Form& indices) {
   return spelt_out(result);
 }
 
-Box window(const Operation& operation, const Shape& part, const Shape& whole) {
-  Box box{operation.offset.value_or(Shape(part.size())), part};
-  const auto is_sane = [](std::int64_t offset) { return offset <= most_elements; };
-  require(part.size() == whole.size() && box.offset.size() == whole.size() &&
-              std::ranges::all_of(box.offset, is_sane) &&
-              Box{Shape(whole.size()), whole}.contains(box),
-          "a window of {} at offset ({}) does not lie within {}", describe(part),
-          fmt::join(box.offset, ", "), describe(whole));
+/// What names and indices hide is checked when the graph runs.
+Box window(const Operation& operation, const Form& part, const Sizes& whole) {
+  Box box{operation.offset.value_or(Sizes(part.shape.size())), part.shape};
+  if (part.shape.size() != whole.size() || box.offset.size() != whole.size() ||
+      is_surely_outside({box.offset, box.shape, operation.in_kernel ? part.valid : Sizes()},
+                        whole)) {
+    refuse(fmt::format("a window of {} at offset ({}) does not lie within {}", describe(part.shape),
+                       fmt::join(box.offset, ", "), describe(whole)));
+  }
   return box;
+}
+
+std::size_t inputs_wanted(const Operation& operation) {
+  using enum Kind;
+  const Kind kind = operation.kind;
+  const std::size_t any = std::max<std::size_t>(operation.inputs.size(), 1);
+  if (kind == map) return traits_of(operation.function).inputs;
+  if (kind == call)
+    return operation.call->callee->repeats ? any : operation.call->callee->inputs.size();
+  if (kind == collective)
+    return operation.collective->kind == CollectiveNode::Kind::receive ? 0 : 1;
+  if (kind == matmul || kind == gather || operation.multiplies()) return 2;
+  if (kind == zero || kind == iota || kind == end || operation.opens()) return 0;
+  return kind == reduce_acc ? any : 1;
+}
+
+bool has_fitting_sizes(const Operation& operation) {
+  using enum Kind;
+  const Kind kind = operation.kind;
+  const std::size_t count = operation.sizes.size();
+  if (kind == kernel || kind == parallel) return count <= most_axes + 1;
+  if (kind == multiply_add) return count <= 1;
+  return count == (kind == iota ? 2 : kind == loop || kind == when ? 1 : 0);
 }
 
 void check_attributes(const Operation& operation) {
   using enum Kind;
   const Kind kind = operation.kind;
-  std::size_t wanted = kind == map ? traits_of(operation.function).inputs : 1;
-  if (kind == rms_norm || kind == matmul || kind == gather || operation.multiplies()) wanted = 2;
-  if (kind == layer_norm) wanted = 3;
-  if (kind == zero ||
-      (kind == collective && operation.collective->kind == CollectiveNode::Kind::receive))
-    wanted = 0;
-  if (kind == concat || kind == reduce_acc)
-    wanted = std::max<std::size_t>(operation.inputs.size(), 1);
+  const std::size_t wanted = inputs_wanted(operation);
   require(operation.inputs.size() == wanted, "it takes {} input{}, not {}", wanted,
           wanted == 1 ? "" : "s", operation.inputs.size());
-  require((kind != softmax && kind != concat) || operation.axes.size() == 1, "it takes one axis");
+  require(has_fitting_sizes(operation), "it cannot have {} sizes", operation.sizes.size());
   const Elementwise function = operation.function;
   require((kind != reduce && kind != atomic_rmw) || function == Elementwise::add ||
               function == Elementwise::min || function == Elementwise::max,
@@ -260,19 +216,9 @@ Form infer_in_full(const Operation& operation, const Forms& inputs,
     case Kind::map:
       return operation.function == Elementwise::cast
                  ? Form{given().type, inputs[0].shape, inputs[0].valid}
-                 : of_map(operation.function, inputs);
-    case Kind::mean:
-      require_floats(inputs[0]);
-      [[fallthrough]];
+                 : of_map(operation, inputs);
     case Kind::reduce:
-      return of_reduction(operation, inputs[0]);
-    case Kind::softmax:
-      require_floats(inputs[0]);
-      check_axes(operation.axes, inputs[0]);
-      return inputs[0];
-    case Kind::layer_norm:
-    case Kind::rms_norm:
-      return of_norm(operation, inputs);
+      return folded_form(inputs[0], operation.axes, operation.keep_axes);
     case Kind::matmul:
     case Kind::multiply:
     case Kind::multiply_add:
@@ -281,20 +227,20 @@ Form infer_in_full(const Operation& operation, const Forms& inputs,
       return of_reshape(inputs[0], given().shape);
     case Kind::transpose:
       return of_transpose(operation.axes, inputs[0]);
-    case Kind::concat:
-      check_axes(operation.axes, inputs[0]);
-      return of_concat(operation.axes[0], inputs);
+    case Kind::expand:
+      return of_expand(inputs[0], given().shape, operation.in_kernel);
     case Kind::gather:
       return of_gather(inputs[0], inputs[1]);
     case Kind::zero:
+    case Kind::iota:
       return given();
     case Kind::view:
     case Kind::copy_in:
-      return converted(inputs[0].part(window(operation, given().shape, inputs[0].shape)));
+      return converted(inputs[0].part(window(operation, given(), inputs[0].shape)));
     case Kind::assemble:
     case Kind::copy_out:
     case Kind::atomic_rmw:
-      window(operation, inputs[0].shape, given().shape);
+      window(operation, inputs[0], given().shape);
       return given();
     case Kind::to_l0:
       return transposed(inputs[0], operation.transposed[0]);
@@ -302,16 +248,78 @@ Form infer_in_full(const Operation& operation, const Forms& inputs,
       require_one_type(inputs);
       for (const Form& part : inputs)
         require(part.shape == inputs[0].shape, "its inputs differ in shape");
-      return converted(broadcast(inputs));
+      return converted(common_form(inputs, operation.in_kernel));
     case Kind::collective:
       return infer_collective(*operation.collective, inputs.empty() ? given() : inputs[0]);
+    default:
+      refuse("its kind is unknown");
   }
-  refuse("its kind is unknown");
+}
+
+Forms forms_of_outputs(const Operation& operation, const Forms& inputs,
+                       const std::optional<Form>& declared) {
+  if (operation.kind == Kind::element) {
+    require(!is_float(inputs[0].type) && volume_of(inputs[0].shape) == 1,
+            "it reads one integer, not {} {}", name_of(inputs[0].type), describe(inputs[0].shape));
+  }
+  if (operation.is_control()) return {};
+  if (!operation.call) return {infer_in_full(operation, inputs, declared)};
+  Forms forms = operation.call->callee->infer(inputs, *operation.call);
+  for (const std::size_t written : operation.call->callee->writes)
+    forms.push_back(inputs.at(written));
+  return forms;
+}
+
+void adopt(Graph& graph, TensorId output, const Form& form) {
+  Storage& storage = graph.storage_of(output);
+  Tensor& tensor = graph.tensors[output];
+  if (std::exchange(storage.unknown, false)) {
+    storage.type = form.type;
+    storage.shape = tensor.shape = form.shape;
+    tensor.offset = Sizes(form.shape.size());
+  }
+  if (!tensor.valid.empty() || form.valid.empty() || form.shape != tensor.shape) return;
+  tensor.valid = form.valid;
+  if (storage.role == Role::output && !storage.rows && graph.is_whole(output) &&
+      !form.valid[0].is_constant() && !form.is_full(0))
+    storage.rows = form.valid[0];
 }
 
 }  // namespace
 
-Form infer(const Graph& graph, const Operation& operation, const std::optional<Form>& declared) {
+void require_one_type(std::span<const Form> forms) {
+  for (const Form& form : forms) {
+    require(form.type == forms[0].type, "the operands are {} and {}; cast one of them",
+            name_of(forms[0].type), name_of(form.type));
+  }
+}
+
+void require_floats(const Form& form) {
+  require(is_float(form.type), "it takes floats, not {}", name_of(form.type));
+}
+
+Size meet(const Size& first, const Size& second, const Size& full) {
+  if (at_least(first, full)) return second;
+  require(first == second || at_least(second, full), "its operands have different valid shapes");
+  return first;
+}
+
+Form broadcast_form(std::span<const Form> forms) { return common_form(forms, false); }
+
+Form folded_form(const Form& input, const Shape& axes, bool keep_axes) {
+  check_axes(axes, input);
+  Form result{input.type};
+  for (std::size_t axis = 0; axis < input.shape.size(); ++axis) {
+    const bool folded = std::ranges::count(axes, axis) > 0;
+    if (folded && !keep_axes) continue;
+    result.shape.push_back(folded ? 1 : input.shape[axis]);
+    result.valid.push_back(folded ? 1 : input.extent(axis));
+  }
+  return result;
+}
+
+std::vector<Form> infer_outputs(const Graph& graph, const Operation& operation,
+                                const std::optional<Form>& declared) {
   try {
     check_attributes(operation);
     Forms inputs;
@@ -324,13 +332,34 @@ Form infer(const Graph& graph, const Operation& operation, const std::optional<F
               "only a matmul reads the NZ layout");
       inputs.push_back(graph.form_of(input));
     }
-    Form form = infer_in_full(operation, inputs, declared);
-    check_shape(form.shape);
-    require(static_cast<std::size_t>(form.type) < type_names.size(), "there is no such type");
-    return form.simplify();
+    Forms forms = forms_of_outputs(operation, inputs, declared);
+    for (Form& form : forms) {
+      check_shape(form.shape);
+      require(static_cast<std::size_t>(form.type) < type_names.size(), "there is no such type");
+      require(form.valid.empty() || form.valid.size() == form.shape.size(),
+              "a result's valid shape has another number of axes");
+      form.simplify();
+    }
+    return forms;
   } catch (const Error& error) {
     refuse(fmt::format("{}: {}", name_of(operation), error.what()));
   }
+}
+
+Form infer(const Graph& graph, const Operation& operation, const std::optional<Form>& declared) {
+  return infer_outputs(graph, operation, declared).at(0);
+}
+
+std::vector<TensorId> emit_call(Graph& graph, Operation call) {
+  const Forms forms = infer_outputs(graph, call, {});
+  const std::vector<std::size_t>& writes = call.call->callee->writes;
+  std::vector<TensorId> results;
+  for (const Form& form : std::span(forms).first(forms.size() - writes.size()))
+    results.push_back(graph.add_tensor(form, call.in_kernel ? Space::tile : Space::ddr));
+  call.outputs = results;
+  for (const std::size_t written : writes) call.outputs.push_back(call.inputs[written]);
+  graph.operations.push_back(std::move(call));
+  return results;
 }
 
 TensorId emit(Graph& graph, Operation operation, const std::optional<Form>& declared, Space space) {
@@ -347,22 +376,13 @@ void infer_all(Graph& graph) {
     tensor.valid = whole.part({tensor.offset, tensor.shape}).valid;
   }
   for (const Operation& operation : graph.operations) {
-    if (operation.block >= 0) continue;
-    Storage& storage = graph.storage_of(operation.output());
-    Tensor& tensor = graph.tensors[operation.output()];
-    const Form form =
-        infer(graph, operation,
-              storage.unknown ? std::nullopt : std::optional(graph.form_of(operation.output())));
-    if (std::exchange(storage.unknown, false)) {
-      storage.type = form.type;
-      storage.shape = tensor.shape = form.shape;
-      tensor.offset = Shape(form.shape.size());
-    }
-    if (!tensor.valid.empty() || form.valid.empty() || form.shape != tensor.shape) continue;
-    tensor.valid = form.valid;
-    if (storage.role == Role::output && !storage.rows && graph.is_whole(operation.output()) &&
-        form.valid[0].per_batch != 0)
-      storage.rows = form.valid[0];
+    if (operation.in_kernel || operation.outputs.empty()) continue;
+    const TensorId first = operation.output();
+    const Forms forms = infer_outputs(
+        graph, operation,
+        graph.storage_of(first).unknown ? std::nullopt : std::optional(graph.form_of(first)));
+    for (std::size_t i = 0; i < std::min(forms.size(), operation.outputs.size()); ++i)
+      adopt(graph, operation.outputs[i], forms[i]);
   }
 }
 

@@ -1,10 +1,18 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 
 #include "interfaces/graph/shape.hpp"
+
+template <>
+struct fmt::formatter<plait::Size> : fmt::formatter<std::string> {
+  template <class Context>
+  auto format(const plait::Size& size, Context& context) const {
+    return formatter<std::string>::format(size.text(), context);
+  }
+};
 
 namespace plait::ir {
 

@@ -1,11 +1,10 @@
 #include "interfaces/graph/shape.hpp"
 
-#include <fmt/format.h>
-
 #include <charconv>
 #include <functional>
 #include <numeric>
 
+#include "interfaces/graph/require.hpp"
 #include "interfaces/host/text.hpp"
 
 namespace plait::ir {
@@ -17,11 +16,12 @@ bool part(std::span<Box> boxes, std::size_t axis, std::size_t tried, int depth) 
   const std::size_t rank = boxes[0].shape.size();
   if (boxes.size() == 1) return true;
   if (tried == rank || depth > 64) return false;
-  std::ranges::sort(boxes, {}, [axis](const Box& box) { return box.offset[axis]; });
+  const auto start_of = [axis](const Box& box) { return box.offset[axis].value(); };
+  std::ranges::sort(boxes, {}, start_of);
   for (std::size_t first = 0, last = 0; first < boxes.size(); first = last) {
-    std::int64_t end = boxes[first].offset[axis] + 1;
-    for (; last < boxes.size() && boxes[last].offset[axis] < end; ++last)
-      end = std::max(end, boxes[last].offset[axis] + boxes[last].shape[axis]);
+    std::int64_t end = start_of(boxes[first]) + 1;
+    for (; last < boxes.size() && start_of(boxes[last]) < end; ++last)
+      end = std::max(end, start_of(boxes[last]) + boxes[last].shape[axis].value());
     const bool was_cut = last - first < boxes.size();
     if (!part(boxes.subspan(first, last - first), (axis + 1) % rank, was_cut ? 1 : tried + 1,
               depth + 1))
@@ -30,77 +30,86 @@ bool part(std::span<Box> boxes, std::size_t axis, std::size_t tried, int depth) 
   return true;
 }
 
+/// Whether each box begins, along one axis, where those before it have ended.
+bool follow_each_other(std::span<const Box> boxes) {
+  for (std::size_t axis = 0; axis < boxes[0].shape.size(); ++axis) {
+    const auto overlaps = [axis](const Box& first, const Box& next) {
+      return !at_least(next.offset[axis], first.offset[axis] + first.shape[axis]);
+    };
+    if (std::ranges::adjacent_find(boxes, overlaps) == boxes.end()) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void refuse(const std::string& cause) { throw Error(ErrorKind::invalid_argument, cause); }
 
-void check_shape(const Shape& shape, std::int64_t most) {
-  if (shape.size() > most_axes)
-    refuse(fmt::format("a shape has {} axes, but at most {} are allowed", shape.size(), most_axes));
+void check_shape(const Sizes& shape, std::int64_t most) {
+  require(shape.size() <= most_axes, "a shape has {} axes, but at most {} are allowed",
+          shape.size(), most_axes);
   std::int64_t count = 1;
-  for (const std::int64_t extent : shape) {
-    if (extent < 0) refuse(fmt::format("the shape {} has a negative extent", describe(shape)));
-    if (extent > most / count)
+  for (const Size& extent : shape) {
+    const Range range = range_of(extent);
+    if (range.most < 0) refuse(fmt::format("the shape {} has a negative extent", describe(shape)));
+    if (range.least > most / count)
       refuse(fmt::format("the shape {} has more than {} elements", describe(shape), most));
-    count *= std::max<std::int64_t>(extent, 1);
+    count *= std::max<std::int64_t>(range.least, 1);
   }
+}
+
+bool is_constant(std::span<const Size> sizes) {
+  return std::ranges::all_of(sizes, &Size::is_constant);
 }
 
 std::int64_t volume_of(std::span<const std::int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
-Shape row_major_strides(const Shape& shape) {
-  Shape strides(shape.size());
-  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::int64_t{1},
-                      std::multiplies());
-  return strides;
+Size volume_of(std::span<const Size> shape) {
+  return std::accumulate(shape.begin(), shape.end(), Size(1), std::multiplies());
 }
 
-Shape plus(Shape first, const Shape& second) {
-  for (std::size_t axis = 0; axis < second.size(); ++axis) first[axis] += second[axis];
-  return first;
-}
-
-Shape padded(Shape shape, std::size_t rank, std::int64_t filler) {
-  shape.insert(shape.begin(), rank - std::min(rank, shape.size()), filler);
-  return shape;
-}
-
-Shape broadcast(const Shape& first, const Shape& second) {
-  Shape result = padded(first, second.size());
-  const Shape other = padded(second, first.size());
+template <class Extents>
+Extents broadcast(const Extents& first, const Extents& second) {
+  Extents result = padded(first, second.size());
+  const Extents other = padded(second, first.size());
   for (std::size_t axis = 0; axis < result.size(); ++axis) {
     if (result[axis] == 1) result[axis] = other[axis];
-    if (other[axis] != 1 && other[axis] != result[axis])
-      refuse(
-          fmt::format("the shapes {} and {} do not broadcast", describe(first), describe(second)));
+    if (other[axis] == 1 || other[axis] == result[axis]) continue;
+    refuse(fmt::format("the shapes {} and {} do not broadcast{}", describe(first), describe(second),
+                       is_constant(Sizes{other[axis], result[axis]})
+                           ? ""
+                           : "; axes that must agree need the same name"));
   }
   return result;
 }
+template Shape broadcast(const Shape&, const Shape&);
+template Sizes broadcast(const Sizes&, const Sizes&);
 
 // From the last axis on, new axes are cut from runs of old ones whose elements are evenly spaced.
-std::optional<Shape> reshaped_strides(const Shape& from, const Shape& strides, const Shape& to) {
-  if (volume_of(from) == 0) return Shape(to.size());
-  Shape result(to.size());
+std::optional<Sizes> reshaped_strides(const Sizes& from, const Sizes& strides, const Sizes& to) {
+  if (volume_of(from) == 0 || volume_of(to) == 0) return Sizes(to.size());
+  Sizes result(to.size());
   std::size_t old_axis = from.size();
-  std::int64_t left = 1;  // Of the current run.
-  std::int64_t stride = 1;
+  Size left = 1;  // Of the current run.
+  Size stride = 1;
   for (std::size_t axis = to.size(); axis-- > 0;) {
-    while (left % to[axis] != 0) {
+    while (old_axis > 0 && !exact_quotient(left, to[axis])) {
       if (from[--old_axis] == 1) continue;
       if (left == 1) stride = strides[old_axis];
       if (left != 1 && strides[old_axis] != stride * left) return std::nullopt;
-      left *= from[old_axis];
+      left = left * from[old_axis];
     }
     result[axis] = to[axis] == 1 ? 0 : stride;
-    stride *= to[axis];
-    left /= to[axis];
+    stride = stride * to[axis];
+    left = left / to[axis];
   }
   return result;
 }
 
-std::string describe(const Shape& shape) {
+std::string describe(const Sizes& shape) {
+  if (!is_constant(shape)) return fmt::format("[{}]", fmt::join(shape, ", "));
   return shape.empty() ? "scalar" : fmt::to_string(fmt::join(shape, "x"));
 }
 
@@ -120,18 +129,25 @@ Shape parse_shape(const std::string& text) {
   }
 }
 
-bool Box::contains(const Box& other) const {
+bool is_surely_outside(const Box& box, const Sizes& shape) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (other.offset[axis] < offset[axis] ||
-        other.offset[axis] + other.shape[axis] > offset[axis] + shape[axis])
-      return false;
+    const Size& start = box.offset[axis];
+    const bool is_cut_short = !box.valid.empty() && !at_least(box.valid[axis], box.shape[axis]);
+    if (at_least(-1, start) || at_least(start, most_elements + 1) ||
+        (!is_cut_short && !has_variable(start) &&
+         at_least(start + box.shape[axis], shape[axis] + 1)))
+      return true;
   }
-  return true;
+  return false;
 }
 
 bool are_apart(std::vector<Box> boxes) {
   std::erase_if(boxes, [](const Box& box) { return volume_of(box.shape) == 0; });
-  return boxes.empty() || part(boxes, 0, 0, 0);
+  if (boxes.size() <= 1) return true;
+  const auto is_fixed = [](const Box& box) {
+    return is_constant(box.offset) && is_constant(box.shape);
+  };
+  return std::ranges::all_of(boxes, is_fixed) ? part(boxes, 0, 0, 0) : follow_each_other(boxes);
 }
 
 std::int64_t count_tiles(const Shape& shape, const Shape& tile) {

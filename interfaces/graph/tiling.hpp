@@ -32,7 +32,7 @@ struct TilingQuestion {
   Kind kind = Kind::broadcast;
   /// The widest that is involved; for a matmul, that of its operands.
   DataType type = DataType::fp32;
-  /// Of the inputs. A matmul's are not transposed.
+  /// Of the inputs. A matmul's are not transposed. An extent with a name has a typical value.
   std::vector<Shape> shapes;
   /// The tiles that are live at once.
   int buffers = 3;

@@ -2,7 +2,64 @@
 
 #include <unordered_map>
 
+#include "interfaces/graph/scopes.hpp"
+
 namespace plait::ir {
+namespace {
+
+void note_repeated_writes(const Graph& graph, const Scopes& scopes, std::vector<Usage>& usage) {
+  struct Writes {
+    StorageId storage;
+    std::vector<Box> boxes = {};
+  };
+  std::unordered_map<StorageId, Writes> several;
+  for (int time = 0; time < std::ssize(graph.operations); ++time) {
+    const Operation& operation = graph.operations[time];
+    for (std::size_t i = 0; i < operation.outputs.size(); ++i) {
+      const StorageId root = graph.root_of(operation.outputs[i]);
+      bool& once = usage[root].is_written_once;
+      if (operation.kind == Kind::multiply_add) continue;
+      once = once && !operation.adds_atomically() && !scopes.is_in_loop(time);
+      if (usage[root].writes == 1 || !once) continue;
+      // Windows on different aliases cannot be compared, nor can those that move.
+      const StorageId storage = graph.tensors[operation.outputs[i]].storage;
+      Writes& writes = several.try_emplace(root, Writes{storage}).first->second;
+      const Box& box = writes.boxes.emplace_back(box_written(graph, operation, i));
+      once = writes.storage == storage && std::ranges::none_of(box.offset, has_variable);
+    }
+  }
+  for (auto& [root, writes] : several)
+    usage[root].is_written_once = usage[root].is_written_once && are_apart(std::move(writes.boxes));
+}
+
+/// A tile may be needed in the next trip, unless each trip begins by writing all of it.
+bool is_renewed(const Graph& graph, const Scopes& scopes, const Usage& use) {
+  if (use.first_read <= use.first_write) return false;
+  const Operation& writer = graph.operations[use.first_write];
+  return scopes.contains(scopes.around(use.first_write), use.last_use) && !writer.reads_output() &&
+         writer.kind != Kind::multiply_add && !graph.storage_of(writer.output()).alias &&
+         writer.outputs.size() == 1 &&
+         box_written(graph, writer).shape == graph.storage_of(writer.output()).shape;
+}
+
+void note_lives(const Graph& graph, const Scopes& scopes, std::vector<Usage>& usage) {
+  for (StorageId id = 0; id < usage.size(); ++id) {
+    Usage& use = usage[id];
+    if (use.last_use < 0) continue;
+    use.born = use.first_use();
+    use.dies = use.last_use;
+    // A life that reaches into a scope from outside covers all of it.
+    int home = Scopes::none;
+    if (graph.storages[id].space != Space::ddr) {
+      if (!scopes.repeats(use.born) && !scopes.repeats(use.dies)) continue;
+      if (is_renewed(graph, scopes, use)) home = scopes.around(use.born);
+    }
+    while (scopes.around(use.born) != home) use.born = scopes.around(use.born);
+    while (scopes.around(use.dies) != home) use.dies = scopes.end_of(scopes.around(use.dies));
+  }
+}
+
+}  // namespace
 
 std::vector<Usage> usage_of(const Graph& graph) {
   std::vector<Usage> usage(graph.storages.size());
@@ -20,68 +77,69 @@ std::vector<Usage> usage_of(const Graph& graph) {
       ++read.reads;
       read.first_read = std::min(read.first_read, time);
     }
-    Usage& written = use(operation.output(), time);
-    ++written.writes;
-    written.first_write = std::min(written.first_write, time);
-    written.last_write = time++;
-    if (operation.adds_atomically()) written.is_written_once = false;
+    for (const TensorId output : operation.outputs) {
+      Usage& written = use(output, time);
+      ++written.writes;
+      written.first_write = std::min(written.first_write, time);
+      written.last_write = time;
+    }
+    ++time;
   }
-
-  std::unordered_map<StorageId, std::vector<Box>> boxes;
-  for (const Operation& operation : graph.operations) {
-    const StorageId root = graph.root_of(operation.output());
-    Usage& written = usage[root];
-    if (written.writes == 1 || !written.is_written_once || operation.kind == Kind::multiply_add)
-      continue;
-    // Windows on different aliases cannot be compared.
-    const TensorId first = graph.operations[written.first_write].output();
-    written.is_written_once =
-        graph.tensors[first].storage == graph.tensors[operation.output()].storage;
-    if (written.is_written_once) boxes[root].push_back(box_written(graph, operation));
-  }
-  for (auto& [root, written] : boxes)
-    usage[root].is_written_once = usage[root].is_written_once && are_apart(std::move(written));
+  const Scopes scopes(graph);
+  note_repeated_writes(graph, scopes, usage);
+  note_lives(graph, scopes, usage);
   return usage;
 }
 
 bool is_value(const Graph& graph, const std::vector<Usage>& usage, TensorId tensor) {
   const Storage& storage = graph.storage_of(tensor);
   const Usage& use = usage[graph.root_of(tensor)];
-  return storage.role == Role::internal && !storage.nz && !use.has_alias && use.has_one_tensor &&
-         use.writes == 1 && use.first_read > use.first_write &&
-         !graph.operations[use.first_write].reads_output() &&
-         box_written(graph, graph.operations[use.first_write]).shape == storage.shape;
+  if (storage.role != Role::internal || storage.nz || use.has_alias || !use.has_one_tensor ||
+      use.writes != 1 || use.first_read <= use.first_write)
+    return false;
+  const Operation& writer = graph.operations[use.first_write];
+  const auto output = std::ranges::find(writer.outputs, tensor) - writer.outputs.begin();
+  return tensor == use.tensor && !writer.reads_output() &&
+         box_written(graph, writer, output).shape == storage.shape;
 }
 
 std::vector<std::vector<int>> predecessors_of(const Graph& graph) {
+  const Scopes scopes(graph);
   std::vector<std::vector<int>> before(graph.operations.size());
   std::vector<int> last_writer(graph.storages.size(), -1);
   std::vector<std::vector<int>> readers_since(graph.storages.size());
   for (int time = 0; time < std::ssize(before); ++time) {
     const Operation& operation = graph.operations[time];
-    const StorageId written = graph.root_of(operation.output());
-    before[time] = std::exchange(readers_since[written], {});
+    const int self = scopes.outermost(time);
+    std::vector<int> own;
     for (const TensorId input : operation.inputs) {
-      before[time].push_back(last_writer[graph.root_of(input)]);
-      readers_since[graph.root_of(input)].push_back(time);
+      own.push_back(last_writer[graph.root_of(input)]);
+      readers_since[graph.root_of(input)].push_back(self);
     }
-    before[time].push_back(std::exchange(last_writer[written], time));
-    std::erase(before[time], -1);
+    for (const TensorId output : operation.outputs) {
+      const StorageId written = graph.root_of(output);
+      std::ranges::copy(std::exchange(readers_since[written], {}), std::back_inserter(own));
+      own.push_back(std::exchange(last_writer[written], self));
+    }
+    std::ranges::copy_if(own, std::back_inserter(before[self]),
+                         [self](int other) { return other >= 0 && other != self; });
   }
   return before;
 }
 
 std::vector<bool> possible_cuts(const Graph& graph, const std::vector<Usage>& usage) {
+  const Scopes scopes(graph);
   std::vector<bool> cuts;
   int busy_until = -1;
   const auto hold = [&](TensorId tensor) {
     if (graph.space_of(tensor) != Space::ddr)
       busy_until = std::max(busy_until, usage[graph.root_of(tensor)].last_use);
   };
-  for (const Operation& operation : graph.operations) {
-    cuts.push_back(busy_until < std::ssize(cuts));
+  for (int time = 0; const Operation& operation : graph.operations) {
+    cuts.push_back(busy_until < time);
+    busy_until = std::max(busy_until, scopes.end_of(time++));
     std::ranges::for_each(operation.inputs, hold);
-    hold(operation.output());
+    std::ranges::for_each(operation.outputs, hold);
   }
   return cuts;
 }

@@ -15,6 +15,9 @@ struct Usage {
   int first_write = INT_MAX;
   int last_write = -1;
   int last_use = -1;
+  /// When its memory is needed. That covers the kernels and loops which its contents must outlast.
+  int born = INT_MAX;
+  int dies = -1;
   /// The first of the tensors that it is used through.
   TensorId tensor = 0;
   bool has_one_tensor = true;
@@ -33,10 +36,11 @@ std::vector<Usage> usage_of(const Graph& graph);
 bool is_value(const Graph& graph, const std::vector<Usage>& usage, TensorId tensor);
 
 /// For each operation, earlier ones that it must follow, since they use its storages. Through them
-/// it follows all that it must.
+/// it follows all that it must. A kernel counts as one operation, its first.
 std::vector<std::vector<int>> predecessors_of(const Graph& graph);
 
-/// For each operation, whether nothing in a core's buffers lives from before it to it or beyond.
+/// For each operation, whether no kernel, and nothing in a core's buffers, reaches from before it
+/// to it or beyond.
 std::vector<bool> possible_cuts(const Graph& graph, const std::vector<Usage>& usage);
 
 }  // namespace plait::ir

@@ -13,6 +13,7 @@
 #include "plait/buffer.hpp"
 #include "plait/export.hpp"
 #include "plait/runtime.hpp"
+#include "plait/stream.hpp"
 #include "plait/tensor.hpp"
 #include "plait/tuning.hpp"
 
@@ -38,11 +39,32 @@ struct InputOptions {
 struct Port {
   std::string name;
   DataType type = DataType::fp32;
-  /// Of the buffer, at the batch that was asked for. For NZ: ..., column blocks, padded rows, C0.
+  /// Of the buffer, at the batch that was asked for, and with -1 for an extent that has a name. For
+  /// NZ: ..., column blocks, padded rows, C0.
   Shape shape;
   bool batched = false;
   /// An output whose earlier contents count.
   bool accumulates = false;
+  /// An output from `Graph::state`.
+  bool is_state = false;
+  /// Of the buffer, by name. The batch is the size `batch`.
+  Sizes sizes = {};
+};
+
+/// Adds to `values` the sizes that these ports' buffers have if they have these shapes, as far as
+/// those tell. The names are the ports' own. It does not check that the shapes fit.
+PLAIT_API void find_sizes(std::span<const Port> ports, std::span<const Shape> shapes,
+                          std::vector<SizeValue>& values);
+
+/// Thread safety: a plain value.
+struct OperatorInfo {
+  std::string name;
+  /// Its signature, and what it does.
+  std::string help;
+  /// How many tensors it takes; 0 for any number.
+  std::size_t inputs = 0;
+  /// The names of its inputs, and then of its attributes.
+  std::vector<std::string> parameters = {};
 };
 
 /// Tensor operations, from named inputs to named outputs. Copies are handles to the same graph.
@@ -52,6 +74,8 @@ struct Port {
 class PLAIT_API Graph {
  public:
   Graph();
+  /// One that can also call the operators of the runtime's plugins.
+  explicit Graph(const Runtime& runtime);
   // Declared so that a move copies, and no handle is ever empty.
   Graph(const Graph&) = default;
   Graph& operator=(const Graph&) = default;
@@ -61,29 +85,41 @@ class PLAIT_API Graph {
 
   /// Reads a binary or JSON graph file.
   static Graph load(const std::filesystem::path& path);
+  static Graph load(const std::filesystem::path& path, const Runtime& runtime);
   /// Writes JSON if the name ends in `.json`, and otherwise the binary form.
   void save(const std::filesystem::path& path) const;
 
-  Tensor input(const std::string& name, DataType type, const Shape& shape,
+  /// An extent may have a name, as in `{"batch", "tokens", 768}`. Axes of one name agree.
+  Tensor input(const std::string& name, DataType type, const Sizes& shape,
                InputOptions options = {});
+  /// An output that comes with contents, such as a cache. The graph reads it, and may `write` it in
+  /// place.
+  Tensor state(const std::string& name, DataType type, const Sizes& shape);
+  /// `start`, `start + step` and so on. With a step of 0, it turns a size into a tensor.
+  Tensor arange(DataType type, const Size& count, const Size& start = 0, const Size& step = 1);
   /// The values are copied, and saved with the graph.
   Tensor constant(ConstBuffer values, const Shape& shape);
   void output(const std::string& name, const Tensor& tensor);
   /// Adds `value` at `offset` to what the output `name`, of this shape, holds before the run.
   /// Several calls may name one output.
-  void atomic_add(const std::string& name, const Shape& shape, const Tensor& value,
-                  const Shape& offset);
+  void atomic_add(const std::string& name, const Sizes& shape, const Tensor& value,
+                  const Sizes& offset);
 
   Tensor concat(const std::vector<Tensor>& parts, int axis);
   /// Zeros, with each part written at its offset, in order.
-  Tensor assemble(const Shape& shape, const std::vector<Tensor>& parts,
-                  const std::vector<Shape>& offsets);
+  Tensor assemble(const Sizes& shape, const std::vector<Tensor>& parts,
+                  const std::vector<Sizes>& offsets);
+  template <std::same_as<Shape> Offset>
+  Tensor assemble(const Sizes& shape, const std::vector<Tensor>& parts,
+                  const std::vector<Offset>& offsets) {
+    return assemble(shape, parts, std::vector<Sizes>(offsets.begin(), offsets.end()));
+  }
 
   /// As those of a `Communicator`, but a message must have all of the shape's elements. Nothing in
   /// a graph waits for a send, so their order cannot deadlock.
   void send(const Tensor& tensor, int destination, int tag = 0,
             const CollectiveOptions& options = {});
-  Tensor receive(DataType type, const Shape& shape, int source, int tag = 0,
+  Tensor receive(DataType type, const Sizes& shape, int source, int tag = 0,
                  const CollectiveOptions& options = {});
 
   /// For the operations added from now on; empty lets the tiling service choose. A cube tile is
@@ -96,13 +132,21 @@ class PLAIT_API Graph {
   [[nodiscard]] std::vector<Port> inputs(std::optional<std::int64_t> batch = {}) const;
   [[nodiscard]] std::vector<Port> outputs(std::optional<std::int64_t> batch = {}) const;
 
+  /// Those that a run needs values for, sorted.
+  [[nodiscard]] std::vector<std::string> size_names() const;
+  /// Those that `Tensor::call` takes.
+  [[nodiscard]] std::vector<OperatorInfo> operators() const;
+  /// Has it take those of this runtime from now on.
+  void use_operators_of(const Runtime& runtime);
+
   /// For people to read; the form of neither is fixed.
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string graphviz() const;
 
   /// Computes the outputs element by element, at any stage of compiling. It is slow, and the
   /// reference for all else. The buffers are as for `CompiledGraph::run`. It refuses collectives.
-  void interpret(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) const;
+  void interpret(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
+                 std::span<const SizeValue> sizes = {}) const;
 
  private:
   friend struct detail::Access;
@@ -146,6 +190,10 @@ struct CompileOptions {
   /// It runs the tiles in place of the device threads. That pays if the host's threads spin between
   /// their own jobs, since the two kinds would compete for the cores.
   Team team = {};
+
+  /// Where it runs: `cpu`, `reference` or a plugin's. Buffers of the host are copied there and back
+  /// in each run.
+  std::string device = "cpu";
 };
 
 /// One call that a compiled graph makes in each run.
@@ -156,7 +204,8 @@ struct TaskInfo {
   std::string group;
   /// The names of the nodes that it carries: several, if it is a bucket.
   std::vector<std::string> nodes = {};
-  /// Of its input, or of what it receives, at the largest batch.
+  /// Of its input, or of what it receives, at the largest batch. An extent with a name counts as
+  /// the group's size.
   std::uint64_t bytes = 0;
   /// The one stream that it needs. A stream's tasks run in order, and beside those of other
   /// streams.
@@ -175,7 +224,7 @@ PLAIT_API std::vector<std::string> supported_operations(const Runtime& runtime);
 PLAIT_API Graph optimize(const Runtime& runtime, const Graph& graph,
                          const CompileOptions& options = {});
 
-/// A graph's tiles, bound to kernels and scratch memory, and its collectives, bound to links.
+/// A graph's kernels, compiled once for all sizes, and its collectives, bound to links.
 ///
 /// Thread safety: any method, from any thread; runs take turns. A run makes collective calls on the
 /// graph's communicators, so no other thread may meanwhile.
@@ -187,9 +236,16 @@ class PLAIT_API CompiledGraph {
   ~CompiledGraph();
 
   /// Takes a buffer for each port. An output is aligned to its elements, and overlaps no other.
-  /// The counts of the batched inputs give the batch. Outside tuning mode, it allocates nothing. If
-  /// it fails midway, so do the groups in which it had calls left to make.
-  void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
+  /// `sizes` needs only those that the buffers' counts do not tell, as when one port has two names.
+  /// Outside tuning mode, a repeat run allocates nothing. If it fails midway, so do the groups in
+  /// which it had calls left to make.
+  void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
+           std::span<const SizeValue> sizes = {});
+  /// Queues the same on a stream. Its collectives take their places among their communicators'
+  /// calls now. The buffers must stay until it has ended, but the spans and the compiled graph need
+  /// not.
+  Event run(Stream& stream, std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
+            std::span<const SizeValue> sizes = {});
 
   /// What runs: the graph after its passes.
   [[nodiscard]] Graph graph() const;
@@ -203,6 +259,7 @@ class PLAIT_API CompiledGraph {
 /// tuning mode, times the best candidates as `tune_split` does, and leaves the winner in the tuning
 /// folder for the next compile. It runs the graph many times on these buffers.
 PLAIT_API void tune(const Runtime& runtime, const Graph& graph, CompileOptions options,
-                    std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
+                    std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
+                    std::span<const SizeValue> sizes = {});
 
 }  // namespace plait

@@ -8,11 +8,14 @@
 #include <variant>
 #include <vector>
 
+#include "plait/attribute.hpp"
 #include "plait/buffer.hpp"
 #include "plait/export.hpp"
 #include "plait/shape.hpp"
 
 namespace plait {
+
+class Graph;
 
 namespace detail {
 struct Access;
@@ -43,13 +46,14 @@ struct CollectiveOptions {
 
 /// A value in a `Graph`. Each method adds an operation to that graph, and returns its result.
 ///
-/// Operands have one type, and their shapes broadcast as in NumPy. A number takes the tensor's
-/// type. A negative axis counts from the last. 16-bit floats compute in fp32, and integers wrap.
+/// Operands have one type, and their shapes broadcast as in NumPy. A number or a size takes the
+/// tensor's type. A negative axis counts from the last. 16-bit floats compute in fp32, and integers
+/// wrap.
 ///
 /// Thread safety: like its graph.
 class PLAIT_API Tensor {
  public:
-  using OrNumber = std::variant<Tensor, double, std::int64_t>;
+  using OrNumber = std::variant<Tensor, double, std::int64_t, Size>;
   using Axes = std::vector<int>;
   using Rows = std::vector<std::int64_t>;
 
@@ -57,8 +61,11 @@ class PLAIT_API Tensor {
   Tensor(const Tensor&) = default;
   Tensor& operator=(const Tensor&) = default;
 
+  [[nodiscard]] Graph graph() const;
   [[nodiscard]] DataType type() const;
-  [[nodiscard]] Shape shape() const;
+  /// Refuses a tensor with named sizes, for which there is `sizes`.
+  [[nodiscard]] Shape shape() const { return sizes().with({}); }
+  [[nodiscard]] Sizes sizes() const;
 
   /// Of the last two axes; those before them broadcast. For fp32, fp16, bf16, int8, int16 and
   /// int32.
@@ -111,19 +118,31 @@ class PLAIT_API Tensor {
   [[nodiscard]] Tensor mean(const Axes& axes = {}, bool keep_axes = false) const;
   [[nodiscard]] Tensor amax(const Axes& axes = {}, bool keep_axes = false) const;
   [[nodiscard]] Tensor softmax(int axis = -1) const;
+  [[nodiscard]] Tensor cumsum(int axis = -1) const;
   /// Along the last axis.
   [[nodiscard]] Tensor layer_norm(const Tensor& weight, const Tensor& bias,
                                   double epsilon = 1e-5) const;
   [[nodiscard]] Tensor rms_norm(const Tensor& weight, double epsilon = 1e-6) const;
 
   /// The window of this shape at this offset.
-  [[nodiscard]] Tensor view(const Shape& shape, const Shape& offset) const;
+  [[nodiscard]] Tensor view(const Sizes& shape, const Sizes& offset) const;
   /// One extent may be -1, for what is left.
-  [[nodiscard]] Tensor reshape(const Shape& shape) const;
+  [[nodiscard]] Tensor reshape(const Sizes& shape) const;
+  /// Broadcasts to this shape. Nothing is stored for it.
+  [[nodiscard]] Tensor expand(const Sizes& shape) const;
   /// Axis i of the result is axis `order[i]` of this. No order swaps the last two.
   [[nodiscard]] Tensor transpose(const Axes& order = {}) const;
   /// The rows that `indices`, of int32 or int64, name. A run with one out of range throws.
   [[nodiscard]] Tensor gather(const Tensor& indices) const;
+
+  /// In place: overwrites this tensor's window at `offset`. Operations that are added later see the
+  /// new contents, and earlier results stay as they were. An input or a constant is refused.
+  void write(const Tensor& value, const Sizes& offset) const;
+
+  /// Calls one of the graph's `operators()`, with this tensor first.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): an operator may only write in place.
+  std::vector<Tensor> call(const std::string& name, const std::vector<Tensor>& others = {},
+                           const Attributes& attributes = {}) const;
 
   // Collectives, as those of a `Communicator`. Every rank of the group adds the same ones in the
   // same order. A rank's block is a run of rows of the first axis, and `ranks` is the group's size.

@@ -7,12 +7,30 @@ $import "/capnp/c++.capnp".namespace("plait::file");
 #
 # Files of every version must keep opening. So no field is ever renamed, renumbered or given another
 # meaning or default, and a writer that uses a new field or name raises the version.
+#
+# A list named xSizes takes the place of x if an entry is no plain number. JSON has one key for both.
 
 struct Graph {
   version @0 :UInt32;
   storages @1 :List(Storage);
   tensors @2 :List(Tensor);  # If left out, tensor i is all of storage i.
   operations @3 :List(Operation);
+  conditions @4 :List(Condition);
+}
+
+struct Condition {
+  atLeastZero @0 :Text;
+  text @1 :Text;
+}
+
+struct Attribute {
+  # It has one of the three values.
+
+  name @0 :Text;
+  size @1 :Text;
+  number @2 :Float64;
+  list @3 :List(Int64);
+  listSizes @4 :List(Text);
 }
 
 enum Choice {
@@ -24,16 +42,19 @@ enum Choice {
 }
 
 struct Extent {
-  # perBatch * batch + shift, kept within the axis.
+  # perBatch * batch + shift, or else size; kept within the axis.
 
   perBatch @0 :Int64;
   shift @1 :Int64;
+  size @2 :Text;
 }
 
 struct Alias {
   storage @0 :Int32 = -1;
   offset @1 :Int64;  # In elements, like the strides.
   strides @2 :List(Int64);
+  stridesSizes @3 :List(Text);
+  start @4 :Text;  # The offset, if it is no plain number.
 }
 
 struct Storage {
@@ -47,6 +68,8 @@ struct Storage {
   alias @7 :Alias;
   values @8 :List(Float64);  # A constant has these, or else data.
   data @9 :Data;  # Little-endian. In JSON, two hexadecimal digits for each byte.
+  shapeSizes @10 :List(Text);
+  state @11 :Bool;
 }
 
 struct Tensor {
@@ -54,6 +77,8 @@ struct Tensor {
   shape @1 :List(Int64);  # If left out, that of the storage.
   offset @2 :List(Int64);
   valid @3 :List(Extent);
+  shapeSizes @4 :List(Text);
+  offsetSizes @5 :List(Text);
 }
 
 struct Collective {
@@ -90,6 +115,13 @@ struct Operation {
   cubeTile @15 :List(Int64);
   vectorTile @16 :List(Int64);
   splitK @17 :Choice;
-  block @18 :Int32 = -1;
+  block @18 :Int32 = -1;  # Only in version 1.
   collective @19 :Collective;
+  offsetSizes @20 :List(Text);
+  sizes @21 :List(Int64);
+  sizesSizes @22 :List(Text);
+  variable @23 :UInt32;
+  attributes @24 :List(Attribute);
+  label @25 :Text;
+  line @26 :Text;
 }

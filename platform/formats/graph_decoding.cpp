@@ -3,7 +3,10 @@
 #include <cmath>
 
 #include "interfaces/collective/vocabulary.hpp"
+#include "interfaces/graph/check.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "interfaces/graph/scopes.hpp"
+#include "interfaces/graph/usage.hpp"
 #include "interfaces/host/text.hpp"
 #include "platform/formats/graph_message.hpp"
 #include "platform/formats/json_document.hpp"
@@ -24,20 +27,33 @@ std::size_t index_in(std::span<const std::string_view> names, std::string_view w
   return found - names.begin();
 }
 
-/// The elementwise operators, and then the kinds after `map`.
-constexpr auto operation_names = [] {
-  std::array<std::string_view, elementwise_traits.size() + ir::kind_names.size() - 1> names;
-  std::ranges::transform(elementwise_traits, names.begin(), &ElementwiseTraits::name);
-  std::copy(ir::kind_names.begin() + 1, ir::kind_names.end(),
-            names.begin() + elementwise_traits.size());
+/// The elementwise functions, the kinds, and then the operators. No file names a `map` or a `call`.
+std::vector<std::string_view> operation_names(const Operators& operators) {
+  std::vector<std::string_view> names;
+  std::ranges::transform(elementwise_traits, std::back_inserter(names), &ElementwiseTraits::name);
+  std::ranges::copy_if(ir::kind_names, std::back_inserter(names),
+                       [](std::string_view name) { return name != "map" && name != "call"; });
+  for (const auto& one : operators) names.push_back(one->name);
   return names;
-}();
+}
+
+std::string string_of(capnp::Text::Reader text) { return {text.cStr(), text.size()}; }
 
 Shape per_axis(capnp::List<std::int64_t>::Reader list) {
   check_count("axes", list.size(), ir::most_axes);
   Shape numbers;
   for (const std::int64_t number : list) numbers.push_back(number);
   return numbers;
+}
+
+Sizes sizes_of(capnp::List<std::int64_t>::Reader numbers, capnp::List<capnp::Text>::Reader texts) {
+  // A grid has an axis more than a shape.
+  check_count("axes", numbers.size() + texts.size(), ir::most_axes + 1);
+  if (numbers.size() > 0 && texts.size() > 0) refuse("it has a list both as numbers and as sizes");
+  Sizes sizes;
+  for (const std::int64_t number : numbers) sizes.emplace_back(number);
+  for (const auto text : texts) sizes.emplace_back(string_of(text));
+  return sizes;
 }
 
 template <class List>
@@ -52,7 +68,13 @@ std::optional<bool> wish_of(file::Choice choice) {
   return choice == file::Choice::OPEN ? std::nullopt : std::optional(choice == file::Choice::YES);
 }
 
-ir::Extent extent_of(file::Extent::Reader from) { return {from.getPerBatch(), from.getShift()}; }
+Size extent_of(file::Extent::Reader from) {
+  if (from.getPerBatch() < 0 || from.getPerBatch() > ir::most_elements)
+    refuse("its valid shape is out of range");
+  const Size rest = from.hasSize() ? Size(string_of(from.getSize())) : 0;
+  return rest + from.getShift() +
+         (from.getPerBatch() == 0 ? 0 : from.getPerBatch() * ir::size_named(ir::batch_name));
+}
 
 std::vector<std::byte> constant_of(file::Storage::Reader from, DataType type) {
   if (from.hasData()) {
@@ -75,23 +97,25 @@ std::vector<std::byte> constant_of(file::Storage::Reader from, DataType type) {
 }
 
 ir::Storage storage_of(file::Storage::Reader from) {
-  if (from.hasType() != from.hasShape())
+  if (from.hasType() != (from.hasShape() || from.hasShapeSizes()))
     refuse("give both its type and its shape, or leave both to shape inference");
   const auto name = from.getName();
   ir::Storage storage{
-      .shape = per_axis(from.getShape()),
+      .shape = sizes_of(from.getShape(), from.getShapeSizes()),
       .space = static_cast<ir::Space>(index_in(ir::space_names, "space", from.getSpace())),
       .role = static_cast<ir::Role>(index_in(ir::role_names, "role", from.getRole())),
       .name = {name.cStr(), name.size()},
       .nz = from.getNz(),
-      .unknown = !from.hasType()};
+      .unknown = !from.hasType(),
+      .is_state = from.getState()};
   if (from.hasType())
     storage.type = static_cast<DataType>(index_in(type_names, "type", from.getType()));
   if (from.hasRows()) storage.rows = extent_of(from.getRows());
   if (from.hasAlias()) {
     const auto alias = from.getAlias();
-    storage.alias = {static_cast<ir::StorageId>(alias.getStorage()), alias.getOffset(),
-                     per_axis(alias.getStrides())};
+    storage.alias = {static_cast<ir::StorageId>(alias.getStorage()),
+                     alias.getOffset() + (alias.hasStart() ? Size(string_of(alias.getStart())) : 0),
+                     sizes_of(alias.getStrides(), alias.getStridesSizes())};
   }
   if (storage.role == ir::Role::constant) {
     storage.data = std::make_shared<const std::vector<std::byte>>(constant_of(from, storage.type));
@@ -104,8 +128,11 @@ ir::Storage storage_of(file::Storage::Reader from) {
 ir::Tensor tensor_of(file::Tensor::Reader from, const ir::Graph& graph) {
   const auto id = static_cast<ir::StorageId>(from.getStorage());
   if (id >= graph.storages.size()) refuse("its storage is not given, or does not exist");
-  ir::Tensor tensor{id, from.hasShape() ? per_axis(from.getShape()) : graph.storages[id].shape, {}};
-  tensor.offset = from.hasOffset() ? per_axis(from.getOffset()) : Shape(tensor.shape.size());
+  ir::Tensor tensor{id, graph.storages[id].shape,
+                    sizes_of(from.getOffset(), from.getOffsetSizes())};
+  if (from.hasShape() || from.hasShapeSizes())
+    tensor.shape = sizes_of(from.getShape(), from.getShapeSizes());
+  if (!from.hasOffset() && !from.hasOffsetSizes()) tensor.offset.resize(tensor.shape.size());
   const auto valid = from.getValid();
   check_count("axes", valid.size(), ir::most_axes);
   for (const auto extent : valid) tensor.valid.push_back(extent_of(extent));
@@ -131,12 +158,60 @@ ir::CollectiveNode node_of(file::Collective::Reader from) {
           .bucket = from.getBucket()};
 }
 
-ir::Operation operation_of(file::Operation::Reader from) {
+Attributes attributes_of(file::Operation::Reader from, const Operator& callee) {
+  Attributes attributes;
+  for (const auto attribute : from.getAttributes()) {
+    Attribute value = attribute.getNumber();
+    if (attribute.hasSize()) value = Size(string_of(attribute.getSize()));
+    if (attribute.hasList() || attribute.hasListSizes())
+      value = sizes_of(attribute.getList(), attribute.getListSizes());
+    if (!attributes.emplace(string_of(attribute.getName()), value).second)
+      refuse("it has an attribute twice");
+  }
+  if (!has_own_keys(callee.name)) {
+    if (from.hasAxes() || from.getKeepAxes() || from.getEpsilon() != 0)
+      refuse(fmt::format("{} takes its attributes in the key attributes", callee.name));
+    return attributes;
+  }
+  const Shape axes = per_axis(from.getAxes());
+  for (const auto& [name, kind, usual] : callee.attributes) {
+    if (attributes.contains(name)) continue;
+    if (name == "axis" && axes.size() != 1)
+      refuse(fmt::format("{}: it takes one axis", callee.name));
+    if (name == "axis") attributes[name] = Size(axes[0]);
+    if (name == "axes") attributes[name] = Sizes(axes);
+    if (name == "keep_axes") attributes[name] = Size(from.getKeepAxes());
+    if (name == "epsilon") attributes[name] = from.getEpsilon();
+  }
+  return attributes;
+}
+
+void name_operation(file::Operation::Reader from, std::span<const std::string_view> names,
+                    const Operators& operators, ir::Operation& operation) {
+  const std::size_t index = index_in(names, "op", from.getOp());
+  if (index < elementwise_traits.size()) {
+    operation.function = static_cast<Elementwise>(index);
+  } else if (index < names.size() - operators.size()) {
+    operation.kind =
+        static_cast<Kind>(std::ranges::find(ir::kind_names, names[index]) - ir::kind_names.begin());
+  } else {
+    const auto& callee = operators[index + operators.size() - names.size()];
+    operation.kind = Kind::call;
+    operation.call = std::make_shared<ir::Invocation>(callee, attributes_of(from, *callee));
+    operation.axes.clear();
+    operation.keep_axes = false;
+  }
+  if (from.hasAttributes() && !operation.call) refuse("only an operator takes attributes");
+}
+
+ir::Operation operation_of(file::Operation::Reader from, std::span<const std::string_view> names,
+                           const Operators& operators) {
   ir::Operation operation{.inputs = numbers_of(from.getInputs()),
                           .outputs = numbers_of(from.getOutputs()),
+                          .sizes = sizes_of(from.getSizes(), from.getSizesSizes()),
+                          .variable = from.getVariable(),
                           .axes = per_axis(from.getAxes()),
                           .keep_axes = from.getKeepAxes(),
-                          .epsilon = from.getEpsilon(),
                           .transposed = {from.getTransposeLeft(), from.getTransposeRight()},
                           .atomic = from.getAtomic(),
                           .nz_mask = from.getNzMask(),
@@ -145,13 +220,10 @@ ir::Operation operation_of(file::Operation::Reader from) {
                           .inner = from.getInner(),
                           .wishes = {per_axis(from.getCubeTile()), per_axis(from.getVectorTile()),
                                      wish_of(from.getSplitK())},
-                          .block = from.getBlock()};
-  const std::size_t index = index_in(operation_names, "op", from.getOp());
-  if (index < elementwise_traits.size()) {
-    operation.function = static_cast<Elementwise>(index);
-  } else {
-    operation.kind = static_cast<Kind>(index - elementwise_traits.size() + 1);
-  }
+                          .group = from.getBlock(),
+                          .label = string_of(from.getLabel()),
+                          .line = string_of(from.getLine())};
+  name_operation(from, names, operators, operation);
   if (has_function(operation.kind)) {
     constexpr std::array<std::string_view, 3> names{"add", "min", "max"};
     constexpr std::array functions{Elementwise::add, Elementwise::min, Elementwise::max};
@@ -161,9 +233,11 @@ ir::Operation operation_of(file::Operation::Reader from) {
   }
   if (from.hasCollective())
     operation.collective = std::make_shared<ir::CollectiveNode>(node_of(from.getCollective()));
-  if (from.hasOffset()) operation.offset = per_axis(from.getOffset());
+  if (from.hasOffset() || from.hasOffsetSizes())
+    operation.offset = sizes_of(from.getOffset(), from.getOffsetSizes());
   if (operation.nz_mask > 7) refuse("its nz_mask is not from 0 to 7");
-  if (operation.block < -1) refuse("its block is negative");
+  if (operation.group < -1) refuse("its block is negative");
+  if (operation.group >= 0 && operation.is_collective()) refuse("a collective is in no block");
   return operation;
 }
 
@@ -199,17 +273,54 @@ void check_graph_file_version(std::int64_t version) {
                        graph_file_version));
 }
 
-ir::Graph decode(file::Graph::Reader from) {
+ir::Graph decode(file::Graph::Reader from, const Operators& operators) {
   check_graph_file_version(from.getVersion());
   ir::Graph graph;
   decode_all("storage", from.getStorages(), most_parts, graph.storages, storage_of);
   decode_all("tensor", from.getTensors(), most_parts, graph.tensors,
              [&](file::Tensor::Reader tensor) { return tensor_of(tensor, graph); });
   for (ir::StorageId id = 0; !from.hasTensors() && id < graph.storages.size(); ++id)
-    graph.tensors.push_back({id, graph.storages[id].shape, Shape(graph.storages[id].shape.size())});
+    graph.tensors.push_back({id, graph.storages[id].shape, Sizes(graph.storages[id].shape.size())});
+  const std::vector<std::string_view> names = operation_names(operators);
   decode_all("operation", from.getOperations(), ir::most_operations, graph.operations,
-             operation_of);
+             [&](file::Operation::Reader operation) {
+               if (from.getVersion() > 1 && operation.getBlock() != -1)
+                 refuse("only version 1 has blocks; put the operation in a kernel");
+               return operation_of(operation, names, operators);
+             });
+  decode_all(
+      "condition", from.getConditions(), most_parts, graph.conditions,
+      [](file::Condition::Reader condition) {
+        return ir::Condition{string_of(condition.getAtLeastZero()), string_of(condition.getText())};
+      });
+  mark_kernels(graph);
+  // Until `make_kernels_of_blocks`, the group holds the block.
+  for (ir::Operation& operation : graph.operations) {
+    if (operation.group >= 0 && operation.in_kernel)
+      refuse("an operation has both a block and a kernel");
+    operation.in_kernel = operation.in_kernel || operation.group >= 0;
+  }
   return graph;
+}
+
+void make_kernels_of_blocks(ir::Graph& graph) {
+  const auto has_block = [](const ir::Operation& operation) { return operation.group >= 0; };
+  if (std::ranges::none_of(graph.operations, has_block)) return;
+  const std::vector<bool> cuts = possible_cuts(graph, usage_of(graph));
+  std::vector<ir::Operation> before = std::exchange(graph.operations, {});
+  for (std::size_t first = 0, last = 1; first < before.size(); first = last++) {
+    while (last < before.size() && (!cuts[last] || (has_block(before[last]) &&
+                                                    before[last].group == before[last - 1].group)))
+      ++last;
+    const std::span block = std::span(before).subspan(first, last - first);
+    const bool wraps = std::ranges::any_of(block, has_block);
+    if (wraps) graph.operations.push_back({.kind = Kind::kernel});
+    for (const ir::Operation& operation : block)
+      graph.operations.emplace_back(operation).group = -1;
+    if (wraps) graph.operations.push_back({.kind = Kind::end});
+  }
+  mark_kernels(graph);
+  check(graph);
 }
 
 }  // namespace plait

@@ -28,9 +28,50 @@ file::Choice choice_of(std::optional<bool> wish) {
   return !wish ? file::Choice::OPEN : *wish ? file::Choice::YES : file::Choice::NO;
 }
 
-void encode_part(const ir::Extent& extent, file::Extent::Builder into) {
-  into.setPerBatch(extent.per_batch);
-  into.setShift(extent.shift);
+void encode_part(const Size& extent, file::Extent::Builder into) {
+  const std::int64_t shift = detail::SizeParts::constant_of(extent);
+  const std::optional<Size> per_batch =
+      ir::exact_quotient(extent - shift, ir::size_named(ir::batch_name));
+  if (!per_batch || !per_batch->is_constant() || per_batch->value() < 0)
+    return into.setSize(extent.text());
+  into.setPerBatch(per_batch->value());
+  into.setShift(shift);
+}
+
+/// As numbers if it can, and otherwise as texts.
+template <class Builder>
+void encode_sizes(const Sizes& sizes, Builder into,
+                  capnp::List<std::int64_t>::Builder (Builder::*init_numbers)(unsigned),
+                  capnp::List<capnp::Text>::Builder (Builder::*init_texts)(unsigned)) {
+  if (ir::is_constant(sizes)) {
+    auto list = (into.*init_numbers)(sizes.size());
+    for (unsigned i = 0; i < sizes.size(); ++i) list.set(i, sizes[i].value());
+  } else {
+    auto list = (into.*init_texts)(sizes.size());
+    for (unsigned i = 0; i < sizes.size(); ++i) list.set(i, sizes[i].text());
+  }
+}
+
+void encode_part(const ir::Invocation& call, file::Operation::Builder into) {
+  using Into = file::Attribute::Builder;
+  if (has_own_keys(call.callee->name)) {
+    for (const auto& [name, value] : call.attributes) {
+      if (name == "axes") into.setAxes(list_of(ir::values_of(call.sizes(name))));
+      if (name == "axis") into.setAxes(list_of(Shape{call.size(name).value()}));
+      if (name == "keep_axes") into.setKeepAxes(call.size(name) != 0);
+      if (name == "epsilon") into.setEpsilon(call.number(name));
+    }
+    return;
+  }
+  auto list = into.initAttributes(call.attributes.size());
+  for (unsigned i = 0; const auto& [name, value] : call.attributes) {
+    Into attribute = list[i++];
+    attribute.setName(name);
+    if (const auto* size = std::get_if<Size>(&value)) attribute.setSize(size->text());
+    if (const auto* number = std::get_if<double>(&value)) attribute.setNumber(*number);
+    if (const auto* sizes = std::get_if<Sizes>(&value))
+      encode_sizes(*sizes, attribute, &Into::initList, &Into::initListSizes);
+  }
 }
 
 void encode_constant(const std::vector<std::byte>& data, DataType type,
@@ -54,21 +95,26 @@ void encode_part(const ir::Storage& storage, file::Storage::Builder into) {
     into.setRole(capnp_text_of(ir::role_names[static_cast<std::size_t>(storage.role)]));
   if (!storage.unknown) {
     into.setType(capnp_text_of(name_of(storage.type)));
-    into.setShape(list_of(storage.shape));
+    encode_sizes(storage.shape, into, &file::Storage::Builder::initShape,
+                 &file::Storage::Builder::initShapeSizes);
   }
   if (storage.space != ir::Space::ddr) into.setSpace(capnp_text_of(ir::name_of(storage.space)));
   if (storage.rows) encode_part(*storage.rows, into.initRows());
   into.setNz(storage.nz);
+  into.setState(storage.is_state);
   if (storage.alias) {
     auto alias = into.initAlias();
     alias.setStorage(static_cast<std::int32_t>(storage.alias->root));
-    alias.setOffset(storage.alias->offset);
-    alias.setStrides(list_of(storage.alias->strides));
+    const Size& offset = storage.alias->offset;
+    offset.is_constant() ? alias.setOffset(offset.value()) : alias.setStart(offset.text());
+    encode_sizes(storage.alias->strides, alias, &file::Alias::Builder::initStrides,
+                 &file::Alias::Builder::initStridesSizes);
   }
   if (storage.role == ir::Role::constant) encode_constant(*storage.data, storage.type, into);
 }
 
 void encode_tensors(const ir::Graph& graph, file::Graph::Builder into) {
+  using Into = file::Tensor::Builder;
   bool are_implied = graph.tensors.size() == graph.storages.size();
   for (ir::TensorId id = 0; are_implied && id < graph.tensors.size(); ++id)
     are_implied =
@@ -78,8 +124,10 @@ void encode_tensors(const ir::Graph& graph, file::Graph::Builder into) {
   for (ir::TensorId id = 0; id < graph.tensors.size(); ++id) {
     const ir::Tensor& tensor = graph.tensors[id];
     list[id].setStorage(static_cast<std::int32_t>(tensor.storage));
-    if (!graph.is_whole(id)) list[id].setShape(list_of(tensor.shape));
-    if (tensor.offset != Shape(tensor.shape.size())) list[id].setOffset(list_of(tensor.offset));
+    if (!graph.is_whole(id))
+      encode_sizes(tensor.shape, list[id], &Into::initShape, &Into::initShapeSizes);
+    if (tensor.offset != Sizes(tensor.shape.size()))
+      encode_sizes(tensor.offset, list[id], &Into::initOffset, &Into::initOffsetSizes);
     if (tensor.valid.empty()) continue;
     auto valid = list[id].initValid(tensor.valid.size());
     for (unsigned axis = 0; axis < valid.size(); ++axis)
@@ -103,27 +151,36 @@ void encode_part(const ir::CollectiveNode& node, file::Collective::Builder into)
 }
 
 void encode_part(const ir::Operation& operation, file::Operation::Builder into) {
+  using Into = file::Operation::Builder;
   into.setOp(capnp_text_of(operation.collective ? "collective" : ir::name_of(operation)));
   if (operation.collective) encode_part(*operation.collective, into.initCollective());
   if (!operation.inputs.empty()) into.setInputs(list_of(operation.inputs));
-  into.setOutputs(list_of(operation.outputs));
+  if (!operation.outputs.empty()) into.setOutputs(list_of(operation.outputs));
   if (has_function(operation.kind))
     into.setFunction(capnp_text_of(traits_of(operation.function).name));
-  if (operation.offset) into.setOffset(list_of(*operation.offset));
+  if (operation.offset)
+    encode_sizes(*operation.offset, into, &Into::initOffset, &Into::initOffsetSizes);
+  if (!operation.sizes.empty())
+    encode_sizes(operation.sizes, into, &Into::initSizes, &Into::initSizesSizes);
+  into.setVariable(operation.variable);
   if (!operation.axes.empty()) into.setAxes(list_of(operation.axes));
   into.setKeepAxes(operation.keep_axes);
-  into.setEpsilon(operation.epsilon);
+  if (operation.call) encode_part(*operation.call, into);
   into.setTransposeLeft(operation.transposed[0]);
   into.setTransposeRight(operation.transposed[1]);
   into.setAtomic(operation.atomic);
   into.setNzMask(operation.nz_mask);
   into.setIsNz(choice_of(operation.is_nz));
-  into.setOuter(operation.outer);
-  into.setInner(operation.inner);
+  // With names, `cube_attributes` finds them again.
+  if (operation.outer.is_constant() && operation.inner.is_constant()) {
+    into.setOuter(operation.outer.value());
+    into.setInner(operation.inner.value());
+  }
   if (!operation.wishes.cube.empty()) into.setCubeTile(list_of(operation.wishes.cube));
   if (!operation.wishes.vector.empty()) into.setVectorTile(list_of(operation.wishes.vector));
   into.setSplitK(choice_of(operation.wishes.split_k));
-  into.setBlock(operation.block);
+  if (!operation.label.empty()) into.setLabel(operation.label);
+  if (!operation.line.empty()) into.setLine(operation.line);
 }
 
 }  // namespace
@@ -138,6 +195,12 @@ void encode(const ir::Graph& graph, file::Graph::Builder into) {
   encode_tensors(graph, into);
   auto operations = into.initOperations(graph.operations.size());
   for (unsigned i = 0; i < operations.size(); ++i) encode_part(graph.operations[i], operations[i]);
+  if (graph.conditions.empty()) return;
+  auto conditions = into.initConditions(graph.conditions.size());
+  for (unsigned i = 0; i < conditions.size(); ++i) {
+    conditions[i].setAtLeastZero(graph.conditions[i].at_least_zero.text());
+    conditions[i].setText(graph.conditions[i].text);
+  }
 }
 
 }  // namespace plait

@@ -24,12 +24,12 @@ constexpr std::size_t word_bytes = sizeof(capnp::word);
 /// would let a small file fill the memory.
 void check_size(file::Graph::Reader root, std::size_t words) {
   const std::size_t parts = std::size_t{root.getStorages().size()} + root.getTensors().size() +
-                            root.getOperations().size();
+                            root.getOperations().size() + root.getConditions().size();
   if (parts > words || root.totalSize().wordCount > words)
     refuse("it is damaged: it describes more than it holds");
 }
 
-ir::Graph parse_binary(std::string_view bytes) {
+ir::Graph parse_binary(std::string_view bytes, const Operators& operators) {
   std::vector<std::uint64_t> aligned(bytes.size() / word_bytes);
   if (aligned.empty()) refuse("it is truncated: nothing follows its magic number");
   std::memcpy(aligned.data(), bytes.data(), aligned.size() * word_bytes);
@@ -44,26 +44,27 @@ ir::Graph parse_binary(std::string_view bytes) {
   const auto root = message.getRoot<file::Graph>();
   check_graph_file_version(root.getVersion());
   check_size(root, words.size());
-  return decode(root);
+  return decode(root, operators);
 }
 
-ir::Graph parse_json(std::string_view text) {
+ir::Graph parse_json(std::string_view text, const Operators& operators) {
   const JsonDocument document(text);
   // A newer version explains an unknown key, so it comes first.
   check_graph_file_version(document.root().at("version").integer(1, UINT32_MAX));
   capnp::MallocMessageBuilder message;
   auto root = message.initRoot<file::Graph>();
   message_from_json(document.root(), root);
-  return decode(root.asReader());
+  return decode(root.asReader(), operators);
 }
 
-ir::Graph parse_unchecked(std::string_view bytes) {
+ir::Graph parse_unchecked(std::string_view bytes, const Operators& operators) {
   if (bytes.empty()) refuse("it is empty");
   try {
-    if (bytes.starts_with(graph_magic)) return parse_binary(bytes.substr(graph_magic.size()));
+    if (bytes.starts_with(graph_magic))
+      return parse_binary(bytes.substr(graph_magic.size()), operators);
     if (bytes.starts_with(graph_magic.substr(0, 2)) || graph_magic.starts_with(bytes))
       refuse("its magic number is truncated or wrong");
-    return parse_json(bytes);
+    return parse_json(bytes, operators);
   } catch (const kj::Exception& error) {
     const std::string_view cause = error.getDescription().cStr();
     // Cap'n Proto's sentence, without the condition in its source.
@@ -91,13 +92,14 @@ std::string format_graph(const ir::Graph& graph, GraphFormat format) {
   return bytes;
 }
 
-ir::Graph parse_graph(std::string_view bytes) {
-  ir::Graph graph = parse_unchecked(bytes);
+ir::Graph parse_graph(std::string_view bytes, const Operators& operators) {
+  ir::Graph graph = parse_unchecked(bytes, operators);
   if (graph.ports(ir::Role::output).empty()) {
     check(graph);
   } else {
     check_complete(graph);
   }
+  make_kernels_of_blocks(graph);
   return graph;
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "interfaces/graph/graph.hpp"
+#include "interfaces/graph/operator.hpp"
 
 namespace plait {
 
@@ -16,6 +16,6 @@ enum class GraphFormat : std::uint8_t { binary, json };
 std::string format_graph(const ir::Graph& graph, GraphFormat format);
 
 /// Takes either format. The result passes `ir::check`, and `check_complete` if it has outputs.
-ir::Graph parse_graph(std::string_view bytes);
+ir::Graph parse_graph(std::string_view bytes, const Operators& operators = builtin_operators());
 
 }  // namespace plait

@@ -5,12 +5,12 @@
 #include <bit>
 #include <optional>
 
-#include "interfaces/graph/graph.hpp"
+#include "interfaces/graph/operator.hpp"
 #include "interfaces/schemas/graph_file.capnp.h"
 
 namespace plait {
 
-inline constexpr std::uint32_t graph_file_version = 1;
+inline constexpr std::uint32_t graph_file_version = 2;
 
 static_assert(std::endian::native == std::endian::little, "constants are stored as in memory");
 
@@ -26,6 +26,13 @@ inline bool has_function(ir::Kind kind) {
   return kind == ir::Kind::reduce || kind == ir::Kind::atomic_rmw;
 }
 
+/// These operators keep their attributes in keys of the operation itself.
+inline bool has_own_keys(std::string_view name) {
+  constexpr std::array<std::string_view, 5> names{"mean", "softmax", "concat", "layer_norm",
+                                                  "rms_norm"};
+  return std::ranges::count(names, name) > 0;
+}
+
 /// The element that `value` stands for: the nearest float, or the very integer.
 std::optional<Number> element_for(double value, DataType type);
 
@@ -37,6 +44,9 @@ void check_graph_file_version(std::int64_t version);
 void encode(const ir::Graph& graph, file::Graph::Builder into);
 
 /// Refuses unknown names and fields that contradict each other. The result still needs `ir::check`.
-ir::Graph decode(file::Graph::Reader from);
+ir::Graph decode(file::Graph::Reader from, const Operators& operators);
+
+/// Makes kernels of what a file of version 1 has given to one core. The graph passes `ir::check`.
+void make_kernels_of_blocks(ir::Graph& graph);
 
 }  // namespace plait

@@ -55,6 +55,50 @@ TEST_F(GraphFile, OfVersion1StillOpensAndComputes) {
   }
 }
 
+// The first release wrote these, from `version1_layer.json`, and its values too.
+TEST_F(GraphFile, OfVersion1ThatIsTiledStillGivesItsValues) {
+  const std::vector<std::int32_t> expected{-7, 64, 124, 76, 10,  -13, 19,  88, 156,
+                                           13, 25, -27, 38, 172, 7,   104, 30, -40,
+                                           49, 9,  89,  65, 25,  -52, 18};
+  for (const char* name : {"version1_layer.json", "version1_host.plait", "version1_chip.json",
+                           "version1_expanded.plait"}) {
+    const Graph graph = Graph::load(fixtures / name);
+    graph.save(folder / "again.json");
+    std::vector<float> x(5 * 6);
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(i % 7) - 3;
+    for (const Graph& one : {graph, Graph::load(folder / "again.json")}) {
+      for (const char* device : {"cpu", "reference"}) {
+        std::vector<std::int32_t> y(expected.size());
+        CompiledGraph(Runtime(), one, {.device = device})
+            .run(std::array{ConstBuffer(x)}, std::array{Buffer(y)});
+        EXPECT_EQ(y, expected) << name << " on " << device;
+      }
+    }
+  }
+}
+
+TEST_F(GraphFile, AsJsonHasSizesAmongNumbers) {
+  const std::string text = R"({
+  "version": 2,
+  "storages": [
+    {"name": "x", "role": "input", "type": "int32", "shape": ["2*n", 3]},
+    {"name": "y", "role": "output", "type": "int32", "shape": ["n", 3]}
+  ],
+  "operations": [
+    {"op": "view", "inputs": [0], "outputs": [1], "offset": ["n", 0]}
+  ]
+}
+)";
+  EXPECT_EQ(format_graph(parse_graph(text), GraphFormat::json), text);
+  std::array<int, 3> y{};
+  const std::array x{1, 2, 3, 4, 5, 6};
+  Graph::load(file_with("graph.json", text))
+      .interpret(std::array{ConstBuffer(x)}, std::array{Buffer(y)});
+  EXPECT_THAT(y, ElementsAre(4, 5, 6));
+  expect_refused(json_of(R"({"type": "int8", "shape": ["n +"]})"), "storage 0: ");
+  expect_refused(json_of(R"({"type": "int8", "shape": ["n", true]})"), "storages[0].shape[1]");
+}
+
 TEST_F(GraphFile, KeepsEveryAttributeOfEveryStage) {
   Graph graph;
   graph.set_cube_tile({16, 16, 16});
@@ -75,7 +119,12 @@ TEST_F(GraphFile, KeepsEveryAttributeOfEveryStage) {
     for (const char* name : {"graph.plait", "graph.JSON"}) {
       graph.save(folder / name);
       const Graph loaded = Graph::load(folder / name);
-      EXPECT_TRUE(detail::Access::state(loaded).graph().operations == expected.operations) << pass;
+      std::vector<ir::Operation> found = detail::Access::state(loaded).graph().operations;
+      for (std::size_t i = 0; i < found.size(); ++i) {
+        const auto& call = expected.operations.at(i).call;
+        if (call && found[i].call && *call == *found[i].call) found[i].call = call;
+      }
+      EXPECT_TRUE(found == expected.operations) << pass;
       EXPECT_EQ(loaded.text(), detail::make_graph(std::make_shared<ir::Graph>(expected)).text());
     }
   }
@@ -108,7 +157,7 @@ TEST_F(GraphFile, AsJsonLeavesDefaultsOut) {
               R"({"op": "exp", "inputs": [0], "outputs": [1], "block": -1, "epsilon": 0})",
               R"(, "tensors": [{"storage": 0, "offset": []}, {"storage": 1}])"));
   EXPECT_EQ(format_graph(fragment, GraphFormat::json), R"({
-  "version": 1,
+  "version": 2,
   "storages": [
     {"type": "bf16", "shape": []},
     {}
@@ -144,7 +193,7 @@ TEST_F(GraphFile, RefusesJsonThatIsNoGraphOfAKnownVersion) {
   expect_refused("", "it is empty");
   expect_refused("[]", "expected an object");
   expect_refused("{}", "version is missing");
-  expect_refused(R"({"kernels": [], "version": 2})", "its version is 2");
+  expect_refused(R"({"kernels": [], "version": 3})", "its version is 3");
   expect_refused(json_of(x_and_y).substr(0, 60), "line 1, column");
   expect_refused(std::string(100'000, '['), "nested more than 64 deep");
   expect_refused(json_of(R"({"shap": [1]})"),
@@ -183,7 +232,7 @@ TEST_F(GraphFile, RefusesBadWindowsAndOperations) {
       json_of(x_and_y, R"({"op": "view", "inputs": [0], "outputs": [1], "offset": [-1]})"),
       "offset (-1)");
   expect_refused(json_of(x_and_y + ", {}", R"({"op": "neg", "outputs": [2], "block": 0})"),
-                 "it has a block");
+                 "it is in a kernel");
   expect_refused(json_of(x_and_y), "nothing writes the output \"y\"");
   expect_refused(json_of(x_and_y + ", {}, {}", R"({"op": "neg", "inputs": [3], "outputs": [2]},
                                                   {"op": "neg", "inputs": [2], "outputs": [3]})"),
@@ -215,7 +264,7 @@ TEST_F(GraphFile, RefusesABinaryFileThatClaimsMoreThanItHolds) {
   constexpr std::uint64_t of_bytes = 2;
   constexpr std::uint64_t of_pointers = 6;
   EXPECT_TRUE(parse_graph(binary_of(1, 0, {})).storages.empty());
-  expect_refused(binary_of(2, 0, {}), "its version is 2");
+  expect_refused(binary_of(3, 0, {}), "its version is 3");
   expect_refused(binary_of(0, 0, {}), "no version");
   expect_refused(binary_of(1, list_at(1000, of_pointers, 1), {}), "damaged");
   expect_refused(binary_of(1, list_at(0, of_nothing, 1U << 28U), {}), "damaged");

@@ -24,6 +24,19 @@ if only_threaded
 endif
 
 test(
+  'layout_flags',
+  executable(
+    'layout_flags_test',
+    'layout_flags_test.cpp',
+    files('../../apps/cli/command_actors.cpp', '../../apps/cli/layout_flags.cpp'),
+    dependencies: [kit_dep, test_deps],
+    override_options: quick_build,
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)
+
+test(
   'graph_apps',
   executable(
     'graph_apps_test',

@@ -82,7 +82,7 @@ class MockOrder final : public CallOrder {
 std::shared_ptr<ir::Graph> graph_with(ir::CollectiveNode node) {
   const auto graph = std::make_shared<ir::Graph>();
   for (const ir::Role role : {ir::Role::input, ir::Role::output}) {
-    const ir::Extent rows{1, 0};
+    const Size rows = ir::batch_name;
     graph->tensors.push_back(
         {static_cast<ir::StorageId>(graph->storages.size()), {125}, {0}, {rows}});
     graph->storages.push_back({.type = DataType::int32,
@@ -155,7 +155,7 @@ class CollectiveTasks : public DispatcherTest {
 TEST_F(CollectiveTasks, AreLoadedBeforeTheGraphIsAnsweredAndSoRunWithNoMessage) {
   const Values from = values(1, 125);
   std::vector<Values> results(2, Values(125));
-  std::vector<std::shared_ptr<GraphExecutable>> graphs;
+  std::vector<std::unique_ptr<GraphRun>> graphs;
   for (int rank = 0; rank < 2; ++rank) {
     const Answer answer = prepare_graph(rank);
     const auto reply = answer.get().as<schema::PrepareGraph::Reply>();
@@ -163,8 +163,9 @@ TEST_F(CollectiveTasks, AreLoadedBeforeTheGraphIsAnsweredAndSoRunWithNoMessage) 
     EXPECT_STREQ(reply.getTasks()[0].getNodes()[0].cStr(), "sum");
     EXPECT_EQ(reply.getTasks()[0].getBytes(), 500);
     EXPECT_EQ(reply.getTasks()[0].getWorkspaceBytes(), 32);
-    graphs.push_back(node().handles.take<GraphExecutable>(reply.getExecutable()));
-    graphs[rank]->start(125, std::array{ConstBuffer(from)}, std::array{Buffer(results[rank])});
+    graphs.push_back(node().handles.take<GraphExecutable>(reply.getExecutable())->make_run({}));
+    graphs[rank]->submit(Shape{125}, std::array{ConstBuffer(from)},
+                         std::array{Buffer(results[rank])}, false);
   }
   EXPECT_TRUE(run_both(*graphs[0], *graphs[1]));
   EXPECT_THAT(results, testing::Each(doubled(from)));

@@ -48,8 +48,14 @@ class GraphOptimizerTest : public ComponentTest {
 TEST_F(GraphOptimizerTest, RunsThePassesGivenWithTheTilingServicesTiles) {
   const auto graph = node().handles.take<ir::Graph>(
       optimize({"expansion", "memory_spaces"}).get().as<schema::Optimize::Reply>().getGraph());
-  EXPECT_EQ(count(*graph, ir::Kind::copy_in), 4);
-  EXPECT_EQ(graph->tensors[graph->operations.back().inputs[0]].shape, Shape{10});
+  std::vector<ir::Kind> kinds;
+  std::ranges::transform(graph->operations, std::back_inserter(kinds), &ir::Operation::kind);
+  using enum ir::Kind;
+  ASSERT_THAT(kinds, testing::ElementsAre(kernel, copy_in, map, copy_out, end));
+  EXPECT_EQ(graph->operations[0].sizes, Sizes{4});
+  const ir::Form tile_form = graph->form_of(graph->operations[2].output());
+  EXPECT_EQ(tile_form.shape, Sizes{30});
+  EXPECT_EQ(tile_form.valid, Sizes{100 - (30 * ir::index_numbered(0))});
 }
 
 TEST_F(GraphOptimizerTest, ATileThatDoesNotFitIsRefusedWithItsBufferAndBothSizes) {

@@ -179,13 +179,18 @@ void expect_exact_cover(const Tiling& tiling, std::int64_t elements) {
   ASSERT_EQ(ir::volume_of(tiling.shape), elements);
   std::vector<char> visits(elements);
   const Shape strides = ir::row_major_strides(tiling.shape);
-  ir::for_each_tile(tiling.shape, tiling.tile, [&](const ir::Box& box) {
-    for (std::int64_t i = 0; i < ir::volume_of(box.shape); ++i) {
-      std::int64_t at = 0;
-      for (std::int64_t rest = i, axis = std::ssize(strides); axis-- > 0; rest /= box.shape[axis])
-        at += (box.offset[axis] + (rest % box.shape[axis])) * strides[axis];
-      ++visits.at(at);
+  Shape grid;
+  std::ranges::transform(tiling.shape, tiling.tile, std::back_inserter(grid), ir::divide_up);
+  ir::for_each_index(grid, [&](const Shape& point) {
+    Shape part = tiling.tile;
+    std::int64_t first = 0;
+    for (std::size_t axis = 0; axis < part.size(); ++axis) {
+      first += point[axis] * part[axis] * strides[axis];
+      part[axis] = std::min(part[axis], tiling.shape[axis] - (point[axis] * part[axis]));
     }
+    ir::for_each_index(part, [&](const Shape& at) {
+      ++visits.at(std::inner_product(at.begin(), at.end(), strides.begin(), first));
+    });
   });
   EXPECT_EQ(std::ranges::count(visits, 1), elements);
 }
@@ -234,7 +239,7 @@ TEST_F(TilingServiceTest, CubeTilesFitTheirBuffers) {
     const std::int64_t k = tiling.tile[2];
     const std::int64_t n = tiling.tile[3];
     EXPECT_EQ(tiling.shape, whole);
-    EXPECT_TRUE((ir::Box{Shape(4), whole}.contains({Shape(4), tiling.tile})));
+    EXPECT_TRUE(std::ranges::equal(tiling.tile, whole, std::less_equal()));
     EXPECT_LE(m * k * size_of(type), chip.bytes_in(Space::l0a));
     EXPECT_LE(k * n * size_of(type), chip.bytes_in(Space::l0b));
     EXPECT_LE(m * n * 4, chip.bytes_in(Space::l0c));

@@ -23,6 +23,7 @@ enum class Flaw : std::uint8_t {
   copies_too_little,
   misaligns,
   never_has_room,
+  forgets_kernels,
   lacks_fp64,
   is_slow
 };
@@ -40,6 +41,11 @@ class FlawedQueue final : public Queue {
   Ticket copy(void* to, const void* from, std::size_t bytes) override {
     return queue_->copy(to, from, flaw_ == Flaw::copies_too_little ? bytes / 2 * 2 : bytes);
   }
+  Ticket launch(const KernelLaunch& launch) override {
+    if (flaw_ == Flaw::forgets_kernels) return 0;
+    return queue_->launch(launch);
+  }
+  bool help(int seat) override { return queue_->help(seat); }
   bool poll(Ticket ticket) override { return queue_->poll(ticket); }
   void request_wake(Ticket ticket) override { queue_->request_wake(ticket); }
   void drain() noexcept override { queue_->drain(); }
@@ -61,6 +67,9 @@ class SlowQueue final : public Queue {
   }
   Ticket copy(void* to, const void* from, std::size_t bytes) override {
     return later(queue_->copy(to, from, bytes));
+  }
+  Ticket launch(const KernelLaunch& /*launch*/) override {
+    throw std::logic_error("it runs no graphs");
   }
   bool poll(Ticket ticket) override { return ticket < latest_ || has_room(); }
   void request_wake(Ticket /*ticket*/) override {
@@ -107,6 +116,13 @@ class FlawedDevice final : public Device {
       return std::make_unique<SlowQueue>(device_->make_queue(), scheduler_);
     return std::make_unique<FlawedQueue>(device_->make_queue(), flaw_);
   }
+  std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) override {
+    return device_->compile(kernel);
+  }
+  std::shared_ptr<const void> pack(
+      std::shared_ptr<const std::vector<std::byte>> constant) override {
+    return device_->pack(std::move(constant));
+  }
 
  private:
   std::unique_ptr<Device> device_;
@@ -130,7 +146,8 @@ TEST(DeviceSuite, FindsEachFlaw) {
   for (const auto& [flaw, objector] : {std::pair{Flaw::drops_a_source, "MovesEach"},
                                        {Flaw::copies_too_little, "CopiesTo"},
                                        {Flaw::misaligns, "AllocatesAligned"},
-                                       {Flaw::never_has_room, "LosesNothing"}}) {
+                                       {Flaw::never_has_room, "LosesNothing"},
+                                       {Flaw::forgets_kernels, "CarriesValues"}}) {
     const Checks checks = conformance_checks(with_device(flaw));
     const auto check = std::ranges::find_if(
         checks, [name = objector](const Check& one) { return one.name.starts_with(name); });

@@ -121,7 +121,8 @@ TEST_F(PartCommands, BenchTimesAPluginsAlgorithmBesideTheAutomaticChoice) {
 
 TEST_F(PartCommands, PlaitsOwnPartsAndTheExamplesPassTheirSuites) {
   EXPECT_GT(report_of({"check", "--all"}).at("passed"), 150);
-  for (const char* name : {"fixed_tiles", "half_ring", "silu_pass", "tree_all_reduce"})
+  for (const char* name :
+       {"fixed_tiles", "half_ring", "recurrence", "silu_pass", "tree_all_reduce"})
     EXPECT_GE(report_of({"check", "--plugin", example(name)}).at("passed"), 2) << name;
   EXPECT_THAT(run({"check"}).errors, HasSubstr("--plugin"));
 }

@@ -8,6 +8,7 @@ test(
     'algorithms_test.cpp',
     'commands_test.cpp',
     'embedding_test.cpp',
+    'operators_test.cpp',
     'recording_test.cpp',
     'swapping_test.cpp',
     dependencies: [kit_dep, json_dep, process_dep, test_deps],

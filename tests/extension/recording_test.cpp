@@ -97,10 +97,8 @@ TEST_F(Recordings, ShowWhereAReplacementDiffers) {
           .differences,
       Contains(HasSubstr("Tile: /tilings/0/")));
   const auto idle = +[](ir::Graph&, const PassContext&) {};
-  const Registry parts = parts_for(with([&](Registry& own) {
-    own.replace(Pass{.name = "buffer_reuse", .run = idle});
-    own.replace(Pass{.name = "partition", .run = idle});
-  }));
+  const Registry parts = parts_for(
+      with([&](Registry& own) { own.replace(Pass{.name = "memory_spaces", .run = idle}); }));
   EXPECT_THAT(replay(recording, actors::graph_optimizer, parts).differences,
               Contains(HasSubstr("Optimize: /graph was \"graph #")));
 }
@@ -129,6 +127,10 @@ TEST_F(Recordings, OfVersion1OpenWhole) {
       read_file(variable("PLAIT_RECORDINGS").value() + "/version1.json", 1 << 20);
   EXPECT_EQ(json::parse(Recording::load(file_with("run", version_1())).json()),
             json::parse(expected));
+  const auto replayed =
+      replay(Recording::load(folder / "run"), actors::graph_optimizer, parts_for({}));
+  EXPECT_GT(replayed.compared, 0);
+  EXPECT_THAT(replayed.differences, IsEmpty());
 }
 
 TEST_F(Recordings, ThatAreCutShortKeepTheirWholeMessages) {

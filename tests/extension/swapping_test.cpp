@@ -156,7 +156,7 @@ TEST(Strategies, ThatAreAddedChooseTheTiles) {
     parts.add(TilingStrategy{"small", small});
   });
   EXPECT_THAT(optimize(Runtime(options), gated_graph(), {.strategy = "small"}).text(),
-              HasSubstr("[60:64,32:64]"));
+              HasSubstr("kernel $0 < 16, $1 < 2"));
   EXPECT_EQ(objections_to(options), "");
 }
 

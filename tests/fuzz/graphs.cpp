@@ -1,10 +1,11 @@
 // Graph files. What loads must save and load again; and if it is small, be interpreted, compiled
 // and run, or refused.
 
+#include <cmath>
+
 #include "apps/kit/stepped_scheduler.hpp"
-#include "apps/library/graph/ports.hpp"
 #include "apps/library/parts.hpp"
-#include "components/dispatcher/graph/graph_executor.hpp"
+#include "components/dispatcher/graph/bound_graph.hpp"
 #include "components/graph_optimizer/fit.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "components/tiling_service/profiles.hpp"
@@ -12,9 +13,10 @@
 #include "interfaces/graph/check.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/inference.hpp"
-#include "interfaces/graph/interpreter.hpp"
+#include "interfaces/graph/ports.hpp"
 #include "interfaces/graph/printing.hpp"
 #include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/devices/reference/interpreter.hpp"
 #include "platform/formats/graph_file.hpp"
 #include "tests/fuzz/refusal.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -33,13 +35,38 @@ void check_round_trip(const ir::Graph& graph, GraphFormat format) {
   require(format_graph(again, format) == bytes, "a loaded graph saves as it was");
 }
 
-/// An extent of 0 does not make the others cheap.
+std::vector<SizeValue> values_for(const ir::Graph& graph, const std::vector<std::string>& names) {
+  std::vector<SizeValue> values;
+  for (const std::string& name : names) {
+    const bool is_batch = name == ir::batch_name && graph.largest_batch() > 0;
+    values.push_back(
+        {name, is_batch ? (graph.largest_batch() + 1) / 2 : 3 - (std::ssize(values) % 4)});
+  }
+  return values;
+}
+
+/// An extent of 0 does not make the others cheap. A kernel that reads its trips may take any time.
 bool is_small(const ir::Graph& graph) {
-  std::int64_t elements = 0;
-  for (const ir::Storage& storage : graph.storages) {
-    std::int64_t volume = 1;
-    for (const std::int64_t extent : storage.shape) volume *= std::max<std::int64_t>(extent, 1);
-    elements += volume;
+  const std::vector<std::string> names = graph.size_names();
+  const std::vector<SizeValue> values = values_for(graph, names);
+  const auto volume_of = [&](const Sizes& shape) {
+    double volume = 1;
+    for (const Size& extent : shape)
+      volume *= ir::has_variable(extent)
+                    ? INFINITY
+                    : static_cast<double>(std::max<std::int64_t>(extent.at(values), 1));
+    return volume;
+  };
+  double elements = 0;
+  for (const ir::Storage& storage : graph.storages) elements += volume_of(storage.shape);
+  for (const ir::Tensor& tensor : graph.tensors)
+    elements = std::max(elements, volume_of(tensor.shape));
+  std::vector<double> trips{1};
+  for (const ir::Operation& operation : graph.operations) {
+    if (operation.kind == ir::Kind::end) trips.pop_back();
+    if (operation.opens())
+      trips.push_back(trips.back() * (operation.variables() > 0 ? volume_of(operation.sizes) : 1));
+    elements = std::max(elements, 16 * trips.back());
   }
   return elements <= most_elements;
 }
@@ -68,16 +95,17 @@ bool is_refused(Action action) {
   return refused;
 }
 
-/// Calls `run(batch, inputs, outputs)`. Each buffer is an allocation of its own, for ASan.
+/// Calls `run(sizes, inputs, outputs)`. Each buffer is an allocation of its own, for ASan.
 template <class Run>
 void with_buffers(const ir::Graph& graph, Run run) {
   const Ports ports(graph);
-  const std::int64_t batch = (graph.largest_batch() + 1) / 2;
+  const std::vector<std::string> names = graph.size_names();
+  const std::vector<SizeValue> values = values_for(graph, names);
   std::vector<std::vector<std::byte>> memory;
   const auto buffers_for = [&](ir::Role role) {
     std::vector<Buffer> buffers;
-    for (const Port& port : ports.describe(role, batch)) {
-      const std::size_t count = ir::volume_of(port.shape);
+    for (const Port& port : ports.describe(role, {})) {
+      const std::size_t count = std::max<std::int64_t>(ir::volume_of(port.sizes).at(values), 0);
       buffers.emplace_back(memory.emplace_back(count * size_of(port.type)).data(), count,
                            port.type);
     }
@@ -86,7 +114,9 @@ void with_buffers(const ir::Graph& graph, Run run) {
   const std::vector<Buffer> sources = buffers_for(ir::Role::input);
   const std::vector<ConstBuffer> inputs(sources.begin(), sources.end());
   const std::vector<Buffer> outputs = buffers_for(ir::Role::output);
-  run(ports.check(inputs, outputs), inputs, outputs);
+  Ports::Findings found;
+  ports.check(inputs, outputs, values, found);
+  run(found.sizes, inputs, outputs);
 }
 
 void compile_and_run(const ir::Graph& graph, const char* profile) {
@@ -94,10 +124,15 @@ void compile_and_run(const ir::Graph& graph, const char* profile) {
   static CpuDevice device({.cores = 2}, scheduler);
   const auto compiled = std::make_shared<const ir::Graph>(
       after_passes(graph, find_profile(profile, device.profile())));
-  const std::shared_ptr<GraphExecutable> executable =
-      bind_graph(compiled, device, scheduler, nullptr, 1, false);
-  with_buffers(*compiled, [&](std::int64_t batch, const auto& inputs, const auto& outputs) {
-    executable->start(batch, inputs, outputs);
+  const auto bound = std::make_shared<BoundGraph>(
+      compiled,
+      GraphSetting{device, DeviceId::cpu, std::make_shared<MemoryPool>([](std::size_t bytes) {
+                     return device.allocate(bytes);
+                   }),
+                   scheduler});
+  const std::unique_ptr<GraphRun> executable = bound->make_run({});
+  with_buffers(*compiled, [&](const Shape& sizes, const auto& inputs, const auto& outputs) {
+    executable->submit(sizes, inputs, outputs, false);
     for (Progress progress{}; progress != Progress::done;) {
       progress = executable->step();
       require(progress != Progress::blocked, "one thread never waits");
@@ -124,8 +159,8 @@ void graphs(std::string_view bytes) {
       require(!is_refused([&] { check_collectives(tiles); }), "passes keep collectives runnable");
       return;
     }
-    with_buffers(shaped, [&](std::int64_t batch, const auto& inputs, const auto& outputs) {
-      ir::interpret(shaped, batch, inputs, outputs);
+    with_buffers(shaped, [&](const Shape& sizes, const auto& inputs, const auto& outputs) {
+      ir::interpret(shaped, sizes, inputs, outputs);
     });
     compile_and_run(*graph, "host");
     compile_and_run(*graph, "ascend910b");

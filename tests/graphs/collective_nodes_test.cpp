@@ -186,12 +186,13 @@ TEST_F(CollectiveNodes, HaveProducersWriteStraightIntoTheBucketWhichIsReducedInP
   Names writers;
   for (const ir::Operation& member : bucket) {
     for (const ir::Operation& operation : tiles.operations) {
-      if (tiles.root_of(operation.output()) == tiles.root_of(member.inputs[0]))
+      if (!operation.is_control() &&
+          tiles.root_of(operation.output()) == tiles.root_of(member.inputs[0]))
         writers.emplace_back(name_of(operation));
     }
     EXPECT_EQ(tiles.storage_of(member.inputs[0]).slot, tiles.storage_of(member.output()).slot);
   }
-  EXPECT_THAT(writers, ElementsAre("multiply", "reduce", "exp", "abs")) << compiled.text();
+  EXPECT_THAT(writers, ElementsAre("multiply_add", "reduce", "exp", "abs")) << compiled.text();
 }
 
 TEST_F(CollectiveNodes, OfNoElementsDoNotDisplaceTheirBucket) {
@@ -239,9 +240,11 @@ TEST_F(CollectiveNodes, OfAVersion1FileRun) {
   graph = Graph::load(PLAIT_GRAPHS "/version1_collectives.json");
   EXPECT_THAT(buckets(), ElementsAre("ab", "c", "d", "e", "f"));
   const std::array input{1.0F, 2.0F, 3.0F, 4.0F, 5.0F, 6.0F};
-  std::array<float, 6> output{};
-  compile().run(std::array{ConstBuffer(input)}, std::array{Buffer(output)});
-  EXPECT_THAT(output, ElementsAre(-2, -4, -6, -8, -10, -12));
+  for (const char* device : devices) {
+    std::array<float, 6> output{};
+    compile({.device = device}).run(std::array{ConstBuffer(input)}, std::array{Buffer(output)});
+    EXPECT_THAT(output, ElementsAre(-2, -4, -6, -8, -10, -12));
+  }
 }
 
 using TuningMode = CollectiveNodes;

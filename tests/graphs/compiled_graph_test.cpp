@@ -180,7 +180,8 @@ TEST(CompiledGraphs, APartThatIsNotBatchedStaysWithinABatchedOutput) {
   graph.output("joined",
                graph.concat({fixed, graph.input("x", int32, {7, 3}, {.batched = true})}, 1));
   graph.output("all_of_it", fixed.sum());
-  for (const std::int64_t batch : {0, 3, 7}) EXPECT_TRUE(runs_right(graph, {}, 0, batch));
+  for (const std::int64_t batch : {0, 3, 7})
+    EXPECT_TRUE(runs_right(graph, {}, 0, {{{"batch", batch}}}));
 }
 
 TEST(CompiledGraphs, SquaresAndCubesAreProducts) {
@@ -198,7 +199,7 @@ TEST(CompiledGraphs, TurningAPassOffChangesWhatRunsAndNotItsValues) {
   const Graph graph = layer(150);
   const std::string usual = CompiledGraph(shared_runtime(), graph).graph().text();
   for (const char* pass :
-       {"dead_code", "common_subexpressions", "fusion", "in_place", "partition", "buffer_reuse"}) {
+       {"dead_code", "common_subexpressions", "fusion", "in_place", "buffer_reuse"}) {
     CompileOptions options{.passes = default_passes(shared_runtime())};
     std::erase(*options.passes, pass);
     EXPECT_NE(CompiledGraph(shared_runtime(), graph, options).graph().text(), usual) << pass;
@@ -207,7 +208,7 @@ TEST(CompiledGraphs, TurningAPassOffChangesWhatRunsAndNotItsValues) {
 }
 
 TEST(CompiledGraphs, APassThatIsNeededIsNamed) {
-  for (const char* pass : {"lowering", "expansion", "memory_spaces", "atomic_lowering"}) {
+  for (const char* pass : {"lowering", "expansion", "atomic_lowering"}) {
     Graph graph;
     graph.set_split_k(true);
     const Tensor x = graph.input("x", fp32, {4, 4});

@@ -9,21 +9,28 @@
 namespace plait::kit {
 namespace {
 
-ir::Box random_box(Dice& dice, const Shape& whole) {
+ir::Box random_box(Dice& dice, const Sizes& whole) {
   ir::Box box;
-  for (const std::int64_t extent : whole) {
-    box.shape.push_back(extent == 0 || dice.one_in(2) ? extent : 1 + dice.below(extent));
-    box.offset.push_back(dice.below(extent - box.shape.back() + 1));
+  for (const Size& extent : whole) {
+    if (!extent.is_constant()) {
+      box.shape.push_back(dice.one_in(2) ? extent : extent / 2);
+      box.offset.push_back(dice.one_in(2) ? 0 : extent - box.shape.back());
+      continue;
+    }
+    box.shape.push_back(extent == 0 || dice.one_in(2) ? extent : 1 + dice.below(extent.value()));
+    box.offset.push_back(dice.below((extent - box.shape.back()).value() + 1));
   }
   return box;
 }
 
-class Builder {
+class RandomBuilder {
  public:
-  Builder(Dice& dice, DataType type) : dice_(dice), type_(type) {}
+  RandomBuilder(Dice& dice, DataType type, Extents extents)
+      : dice_(dice), type_(type), extents_(extents) {}
 
-  Graph build(bool batched, const std::function<Tensor(Graph&, const Tensor&)>& extra) {
-    Shape first = shape(1 + dice_.below(4));
+  Graph build(const std::function<Tensor(Graph&, const Tensor&)>& extra) {
+    const bool batched = extents_ == Extents::batched;
+    Sizes first = shape(1 + dice_.below(4));
     if (batched) first[0] = 2 + dice_.below(8);
     values_.push_back(graph_.input("x", type_, first, {.batched = batched}));
     for (int count = 2 + dice_.below(extra ? 20 : 10); count > 0; --count) {
@@ -31,7 +38,7 @@ class Builder {
       try {
         const Tensor x = dice_.one_in(extra ? 2 : 3) ? pick() : values_.back();
         const Tensor result = extra && dice_.one_in(2) ? extra(graph_, x) : operation(x);
-        if (ir::volume_of(result.shape()) <= 2000) values_.push_back(result);
+        if (ir::volume_of(result.sizes()).at(largest_sizes) <= 2000) values_.push_back(result);
         if (dice_.one_in(5) || count == 1) graph_.output(name(), result);
       } catch (const Error&) {
         // The shapes were drawn blindly, and the builder has taken the operation back.
@@ -43,18 +50,20 @@ class Builder {
 
  private:
   std::string name() { return std::to_string(names_++); }
-  std::int64_t extent() {
+  Size extent() {
+    if (extents_ == Extents::named && dice_.one_in(2))
+      return Size(std::string(largest_sizes.at(dice_.below(3)).name)) + (dice_.one_in(5) ? 1 : 0);
     return dice_.one_in(60) ? 0 : dice_.one_in(6) ? 1 : 1 + dice_.below(dice_.one_in(4) ? 19 : 6);
   }
-  Shape shape(int rank) {
-    Shape result(rank);
+  Sizes shape(int rank) {
+    Sizes result(rank);
     std::ranges::generate(result, [this] { return extent(); });
     return result;
   }
-  Tensor input(const Shape& of) { return graph_.input(name(), type_, of); }
+  Tensor input(const Sizes& of) { return graph_.input(name(), type_, of); }
   Tensor pick() { return values_[dice_.below(values_.size())]; }
   int axis(const Tensor& x) {
-    return dice_.one_in(2) ? -1 : dice_.below(std::max<std::size_t>(x.shape().size(), 1));
+    return dice_.one_in(2) ? -1 : dice_.below(std::max<std::size_t>(x.sizes().size(), 1));
   }
   Tensor tame(const Tensor& x) { return is_float(type_) ? (x * 0.25).tanh() : x; }
 
@@ -69,9 +78,9 @@ class Builder {
   /// One that broadcasts with `x`.
   Tensor partner(const Tensor& x) {
     if (dice_.one_in(2)) return pick();
-    Shape of = x.shape();
+    Sizes of = x.sizes();
     of.erase(of.begin(), of.begin() + dice_.below(of.size() + 1));
-    for (std::int64_t& one : of) one = dice_.one_in(4) ? 1 : one;
+    for (Size& one : of) one = dice_.one_in(4) ? 1 : one;
     return input(of);
   }
 
@@ -82,32 +91,32 @@ class Builder {
       return x.matmul(x, {.transpose_left = options.transpose_left,
                           .transpose_right = !options.transpose_left,
                           .type = type_});
-    const Shape left = ir::padded(x.shape(), 2);
-    Shape right{left.end()[options.transpose_left ? -2 : -1], extent()};
+    const Sizes left = ir::padded(x.sizes(), 2);
+    Sizes right{left.end()[options.transpose_left ? -2 : -1], extent()};
     if (options.transpose_right) std::swap(right[0], right[1]);
     if (dice_.one_in(3)) right.insert(right.begin(), left.size() > 2 ? left.end()[-3] : 2);
     return x.matmul(graph_.input(name(), type_, right, {.nz = dice_.one_in(4)}), options);
   }
 
   Tensor reshape(const Tensor& x) {
-    Shape to = ir::padded(x.shape(), 2);
+    Sizes to = ir::padded(x.sizes(), 2);
     const int at = dice_.below(to.size() - 1);
     if (dice_.one_in(3)) return x.reshape({to[at], -1});
-    to[at] *= to[at + 1];
+    to[at] = to[at] * to[at + 1];
     to[at + 1] = 1;
     if (dice_.one_in(2)) to.erase(to.begin() + at + 1);
     return x.reshape(to);
   }
 
   Tensor transpose(const Tensor& x) {
-    std::vector<int> order(x.shape().size());
+    std::vector<int> order(x.sizes().size());
     std::iota(order.begin(), order.end(), 0);
     for (std::size_t i = 1; i < order.size(); ++i) std::swap(order[i], order[dice_.below(i + 1)]);
     return x.transpose(order);
   }
 
   Tensor of_floats(const Tensor& x) {
-    const Shape row{ir::padded(x.shape(), 1).back()};
+    const Sizes row{ir::padded(x.sizes(), 1).back()};
     switch (dice_.below(6)) {
       case 0:
         return x.softmax(axis(x));
@@ -125,9 +134,9 @@ class Builder {
   }
 
   Tensor operation(const Tensor& x) {
-    const ir::Box box = random_box(dice_, x.shape());
-    const Shape wider = ir::plus(x.shape(), box.offset);
-    switch (dice_.below(16)) {
+    const ir::Box box = random_box(dice_, x.sizes());
+    const Sizes wider = ir::plus(x.sizes(), box.offset);
+    switch (dice_.below(19)) {
       case 0:
         return tame(x + partner(x));
       case 1:
@@ -150,7 +159,7 @@ class Builder {
       case 10:
         return graph_.concat({x, dice_.one_in(2) ? x.relu() : pick(), -x}, axis(x));
       case 11:
-        return graph_.assemble(wider, {x, x.abs()}, {box.offset, Shape(wider.size())});
+        return graph_.assemble(wider, {x, x.abs()}, {box.offset, Sizes(wider.size())});
       case 12:
         return graph_.concat({x, x, x, x}, 0)
             .gather(graph_.input(name(), dice_.one_in(2) ? DataType::int32 : DataType::int64,
@@ -158,8 +167,21 @@ class Builder {
       case 13: {
         const std::string sum = name();
         graph_.atomic_add(sum, wider, x, box.offset);
-        graph_.atomic_add(sum, wider, x.relu(), Shape(wider.size()));
+        graph_.atomic_add(sum, wider, x.relu(), Sizes(wider.size()));
         return x;
+      }
+      case 14:
+        return tame(x.cumsum(axis(x)));
+      case 15: {
+        Sizes more = x.sizes();
+        more.insert(more.begin(), extent());
+        return x.expand(more);
+      }
+      case 16: {
+        const Tensor cache = graph_.state(name(), type_, wider);
+        const Tensor before = -cache;
+        cache.write(x, box.offset);
+        return tame(cache - before);
       }
       default:
         return is_float(type_) ? of_floats(x) : x.less(partner(x)).where(x, 2);
@@ -168,6 +190,7 @@ class Builder {
 
   Dice& dice_;
   DataType type_;
+  Extents extents_;
   Graph graph_;
   std::vector<Tensor> values_;
   int names_ = 0;
@@ -175,9 +198,9 @@ class Builder {
 
 }  // namespace
 
-Graph random_graph(Dice& dice, DataType type, bool batched,
+Graph random_graph(Dice& dice, DataType type, Extents extents,
                    const std::function<Tensor(Graph&, const Tensor&)>& extra) {
-  return Builder(dice, type).build(batched, extra);
+  return RandomBuilder(dice, type, extents).build(extra);
 }
 
 Graph random_graph_on_shared_storages(Dice& dice) {
@@ -200,10 +223,10 @@ Graph random_graph_on_shared_storages(Dice& dice) {
                                    graph->add_tensor(form)};
   for (const ir::TensorId whole : wholes) add({.inputs = {port(ir::Role::input)}}, whole);
   for (int count = 1 + dice.below(8); count > 0; --count) {
-    const Shape shape = random_box(dice, form.shape).shape;
+    const Shape shape = ir::values_of(random_box(dice, form.shape).shape);
     const auto offset = [&] {
-      return Shape{dice.below(form.shape[0] - shape[0] + 1),
-                   dice.below(form.shape[1] - shape[1] + 1)};
+      return Sizes{dice.below(form.shape[0].value() - shape[0] + 1),
+                   dice.below(form.shape[1].value() - shape[1] + 1)};
     };
     const auto whole = [&] { return wholes[dice.below(wholes.size())]; };
     const auto window = [&] { return graph->add_window(whole(), {offset(), shape}); };

@@ -2,6 +2,7 @@
 
 #include "tests/graphs/random_graphs.hpp"
 
+#include <deque>
 #include <thread>
 #include <utility>
 
@@ -15,35 +16,34 @@ namespace plait::kit {
 namespace {
 
 void expect_same_values_at_every_stage(const Graph& graph, Dice& dice, double tolerance,
-                                       bool batched) {
+                                       const std::vector<Values>& runs = {{}}) {
   CompileOptions options{.profile = dice.one_in(3) ? "ascend910b" : "host",
                          .threads = 1 + dice.below(4),
                          .deterministic = dice.one_in(4)};
-  const std::optional<std::int64_t> batch =
-      batched ? std::optional(dice.below(graph.inputs()[0].shape[0] + 1)) : std::nullopt;
-  Buffers expected(graph, batch);
-  expected.interpret(graph);
-  Buffers actual(graph, batch);
+  std::deque<Buffers> expected;
+  for (const Values& values : runs) expected.emplace_back(graph, values).interpret(graph);
   Graph stage = graph;
   for (const std::string& pass : default_passes(shared_runtime())) {
     options.passes = {pass};
     const Graph before = std::exchange(stage, optimize(shared_runtime(), stage, options));
     if (stage.text() == before.text()) continue;
-    ASSERT_TRUE(actual.interpret(stage).agree_with(expected, tolerance))
-        << "after " << pass << " of\n"
-        << before.text().substr(0, 6000) << "which became\n"
-        << stage.text().substr(0, 6000);
+    for (const Buffers& wanted : expected) {
+      ASSERT_TRUE(Buffers(graph, wanted.sizes).interpret(stage).agree_with(wanted, tolerance))
+          << "after " << pass << " of\n"
+          << before.text().substr(0, 6000) << "which became\n"
+          << stage.text().substr(0, 6000);
+    }
   }
   options.passes = default_passes(shared_runtime());
-  ASSERT_TRUE(runs_right(graph, options, tolerance, batch));
+  ASSERT_TRUE(runs_right(graph, options, tolerance, runs));
   if (dice.one_in(4)) {
-    ASSERT_TRUE(runs_right(stage, options, tolerance, batch)) << "when it was compiled again";
+    ASSERT_TRUE(runs_right(stage, options, tolerance, runs)) << "when it was compiled again";
   }
   for (const char* optional :
        {"dead_code", "common_subexpressions", "fusion", "in_place", "partition", "buffer_reuse"}) {
     if (dice.one_in(3)) std::erase(*options.passes, optional);
   }
-  ASSERT_TRUE(runs_right(graph, options, tolerance, batch))
+  ASSERT_TRUE(runs_right(graph, options, tolerance, runs))
       << "with only " << testing::PrintToString(*options.passes);
 }
 
@@ -58,19 +58,41 @@ void for_each_seed(Test test) {
   }
 }
 
-void expect_right_for(DataType type, double tolerance) {
+/// Each name is 0, 1 or odd.
+std::vector<Values> choose_runs(const Graph& graph, Dice& dice, Extents extents) {
+  if (extents == Extents::fixed) return {{}};
+  if (extents == Extents::batched) return {{{"batch", dice.below(graph.inputs()[0].shape[0] + 1)}}};
+  std::vector<Values> runs(3, {largest_sizes.begin(), largest_sizes.end()});
+  for (SizeValue& size : runs[0]) size.value = dice.one_in(2) ? 1 : 3;
+  runs[2].at(dice.below(3)).value = 0;
+  return runs;
+}
+
+void expect_right_for(DataType type, double tolerance, bool has_names = false) {
   for_each_seed([&](Dice& dice) {
-    const bool batched = dice.one_in(3);
+    const Extents extents = has_names        ? Extents::named
+                            : dice.one_in(3) ? Extents::batched
+                                             : Extents::fixed;
     std::optional<Graph> graph;
-    while (!graph) {
+    std::vector<Values> runs;
+    while (runs.empty()) {
       try {
-        graph = random_graph(dice, type, batched);
-        Buffers(*graph).interpret(*graph);
+        graph = random_graph(dice, type, extents);
       } catch (const Error&) {
-        graph.reset();  // A batched input or a table to gather from came out empty.
+        continue;  // A batched input came out empty.
       }
+      runs = choose_runs(*graph, dice, extents);
+      std::erase_if(runs, [&](const Values& values) {
+        try {
+          Buffers(*graph, values).interpret(*graph);
+          return false;
+        } catch (const Error& error) {
+          EXPECT_THAT(error.what(), testing::HasSubstr("outside the table")) << graph->text();
+          return true;
+        }
+      });
     }
-    expect_same_values_at_every_stage(*graph, dice, tolerance, batched);
+    expect_same_values_at_every_stage(*graph, dice, tolerance, runs);
   });
 }
 
@@ -78,6 +100,12 @@ TEST(RandomGraphs, OfInt32GiveTheSameBitsAtEveryStage) { expect_right_for(DataTy
 TEST(RandomGraphs, OfInt8GiveTheSameBitsAtEveryStage) { expect_right_for(DataType::int8, 0); }
 TEST(RandomGraphs, OfFp32GiveTheSameValuesAtEveryStage) { expect_right_for(DataType::fp32, 2e-4); }
 TEST(RandomGraphs, OfFp16GiveTheSameValuesAtEveryStage) { expect_right_for(DataType::fp16, 2e-2); }
+TEST(RandomGraphs, WithNamedSizesGiveTheSameBitsAtEveryStage) {
+  expect_right_for(DataType::int32, 0, true);
+}
+TEST(RandomGraphs, WithNamedSizesGiveTheSameValuesAtEveryStage) {
+  expect_right_for(DataType::fp32, 2e-4, true);
+}
 
 /// A collective of two ranks that hold the same values; or else plain operations with its result.
 Tensor exchange(Graph& graph, const Tensor& x, Dice& dice, int rank, bool is_plain) {
@@ -105,9 +133,9 @@ TEST(RandomGraphs, WithCollectivesGiveTheBitsOfPlainOperations) {
     Communicator world = Communicator::from_token(shared_runtime(), token, rank, 2);
     for_each_seed([&](Dice& dice) {
       const auto build = [&](Dice own, bool is_plain) {
-        return random_graph(own, DataType::int32, false, [&](Graph& graph, const Tensor& x) {
-          return exchange(graph, x, own, rank, is_plain);
-        });
+        return random_graph(
+            own, DataType::int32, Extents::fixed,
+            [&](Graph& graph, const Tensor& x) { return exchange(graph, x, own, rank, is_plain); });
       };
       const Graph plain = build(dice, true);
       Graph graph = build(dice, false);
@@ -116,7 +144,8 @@ TEST(RandomGraphs, WithCollectivesGiveTheBitsOfPlainOperations) {
       CompileOptions options{.passes = default_passes(shared_runtime()),
                              .profile = dice.one_in(4) ? "ascend910b" : "host",
                              .threads = 1 + dice.below(3),
-                             .groups = {{"world", &world}}};
+                             .groups = {{"world", &world}},
+                             .device = dice.below(4) == rank ? "reference" : "cpu"};
       if (dice.one_in(4)) graph = optimize(shared_runtime(), graph, options);
       for (const char* optional : {"collective_order", "fusion", "in_place", "buffer_reuse"}) {
         if (dice.one_in(6)) std::erase(*options.passes, optional);
@@ -132,7 +161,7 @@ TEST(RandomGraphs, WithCollectivesGiveTheBitsOfPlainOperations) {
 
 TEST(RandomGraphs, OnSharedStoragesGiveTheSameBitsAtEveryStage) {
   for_each_seed([](Dice& dice) {
-    expect_same_values_at_every_stage(random_graph_on_shared_storages(dice), dice, 0, false);
+    expect_same_values_at_every_stage(random_graph_on_shared_storages(dice), dice, 0);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "tests/graphs/runs.hpp"
 
 #include <cmath>
+#include <deque>
 
 #include "interfaces/graph/elementwise.hpp"
 #include "interfaces/graph/shape.hpp"
@@ -22,15 +23,23 @@ Number element(Buffer buffer, std::size_t index) {
 
 }  // namespace
 
-Buffers::Buffers(const Graph& graph, std::optional<std::int64_t> batch) {
+Buffers::Buffers(const Graph& graph, const Values& values) : names_(graph.size_names()) {
+  for (const std::string& name : names_) {
+    const auto given = std::ranges::find(values, name, &SizeValue::name);
+    const auto batched = [&] {
+      const std::vector<Port> ports = graph.inputs();
+      return std::ranges::find_if(ports, &Port::batched)->shape[0];
+    };
+    sizes.push_back({name, given != values.end() ? given->value : batched()});
+  }
   const auto make = [this](const Port& port) {
-    const std::size_t count = ir::volume_of(port.shape);
+    const std::size_t count = ir::volume_of(port.sizes.with(sizes));
     const Buffer buffer(memory_.emplace_back(count * size_of(port.type)).data(), count, port.type);
     fill(buffer, 1000 + memory_.size());
     return buffer;
   };
-  for (const Port& port : graph.inputs(batch)) inputs.emplace_back(make(port));
-  for (const Port& port : graph.outputs(batch)) outputs.push_back(make(port));
+  for (const Port& port : graph.inputs()) inputs.emplace_back(make(port));
+  for (const Port& port : graph.outputs()) outputs.push_back(make(port));
 }
 
 void Buffers::reset() {
@@ -39,13 +48,13 @@ void Buffers::reset() {
 
 Buffers& Buffers::interpret(const Graph& graph) {
   reset();
-  graph.interpret(inputs, outputs);
+  graph.interpret(inputs, outputs, sizes);
   return *this;
 }
 
 Buffers& Buffers::run(CompiledGraph& compiled) {
   reset();
-  compiled.run(inputs, outputs);
+  compiled.run(inputs, outputs, sizes);
   return *this;
 }
 
@@ -78,23 +87,29 @@ const Runtime& shared_runtime() {
 }
 
 testing::AssertionResult runs_right(const Graph& graph, const CompileOptions& options,
-                                    double tolerance, std::optional<std::int64_t> batch) {
-  CompiledGraph compiled(shared_runtime(), graph, options);
-  Buffers expected(graph, batch);
-  expected.interpret(graph);
-  Buffers actual(graph, batch);
-  const auto try_once = [&] {
-    try {
-      return actual.run(compiled).agree_with(expected, tolerance);
-    } catch (const std::exception& error) {
-      return testing::AssertionFailure() << error.what();
-    }
-  };
-  for (int run = 0; run < 2; ++run) {
-    if (auto result = try_once(); !result)
-      return result << " in run " << run << " of\n"
+                                    double tolerance, const std::vector<Values>& runs) {
+  std::deque<Buffers> expected;
+  for (const Values& values : runs) expected.emplace_back(graph, values).interpret(graph);
+  for (CompileOptions how = options; const std::string_view device : devices) {
+    how.device = device;
+    CompiledGraph compiled(shared_runtime(), graph, how);
+    const auto try_once = [&](const Buffers& wanted) {
+      try {
+        return Buffers(graph, wanted.sizes).run(compiled).agree_with(wanted, tolerance);
+      } catch (const std::exception& error) {
+        return testing::AssertionFailure() << error.what();
+      }
+    };
+    // Only the CPU's runs leave something behind for the next.
+    for (std::size_t run = 0; run < (device == "cpu" ? 2 : 1) * runs.size(); ++run) {
+      const Buffers& wanted = expected[run % runs.size()];
+      auto result = try_once(wanted);
+      if (result) continue;
+      for (const auto& [name, value] : wanted.sizes) result << ", " << name << " = " << value;
+      return result << " in run " << run << " on " << device << " of\n"
                     << graph.text() << "which became\n"
                     << compiled.graph().text().substr(0, 6000);
+    }
   }
   return testing::AssertionSuccess();
 }

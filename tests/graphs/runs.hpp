@@ -2,18 +2,24 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstddef>
-#include <optional>
 #include <vector>
 
 #include "plait/graph.hpp"
 
 namespace plait::kit {
 
+/// Of a graph's names, the batch among them. One that it lacks is ignored.
+using Values = std::vector<SizeValue>;
+
+inline constexpr std::array devices{"cpu", "reference"};
+
 /// Seeded buffers for a graph's ports: floats within (-1, 1), and integers from 0 to 3.
 class Buffers {
  public:
-  explicit Buffers(const Graph& graph, std::optional<std::int64_t> batch = {});
+  explicit Buffers(const Graph& graph, const Values& values = {});
+  Buffers(const Graph& graph, std::int64_t batch) : Buffers(graph, {{"batch", batch}}) {}
   Buffers(const Buffers&) = delete;
   Buffers& operator=(const Buffers&) = delete;
 
@@ -29,16 +35,19 @@ class Buffers {
 
   std::vector<ConstBuffer> inputs;
   std::vector<Buffer> outputs;
+  Values sizes;
 
  private:
+  std::vector<std::string> names_;
   std::vector<std::vector<std::byte>> memory_;
 };
 
 /// One for all tests, with more threads than most test machines have cores.
 const Runtime& shared_runtime();
 
-/// Compiles the graph, runs it twice, and compares with the interpreter.
+/// Compiles the graph for each device, runs it twice with each set of values, and compares with the
+/// interpreter.
 testing::AssertionResult runs_right(const Graph& graph, const CompileOptions& options,
-                                    double tolerance, std::optional<std::int64_t> batch = {});
+                                    double tolerance, const std::vector<Values>& runs = {{}});
 
 }  // namespace plait::kit

@@ -14,8 +14,12 @@ LAWFUL = {
     "interfaces/plan_codec.hpp": '#include "interfaces/schemas/planner.capnp.h"\n',
     "interfaces/schemas/bus.capnp": 'using Cxx = import "/capnp/c++.capnp";\n',
     "interfaces/schemas/planner.capnp": 'using Bus = import "bus.capnp";\n',
-    "platform/os/memory.hpp": '#include "interfaces/collective/plan.hpp"\n// #include "bus/actor.hpp"\n',
-    "bus/actor.hpp": '#include "platform/os/memory.hpp"\n#include "interfaces/schemas/bus.capnp.h"\n',
+    "platform/os/memory.hpp": (
+        '#include "interfaces/collective/plan.hpp"\n// #include "bus/actor.hpp"\n'
+    ),
+    "bus/actor.hpp": (
+        '#include "platform/os/memory.hpp"\n#include "interfaces/schemas/bus.capnp.h"\n'
+    ),
     "components/planner/ring.hpp": '#include "interfaces/schemas/planner.capnp.h"\n',
     "components/planner/ring.cpp": '#include "components/planner/ring.hpp"\n',
     "components/planner/meson.build": "sources = files('ring.cpp')\nalgorithms = library('a')\n",

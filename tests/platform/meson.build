@@ -47,10 +47,11 @@ test(
   'tile_kernels',
   executable(
     'tile_kernels_test',
+    'plain_tiles_test.cpp',
     'tile_fold_test.cpp',
     'tile_map_test.cpp',
     'tile_matmul_test.cpp',
-    dependencies: [kernels_dep, test_deps],
+    dependencies: [platform_dep, test_deps],
     override_options: light_build,
   ),
   protocol: 'gtest',

@@ -1,5 +1,6 @@
 """How graphs are built, called and saved from Python, and how the rest is refused."""
 
+import functools
 import os
 import threading
 import time
@@ -247,10 +248,8 @@ def test_compiling_and_running_release_the_gil() -> None:
     x = sample(np.float32, (1024, 512))
     graph = graph_of(lambda x: abs(x) ** x, x)
     compiled = graph.compile(threads=1)
-    finely = plait.Graph()
-    finely.set_vector_tile((8, 8))
-    finely.output("y", finely.input("x", x.dtype, x.shape).exp())
-    for work in (finely.compile, lambda: compiled(x), lambda: graph.interpret(x)):
+    deep = graph_of(lambda x: functools.reduce(lambda y, _: y.softmax(), range(300), x), x)
+    for work in (deep.compile, lambda: compiled(x), lambda: graph.interpret(x)):
         # A busy machine may keep this thread off the CPU for one try.
         assert any(lets_python_run(work) for _ in range(20))
 

@@ -18,6 +18,7 @@ using Arrays = std::vector<npy::Array>;
 /// In elements that the interpreter reads or writes, each in about 30 ns.
 constexpr double most_steps = 1e8;
 constexpr double multiply_adds_per_step = 25;
+constexpr double steps_per_operation = 100;
 
 ir::Graph with_shapes(const Graph& graph) {
   ir::Graph copy = detail::Access::state(graph).graph();
@@ -25,30 +26,51 @@ ir::Graph with_shapes(const Graph& graph) {
   return copy;
 }
 
-double count_steps(const ir::Graph& graph) {
-  const auto volume = [](const Shape& shape) { return static_cast<double>(ir::volume_of(shape)); };
+/// A kernel's variables count as 0.
+std::int64_t value_at(const Size& size, std::span<const SizeValue> sizes) {
+  return ir::evaluate(size, [&](const ir::Atom& atom) {
+    return atom.is_variable() ? 0 : Size(atom.text).at(sizes);
+  });
+}
+
+double count_steps(const ir::Graph& graph, std::span<const SizeValue> sizes) {
+  const auto volume = [&](const Sizes& shape) {
+    double elements = 1;
+    for (const Size& extent : shape)
+      elements *= static_cast<double>(std::max<std::int64_t>(value_at(extent, sizes), 0));
+    return elements;
+  };
   double steps = 0;
   for (const ir::Storage& storage : graph.storages)
     steps += storage.space == ir::Space::ddr && !storage.alias ? volume(storage.shape) : 0;
+  std::vector<double> trips{1};
   for (const ir::Operation& operation : graph.operations) {
-    const double written = volume(box_written(graph, operation).shape);
-    steps += 2 * written;
+    if (operation.opens())
+      trips.push_back(trips.back() *
+                      (operation.kind == ir::Kind::when ? 1 : volume(operation.sizes)));
+    if (operation.kind == ir::Kind::end) trips.pop_back();
+    double own = steps_per_operation;
+    for (std::size_t i = 0; i < operation.outputs.size(); ++i)
+      own += 2 * volume(box_written(graph, operation, i).shape);
     for (std::size_t i = 0; i < operation.inputs.size(); ++i)
-      steps += volume(box_read(graph, operation, i).shape);
-    if (operation.kind != ir::Kind::matmul && !operation.multiplies()) continue;
-    const Shape& left = graph.tensors[operation.inputs[0]].shape;
-    steps += written * static_cast<double>(left.end()[operation.transposed[0] ? -2 : -1]) /
-             multiply_adds_per_step;
+      own += volume(box_read(graph, operation, i).shape);
+    if (operation.kind == ir::Kind::matmul || operation.multiplies()) {
+      const Size& depth =
+          graph.tensors[operation.inputs[0]].shape.end()[operation.transposed[0] ? -2 : -1];
+      own += volume(box_written(graph, operation).shape) * volume({depth}) / multiply_adds_per_step;
+    }
+    steps += trips.back() * own;
   }
   return steps;
 }
 
 /// The rows that every gather's table has, if there is a gather.
-std::optional<std::int64_t> index_limit(const ir::Graph& graph) {
+std::optional<std::int64_t> index_limit(const ir::Graph& graph, std::span<const SizeValue> sizes) {
   std::optional<std::int64_t> limit;
   for (const ir::Operation& operation : graph.operations) {
     if (operation.kind == ir::Kind::gather)
-      limit = std::min(limit.value_or(INT32_MAX), graph.tensors[operation.inputs[0]].shape[0]);
+      limit = std::min(limit.value_or(INT32_MAX),
+                       value_at(graph.tensors[operation.inputs[0]].shape[0], sizes));
   }
   return limit;
 }
@@ -96,10 +118,13 @@ class Dice {
 };
 
 /// The outputs are filled too, since a graph may add to them or leave parts alone.
-Arrays interpret(const Graph& graph, Dice dice) {
-  Arrays inputs = dice.fill(graph.inputs());
-  Arrays outputs = dice.fill(graph.outputs());
-  graph.interpret(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs));
+Arrays interpret(const Graph& graph, Dice dice, std::vector<SizeValue> sizes) {
+  const std::vector<std::string> names = graph.size_names();
+  std::erase_if(sizes,
+                [&](const SizeValue& size) { return std::ranges::count(names, size.name) == 0; });
+  Arrays inputs = dice.fill(at_sizes(graph.inputs(), sizes));
+  Arrays outputs = dice.fill(at_sizes(graph.outputs(), sizes));
+  graph.interpret(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs), sizes);
   return outputs;
 }
 
@@ -139,29 +164,41 @@ void compare(const Port& port, const npy::Array& expected, const npy::Array& act
 
 }  // namespace
 
-Comparison compare_values(const Graph& before, const Graph& after, std::uint32_t seed,
-                          bool patient) {
+Comparison compare_values(const Graph& before, const Graph& after, std::uint32_t seed, bool patient,
+                          std::vector<SizeValue> sizes) {
   const std::vector<Port> ports = before.outputs();
   if (ports.empty()) return {.skipped = "the graph has no outputs"};
   const ir::Graph original = with_shapes(before);
-  const double steps = count_steps(original) + count_steps(with_shapes(after));
+  // Odd, so that tiles are ragged, and each another, so that a mix-up shows.
+  const std::vector<std::string> names = original.size_names();
+  for (const SizeValue& given : sizes) {
+    if (std::ranges::count(names, given.name) == 0)
+      ir::refuse(fmt::format("the graph has no size \"{}\"", given.name));
+  }
+  for (std::int64_t usual = 5; const std::string& name : names) {
+    const bool is_batch = name == ir::batch_name && original.largest_batch() > 0;
+    if (std::ranges::count(sizes, name, &SizeValue::name) == 0)
+      sizes.push_back({name, is_batch ? original.largest_batch() : usual});
+    usual += 2;
+  }
+  const double steps = count_steps(original, sizes) + count_steps(with_shapes(after), sizes);
   if (!patient && steps > most_steps)
     return {.skipped = fmt::format("the interpreter would take {:.1e} steps, and the limit is "
                                    "{:.0e}; --compare always has none",
                                    steps, most_steps)};
-  Dice dice(seed, index_limit(original), false);
+  Dice dice(seed, index_limit(original, sizes), false);
   Arrays expected;
   try {
-    expected = interpret(before, dice);
+    expected = interpret(before, dice, sizes);
     // A NaN from the root or logarithm of a negative number would hide all that follows it.
     if (!std::ranges::all_of(expected, is_finite)) {
-      dice = Dice(seed, index_limit(original), true);
-      expected = interpret(before, dice);
+      dice = Dice(seed, index_limit(original, sizes), true);
+      expected = interpret(before, dice, sizes);
     }
   } catch (const Error& error) {
     return {.skipped = fmt::format("the graph does not run on seeded inputs: {}", error.what())};
   }
-  const Arrays actual = interpret(after, dice);
+  const Arrays actual = interpret(after, dice, sizes);
   Comparison result;
   for (std::size_t i = 0; i < ports.size(); ++i)
     compare(ports[i], expected[i], actual.at(i), tolerance_for(original), result);

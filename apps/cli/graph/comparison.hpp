@@ -19,7 +19,7 @@ struct Comparison {
 /// Interprets two graphs with the same ports on the same seeded inputs. Integers must be equal, and
 /// floats as close as rounding in the graphs' narrowest type explains. Unless it is `patient`, it
 /// skips graphs that would take more than a few seconds.
-Comparison compare_values(const Graph& before, const Graph& after, std::uint32_t seed,
-                          bool patient);
+Comparison compare_values(const Graph& before, const Graph& after, std::uint32_t seed, bool patient,
+                          std::vector<SizeValue> sizes = {});
 
 }  // namespace plait

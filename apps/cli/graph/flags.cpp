@@ -58,6 +58,10 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       ->allow_extra_args(false);
   command->add_option("--output", options.outputs, "NAME=FILE.npy, for each output that is wanted")
       ->allow_extra_args(false);
+  command->add_option("--size", options.sizes, "NAME=VALUE, for a size that no input's shape tells")
+      ->allow_extra_args(false);
+  command->add_option("--device", options.compile.device, "cpu, reference or a plugin's")
+      ->capture_default_str();
   add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
   command->footer(
@@ -79,6 +83,10 @@ CLI::App* add_opt(CLI::App& app, OptOptions& options) {
   command->add_option("--compare", options.compare, "auto skips what would take many seconds")
       ->capture_default_str()
       ->transform(one_of({"auto", "always", "never"}));
+  command
+      ->add_option("--size", options.sizes,
+                   "NAME=VALUE, for the comparison (default: 5, 7 and so on)")
+      ->allow_extra_args(false);
   command->add_option("--seed", options.seed, "Of the inputs for the comparison")
       ->capture_default_str()
       ->transform(whole_number(0));

@@ -6,6 +6,7 @@
 #include "apps/cli/command_files.hpp"
 #include "apps/cli/failure.hpp"
 #include "apps/cli/graph/comparison.hpp"
+#include "apps/cli/graph/port_arrays.hpp"
 #include "apps/cli/json_line.hpp"
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
@@ -76,16 +77,16 @@ Graph run_passes(Graph graph, const std::vector<std::string>& passes, const OptO
 
 int run_opt(const OptOptions& options) {
   const std::vector<std::string> passes = passes_of(options.passes);
-  const Graph before = Graph::load(options.graph);
+  const Graph before = detail::load_graph(options.graph, parts_for({}).all_operators());
   prepare_outputs(passes, options);
   ProgressLine progress;
   progress.show("running the passes");
   const Graph after = run_passes(before, passes, options);
   progress.show("comparing values");
-  const Comparison values =
-      options.compare == "never"
-          ? Comparison{.skipped = "--compare is never"}
-          : compare_values(before, after, options.seed, options.compare == "always");
+  const Comparison values = options.compare == "never" ? Comparison{.skipped = "--compare is never"}
+                                                       : compare_values(before, after, options.seed,
+                                                                        options.compare == "always",
+                                                                        sizes_given(options.sizes));
   progress.clear();
   if (!options.save.empty() && values.wrong == 0) after.save(options.save);
 

@@ -10,6 +10,8 @@ struct OptOptions {
   std::string graph;
   /// With commas between them; empty for the default ones.
   std::string passes;
+  /// For the comparison. Each is NAME=VALUE.
+  std::vector<std::string> sizes;
   CompileOptions compile;
   bool graphviz = false;
   std::string save;

@@ -1,10 +1,40 @@
 #include "apps/cli/graph/port_arrays.hpp"
 
-#include <fmt/format.h>
+#include <charconv>
 
-#include "interfaces/graph/shape.hpp"
+#include "interfaces/graph/require.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait {
+
+std::vector<SizeValue> sizes_given(const std::vector<std::string>& pairs) {
+  std::vector<SizeValue> sizes;
+  for (const std::string_view pair : pairs) {
+    const std::size_t mark = std::min(pair.find('='), pair.size());
+    const std::string_view digits = trimmed(pair.substr(std::min(mark + 1, pair.size())));
+    SizeValue& size = sizes.emplace_back(SizeValue{trimmed(pair.substr(0, mark))});
+    const auto [end, error] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), size.value);
+    ir::require(error == std::errc() && end == digits.data() + digits.size() && size.value >= 0,
+                "--size \"{}\" is not NAME=VALUE, as in tokens=7", pair);
+  }
+  return sizes;
+}
+
+std::vector<Port> at_sizes(std::vector<Port> ports, std::span<const SizeValue> sizes) {
+  for (Port& port : ports) {
+    for (const Size& extent : port.sizes) {
+      for (const std::string_view name : extent.names())
+        ir::require(std::ranges::count(sizes, name, &SizeValue::name) > 0,
+                    "no file tells the size \"{0}\"; give --size {0}=VALUE", name);
+    }
+    const std::int64_t most_rows = port.batched && port.shape[0] >= 0 ? port.shape[0] : INT64_MAX;
+    port.shape = port.sizes.with(sizes);
+    if (port.batched) port.shape[0] = std::min(port.shape[0], most_rows);
+    ir::check_shape(port.shape);
+  }
+  return ports;
+}
 
 npy::Array zeros_for(const Port& port) {
   const std::size_t bytes = ir::volume_of(port.shape) * size_of(port.type);

@@ -10,6 +10,12 @@
 
 namespace plait {
 
+/// Each is NAME=VALUE, and must outlive the result.
+std::vector<SizeValue> sizes_given(const std::vector<std::string>& pairs);
+
+/// The ports with their shapes at these sizes. Refuses a size that has no value.
+std::vector<Port> at_sizes(std::vector<Port> ports, std::span<const SizeValue> sizes);
+
 npy::Array zeros_for(const Port& port);
 
 Number element_of(const npy::Array& array, std::size_t index);

@@ -11,6 +11,7 @@
 #include "apps/cli/json_line.hpp"
 #include "apps/cli/progress_line.hpp"
 #include "apps/library/graph/graph_state.hpp"
+#include "apps/library/parts.hpp"
 #include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/shape.hpp"
 #include "platform/os/file.hpp"
@@ -53,7 +54,8 @@ Files input_files(const RunOptions& options, const Graph& graph) {
   for (const Port& port : ports) {
     if (!port.accumulates && !files.contains(port.name))
       refuse(fmt::format("the input \"{0}\" ({1} {2}) is missing; give --input {0}=FILE.npy",
-                         port.name, name_of(port.type), describe(port.shape)));
+                         port.name, name_of(port.type),
+                         port.batched ? describe(port.shape) : describe(port.sizes)));
   }
   return files;
 }
@@ -90,18 +92,14 @@ void add_ports(FileUses& uses, const Files& sources, const Files& targets) {
 /// NumPy has no bf16.
 DataType type_in_files(DataType type) { return type == DataType::bf16 ? DataType::fp32 : type; }
 
-/// The first batched port that is read sets `batch`.
-npy::Array read_port(const Port& port, const std::string& path,
-                     std::optional<std::int64_t>& batch) {
-  npy::Array array = npy::read(path, npy::Booleans::as_uint8);
+/// `port` has its shape at the run's sizes.
+npy::Array fitted(npy::Array array, const Port& port, const std::string& path,
+                  bool is_first_batched) {
   const Shape shape(array.shape.begin(), array.shape.end());
-  Shape wanted = port.shape;
-  std::string remark;
-  if (port.batched && !port.accumulates) {
-    remark = batch ? ", for the batch of the inputs before it" : ", or fewer rows";
-    if (!batch && !shape.empty()) batch = std::min(shape[0], wanted[0]);
-    wanted[0] = batch.value_or(wanted[0]);
-  }
+  const Shape& wanted = port.shape;
+  std::string remark = ir::is_constant(port.sizes) ? "" : ", which is " + describe(port.sizes);
+  if (port.batched && !port.accumulates)
+    remark = is_first_batched ? ", or fewer rows" : ", for the batch of the inputs before it";
   if (array.type != type_in_files(port.type) || shape != wanted) {
     refuse(fmt::format(R"("{}" holds {} {}, but "{}" takes {} {}{})", path, name_of(array.type),
                        describe(shape), port.name, name_of(type_in_files(port.type)),
@@ -118,7 +116,7 @@ double milliseconds(SteadyClock::duration time) {
 }  // namespace
 
 int run_graph(const RunOptions& options) {
-  const Graph graph = Graph::load(options.graph);
+  const Graph graph = detail::load_graph(options.graph, parts_for({}).all_operators());
   Files sources = input_files(options, graph);
   Files targets = output_files(options, graph);
   FileUses common = files_of_printing_command();
@@ -126,6 +124,7 @@ int run_graph(const RunOptions& options) {
   FileUses as_given = common;
   add_ports(as_given, sources, targets);
 
+  // Only now, since it opens its trace and its recording.
   const Runtime runtime;
   CompileOptions compile = options.compile;
   std::optional<Communicator> world;
@@ -139,24 +138,39 @@ int run_graph(const RunOptions& options) {
     targets = targets_of_rank(targets, world->rank());
   }
   for (const auto& [name, path] : targets) check_replaceable(path);
-  std::optional<std::int64_t> batch;
-  std::vector<npy::Array> inputs;
-  for (const Port& port : graph.inputs())
-    inputs.push_back(read_port(port, sources.at(port.name), batch));
-  const std::vector<Port> ports = graph.outputs(batch);
-  std::vector<npy::Array> outputs;
-  for (const Port& port : ports) {
-    const auto start = sources.find(port.name);
-    outputs.push_back(start == sources.end() ? zeros_for(port)
-                                             : read_port(port, start->second, batch));
+  std::vector<Port> all = graph.inputs();
+  const std::size_t input_count = all.size();
+  std::ranges::copy(graph.outputs(), std::back_inserter(all));
+  std::vector<npy::Array> arrays(all.size());
+  std::vector<Shape> shapes(all.size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!sources.contains(all[i].name)) continue;
+    arrays[i] = npy::read(sources.at(all[i].name), npy::Booleans::as_uint8);
+    shapes[i].assign(arrays[i].shape.begin(), arrays[i].shape.end());
+    // With another number of axes, `fitted` refuses it whatever the sizes are.
+    shapes[i].resize(all[i].sizes.size(), 1);
   }
+  std::vector<SizeValue> sizes = sizes_given(options.sizes);
+  find_sizes(all, shapes, sizes);
+  std::vector<npy::Array> inputs;
+  std::vector<npy::Array> outputs;
+  const std::vector<Port> shaped = at_sizes(all, sizes);
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const auto source = sources.find(all[i].name);
+    (i < input_count ? inputs : outputs)
+        .push_back(source == sources.end()
+                       ? zeros_for(shaped[i])
+                       : fitted(std::move(arrays[i]), shaped[i], source->second,
+                                std::ranges::none_of(std::span(all).first(i), &Port::batched)));
+  }
+  const std::span ports = std::span(shaped).subspan(input_count);
 
   ProgressLine progress(!world || world->rank() == 0);
   progress.show("compiling and running");
   const SteadyClock::time_point begun = SteadyClock::now();
   CompiledGraph compiled(runtime, graph, compile);
   const SteadyClock::time_point ready = SteadyClock::now();
-  compiled.run(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs));
+  compiled.run(buffers_of<ConstBuffer>(inputs), buffers_of<Buffer>(outputs), sizes);
   const SteadyClock::time_point ended = SteadyClock::now();
   progress.clear();
 

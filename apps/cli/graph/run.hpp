@@ -12,6 +12,8 @@ struct RunOptions {
   /// Each is NAME=FILE.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  /// Each is NAME=VALUE.
+  std::vector<std::string> sizes;
   CompileOptions compile;
   bool json = false;
 };

@@ -42,6 +42,7 @@ Json gather_facts() {
   list("components", parts.actors());
   list("algorithms", parts.algorithms());
   list("passes", parts.passes());
+  list("operators", parts.operators());
   list("strategies", parts.strategies());
   list("links", parts.links());
   list("devices", parts.devices());

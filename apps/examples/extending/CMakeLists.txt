@@ -11,7 +11,7 @@ endif()
 find_package(Plait 0.1 REQUIRED COMPONENTS extension kit)
 find_package(GTest REQUIRED)
 
-foreach(plugin tree_all_reduce half_ring silu_pass fixed_tiles)
+foreach(plugin tree_all_reduce half_ring recurrence silu_pass fixed_tiles)
   add_library(${plugin} MODULE ${plugin}.cpp)
   target_link_libraries(${plugin} PRIVATE Plait::extension)
 endforeach()

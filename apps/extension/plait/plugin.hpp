@@ -1,7 +1,7 @@
 #pragma once
 
-// For adding or replacing an algorithm, a pass, a tiling strategy, a link or a device. See
-// docs/extending.md.
+// For adding or replacing an algorithm, an operator, a pass, a tiling strategy, a link or a device.
+// See docs/extending.md.
 
 #include <functional>
 #include <utility>
@@ -13,6 +13,9 @@
 #include "interfaces/collective/link_driver.hpp"
 #include "interfaces/device/device.hpp"
 #include "interfaces/graph/inference.hpp"
+#include "interfaces/graph/kernel.hpp"
+#include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/pass.hpp"
 #include "interfaces/graph/printing.hpp"
 #include "interfaces/graph/usage.hpp"

@@ -22,6 +22,8 @@ Checks conformance_checks(const RuntimeOptions& options, Scope scope) {
   add(parts.algorithms(),
       [&](const Label& one) { return algorithm_suite(options, parts, one.name); });
   add(parts.passes(), [&](const Label& pass) { return pass_suite(options, pass.name); });
+  add(parts.operators(),
+      [&](const Label& one) { return operator_suite(options, parts, one.name); });
   add(parts.strategies(), [&](const Label& one) { return strategy_suite(options, one.name); });
   add(parts.devices(), [&](const Label& one) { return device_suite(options, parts, one.name); });
   add(parts.links(), [&](const Label& label) {

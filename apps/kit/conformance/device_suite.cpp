@@ -281,6 +281,10 @@ Checks device_suite(const RuntimeOptions& options, const Registry& parts, const 
       .runtime = options, .communicator = {.buffer_mib = 1}, .devices = {name, name, "cpu"}};
   checks.push_back({"", "HoldsTheBuffersOfCollectives", [job] { check_collectives(job); }});
   checks.push_back({"", "HoldsTheBuffersOfMessages", [job] { check_messages(job); }});
+  checks.push_back({"", "RunsGraphs", [=] { check_graphs(options, {.device = name}); }});
+  checks.push_back(
+      {"", "RunsGraphsWithCollectives", [=] { check_graph_on_ranks(options, {.device = name}); }});
+  std::ranges::move(kernel_suite(options, name), std::back_inserter(checks));
   return checks;
 }
 

@@ -1,15 +1,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "apps/kit/conformance/port_values.hpp"
 #include "apps/kit/conformance/suites.hpp"
-#include "interfaces/graph/shape.hpp"
+#include "interfaces/graph/operator.hpp"
 
 namespace plait::kit {
 namespace {
 
-using Floats = std::vector<float>;
 constexpr DataType fp32 = DataType::fp32;
 
 struct Sample {
@@ -17,12 +16,12 @@ struct Sample {
   Tensor (*build)(Graph&);
 };
 
-Tensor input(Graph& graph, const Shape& shape, bool batched = false) {
+Tensor input(Graph& graph, const Sizes& shape, bool batched = false) {
   return graph.input(fmt::format("x{}", graph.inputs().size()), fp32, shape, {.batched = batched});
 }
 
 // Odd shapes, so that tiles have ragged edges.
-constexpr std::array<Sample, 7> samples{{
+constexpr std::array<Sample, 8> samples{{
     {"elementwise",
      [](Graph& graph) {
        const Tensor x = input(graph, {3, 37, 301});
@@ -59,40 +58,38 @@ constexpr std::array<Sample, 7> samples{{
        const Tensor x = input(graph, {40, 50}, true);
        return x.matmul(input(graph, {50, 21})).relu().sum({0});
      }},
+    {"named sizes",
+     [](Graph& graph) {
+       const Tensor x = input(graph, {3, "tokens", 20});
+       const Tensor keys = input(graph, {3, "past", 20});
+       return x.matmul(keys, {.transpose_right = true}).softmax().matmul(keys).sum({1});
+     }},
 }};
 
-Floats seeded(const Shape& shape, std::size_t seed) {
-  Floats values(ir::volume_of(shape));
-  for (std::size_t i = 0; i < values.size(); ++i)
-    values[i] = static_cast<float>(((i * 73) + (seed * 29) + (i / 11)) % 129) / 64 - 1;
-  return values;
-}
-
-void require_near(const Floats& got, const Floats& wanted, std::string_view graph) {
-  float largest = 1;
-  for (const float value : wanted) largest = std::max(largest, std::abs(value));
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    if (std::abs(got[i] - wanted[i]) <= 1e-4F * largest) continue;
-    require(false, fmt::format("{} as element {} of the graph of {}, not {}", wanted[i], i, graph,
-                               got[i]));
-  }
-}
-
 void check_sample(const Runtime& runtime, const Sample& sample, const CompileOptions& how) {
-  constexpr std::int64_t batch = 23;
   Graph graph;
   graph.output("y", sample.build(graph));
-  const auto rows = graph.inputs()[0].batched ? std::optional(batch) : std::nullopt;
-  std::vector<Floats> arrays;
-  for (const Port& port : graph.inputs(rows)) arrays.push_back(seeded(port.shape, arrays.size()));
-  const std::vector<ConstBuffer> inputs(arrays.begin(), arrays.end());
-  Floats wanted(ir::volume_of(graph.outputs(rows)[0].shape));
-  graph.interpret(inputs, std::array{Buffer(wanted)});
-  CompiledGraph compiled(runtime, graph, how);
-  for (int run = 0; run < 2; ++run) {
-    Floats got(wanted.size(), NAN);
-    compiled.run(inputs, std::array{Buffer(got)});
-    require_near(got, wanted, sample.name);
+  require_runs_as_interpreted(runtime, graph, how, fmt::format("the graph of {}", sample.name));
+}
+
+void check_examples(const RuntimeOptions& options, const Operator& checked, const char* device) {
+  require(!checked.examples.empty(), "the operator to have an example");
+  const Runtime runtime(options);
+  for (std::size_t number = 0; const Operator::Example& example : checked.examples) {
+    Graph graph(runtime);
+    std::vector<Tensor> inputs;
+    for (const ir::Form& form : example.inputs) {
+      const std::string name = fmt::format("x{}", inputs.size());
+      inputs.push_back(std::ranges::count(checked.writes, inputs.size()) > 0
+                           ? graph.state(name, form.type, form.shape)
+                           : graph.input(name, form.type, form.shape));
+    }
+    require(!inputs.empty(), "an example to have inputs");
+    for (const Tensor& result :
+         inputs[0].call(checked.name, {inputs.begin() + 1, inputs.end()}, example.attributes))
+      graph.output(fmt::format("y{}", graph.outputs().size()), result);
+    require_runs_as_interpreted(runtime, graph, {.device = device},
+                                fmt::format("example {}", number++));
   }
 }
 
@@ -112,22 +109,24 @@ void check_graphs(const RuntimeOptions& options, const CompileOptions& how) {
 
 void check_graph_on_ranks(const RuntimeOptions& options, const CompileOptions& how) {
   Ranks{.runtime = options, .ranks = 2}.run([&](const Runtime& runtime, Communicator& world) {
-    const Shape shape{9, 100};
+    const auto sum_of = [](const Tensor& x, const Tensor& y) {
+      return (x + y) * 2 - (x.relu() + y.relu());
+    };
+    Graph plain;
     Graph graph;
-    const Tensor x = input(graph, shape);
-    graph.output("y", (x * 2).all_reduce() - x.relu().all_reduce());
-    CompileOptions own = how;
-    own.groups["world"] = &world;
-    const std::array both{seeded(shape, 0), seeded(shape, 1)};
-    Floats wanted(both[0].size());
-    for (const Floats& values : both) {
-      for (std::size_t i = 0; i < wanted.size(); ++i)
-        wanted[i] += (2 * values[i]) - std::max(values[i], 0.0F);
+    for (Graph* one : {&plain, &graph}) {
+      const std::array both{input(*one, {9, 100}), input(*one, {9, 100})};
+      const Tensor& own = both.at(world.rank());
+      one->output("y", one == &plain ? sum_of(both[0], both[1])
+                                     : (own * 2).all_reduce() - own.relu().all_reduce());
     }
-    Floats got(wanted.size());
-    CompiledGraph(runtime, graph, own)
-        .run(std::array{ConstBuffer(both[world.rank()])}, std::array{Buffer(got)});
-    require_near(got, wanted, "all-reduces");
+    PortValues wanted(plain);
+    plain.interpret(wanted.inputs, wanted.outputs);
+    CompileOptions options_here = how;
+    options_here.groups["world"] = &world;
+    PortValues got(graph);
+    CompiledGraph(runtime, graph, options_here).run(got.inputs, got.outputs);
+    got.require_near(wanted, "the graph of all-reduces");
   });
 }
 
@@ -135,6 +134,15 @@ Checks pass_suite(const RuntimeOptions& options, const std::string& name) {
   return {{"", "KeepsWhatGraphsCompute", [=] { check_graphs(options, with_pass(options, name)); }},
           {"", "KeepsWhatCollectivesCompute",
            [=] { check_graph_on_ranks(options, with_pass(options, name)); }}};
+}
+
+Checks operator_suite(const RuntimeOptions& options, const Registry& parts,
+                      const std::string& name) {
+  const auto checked = parts.operators()[name];
+  return {
+      {"", "ItsLoweringAgreesWithItsReference", [=] { check_examples(options, *checked, "cpu"); }},
+      {"", "ItsKernelsNeitherRaceNorReadWhatIsUnwritten",
+       [=] { check_examples(options, *checked, "reference"); }}};
 }
 
 Checks strategy_suite(const RuntimeOptions& options, const std::string& name) {

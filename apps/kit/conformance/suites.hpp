@@ -16,6 +16,9 @@ Checks actor_suite(const RuntimeOptions& options, const std::string& name);
 Checks algorithm_suite(const RuntimeOptions& options, const Registry& parts,
                        const std::string& name);
 Checks device_suite(const RuntimeOptions& options, const Registry& parts, const std::string& name);
+Checks kernel_suite(const RuntimeOptions& options, const std::string& device);
+Checks operator_suite(const RuntimeOptions& options, const Registry& parts,
+                      const std::string& name);
 Checks pass_suite(const RuntimeOptions& options, const std::string& name);
 Checks strategy_suite(const RuntimeOptions& options, const std::string& name);
 

@@ -80,7 +80,7 @@ void Graph::send(const Tensor& tensor, int destination, int tag, const Collectiv
   apply(tensor, {.kind = Node::Kind::send, .rank = destination, .tag = tag}, options);
 }
 
-Tensor Graph::receive(DataType type, const Shape& shape, int source, int tag,
+Tensor Graph::receive(DataType type, const Sizes& shape, int source, int tag,
                       const CollectiveOptions& options) {
   return build_in(state_, [&](GraphState& state) {
     return state.emit(

@@ -13,9 +13,16 @@ CompiledGraph::CompiledGraph(CompiledGraph&& other) noexcept = default;
 CompiledGraph& CompiledGraph::operator=(CompiledGraph&& other) noexcept = default;
 CompiledGraph::~CompiledGraph() = default;
 
-void CompiledGraph::run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) {
+void CompiledGraph::run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
+                        std::span<const SizeValue> sizes) {
   if (!state_) Access::refuse_moved_from("compiled graph");
-  state_->run(inputs, outputs);
+  state_->run(inputs, outputs, sizes);
+}
+
+Event CompiledGraph::run(Stream& stream, std::span<const ConstBuffer> inputs,
+                         std::span<const Buffer> outputs, std::span<const SizeValue> sizes) {
+  if (!state_) Access::refuse_moved_from("compiled graph");
+  return state_->enqueue(stream, inputs, outputs, sizes);
 }
 
 Graph CompiledGraph::graph() const {

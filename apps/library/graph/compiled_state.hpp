@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "apps/library/graph/compiling.hpp"
-#include "apps/library/graph/ports.hpp"
 #include "apps/library/graph/tuning_mode.hpp"
+#include "interfaces/graph/ports.hpp"
 
 namespace plait::detail {
 
@@ -20,7 +20,10 @@ class CompiledState {
   CompiledState(const Runtime& runtime, const Graph& given, const CompileOptions& options,
                 const Splits& tuned, std::filesystem::path profile_folder = {});
 
-  void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
+  void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
+           std::span<const SizeValue> sizes);
+  Event enqueue(Stream& stream, std::span<const ConstBuffer> inputs,
+                std::span<const Buffer> outputs, std::span<const SizeValue> sizes);
 
   [[nodiscard]] const std::shared_ptr<ir::Graph>& graph() const { return graph_; }
   [[nodiscard]] std::vector<TaskInfo> tasks() const { return prepared_.tasks; }
@@ -28,15 +31,22 @@ class CompiledState {
   [[nodiscard]] std::vector<ir::GradientList> measured() const { return timer_.value().measured(); }
 
  private:
+  class QueuedRun;
+
   Runtime runtime_;
   std::shared_ptr<ir::Graph> graph_;
   PreparedGraph prepared_;
   Ports ports_;
-  Team team_;
-  int team_seats_;
   std::optional<GradientTimer> timer_;
   std::filesystem::path profile_folder_;
+  /// For blocking runs, which take turns.
   std::mutex mutex_;
+  Ports::Findings findings_;
+  std::unique_ptr<GraphRun> run_;
+  /// As many as were ever queued at once.
+  std::mutex queued_mutex_;
+  std::vector<std::shared_ptr<QueuedRun>> queued_runs_;
+  std::size_t next_queued_ = 0;
 };
 
 }  // namespace plait::detail

@@ -79,6 +79,7 @@ PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph
     request.setGraph(core.handles().put(graph));
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
+    if (options.device != "cpu") request.setDevice(options.device);
     if (options.tuning) request.setReadyTimes(core.handles().put(prepared.ready_times));
     for (auto group = groups.begin(); auto into : request.initGroups(groups.size())) {
       const auto& [name, communicator] = *group++;

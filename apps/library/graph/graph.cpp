@@ -5,12 +5,14 @@
 #include <fmt/format.h>
 
 #include "apps/library/graph/graph_state.hpp"
-#include "apps/library/graph/ports.hpp"
+#include "apps/library/runtime_core.hpp"
 #include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/check.hpp"
 #include "interfaces/graph/inference.hpp"
-#include "interfaces/graph/interpreter.hpp"
+#include "interfaces/graph/ports.hpp"
 #include "interfaces/graph/printing.hpp"
+#include "interfaces/graph/require.hpp"
+#include "platform/devices/reference/interpreter.hpp"
 
 namespace plait {
 namespace {
@@ -61,7 +63,7 @@ ir::TensorId detail::index_in(const GraphState& state, const Tensor& tensor) {
   return Access::index_of(tensor);
 }
 
-std::int64_t detail::axis_of(int axis, const Shape& shape) {
+std::int64_t detail::axis_of(int axis, const Sizes& shape) {
   if (axis < -std::ssize(shape) || axis >= std::ssize(shape))
     refuse(fmt::format("the shape {} has no axis {}", ir::describe(shape), axis));
   return axis < 0 ? axis + std::ssize(shape) : axis;
@@ -73,17 +75,26 @@ Graph detail::make_graph(std::shared_ptr<ir::Graph> graph) {
 
 Graph::Graph() : state_(std::make_shared<GraphState>()) {}
 
-Graph Graph::snapshot() const { return detail::make_graph(state_->shared); }
+Graph::Graph(const Runtime& runtime) : Graph() { use_operators_of(runtime); }
 
-Tensor Graph::input(const std::string& name, DataType type, const Shape& shape,
+void Graph::use_operators_of(const Runtime& runtime) {
+  state_->operators = detail::Access::core(runtime)->registry().all_operators();
+}
+
+Graph Graph::snapshot() const {
+  return detail::Access::graph(std::make_shared<GraphState>(
+      GraphState{.shared = state_->shared, .operators = state_->operators}));
+}
+
+Tensor Graph::input(const std::string& name, DataType type, const Sizes& shape,
                     InputOptions options) {
   check_type(type);
   ir::check_shape(shape);
   if (options.nz && (shape.size() < 2 || options.batched))
     refuse(fmt::format("the NZ input \"{}\" must be a matrix, and not batched", name));
   const std::int64_t batch = options.batched ? state_->graph().largest_batch() : 0;
-  if (options.batched &&
-      (shape.empty() || ir::volume_of(shape) == 0 || (batch != 0 && shape[0] != batch))) {
+  if (options.batched && (shape.empty() || !shape[0].is_constant() || ir::volume_of(shape) == 0 ||
+                          (batch != 0 && shape[0] != batch))) {
     refuse(
         fmt::format("the batched input \"{}\" has the shape {}, but needs elements, and first the "
                     "same largest batch as the others",
@@ -92,12 +103,29 @@ Tensor Graph::input(const std::string& name, DataType type, const Shape& shape,
   return build_in(state_, [&](GraphState& state) {
     ir::Graph& graph = *state.shared;
     ir::Form form{type, shape};
-    if (options.batched) form.spell_out().valid[0] = {1, 0};
+    if (options.batched) form.spell_out().valid[0] = ir::batch_name;
     const ir::TensorId tensor = graph.add_tensor(form);
     name_port(graph, tensor, Role::input, name);
     graph.storage_of(tensor).nz = options.nz;
     if (options.batched) graph.storage_of(tensor).rows = form.valid[0];
     return tensor;
+  });
+}
+
+Tensor Graph::state(const std::string& name, DataType type, const Sizes& shape) {
+  check_type(type);
+  ir::check_shape(shape);
+  return build_in(state_, [&](GraphState& state) {
+    const ir::TensorId tensor = state.shared->add_tensor({type, shape});
+    name_port(*state.shared, tensor, Role::output, name);
+    state.shared->storage_of(tensor).is_state = true;
+    return tensor;
+  });
+}
+
+Tensor Graph::arange(DataType type, const Size& count, const Size& start, const Size& step) {
+  return build_in(state_, [&](GraphState& state) {
+    return state.emit({.kind = Kind::iota, .sizes = {start, step}}, ir::Form{type, {count}});
   });
 }
 
@@ -120,7 +148,7 @@ void Graph::output(const std::string& name, const Tensor& tensor) {
     const ir::TensorId value = index_in(*state_, tensor);
     const ir::Form form = graph.form_of(value);
     for (std::size_t axis = 1; axis < form.shape.size(); ++axis) {
-      if (!form.extent(axis).is_always(form.shape[axis]))
+      if (!form.is_full(axis))
         refuse(fmt::format("the output \"{}\" is batched on axis {}, but only its first may be",
                            name, axis));
     }
@@ -139,8 +167,8 @@ void Graph::output(const std::string& name, const Tensor& tensor) {
   });
 }
 
-void Graph::atomic_add(const std::string& name, const Shape& shape, const Tensor& value,
-                       const Shape& offset) {
+void Graph::atomic_add(const std::string& name, const Sizes& shape, const Tensor& value,
+                       const Sizes& offset) {
   ir::check_shape(shape);
   state_->edit([&](ir::Graph& graph) {
     // A value of its own, since all that wrote the given one would be summed.
@@ -169,13 +197,13 @@ void Graph::atomic_add(const std::string& name, const Shape& shape, const Tensor
 
 Tensor Graph::concat(const std::vector<Tensor>& parts, int axis) {
   if (parts.empty()) refuse("concat: it needs at least one part");
-  ir::Operation concat{.kind = Kind::concat, .axes = {detail::axis_of(axis, parts[0].shape())}};
-  for (const Tensor& part : parts) concat.inputs.push_back(index_in(*state_, part));
-  return build_in(state_, [&](GraphState& state) { return state.emit(concat); });
+  index_in(*state_, parts[0]);
+  return parts[0].call("concat", {parts.begin() + 1, parts.end()},
+                       {{"axis", detail::axis_of(axis, parts[0].sizes())}})[0];
 }
 
-Tensor Graph::assemble(const Shape& shape, const std::vector<Tensor>& parts,
-                       const std::vector<Shape>& offsets) {
+Tensor Graph::assemble(const Sizes& shape, const std::vector<Tensor>& parts,
+                       const std::vector<Sizes>& offsets) {
   if (parts.empty() || parts.size() != offsets.size())
     refuse("assemble: it needs at least one part, and an offset for each");
   ir::check_shape(shape);
@@ -185,7 +213,7 @@ Tensor Graph::assemble(const Shape& shape, const std::vector<Tensor>& parts,
     const ir::TensorId whole = graph.add_tensor(form);
     std::vector<ir::Operation> assembles;
     std::vector<ir::Box> boxes;
-    std::int64_t covered = 0;
+    Size covered;
     for (std::size_t i = 0; i < parts.size(); ++i) {
       const ir::TensorId part = index_in(state, parts[i]);
       if (graph.type_of(part) != form.type)
@@ -198,7 +226,7 @@ Tensor Graph::assemble(const Shape& shape, const std::vector<Tensor>& parts,
                                                  .wishes = state.wishes}),
             form);
       boxes.push_back(box_written(graph, assembles.back()));
-      if (graph.tensors[part].valid.empty()) covered += ir::volume_of(boxes.back().shape);
+      if (graph.tensors[part].valid.empty()) covered = covered + ir::volume_of(boxes.back().shape);
     }
     if (covered != ir::volume_of(shape) || !are_apart(boxes))
       graph.operations.push_back({.kind = Kind::zero, .outputs = {whole}});
@@ -228,14 +256,50 @@ std::vector<Port> Graph::outputs(std::optional<std::int64_t> batch) const {
   return Ports(*with_shapes(*state_)).describe(Role::output, batch);
 }
 
+void find_sizes(std::span<const Port> ports, std::span<const Shape> shapes,
+                std::vector<SizeValue>& values) {
+  for (std::size_t before = SIZE_MAX; std::exchange(before, values.size()) != values.size();) {
+    for (std::size_t i = 0; i < std::min(ports.size(), shapes.size()); ++i) {
+      for (std::size_t axis = 0; axis < std::min(ports[i].sizes.size(), shapes[i].size()); ++axis)
+        solve(ports[i].sizes[axis], shapes[i][axis], values);
+    }
+  }
+}
+
+std::vector<std::string> Graph::size_names() const { return with_shapes(*state_)->size_names(); }
+
+std::vector<OperatorInfo> Graph::operators() const {
+  std::vector<OperatorInfo> all;
+  for (const auto& one : state_->operators) {
+    OperatorInfo& info = all.emplace_back(
+        OperatorInfo{one->name, "", one->repeats ? 0 : one->inputs.size(), one->inputs});
+    std::vector<std::string> signature = one->inputs;
+    for (const Operator::Parameter& attribute : one->attributes) {
+      info.parameters.push_back(attribute.name);
+      signature.push_back(attribute.usual ? fmt::format("{}={}", attribute.name,
+                                                        ir::describe_attribute(*attribute.usual))
+                                          : attribute.name);
+    }
+    info.help = fmt::format("{}({})\n\n{}", one->name, fmt::join(signature, ", "), one->help);
+  }
+  return all;
+}
+
 std::string Graph::text() const { return to_text(state_->graph()); }
 std::string Graph::graphviz() const { return to_graphviz(state_->graph()); }
 
-void Graph::interpret(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) const {
+void Graph::interpret(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
+                      std::span<const SizeValue> sizes) const {
   const std::shared_ptr<const ir::Graph> graph = with_shapes(*state_);
   check_complete(*graph);
+  const auto is_elsewhere = [](ConstBuffer buffer) { return buffer.device != DeviceId::cpu; };
+  if (std::ranges::any_of(inputs, is_elsewhere) || std::ranges::any_of(outputs, is_elsewhere))
+    refuse("interpret takes buffers of the host; compile the graph for their device");
+  const Ports ports(*graph);
+  Ports::Findings found;
+  ports.check(inputs, outputs, sizes, found);
   try {
-    ir::interpret(*graph, Ports(*graph).check(inputs, outputs), inputs, outputs);
+    ir::interpret(*graph, found.sizes, inputs, outputs);
   } catch (const std::bad_alloc&) {
     throw Error(ErrorKind::system, "there is not enough memory to interpret this graph");
   }

@@ -9,11 +9,20 @@
 
 namespace plait {
 
-Graph Graph::load(const std::filesystem::path& path) {
+Graph detail::load_graph(const std::filesystem::path& path, Operators operators) {
   const std::string bytes = read_file(path, most_graph_file_bytes);
-  return naming_file("load", path, [&] {
-    return detail::make_graph(std::make_shared<ir::Graph>(parse_graph(bytes)));
-  });
+  auto graph = naming_file(
+      "load", path, [&] { return std::make_shared<ir::Graph>(parse_graph(bytes, operators)); });
+  return Access::graph(std::make_shared<GraphState>(
+      GraphState{.shared = std::move(graph), .operators = std::move(operators)}));
+}
+
+Graph Graph::load(const std::filesystem::path& path) {
+  return detail::load_graph(path, builtin_operators());
+}
+
+Graph Graph::load(const std::filesystem::path& path, const Runtime& runtime) {
+  return detail::load_graph(path, Graph(runtime).state_->operators);
 }
 
 void Graph::save(const std::filesystem::path& path) const {

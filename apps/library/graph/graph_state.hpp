@@ -1,11 +1,12 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
 
 #include "apps/library/access.hpp"
-#include "interfaces/graph/graph.hpp"
+#include "interfaces/graph/operator.hpp"
 
 namespace plait::detail {
 
@@ -13,6 +14,7 @@ struct GraphState {
   /// Shared with compiled graphs, so it is copied before it is changed.
   std::shared_ptr<ir::Graph> shared = std::make_shared<ir::Graph>();
   ir::TileWishes wishes = {};
+  Operators operators = builtin_operators();
   /// By type and bits, so that equal expressions have equal inputs.
   std::map<std::pair<DataType, std::uint64_t>, ir::TensorId> numbers = {};
 
@@ -49,10 +51,12 @@ Tensor build_in(const std::shared_ptr<GraphState>& state, Build build) {
 ir::TensorId index_in(const GraphState& state, const Tensor& tensor);
 
 /// Counts a negative axis from the last.
-std::int64_t axis_of(int axis, const Shape& shape);
+std::int64_t axis_of(int axis, const Sizes& shape);
 
 /// The graph itself, or a copy with the shapes and valid shapes that its file has left out.
 std::shared_ptr<const ir::Graph> with_shapes(const GraphState& state);
+
+Graph load_graph(const std::filesystem::path& path, Operators operators);
 
 /// A graph whose parts have been checked.
 Graph make_graph(std::shared_ptr<ir::Graph> graph);

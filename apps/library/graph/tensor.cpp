@@ -1,13 +1,13 @@
 #include "plait/tensor.hpp"
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "apps/library/graph/graph_state.hpp"
 #include "interfaces/collective/vocabulary.hpp"
+#include "interfaces/graph/inference.hpp"
+#include "interfaces/graph/require.hpp"
 
 namespace plait {
 namespace {
@@ -19,6 +19,11 @@ using ir::Kind;
 using ir::refuse;
 
 ir::TensorId number_as(GraphState& state, DataType type, const Tensor::OrNumber& given) {
+  if (const Size* size = std::get_if<Size>(&given)) {
+    return size->is_constant()
+               ? number_as(state, type, size->value())
+               : state.emit({.kind = Kind::iota, .sizes = {*size, 0}}, ir::Form{type});
+  }
   const double* real = std::get_if<double>(&given);
   const DataType from = real != nullptr ? DataType::fp64 : DataType::int64;
   const Number exact =
@@ -39,7 +44,7 @@ ir::TensorId number_as(GraphState& state, DataType type, const Tensor::OrNumber&
              : state.numbers[key] = state.shared->add_filled({type}, number);
 }
 
-Shape axes_of(const Tensor::Axes& axes, const Shape& shape) {
+Shape axes_of(const Tensor::Axes& axes, const Sizes& shape) {
   Shape counted(axes.empty() ? shape.size() : 0);
   std::iota(counted.begin(), counted.end(), 0);
   for (const int axis : axes) counted.push_back(axis_of(axis, shape));
@@ -66,8 +71,10 @@ bool gives_truths(const ir::Operation& operation, const std::vector<bool>& truth
     case Kind::view:
     case Kind::reshape:
     case Kind::transpose:
-    case Kind::concat:
+    case Kind::expand:
       return all_from(0);
+    case Kind::call:
+      return operation.call->callee->name == "concat" && all_from(0);
     default:
       return false;
   }
@@ -84,6 +91,13 @@ bool holds_truths(const ir::Graph& graph, ir::TensorId tensor) {
   return truths[tensor];
 }
 
+void require_writable(const ir::Graph& graph, ir::TensorId tensor, std::string_view writer) {
+  const ir::Storage& storage = graph.storage_of(tensor);
+  ir::require(storage.role != ir::Role::input && storage.role != ir::Role::constant && !storage.nz,
+              "{}: an input, a constant or an NZ tensor cannot be written; declare a state",
+              writer);
+}
+
 /// Appends an operation on these tensors.
 Tensor apply(ir::Operation operation, std::initializer_list<Tensor> inputs,
              const std::optional<ir::Form>& declared = {}) {
@@ -95,8 +109,9 @@ Tensor apply(ir::Operation operation, std::initializer_list<Tensor> inputs,
 
 }  // namespace
 
+Graph Tensor::graph() const { return detail::Access::graph(graph_); }
 DataType Tensor::type() const { return graph_->graph().type_of(index_); }
-Shape Tensor::shape() const { return graph_->graph().tensors[index_].shape; }
+Sizes Tensor::sizes() const { return graph_->graph().tensors[index_].shape; }
 
 Tensor Tensor::map(const char* function, std::initializer_list<OrNumber> operands) {
   const auto* traits =
@@ -140,66 +155,109 @@ Tensor Tensor::sum(const Axes& axes, bool keep_axes) const {
   return graph_->edit([&](ir::Graph& graph) {
     return apply({.kind = Kind::reduce,
                   .function = Elementwise::add,
-                  .axes = axes_of(axes, shape()),
+                  .axes = axes_of(axes, sizes()),
                   .keep_axes = keep_axes},
                  {holds_truths(graph, index_) ? cast(DataType::int64) : *this});
   });
 }
 
 Tensor Tensor::mean(const Axes& axes, bool keep_axes) const {
-  return apply({.kind = Kind::mean, .axes = axes_of(axes, shape()), .keep_axes = keep_axes},
-               {*this});
+  return call("mean", {}, {{"axes", Sizes(axes_of(axes, sizes()))}, {"keep_axes", keep_axes}})[0];
 }
 
 Tensor Tensor::amax(const Axes& axes, bool keep_axes) const {
   return apply({.kind = Kind::reduce,
                 .function = Elementwise::max,
-                .axes = axes_of(axes, shape()),
+                .axes = axes_of(axes, sizes()),
                 .keep_axes = keep_axes},
                {*this});
 }
 
+std::vector<Tensor> Tensor::call(const std::string& name, const std::vector<Tensor>& others,
+                                 const Attributes& attributes) const {
+  ir::Operation operation{.kind = Kind::call,
+                          .inputs = {index_},
+                          .wishes = graph_->wishes,
+                          .call = std::make_shared<ir::Invocation>(
+                              operator_named(graph_->operators, name), attributes)};
+  for (const Tensor& other : others) operation.inputs.push_back(index_in(*graph_, other));
+  for (const std::size_t written : operation.call->callee->writes) {
+    if (written < operation.inputs.size())
+      require_writable(graph_->graph(), operation.inputs[written], name);
+  }
+  std::vector<Tensor> results;
+  for (const ir::TensorId result :
+       graph_->edit([&](ir::Graph& graph) { return emit_call(graph, operation); }))
+    results.push_back({graph_, result});
+  return results;
+}
+
 Tensor Tensor::softmax(int axis) const {
-  return apply({.kind = Kind::softmax, .axes = {axis_of(axis, shape())}}, {*this});
+  return call("softmax", {}, {{"axis", axis_of(axis, sizes())}})[0];
+}
+
+Tensor Tensor::cumsum(int axis) const {
+  return graph_->edit([&](ir::Graph& graph) {
+    return (holds_truths(graph, index_) ? cast(DataType::int64) : *this)
+        .call("cumsum", {}, {{"axis", axis_of(axis, sizes())}})[0];
+  });
 }
 
 Tensor Tensor::layer_norm(const Tensor& weight, const Tensor& bias, double epsilon) const {
-  return apply({.kind = Kind::layer_norm, .epsilon = epsilon}, {*this, weight, bias});
+  return call("layer_norm", {weight, bias}, {{"epsilon", epsilon}})[0];
 }
 
 Tensor Tensor::rms_norm(const Tensor& weight, double epsilon) const {
-  return apply({.kind = Kind::rms_norm, .epsilon = epsilon}, {*this, weight});
+  return call("rms_norm", {weight}, {{"epsilon", epsilon}})[0];
 }
 
-Tensor Tensor::view(const Shape& shape, const Shape& offset) const {
+Tensor Tensor::view(const Sizes& shape, const Sizes& offset) const {
   return apply({.kind = Kind::view, .offset = offset}, {*this}, ir::Form{type(), shape});
 }
 
-Tensor Tensor::reshape(const Shape& shape) const {
-  Shape full = shape;
-  if (const auto open = std::ranges::find(full, -1); open != full.end()) {
+void Tensor::write(const Tensor& value, const Sizes& offset) const {
+  const ir::Operation write{.kind = Kind::assemble,
+                            .inputs = {index_in(*graph_, value)},
+                            .outputs = {index_},
+                            .offset = offset,
+                            .wishes = graph_->wishes};
+  require_writable(graph_->graph(), index_, "write");
+  ir::require(value.type() == type(), "write: the value is {}, but the tensor {}; cast it",
+              name_of(value.type()), name_of(type()));
+  infer(graph_->graph(), write, graph_->graph().form_of(index_));
+  graph_->edit([&](ir::Graph& graph) { graph.operations.push_back(write); });
+}
+
+Tensor Tensor::reshape(const Sizes& shape) const {
+  Sizes full = shape;
+  if (const auto open = std::ranges::find(full, Size(-1)); open != full.end()) {
     *open = 1;
     ir::check_shape(full);
-    const std::int64_t others = ir::volume_of(full);
-    if (others == 0 || ir::volume_of(this->shape()) % others != 0)
+    const Size others = ir::volume_of(full);
+    const Size all = ir::volume_of(sizes());
+    if (others == 0 || ir::at_least(all % others, 1))
       refuse(fmt::format("reshape: no extent in place of the -1 gives {} the elements of {}",
-                         ir::describe(shape), ir::describe(this->shape())));
-    *open = ir::volume_of(this->shape()) / others;
+                         ir::describe(shape), ir::describe(sizes())));
+    *open = all / others;
   }
   return apply({.kind = Kind::reshape}, {*this}, ir::Form{type(), full});
 }
 
+Tensor Tensor::expand(const Sizes& shape) const {
+  return apply({.kind = Kind::expand}, {*this}, ir::Form{type(), shape});
+}
+
 Tensor Tensor::transpose(const Axes& order) const {
-  Shape axes = axes_of(order, shape());
+  Shape axes = axes_of(order, sizes());
   if (order.empty() && axes.size() >= 2) std::swap(axes.back(), axes.end()[-2]);
   return apply({.kind = Kind::transpose, .axes = axes}, {*this});
 }
 
 Tensor Tensor::gather(const Tensor& indices) const {
-  const Shape table = shape();
+  const Sizes table = sizes();
   if (table.empty()) refuse("gather: a scalar has no rows");
   if (table.size() == 2) return apply({.kind = Kind::gather}, {*this, indices});
-  Shape result = indices.shape();
+  Sizes result = indices.sizes();
   result.insert(result.end(), table.begin() + 1, table.end());
   return graph_->edit([&](ir::Graph& /*graph*/) {
     return reshape({table[0], ir::volume_of(std::span(table).subspan(1))})

@@ -118,9 +118,22 @@ bool borrow_buffer(Array& array, nb::handle object, const char* role) {
   return true;
 }
 
+/// Torch's `__dlpack__` spends some microseconds in Python. For a plain tensor it only leads to
+/// this.
+nb::object direct_export_for(nb::handle object) {
+  const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+  const bool is_plain =
+      torch.is_valid() && object.type().is(nb::getattr(torch, "Tensor", nb::none())) &&
+      nb::cast<bool>(object.attr("is_cpu")) && !nb::cast<bool>(object.attr("requires_grad")) &&
+      !nb::cast<bool>(object.attr("is_conj")()) && object.attr("layout").is(torch.attr("strided"));
+  return is_plain ? torch.attr("to_dlpack") : nb::object();
+}
+
 nb::object export_capsule(nb::handle object, const char* role) {
-  const nb::object method = object.attr("__dlpack__");
   try {
+    if (const nb::object direct = direct_export_for(object); direct.is_valid())
+      return direct(object);
+    const nb::object method = object.attr("__dlpack__");
     try {
       return method(nb::arg("max_version") = nb::make_tuple(1, 0), nb::arg("copy") = false);
     } catch (const nb::python_error& error) {

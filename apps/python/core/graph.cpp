@@ -84,7 +84,7 @@ void bind_compiling(GraphClass& type, const char* name,
             std::string profile, const std::optional<std::string>& strategy, int threads,
             bool deterministic, bool openmp, nb::handle groups,
             const std::optional<std::vector<double>>& percentages, nb::handle indices,
-            nb::handle folder, nb::handle broadcast_bytes, bool tuning) {
+            nb::handle folder, nb::handle broadcast_bytes, bool tuning, std::string device) {
         Compiling how{
             process_runtime(),
             {.passes = std::move(passes),
@@ -97,7 +97,8 @@ void bind_compiling(GraphClass& type, const char* name,
              .tuning_folder = folder.is_none() ? "" : path_of(folder, "tuning_folder"),
              .broadcast_fusion_bytes = count_of(broadcast_bytes, "broadcast_fusion_bytes"),
              .tuning = tuning,
-             .team = openmp ? openmp_team() : Team()},
+             .team = openmp ? openmp_team() : Team(),
+             .device = std::move(device)},
             GraphGroups(groups)};
         return act(self.snapshot(), how, own...);
       },
@@ -105,7 +106,7 @@ void bind_compiling(GraphClass& type, const char* name,
       "strategy"_a = nb::none(), "threads"_a = 0, "deterministic"_a = false, "openmp"_a = false,
       "groups"_a = nb::none(), "split_percentages"_a = nb::none(), "split_indices"_a = nb::none(),
       "tuning_folder"_a = nb::none(), "broadcast_fusion_bytes"_a = usual.broadcast_fusion_bytes,
-      "tuning"_a = false, text);
+      "tuning"_a = false, "device"_a = usual.device, text);
 }
 
 Graph optimized(const Graph& self, Compiling& how) {
@@ -122,17 +123,18 @@ Compiled compile(const Graph& self, Compiling& how) {
 void tune_on(const Graph& self, Compiling& how, const std::vector<nb::object>& arrays) {
   GraphCall call(self);
   call(nb::borrow<nb::args>(nb::tuple(nb::cast(arrays))), nb::borrow<nb::kwargs>(nb::dict()),
-       [&](auto inputs, auto outputs) {
-         how.in_turn(
-             [&](const auto& options) { tune(how.runtime, self, options, inputs, outputs); });
+       [&](auto inputs, auto outputs, auto sizes) {
+         how.in_turn([&](const auto& options) {
+           tune(how.runtime, self, options, inputs, outputs, sizes);
+         });
        });
 }
 
 GraphCall::Run runner_of(Compiled& self) {
   if (self.process != ::getpid())
     refuse_value("the graph was compiled before this process was forked; compile it here");
-  return [&self](auto inputs, auto outputs) {
-    const auto run = [&] { self.compiled.run(inputs, outputs); };
+  return [&self](auto inputs, auto outputs, auto sizes) {
+    const auto run = [&] { self.compiled.run(inputs, outputs, sizes); };
     self.groups.in_turn(std::cref(run));
   };
 }
@@ -141,20 +143,21 @@ nb::object call(Compiled& self, const nb::args& arrays, const nb::kwargs& keywor
   return self.call(arrays, keywords, runner_of(self));
 }
 
-void run_at(Compiled& self, const std::vector<std::uintptr_t>& addresses) {
-  self.call.at(addresses, runner_of(self));
+void run_at(Compiled& self, const std::vector<std::uintptr_t>& addresses,
+            const std::vector<std::int64_t>& sizes) {
+  self.call.at(addresses, sizes, runner_of(self));
 }
 
 nb::object interpret(const Graph& self, const nb::args& arrays, const nb::kwargs& keywords) {
   const Graph now = self.snapshot();
-  return GraphCall(now)(arrays, keywords,
-                        [&](auto inputs, auto outputs) { now.interpret(inputs, outputs); });
+  return GraphCall(now)(arrays, keywords, [&](auto inputs, auto outputs, auto sizes) {
+    now.interpret(inputs, outputs, sizes);
+  });
 }
 
 Tensor input(Graph& self, const std::string& name, nb::handle dtype, nb::handle shape, bool batched,
              bool nz) {
-  return read_as(dtype,
-                 self.input(name, type_of(dtype), integers_of(shape, "shape"), {batched, nz}));
+  return read_as(dtype, self.input(name, type_of(dtype), sizes_of(shape, "shape"), {batched, nz}));
 }
 
 Tensor constant(Graph& self, nb::handle values) {
@@ -166,21 +169,37 @@ Tensor constant(Graph& self, nb::handle values) {
 
 void atomic_add(Graph& self, const std::string& name, nb::handle shape, const Tensor& value,
                 nb::handle offset) {
-  self.atomic_add(name, integers_of(shape, "shape"), value,
-                  offset.is_none() ? Shape(value.shape().size()) : integers_of(offset, "offset"));
+  self.atomic_add(name, sizes_of(shape, "shape"), value,
+                  offset.is_none() ? Sizes(value.sizes().size()) : sizes_of(offset, "offset"));
 }
 
 Tensor assemble(Graph& self, nb::handle shape, const std::vector<Tensor>& parts,
                 const nb::iterable& offsets) {
-  std::vector<Shape> places;
-  for (const nb::handle offset : offsets) places.push_back(integers_of(offset, "an offset"));
-  return self.assemble(integers_of(shape, "shape"), parts, places);
+  std::vector<Sizes> places;
+  for (const nb::handle offset : offsets) places.push_back(sizes_of(offset, "an offset"));
+  return self.assemble(sizes_of(shape, "shape"), parts, places);
 }
 
 void bind_building(GraphClass& type) {
   type.def(nb::init<>());
   type.def("input", input, "name"_a, "dtype"_a, "shape"_a, nb::kw_only(), "batched"_a = false,
-           "nz"_a = false, "If it is batched, a call may bring fewer rows than shape[0].");
+           "nz"_a = false,
+           "An extent may be a name, which takes any value. If it is batched, a call may bring "
+           "fewer rows than shape[0].");
+  type.def(
+      "state",
+      [](Graph& self, const std::string& name, nb::handle dtype, nb::handle shape) {
+        return self.state(name, type_of(dtype), sizes_of(shape, "shape"));
+      },
+      "name"_a, "dtype"_a, "shape"_a,
+      "An array that each call brings by name, and that the graph may write in place.");
+  type.def(
+      "arange",
+      [](Graph& self, nb::handle count, nb::handle start, nb::handle step, nb::handle dtype) {
+        return self.arange(type_of(dtype), size_from(count, "count"), size_from(start, "start"),
+                           size_from(step, "step"));
+      },
+      "count"_a, nb::kw_only(), "start"_a = 0, "step"_a = 1, "dtype"_a = "int64");
   type.def("constant", constant, "values"_a, "A copy of an array, which is saved with the graph.");
   type.def("output", &Graph::output, "name"_a, "tensor"_a);
   type.def("atomic_add", atomic_add, "name"_a, "shape"_a, "value"_a, "offset"_a = nb::none(),
@@ -204,16 +223,23 @@ nb::object decoded(const std::string& bytes) {
   return nb::bytes(bytes.data(), bytes.size()).attr("decode")("utf-8", "backslashreplace");
 }
 
+nb::tuple shape_of_port(const Port& port) {
+  Sizes sizes = port.sizes;
+  if (port.batched && port.shape[0] >= 0) sizes[0] = port.shape[0];
+  return tuple_of(sizes);
+}
+
 void bind_port(nb::module_& module) {
   nb::class_<Port>(module, "Port", "An input or output, at the largest batch.")
       .def_prop_ro("name", [](const Port& self) { return decoded(self.name); })
       .def_prop_ro("dtype", [](const Port& self) { return dtype_name(self.type); })
-      .def_prop_ro("shape", [](const Port& self) { return tuple_of(self.shape); })
+      .def_prop_ro("shape", shape_of_port)
       .def_ro("batched", &Port::batched)
+      .def_ro("is_state", &Port::is_state)
       .def_ro("accumulates", &Port::accumulates)
       .def("__repr__", [](const Port& self) {
         return nb::str("<plait.Port {!r} {} {}>")
-            .format(decoded(self.name), dtype_name(self.type), tuple_of(self.shape));
+            .format(decoded(self.name), dtype_name(self.type), shape_of_port(self));
       });
 }
 
@@ -244,7 +270,8 @@ void bind_graph(nb::module_& module) {
   GraphClass type(module, "Graph", "Tensor operations, from named inputs to named outputs.");
   nb::class_<Compiled>(module, "CompiledGraph", "Call it with the inputs, by position or name.")
       .def("__call__", call)
-      .def("_run_at", run_at, "addresses"_a)
+      .def("_run_at", run_at, "addresses"_a, "sizes"_a = std::vector<std::int64_t>())
+      .def_prop_ro("size_names", [](const Compiled& self) { return self.call.size_names(); })
       .def_prop_ro("tasks", [](const Compiled& self) { return self.compiled.tasks(); })
       .def_prop_ro(
           "graph", [](const Compiled& self) { return self.compiled.graph(); },
@@ -252,13 +279,15 @@ void bind_graph(nb::module_& module) {
   bind_building(type);
   type.def_prop_ro("inputs", [](const Graph& self) { return self.inputs(); });
   type.def_prop_ro("outputs", [](const Graph& self) { return self.outputs(); });
+  type.def_prop_ro("size_names", &Graph::size_names);
   type.def("text", [](const Graph& self) { return decoded(self.text()); });
   type.def("graphviz", [](const Graph& self) { return decoded(self.graphviz()); });
   type.def_static(
       "load",
       [](nb::handle path) {
         const std::string file = path_of(path, "path");
-        return made_without_gil([&] { return Graph::load(file); });
+        const Runtime& runtime = process_runtime();
+        return made_without_gil([&] { return Graph::load(file, runtime); });
       },
       "path"_a, "Reads a binary or JSON graph file.");
   type.def(
@@ -271,7 +300,8 @@ void bind_graph(nb::module_& module) {
       "path"_a, "Writes JSON if the name ends in .json, and otherwise the binary form.");
   type.def("interpret", interpret, "Like a compiled graph's call, but slow, and the reference.");
   bind_compiling(type, "optimize", optimized, "A new graph: this one after the passes.");
-  bind_compiling(type, "compile", compile, "Runs the passes, and binds the tiles to kernels.");
+  bind_compiling(type, "compile", compile,
+                 "Runs the passes, and compiles the kernels for all sizes.");
   bind_compiling(type, "tune", tune_on,
                  "Every rank calls it, to leave the best split in tuning_folder for compile.",
                  "inputs"_a);

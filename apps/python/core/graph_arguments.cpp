@@ -73,6 +73,33 @@ Shape integers_of(nb::handle value, const char* role) {
   return numbers;
 }
 
+Size size_from(nb::handle value, const char* role) {
+  if (nb::isinstance<Size>(value)) return nb::cast<Size>(value);
+  if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
+  if (PyIndex_Check(value.ptr()) == 0)
+    refuse_type(std::string(role) + " has " + quoted(value) + "; give integers, or names of sizes");
+  return integers_of(nb::make_tuple(value), role)[0];
+}
+
+Sizes sizes_of(nb::handle value, const char* role) {
+  if (value.is_none()) return {};
+  if (PySequence_Check(value.ptr()) == 0 || nb::isinstance<nb::str>(value))
+    return {size_from(value, role)};
+  Sizes sizes;
+  for (const nb::handle item : value) sizes.push_back(size_from(item, role));
+  return sizes;
+}
+
+nb::object object_of(const Size& size) {
+  return size.is_constant() ? nb::cast(size.value()) : nb::cast(size);
+}
+
+nb::tuple tuple_of(const Sizes& sizes) {
+  nb::list items;
+  for (const Size& size : sizes) items.append(object_of(size));
+  return nb::tuple(items);
+}
+
 nb::tuple tuple_of(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
 
 }  // namespace plait::python

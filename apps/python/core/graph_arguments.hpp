@@ -24,4 +24,11 @@ std::string dtype_name(DataType type);
 Shape integers_of(nanobind::handle value, const char* role);
 nanobind::tuple tuple_of(const Shape& shape);
 
+/// An integer, a `plait.Size`, or the text of one; and the same for a sequence.
+Size size_from(nanobind::handle value, const char* role);
+Sizes sizes_of(nanobind::handle value, const char* role);
+/// A constant becomes an integer.
+nanobind::object object_of(const Size& size);
+nanobind::tuple tuple_of(const Sizes& sizes);
+
 }  // namespace plait::python

@@ -15,6 +15,18 @@ namespace nb = nanobind;
 namespace plait::python {
 namespace {
 
+Shape shape_at(const Port& port, std::span<const SizeValue> sizes) {
+  for (const Size& extent : port.sizes) {
+    for (const std::string_view name : extent.names()) {
+      if (std::ranges::count(sizes, name, &SizeValue::name) == 0)
+        refuse_type("no array tells the size \"" + std::string(name) + "\"; give it as a keyword");
+    }
+  }
+  Shape shape = port.sizes.with(sizes);
+  if (port.batched && port.shape[0] >= 0) shape[0] = std::min(shape[0], port.shape[0]);
+  return shape;
+}
+
 /// The objects that are given for the inputs, or for the outputs.
 class Given {
  public:
@@ -25,7 +37,14 @@ class Given {
     const nb::tuple items(sequence);
     if (items.size() > ports_.size())
       refuse_type("got " + std::to_string(items.size()) + " arrays, but " + listing());
-    for (std::size_t i = 0; i < items.size(); ++i) objects[i] = items[i];
+    for (std::size_t i = 0, port = 0; i < items.size(); ++i) {
+      while (port + 1 < ports_.size() && ports_[port].is_state) ++port;
+      objects[std::min(port++, ports_.size() - 1)] = items[i];
+    }
+  }
+
+  [[nodiscard]] bool has(const std::string& name) const {
+    return std::ranges::count(ports_, name, &Port::name) > 0;
   }
 
   void take(nb::handle key, nb::handle array) {
@@ -38,14 +57,24 @@ class Given {
   }
 
   /// Refuses another dtype than the port's, and another shape than `shape`.
-  void check(std::size_t index, const Array& array, const Shape& shape, const char* remark) const {
+  void check(std::size_t index, const Array& array, const std::vector<SizeValue>& sizes) const {
     const DataType type = ports_[index].type;
     if (type_of(array, title(index).c_str()) != type)
       refuse_type(title(index) + " is " + array.element.name() + ", but the graph takes " +
                   dtype_name(type));
-    if (array.shape != shape)
-      refuse_value(title(index) + " has the shape " + quoted(tuple_of(array.shape)) +
-                   ", but the graph takes " + quoted(tuple_of(shape)) + remark);
+    const Port& port = ports_[index];
+    if (array.shape.size() != port.sizes.size())
+      refuse_shape(index, array, port.batched ? tuple_of(port.shape) : tuple_of(port.sizes), "");
+    const Shape shape = shape_at(port, sizes);
+    if (array.shape == shape) return;
+    const bool is_first_batched = std::ranges::find_if(ports_, &Port::batched) ==
+                                  ports_.begin() + static_cast<std::ptrdiff_t>(index);
+    const std::string remark =
+        !port.batched ? (shape == port.shape ? "" : ", which is " + quoted(tuple_of(port.sizes)))
+        : role_ != "input" ? ""
+        : is_first_batched ? ", or fewer rows"
+                           : ", for the batch of the inputs before it";
+    refuse_shape(index, array, tuple_of(shape), remark);
   }
 
   [[nodiscard]] std::string title(std::size_t index) const {
@@ -55,6 +84,12 @@ class Given {
   std::vector<nb::object> objects;
 
  private:
+  [[noreturn]] void refuse_shape(std::size_t index, const Array& array, const nb::tuple& shape,
+                                 const std::string& remark) const {
+    refuse_value(title(index) + " has the shape " + quoted(tuple_of(array.shape)) +
+                 ", but the graph takes " + quoted(shape) + remark);
+  }
+
   [[nodiscard]] std::string listing() const {
     std::string names;
     for (const Port& port : ports_) names += (names.empty() ? "\"" : ", \"") + port.name + '"';
@@ -65,7 +100,7 @@ class Given {
   std::string role_;
 };
 
-nb::object zeros_for(const Port& port) {
+nb::object zeros_for(const Port& port, const Shape& shape) {
   nb::object dtype = nb::cast(dtype_name(port.type));
   try {
     if (port.type == DataType::bf16) dtype = nb::module_::import_("ml_dtypes").attr("bfloat16");
@@ -74,7 +109,7 @@ nb::object zeros_for(const Port& port) {
     refuse_type("NumPy has no bfloat16 for the output \"" + port.name +
                 "\"; install ml_dtypes, or give an array as out");
   }
-  return nb::module_::import_("numpy").attr("zeros")(tuple_of(port.shape), dtype);
+  return nb::module_::import_("numpy").attr("zeros")(tuple_of(shape), dtype);
 }
 
 /// The bytes of an array of bools, in which any but 0 is true; of another array, none.
@@ -108,89 +143,101 @@ void take_outputs(Given& outputs, nb::handle out) {
 
 }  // namespace
 
-const std::vector<Port>& GraphCall::outputs_at(std::optional<std::int64_t> batch) {
-  const auto known = outputs_.find(batch);
-  return known != outputs_.end() ? known->second
-                                 : outputs_.emplace(batch, graph_.outputs(batch)).first->second;
-}
-
 nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywords,
                                  const Run& run) {
   Given inputs(inputs_, "input");
+  Given outputs(outputs_, "output");
+  std::vector<SizeValue> sizes;
   inputs.take_in_order(arrays);
-  nb::handle out = nb::none();
-  for (const auto [name, array] : keywords) {
-    if (PyUnicode_CompareWithASCIIString(name.ptr(), "out") == 0) {
-      out = array;
+  for (const auto [key, value] : keywords) {
+    const auto name = nb::cast<std::string>(key);
+    const auto size = std::ranges::find(size_names_, name);
+    if (name == "out") {
+      take_outputs(outputs, value);
+    } else if (std::ranges::any_of(outputs_, [&](const Port& port) {
+                 return port.is_state && port.name == name;
+               })) {
+      outputs.take(key, value);
+    } else if (size != size_names_.end() && !inputs.has(name)) {
+      sizes.push_back({*size, size_from(value, name.c_str()).value()});
     } else {
-      inputs.take(name, array);
+      inputs.take(key, value);
     }
   }
 
-  std::vector<Array> borrowed;
-  std::vector<std::vector<std::uint8_t>> copies;
-  std::vector<ConstBuffer> input_buffers;
-  std::optional<std::int64_t> batch;
+  std::vector<Array> read;
+  std::vector<Shape> shapes;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs.objects[i].is_valid()) refuse_type(inputs.title(i) + " is missing");
-    const Array& array =
-        borrowed.emplace_back(borrow_array(inputs.objects[i], Use::read, inputs.title(i).c_str()));
-    Shape shape = inputs_[i].shape;
-    const char* remark = "";
-    if (inputs_[i].batched) {
-      remark = batch ? ", for the batch of the inputs before it" : ", or fewer rows";
-      if (!batch && !array.shape.empty()) batch = std::min(array.shape[0], shape[0]);
-      shape[0] = batch.value_or(shape[0]);
-    }
-    inputs.check(i, array, shape, remark);
-    input_buffers.push_back(numbers_of(array, copies));
+    read.push_back(borrow_array(inputs.objects[i], Use::read, inputs.title(i).c_str()));
+    if (!size_names_.empty()) shapes.push_back(read.back().shape);
   }
+  find_sizes(inputs_, shapes, sizes);
+  std::vector<std::optional<Array>> written(outputs_.size());
+  shapes.assign(size_names_.empty() ? 0 : outputs_.size(), {});
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    if (!outputs.objects[i].is_valid() || outputs.objects[i].is_none()) {
+      if (outputs_[i].is_state)
+        refuse_type("the state \"" + outputs_[i].name + "\" is missing; give it by name");
+      continue;
+    }
+    written[i].emplace(borrow_array(outputs.objects[i], Use::write, outputs.title(i).c_str()));
+    if (!size_names_.empty()) shapes[i] = written[i]->shape;
+  }
+  find_sizes(outputs_, shapes, sizes);
 
-  const std::vector<Port>& ports = outputs_at(batch);
-  Given outputs(ports, "output");
-  take_outputs(outputs, out);
+  std::vector<std::vector<std::uint8_t>> copies;
+  std::vector<ConstBuffer> input_buffers;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    inputs.check(i, read[i], sizes);
+    input_buffers.push_back(numbers_of(read[i], copies));
+  }
   std::vector<Buffer> output_buffers;
   nb::list results;
-  for (std::size_t i = 0; i < ports.size(); ++i) {
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
     nb::object& object = outputs.objects[i];
-    if (!object.is_valid() || object.is_none()) object = zeros_for(ports[i]);
-    const Array& array =
-        borrowed.emplace_back(borrow_array(object, Use::write, outputs.title(i).c_str()));
-    outputs.check(i, array, ports[i].shape, "");
-    output_buffers.push_back(array.buffer());
-    results.append(object);
+    if (!written[i]) {
+      object = zeros_for(outputs_[i], shape_at(outputs_[i], sizes));
+      written[i].emplace(borrow_array(object, Use::write, outputs.title(i).c_str()));
+    }
+    outputs.check(i, *written[i], sizes);
+    output_buffers.push_back(written[i]->buffer());
+    if (!outputs_[i].is_state) results.append(object);
   }
 
   without_gil([&] {
-    const std::span written = std::span(borrowed).last(ports.size());
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      if (ports[i].accumulates) make_zeros_and_ones(bools_of(written[i]));
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (outputs_[i].accumulates) make_zeros_and_ones(bools_of(*written[i]));
     }
-    run(input_buffers, output_buffers);
-    for (const Array& array : written) make_zeros_and_ones(bools_of(array));
+    run(input_buffers, output_buffers, sizes);
+    for (const auto& array : written) make_zeros_and_ones(bools_of(*array));
   });
-  return ports.size() == 1 ? outputs.objects[0] : nb::object(nb::tuple(results));
+  return results.size() == 1 ? nb::object(results[0]) : nb::object(nb::tuple(results));
 }
 
-void GraphCall::at(std::span<const std::uintptr_t> addresses, const Run& run) {
-  const std::vector<Port>& outputs = outputs_at(std::nullopt);
-  if (addresses.size() != inputs_.size() + outputs.size())
-    refuse_value("got " + std::to_string(addresses.size()) + " addresses, but the graph has " +
-                 std::to_string(inputs_.size() + outputs.size()) + " ports");
+void GraphCall::at(std::span<const std::uintptr_t> addresses, std::span<const std::int64_t> values,
+                   const Run& run) {
+  if (addresses.size() != inputs_.size() + outputs_.size() || values.size() != size_names_.size())
+    refuse_value("got " + std::to_string(addresses.size()) + " addresses and " +
+                 std::to_string(values.size()) + " sizes, but the graph has " +
+                 std::to_string(inputs_.size() + outputs_.size()) + " ports and " +
+                 std::to_string(size_names_.size()) + " sizes");
+  std::vector<SizeValue> sizes;
+  sizes.reserve(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) sizes.push_back({size_names_[i], values[i]});
   auto address = addresses.begin();
   const auto next_buffer = [&](const Port& port) {
-    return Buffer(
-        std::bit_cast<void*>(*address++),
-        std::reduce(port.shape.begin(), port.shape.end(), std::size_t{1}, std::multiplies<>()),
-        port.type);
+    std::size_t count = 1;
+    for (const Size& extent : port.sizes) count *= extent.at(sizes);
+    return Buffer(std::bit_cast<void*>(*address++), count, port.type);
   };
   std::vector<ConstBuffer> input_buffers;
   std::vector<Buffer> output_buffers;
   input_buffers.reserve(inputs_.size());
-  output_buffers.reserve(outputs.size());
+  output_buffers.reserve(outputs_.size());
   for (const Port& port : inputs_) input_buffers.emplace_back(next_buffer(port));
-  for (const Port& port : outputs) output_buffers.push_back(next_buffer(port));
-  without_gil([&] { run(input_buffers, output_buffers); });
+  for (const Port& port : outputs_) output_buffers.push_back(next_buffer(port));
+  without_gil([&] { run(input_buffers, output_buffers, sizes); });
 }
 
 }  // namespace plait::python

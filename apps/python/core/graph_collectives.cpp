@@ -72,7 +72,7 @@ void add_send(Graph& self, Options options, const Tensor& tensor, int destinatio
 Tensor add_receive(Graph& self, Options options, nb::handle dtype, nb::handle shape, int source,
                    int tag) {
   return read_as(dtype,
-                 self.receive(type_of(dtype), integers_of(shape, "shape"), source, tag, options));
+                 self.receive(type_of(dtype), sizes_of(shape, "shape"), source, tag, options));
 }
 
 }  // namespace

@@ -18,7 +18,9 @@ NB_MODULE(_core, module) {
   bind_communicator(module);
   bind_collectives(module);
   bind_transfers(module);
+  bind_size(module);
   bind_tensor(module);
+  bind_operators();
   bind_graph(module);
   bind_graph_collectives();
 }

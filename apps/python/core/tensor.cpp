@@ -22,6 +22,7 @@ using TensorClass = nb::class_<Tensor>;
 
 Operand operand_of(nb::handle value) {
   if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
+  if (nb::isinstance<Size>(value)) return nb::cast<Size>(value);
   const nb::module_ numbers = nb::module_::import_("numbers");
   if (!nb::isinstance(value, numbers.attr("Real"))) {
     refuse_type(std::string("an operand is a ") + nb::inst_name(value).c_str() +
@@ -126,9 +127,7 @@ void bind_reductions(TensorClass& type) {
         },
         "axis"_a = nb::none(), nb::kw_only(), "keepdims"_a = false);
   }
-  type.def("softmax", &Tensor::softmax, "axis"_a = -1);
-  type.def("layer_norm", &Tensor::layer_norm, "weight"_a, "bias"_a, "epsilon"_a = 1e-5);
-  type.def("rms_norm", &Tensor::rms_norm, "weight"_a, "epsilon"_a = 1e-6);
+  type.def("cumsum", &Tensor::cumsum, "axis"_a = -1);
 }
 
 Tensor matmul(const Tensor& self, const Tensor& right, bool transpose_left, bool transpose_right,
@@ -141,19 +140,28 @@ void bind_layouts(TensorClass& type) {
   type.def(
       "view",
       [](const Tensor& self, nb::handle shape, nb::handle offset) {
-        return self.view(integers_of(shape, "shape"), integers_of(offset, "offset"));
+        return self.view(sizes_of(shape, "shape"), sizes_of(offset, "offset"));
       },
       "shape"_a, "offset"_a, "The window of this shape at this offset.");
   type.def(
       "reshape",
-      [](const Tensor& self, nb::handle shape) {
-        return self.reshape(integers_of(shape, "shape"));
-      },
+      [](const Tensor& self, nb::handle shape) { return self.reshape(sizes_of(shape, "shape")); },
       "shape"_a);
   type.def(
       "transpose",
       [](const Tensor& self, nb::handle axes) { return self.transpose(axes_of(axes, "axes")); },
       "axes"_a = nb::none(), "Axis i of the result is axes[i]. None swaps the last two.");
+  type.def(
+      "expand",
+      [](const Tensor& self, nb::handle shape) { return self.expand(sizes_of(shape, "shape")); },
+      "shape"_a, "Broadcasts to this shape. Nothing is stored for it.");
+  type.def(
+      "write",
+      [](const Tensor& self, const Tensor& value, nb::handle offset) {
+        self.write(value,
+                   offset.is_none() ? Sizes(self.sizes().size()) : sizes_of(offset, "offset"));
+      },
+      "value"_a, "offset"_a = nb::none(), "In place: overwrites the window at this offset.");
   type.def("gather", &Tensor::gather, "indices"_a, "The rows that int32 or int64 indices name.");
 }
 
@@ -163,9 +171,9 @@ void bind_tensor(nb::module_& module) {
   TensorClass type(module, "Tensor",
                    "A value in a Graph. Each method adds an operation to that graph.");
   type.def_prop_ro("dtype", [](const Tensor& self) { return dtype_name(self.type()); });
-  type.def_prop_ro("shape", [](const Tensor& self) { return tuple_of(self.shape()); });
+  type.def_prop_ro("shape", [](const Tensor& self) { return tuple_of(self.sizes()); });
   type.def("__repr__", [](const Tensor& self) {
-    return "<plait.Tensor " + dtype_name(self.type()) + " " + quoted(tuple_of(self.shape())) + ">";
+    return "<plait.Tensor " + dtype_name(self.type()) + " " + quoted(tuple_of(self.sizes())) + ">";
   });
   type.def("__bool__", [](const Tensor& /*self*/) -> bool {
     refuse_type("a tensor has no value while its graph is built; choose with where()");

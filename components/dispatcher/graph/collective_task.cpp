@@ -172,18 +172,29 @@ CollectiveTask::CollectiveTask(const ir::Graph& graph, std::span<const ir::Opera
   const auto operand_of = [](const ir::Operation& node) {
     return node.inputs.empty() ? node.output() : node.inputs[0];
   };
+  // A plan is loaded for the least tensors with elements. Other sizes get theirs when they come.
+  const auto shape_of = [&](ir::TensorId tensor) {
+    Shape shape;
+    for (const Size& extent : graph.tensors[tensor].shape)
+      shape.push_back(extent.is_constant() ? extent.value() : group_.group->size());
+    return shape;
+  };
   std::vector<std::size_t> counts{
       static_cast<std::size_t>(node_->kind == Kind::broadcast ? node_->rank : 0)};
   for (const ir::Operation& node : nodes) {
     node_names_.push_back(node_name(node));
-    input_count_ += counts.emplace_back(ir::volume_of(graph.tensors[operand_of(node)].shape));
-    output_count_ += ir::volume_of(graph.tensors[node.output()].shape);
+    input_count_ += counts.emplace_back(ir::volume_of(shape_of(operand_of(node))));
+    output_count_ += ir::volume_of(shape_of(node.output()));
   }
   if (nodes.size() > 1) bucket_digest_ = digest_of_counts(counts);
   const ir::TensorId operand = operand_of(nodes[0]);
   const std::int32_t slot = graph.storage_of(operand).slot;
   in_place_ = slot >= 0 && slot == graph.storage_of(nodes[0].output()).slot;
-  const Shape& shape = graph.tensors[operand].shape;
+  const Shape shape = shape_of(operand);
+  if (!ir::is_constant(graph.tensors[operand].shape) && !nodes[0].inputs.empty()) {
+    if (node_->kind == Kind::all_gather) output_count_ = input_count_ * group_.group->size();
+    if (node_->kind == Kind::reduce_scatter) output_count_ = input_count_ / group_.group->size();
+  }
   try {
     check_fit(shape);
   } catch (const Error& error) {

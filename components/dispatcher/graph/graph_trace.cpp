@@ -10,16 +10,40 @@
 namespace plait {
 namespace {
 
-/// What the block computes, as in `matmul, add, relu`; one that only moves data is a `copy`.
-std::string block_name(std::span<const ir::Operation> block) {
+/// Its label; or what it computes, as in `matmul, add, relu`. One that only moves data is a `copy`.
+std::string kernel_name(std::span<const ir::Operation> stage) {
+  if (!stage[0].label.empty()) return stage[0].label;
   std::vector<std::string_view> names;
-  for (const ir::Operation& operation : block) {
-    if (operation.views() || operation.assembles() || operation.kind == ir::Kind::to_l0) continue;
+  for (const ir::Operation& operation : stage) {
+    if (operation.views() || operation.assembles() || operation.is_control() ||
+        operation.kind == ir::Kind::to_l0)
+      continue;
     const std::string_view name = operation.multiplies() ? "matmul" : name_of(operation);
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return names.empty() ? "copy" : fmt::to_string(fmt::join(names, ", "));
 }
+
+class TracedKernel final : public LaunchWatcher {
+ public:
+  TracedKernel(Tracer& tracer, const std::string& graph, const std::string& name, std::size_t seats)
+      : tracer_(tracer) {
+    for (std::size_t seat = 0; seat < seats; ++seat) {
+      labels_.push_back(share_label({.kind = TraceLabel::Kind::tile,
+                                     .track = fmt::format("{}: tiles of thread {}", graph, seat),
+                                     .name = name,
+                                     .number_names = {"point"}}));
+    }
+  }
+
+  void note_points(std::size_t seat, std::int64_t first, TimePoint begin) noexcept override {
+    tracer_.record({labels_[seat % labels_.size()], begin, tracer_.now(), {first}});
+  }
+
+ private:
+  Tracer& tracer_;
+  std::vector<SharedLabel> labels_;
+};
 
 class TracedTaskRun final : public TaskRun {
  public:
@@ -75,31 +99,25 @@ class TracedTask final : public GraphTask {
 
 }  // namespace
 
-GraphTrace::GraphTrace(Tracer& tracer, const BlockOrder& order, std::size_t seats)
-    : tracer_(tracer), name_(tracer.next_name("graph")) {
-  run_.label = share_label(
-      {.kind = TraceLabel::Kind::graph, .track = name_, .name = "run", .number_names = {"batch"}});
-  std::map<std::string, std::uint32_t> rows;
-  for (const auto block : order.blocks) {
-    const auto [row, is_new] = rows.try_emplace(block_name(block), rows.size());
-    row_of_block_.push_back(row->second);
-    if (!is_new) continue;
-    auto& labels = labels_.emplace_back();
-    for (std::size_t seat = 0; seat < seats; ++seat) {
-      labels.push_back(share_label({.kind = TraceLabel::Kind::tile,
-                                    .track = fmt::format("{}: tiles of thread {}", name_, seat),
-                                    .name = row->first,
-                                    .number_names = {"block"}}));
-    }
+GraphTrace::GraphTrace(Tracer& tracer, const StageOrder& order, std::size_t seats)
+    : tracer_(tracer),
+      name_(tracer.next_name("graph")),
+      run_label_(share_label({.kind = TraceLabel::Kind::graph, .track = name_, .name = "run"})) {
+  std::map<std::string, std::shared_ptr<LaunchWatcher>> by_name;
+  for (const auto stage : order.stages) {
+    const std::string name = kernel_name(stage);
+    std::shared_ptr<LaunchWatcher>& watcher = by_name[name];
+    if (!watcher) watcher = std::make_shared<TracedKernel>(tracer, name_, name, seats);
+    watchers_.push_back(watcher);
   }
 }
 
-void GraphTrace::wrap(const BlockOrder& order,
+void GraphTrace::wrap(const StageOrder& order,
                       std::vector<std::shared_ptr<const GraphTask>>& tasks) const {
   auto task = tasks.begin();
-  for (std::uint32_t block = 0; block < order.blocks.size() && task != tasks.end(); ++block) {
-    if (!order.is_task(block)) continue;
-    const auto nodes = order.blocks[block];
+  for (std::uint32_t stage = 0; stage < order.stages.size() && task != tasks.end(); ++stage) {
+    if (!order.is_task(stage)) continue;
+    const auto nodes = order.stages[stage];
     const ir::CollectiveNode& first = *nodes[0].collective;
     std::string name = node_name(nodes[0]);
     if (nodes.size() > 1) name += fmt::format(" and {} more", nodes.size() - 1);
@@ -111,20 +129,6 @@ void GraphTrace::wrap(const BlockOrder& order,
     *task = std::make_shared<TracedTask>(tracer_, label, *task);
     ++task;
   }
-}
-
-void GraphTrace::begin_run(std::int64_t batch) {
-  run_.begin = tracer_.now();
-  run_.numbers = {batch};
-}
-
-void GraphTrace::end_run() {
-  run_.end = tracer_.now();
-  tracer_.record(run_);
-}
-
-void GraphTrace::record_block(std::uint32_t block, std::size_t seat, TimePoint begin) const {
-  tracer_.record({labels_[row_of_block_[block]][seat], begin, tracer_.now(), {block}});
 }
 
 }  // namespace plait

@@ -4,35 +4,33 @@
 #include <string>
 #include <vector>
 
-#include "components/dispatcher/graph/block_order.hpp"
+#include "components/dispatcher/graph/stage_order.hpp"
 #include "components/dispatcher/graph/task.hpp"
+#include "interfaces/device/device.hpp"
 #include "interfaces/host/tracer.hpp"
 
 namespace plait {
 
-/// Reports one bound graph's runs, tasks and tiles to a tracer.
+/// Reports one bound graph's runs, tasks and tiles to a tracer. Thread-safe.
 class GraphTrace {
  public:
-  GraphTrace(Tracer& tracer, const BlockOrder& order, std::size_t seats);
+  GraphTrace(Tracer& tracer, const StageOrder& order, std::size_t seats);
 
-  /// `tasks` are for the blocks of `order` that are tasks.
-  void wrap(const BlockOrder& order, std::vector<std::shared_ptr<const GraphTask>>& tasks) const;
+  /// `tasks` are for the stages of `order` that are tasks.
+  void wrap(const StageOrder& order, std::vector<std::shared_ptr<const GraphTask>>& tasks) const;
 
-  // For the driver.
-  void begin_run(std::int64_t batch);
-  void end_run();
-
-  // For any thread, in a seat of its own.
   [[nodiscard]] TimePoint now() const { return tracer_.now(); }
-  void record_block(std::uint32_t block, std::size_t seat, TimePoint begin) const;
+  void record_run(TimePoint begin) const { tracer_.record({run_label_, begin, now()}); }
+  [[nodiscard]] LaunchWatcher* watcher_of(std::uint32_t stage) const {
+    return watchers_[stage].get();
+  }
 
  private:
   Tracer& tracer_;
   std::string name_;
-  TraceEvent run_;
-  /// Blocks with the same operations share a row of labels, which has one for each seat.
-  std::vector<std::vector<SharedLabel>> labels_;
-  std::vector<std::uint32_t> row_of_block_;
+  SharedLabel run_label_;
+  /// Kernels with the same name share one.
+  std::vector<std::shared_ptr<LaunchWatcher>> watchers_;
 };
 
 }  // namespace plait

@@ -4,10 +4,12 @@
 
 #include <fmt/format.h>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/collective/vocabulary.hpp"
+#include "interfaces/graph/scopes.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
@@ -19,30 +21,39 @@ using namespace ir;
 class Edits {
  public:
   explicit Edits(Graph& graph)
-      : usage(usage_of(graph)), graph_(graph), latest_use_(graph.storages.size(), -1) {
+      : usage(usage_of(graph)),
+        scopes(graph),
+        graph_(graph),
+        latest_use_(graph.storages.size(), -1) {
     for (const bool is_cut : possible_cuts(graph, usage))
       tile_starts_.push_back(is_cut ? static_cast<int>(tile_starts_.size()) : tile_starts_.back());
   }
 
   /// Before the operation at `time`.
   void insert(int time, Operation operation) { before_[time].push_back(std::move(operation)); }
-  void remove(int time) { graph_.operations[time].outputs.clear(); }
+  void remove(int time) { removed_.insert(time); }
 
   /// Call it for each operation in turn, to have `latest_use` follow.
   void pass(int time, bool counts_adds) {
     const Operation& operation = graph_.operations[time];
     for (const TensorId input : operation.inputs) note_use(input, time);
-    if (counts_adds || !operation.adds_atomically()) note_use(operation.output(), time);
+    if (!counts_adds && operation.adds_atomically()) return;
+    for (const TensorId output : operation.outputs) note_use(output, time);
   }
   void note_use(TensorId tensor, int time) {
-    if (graph_.root_of(tensor) < latest_use_.size()) latest_use_[graph_.root_of(tensor)] = time;
+    if (graph_.root_of(tensor) < latest_use_.size())
+      latest_use_[graph_.root_of(tensor)] = last_of(time);
+  }
+  /// An operation that repeats is at work until its kernel ends.
+  [[nodiscard]] int last_of(int time) const {
+    return scopes.repeats(time) ? scopes.end_of(scopes.outermost(time)) : time;
   }
   [[nodiscard]] int latest_use(TensorId tensor) const {
     return latest_use_[graph_.root_of(tensor)];
   }
 
-  /// Where to prepare `tensor` for an add at `time`: ahead of that tile, so that the other tiles do
-  /// not wait for all of it.
+  /// Where to prepare `tensor` for an add at `time`: ahead of its kernel, unless that has used it
+  /// before.
   [[nodiscard]] int ahead_of(int time, TensorId tensor) const {
     return std::max(tile_starts_[time], latest_use(tensor) + 1);
   }
@@ -52,26 +63,28 @@ class Edits {
     for (int time = 0; time <= std::ssize(old); ++time) {
       if (auto inserted = before_.extract(time))
         std::ranges::move(inserted.mapped(), std::back_inserter(graph_.operations));
-      if (time < std::ssize(old) && !old[time].outputs.empty())
+      if (time < std::ssize(old) && !removed_.contains(time))
         graph_.operations.push_back(std::move(old[time]));
     }
   }
 
   const std::vector<Usage> usage;
+  const Scopes scopes;
 
  private:
   Graph& graph_;
   std::vector<int> tile_starts_;
   std::vector<int> latest_use_;
+  std::set<int> removed_;
   std::map<int, std::vector<Operation>> before_;
 };
 
 Operation adding_copy(const Graph& graph, TensorId from, TensorId to,
-                      const std::optional<Shape>& offset = {}) {
+                      const std::optional<Sizes>& offset = {}) {
   return {.kind = Kind::assemble,
           .inputs = {from},
           .outputs = {to},
-          .offset = offset.value_or(Shape(graph.tensors[to].shape.size())),
+          .offset = offset.value_or(Sizes(graph.tensors[to].shape.size())),
           .atomic = true};
 }
 
@@ -96,6 +109,7 @@ void make_writers_add(Graph& graph, const std::vector<bool>& summed) {
   Edits edits(graph);
   for (int time = 0; time < std::ssize(graph.operations); ++time) {
     Operation& writer = graph.operations[time];
+    if (writer.outputs.empty()) continue;
     const TensorId output = writer.output();
     const StorageId root = graph.root_of(output);
     if (!summed[root] || edits.usage[root].is_written_once || writer.reads_output() ||
@@ -103,7 +117,8 @@ void make_writers_add(Graph& graph, const std::vector<bool>& summed) {
       continue;
     writer.atomic = writer.assembles();
     if (writer.atomic) continue;
-    writer.outputs = {graph.add_tensor(graph.form_of(output))};
+    writer.outputs = {
+        graph.add_tensor(graph.form_of(output), writer.in_kernel ? Space::ub : Space::ddr)};
     edits.insert(time + 1, adding_copy(graph, writer.output(), output));
   }
   edits.apply();
@@ -120,12 +135,13 @@ void lower(Graph& graph, Kind kind, const std::vector<bool>& summed, bool redire
   std::vector<std::vector<int>> writers(graph.storages.size());
   for (int time = 0; time < std::ssize(graph.operations); ++time) {
     Operation& operation = graph.operations[time];
-    const TensorId output = operation.output();
-    writers[graph.root_of(output)].push_back(time);
+    for (const TensorId output : operation.outputs) writers[graph.root_of(output)].push_back(time);
     if (operation.kind != kind) {
       edits.pass(time, kind == Kind::reduce_acc);
       continue;
     }
+    const TensorId output = operation.output();
+    const bool repeats = edits.scopes.repeats(time);
     const auto can_redirect = [&](TensorId input) {
       const Usage& use = edits.usage[graph.root_of(input)];
       const auto is_fit = [&](int writer) {
@@ -133,9 +149,10 @@ void lower(Graph& graph, Kind kind, const std::vector<bool>& summed, bool redire
         return copy.assembles() && converts_alike(graph.type_of(copy.inputs[0]),
                                                   graph.type_of(input), graph.type_of(output));
       };
-      return redirects && graph.storage_of(input).role == Role::internal && graph.is_whole(input) &&
-             use.has_one_tensor && !use.has_alias && use.reads == 1 && use.writes > 0 &&
-             use.last_write < time && edits.latest_use(output) < use.first_write &&
+      return redirects && !repeats && graph.storage_of(input).role == Role::internal &&
+             graph.is_whole(input) && use.has_one_tensor && !use.has_alias && use.reads == 1 &&
+             use.writes > 0 && use.last_write < time &&
+             edits.latest_use(output) < use.first_write &&
              (kind == Kind::atomic_rmw || use.is_written_once) &&
              std::ranges::all_of(writers[graph.root_of(input)], is_fit);
     };
@@ -148,15 +165,15 @@ void lower(Graph& graph, Kind kind, const std::vector<bool>& summed, bool redire
       }
       for (const int writer : writers[graph.root_of(input)]) {
         Operation& copy = graph.operations[writer];
-        copy.offset = plus(copy.offset.value_or(Shape(graph.tensors[output].shape.size())),
-                           operation.offset.value_or(Shape()));
+        copy.offset = plus(copy.offset.value_or(Sizes(graph.tensors[output].shape.size())),
+                           operation.offset.value_or(Sizes()));
         copy.outputs = {output};
         copy.atomic = true;
         first_add = std::min(first_add, writer);
       }
     }
     if (kind == Kind::reduce_acc && !summed[graph.root_of(output)])
-      edits.insert(edits.ahead_of(first_add, output), zeroing(output));
+      edits.insert(repeats ? time : edits.ahead_of(first_add, output), zeroing(output));
     for (Operation& copy : copies) edits.insert(time, std::move(copy));
     edits.pass(time, kind == Kind::reduce_acc);
     edits.remove(time);
@@ -169,22 +186,44 @@ void zero_first(Graph& graph, const std::vector<bool>& summed) {
   Edits edits(graph);
   std::vector<bool> done(graph.storages.size());
   for (int time = 0; time < std::ssize(graph.operations); ++time) {
+    if (!graph.operations[time].atomic) continue;
     const StorageId root = graph.root_of(graph.operations[time].output());
     const int first_write = edits.usage[root].first_write;
     const bool needs_it = first_write == time || (root < summed.size() && summed[root]);
-    if (!graph.operations[time].atomic || !needs_it || done[root] ||
-        graph.storages[root].role != Role::internal)
-      continue;
+    if (!needs_it || done[root] || graph.storages[root].role != Role::internal) continue;
     done[root] = true;
     TensorId whole = graph.operations[time].output();
     if (graph.tensors[whole].storage != root || !graph.is_whole(whole)) {
       graph.tensors.push_back(
-          {root, graph.storages[root].shape, Shape(graph.storages[root].shape.size())});
+          {root, graph.storages[root].shape, Sizes(graph.storages[root].shape.size())});
       whole = graph.tensors.size() - 1;
     }
-    edits.insert(edits.ahead_of(first_write, whole), zeroing(whole));
+    // A tile belongs to one point of its kernel.
+    const int kernel = edits.scopes.outermost(first_write);
+    const bool is_tile = graph.storages[root].space != Space::ddr && kernel != first_write;
+    edits.insert(is_tile ? kernel + 1 : edits.ahead_of(first_write, whole), zeroing(whole));
   }
   edits.apply();
+}
+
+/// Whether the tensor of this add can be widened before its kernel, and narrowed after it.
+bool only_adds_while_repeating(const Graph& graph, const Scopes& scopes, int time) {
+  if (!scopes.repeats(time)) return true;
+  const TensorId sums = graph.operations[time].output();
+  const auto is_other_use = [&](const Operation& operation) {
+    const auto shares = [&](TensorId tensor) {
+      return graph.root_of(tensor) == graph.root_of(sums);
+    };
+    return std::ranges::any_of(operation.inputs, shares) ||
+           (std::ranges::any_of(operation.outputs, shares) &&
+            (!operation.atomic || operation.output() != sums));
+  };
+  const auto kernel = graph.operations.begin() + scopes.outermost(time);
+  return graph.space_of(sums) == Space::ddr &&
+         std::ranges::none_of(graph.tensors[sums].offset, has_variable) &&
+         std::ranges::none_of(graph.tensors[sums].valid, has_variable) &&
+         std::none_of(kernel, graph.operations.begin() + scopes.end_of(scopes.outermost(time)),
+                      is_other_use);
 }
 
 /// Each run of adds into a 16-bit tensor goes into an fp32 workspace instead, and is rounded once.
@@ -206,24 +245,30 @@ void widen_sums(Graph& graph) {
   };
   for (int time = 0; time < std::ssize(graph.operations); ++time) {
     Operation& operation = graph.operations[time];
-    const TensorId output = operation.output();
-    const StorageId root = graph.root_of(output);
+    const bool widens = operation.atomic && is_half(graph.type_of(operation.output())) &&
+                        only_adds_while_repeating(graph, edits.scopes, time);
     for (const TensorId input : operation.inputs) end_run(graph.root_of(input));
-    if (!operation.atomic || (runs.contains(root) && runs[root].narrow != output)) end_run(root);
-    if (operation.atomic && is_half(graph.type_of(output))) {
+    for (const TensorId output : operation.outputs) {
+      const auto run = runs.find(graph.root_of(output));
+      if (run != runs.end() && (!widens || run->second.narrow != output)) end_run(run->first);
+    }
+    if (widens) {
+      const TensorId output = operation.output();
+      const StorageId root = graph.root_of(output);
       if (!runs.contains(root)) {
         Form form = graph.form_of(output);
         form.type = DataType::fp32;
         runs[root] = {output, graph.add_tensor(form), time};
         const int before = edits.latest_use(output);
-        if (before >= 0 && graph.operations[before] == zeroing(output)) {
-          graph.operations[before] = zeroing(runs[root].wide);
+        if (before >= 0 && graph.operations[before].kind == Kind::zero &&
+            graph.operations[before].output() == output) {
+          graph.operations[before].outputs = {runs[root].wide};
         } else {
           edits.insert(edits.ahead_of(time, output),
                        {.inputs = {output}, .outputs = {runs[root].wide}});
         }
       }
-      runs[root].last_add = time;
+      runs[root].last_add = edits.last_of(time);
       operation.outputs = {runs[root].wide};
     }
     edits.pass(time, true);

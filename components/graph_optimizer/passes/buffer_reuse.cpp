@@ -4,6 +4,7 @@
 #include <map>
 
 #include "components/graph_optimizer/pass_list.hpp"
+#include "components/graph_optimizer/tiles.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/usage.hpp"
@@ -62,7 +63,7 @@ bool can_work_in_place(const Graph& graph, const std::vector<Usage>& usage,
 
 std::vector<Life> lives_of(const Graph& graph, const std::vector<Usage>& usage) {
   std::vector<Life> lives(usage.size());
-  for (StorageId id = 0; id < usage.size(); ++id) lives[id].end = usage[id].last_use;
+  for (StorageId id = 0; id < usage.size(); ++id) lives[id].end = usage[id].dies;
   const auto tasks = tasks_of(graph);
   for (const auto task : tasks) {
     for (const Operation& member : task.size() > 1 ? task : task.first(0)) {
@@ -93,6 +94,11 @@ std::vector<Life> lives_of(const Graph& graph, const std::vector<Usage>& usage) 
   return lives;
 }
 
+/// A slot is as large as its storages are in each run, so this only guides the choice.
+std::int64_t typical_bytes(const Storage& storage) {
+  return volume_of(typical(storage.shape)) * static_cast<std::int64_t>(size_of(storage.type));
+}
+
 void reuse_buffers(Graph& graph, const PassContext& /*context*/) {
   const std::vector<Usage> usage = usage_of(graph);
   const std::vector<Life> lives = lives_of(graph, usage);
@@ -100,7 +106,7 @@ void reuse_buffers(Graph& graph, const PassContext& /*context*/) {
   std::vector<std::vector<StorageId>> dying(graph.operations.size());
   for (StorageId id = 0; id < graph.storages.size(); ++id) {
     if (graph.storages[id].role != Role::internal || usage[id].last_use < 0) continue;
-    born[usage[id].first_use()].push_back(id);
+    born[usage[id].born].push_back(id);
     if (lives[id].end != Life::endless) dying[lives[id].end].push_back(id);
   }
   std::map<Space, Slots> slots;
@@ -112,8 +118,8 @@ void reuse_buffers(Graph& graph, const PassContext& /*context*/) {
       Storage& storage = graph.storages[id];
       Slots& own = slots[storage.space];
       storage.slot = lives[id].heir_of        ? graph.storages[*lives[id].heir_of].slot
-                     : lives[id].is_in_bucket ? own.add(bytes_of(storage))
-                                              : own.take(bytes_of(storage));
+                     : lives[id].is_in_bucket ? own.add(typical_bytes(storage))
+                                              : own.take(typical_bytes(storage));
     }
     for (const StorageId id : dying[time])
       slots[graph.storages[id].space].give_back(graph.storages[id].slot);

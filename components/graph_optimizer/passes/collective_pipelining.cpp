@@ -14,6 +14,7 @@
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
@@ -39,19 +40,22 @@ Cut cut_for(const Graph& graph, const std::vector<Usage>& usage, const Operation
   if (!is_all_reduce && node->kind != CollectiveNode::Kind::reduce_scatter) return {};
   const TensorId product = collective.inputs[0];
   const Usage& use = usage[graph.root_of(product)];
-  if (!is_value(graph, usage, product) || use.reads != 1 || !graph.tensors[product].valid.empty())
+  if (!is_value(graph, usage, product) || use.reads != 1 || !graph.tensors[product].valid.empty() ||
+      !is_constant(graph.tensors[product].shape))
     return {};
   const Operation& matmul = graph.operations[use.first_write];
   const auto can_be_viewed = [&](TensorId operand) {
     return !graph.storage_of(operand).nz &&
            usage[graph.root_of(operand)].last_write < use.first_write;
   };
-  if (matmul.kind != Kind::matmul || !std::ranges::all_of(matmul.inputs, can_be_viewed)) return {};
-  const Shape& shape = graph.tensors[product].shape;
+  if (matmul.kind != Kind::matmul || matmul.in_kernel ||
+      !std::ranges::all_of(matmul.inputs, can_be_viewed))
+    return {};
+  const Shape shape = values_of(graph.tensors[product].shape);
   const bool along_rows = is_all_reduce && shape.size() == 2 && shape[0] >= 2 * least_band_width;
   const std::int64_t extent = along_rows ? shape[0] : shape.back();
   return {along_rows, extent,
-          std::min({most_bands, bytes_of(graph, product) / least_band_bytes,
+          std::min({most_bands, bytes_of(graph, product).value() / least_band_bytes,
                     extent / least_band_width})};
 }
 
@@ -61,7 +65,7 @@ TensorId multiply_band(Graph& graph, Operation matmul, const Cut& cut, std::int6
   const std::size_t side = cut.along_rows ? 0 : 1;
   Form band = graph.form_of(matmul.inputs[side]);
   const std::size_t axis = band.shape.size() - (cut.along_rows != matmul.transposed[side] ? 2 : 1);
-  Shape offset(band.shape.size());
+  Sizes offset(band.shape.size());
   offset[axis] = start;
   band.shape[axis] = end - start;
   matmul.inputs[side] =
@@ -93,9 +97,11 @@ void pipeline_collectives(Graph& graph, const PassContext& /*context*/) {
       continue;
     }
     const std::int64_t last_axis = std::ssize(graph.tensors[old[time].output()].shape) - 1;
-    Operation whole{.kind = Kind::concat,
+    Operation whole{.kind = Kind::call,
                     .outputs = old[time].outputs,
-                    .axes = {cut.along_rows ? 0 : last_axis}};
+                    .call = std::make_shared<ir::Invocation>(
+                        operator_named(builtin_operators(), "concat"),
+                        Attributes{{"axis", cut.along_rows ? 0 : last_axis}})};
     const std::int64_t width = round_up(divide_up(cut.extent, cut.bands), 32);
     for (std::int64_t start = 0; start < cut.extent; start += width) {
       Operation band = old[time];

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
@@ -17,14 +18,18 @@ std::size_t hash_of(const Graph& graph, const Operation& operation) {
                      static_cast<std::size_t>(operation.function);
   const auto mix = [&](std::size_t number) { hash = (hash ^ number) * 0x100000001b3U; };
   std::ranges::for_each(operation.inputs, mix);
-  std::ranges::for_each(operation.offset.value_or(operation.axes), mix);
-  std::ranges::for_each(graph.tensors[operation.output()].shape, mix);
+  std::ranges::for_each(operation.axes, mix);
+  for (const Sizes& sizes :
+       {operation.offset.value_or(operation.sizes), graph.tensors[operation.output()].shape}) {
+    for (const Size& size : sizes) mix(detail::SizeParts::constant_of(size));
+  }
   return hash;
 }
 
 bool does_the_same(const Graph& graph, const Operation& first, Operation second) {
   const bool same_form = graph.form_of(first.output()) == graph.form_of(second.output());
   second.outputs = first.outputs;
+  if (first.call && second.call && *first.call == *second.call) second.call = first.call;
   return same_form && first == second;
 }
 
@@ -36,6 +41,7 @@ void merge_common_subexpressions(Graph& graph, const PassContext& /*context*/) {
       return usage[graph.root_of(input)].last_write < time;
     };
     replaceable[time] = !is_tiled(graph, operation) && !operation.is_collective() &&
+                        operation.outputs.size() == 1 &&
                         is_value(graph, usage, operation.output()) &&
                         std::ranges::all_of(operation.inputs, is_final);
     // A bucket is made of its members' own inputs.

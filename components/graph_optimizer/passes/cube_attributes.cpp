@@ -32,7 +32,7 @@ class Marking {
     graph_.storage_of(sums).type = accumulator_for(graph_.type_of(multiply.inputs[0]));
     for (Operation* copy : std::exchange(readers_[graph_.root_of(sums)], {})) {
       if (graph_.space_of(copy->output()) != Space::ddr) continue;
-      const Shape& whole = graph_.tensors[copy->output()].shape;
+      const Sizes& whole = graph_.tensors[copy->output()].shape;
       copy->is_nz = (multiply.nz_mask & 4U) != 0;
       copy->outer = whole.end()[-2];
       copy->inner = whole.back();

@@ -1,7 +1,8 @@
 // Drops the operations that no output depends on, and then the constants that nothing reads. A
-// collective stays, since other ranks depend on it.
+// collective stays, since other ranks depend on it. A kernel stays or goes as a whole.
 
 #include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/scopes.hpp"
 
 namespace plait {
 namespace {
@@ -12,11 +13,20 @@ void remove_dead_code(Graph& graph, const PassContext& /*context*/) {
   std::vector<bool> needed(graph.storages.size());
   for (const StorageId output : graph.ports(Role::output)) needed[output] = true;
   std::vector<Operation> kept;
-  for (auto operation = graph.operations.rbegin(); operation != graph.operations.rend();
-       ++operation) {
-    if (!needed[graph.root_of(operation->output())] && !operation->is_collective()) continue;
-    for (const TensorId input : operation->inputs) needed[graph.root_of(input)] = true;
-    kept.push_back(std::move(*operation));
+  const auto is_needed = [&](const Operation& operation) {
+    return operation.is_collective() ||
+           std::ranges::any_of(operation.outputs,
+                               [&](TensorId output) { return needed[graph.root_of(output)]; });
+  };
+  const Scopes scopes(graph);
+  for (int end = static_cast<int>(graph.operations.size()), first = 0; end > 0; end = first) {
+    first = scopes.outermost(end - 1);
+    const std::span unit = std::span(graph.operations).subspan(first, end - first);
+    if (std::ranges::none_of(unit, is_needed)) continue;
+    for (const Operation& operation : unit) {
+      for (const TensorId input : operation.inputs) needed[graph.root_of(input)] = true;
+    }
+    std::move(unit.rbegin(), unit.rend(), std::back_inserter(kept));
   }
   std::ranges::reverse(kept);
   graph.operations = std::move(kept);

@@ -8,6 +8,7 @@
 
 #include "components/graph_optimizer/contiguity.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
+#include "interfaces/graph/scopes.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
@@ -61,23 +62,24 @@ void copy_discontinuous_inputs(Graph& graph, const PassContext& /*context*/) {
   const Faults faults = find_faults(graph);
   for (const TensorId tensor : faults.to_move) graph.storage_of(tensor).space = Space::ub;
   if (faults.to_copy.empty()) return;
+  const Scopes scopes(graph);
   for (std::size_t index = 0; Operation & operation : std::exchange(graph.operations, {})) {
     if (faults.to_copy.contains(index++)) {
       const Form form = graph.form_of(operation.inputs[0]);
-      const Shape origin(form.shape.size());
+      const Sizes origin(form.shape.size());
+      const Space space = graph.space_of(operation.inputs[0]);
       const TensorId tile = graph.add_tensor(form, Space::ub);
-      const TensorId fresh = graph.add_tensor(form, graph.space_of(operation.inputs[0]));
-      graph.operations.push_back({.kind = Kind::view,
-                                  .inputs = operation.inputs,
-                                  .outputs = {tile},
-                                  .offset = origin,
-                                  .block = operation.block});
-      graph.operations.push_back({.kind = Kind::assemble,
-                                  .inputs = {tile},
-                                  .outputs = {fresh},
-                                  .offset = origin,
-                                  .block = operation.block});
-      operation.inputs = {fresh};
+      graph.operations.push_back(
+          {.kind = Kind::view, .inputs = operation.inputs, .outputs = {tile}, .offset = origin});
+      operation.inputs = {tile};
+      // All points of a grid would share a fresh storage in DDR. The tile serves as well.
+      if (space != Space::ddr || !scopes.repeats(static_cast<int>(index) - 1)) {
+        operation.inputs = {graph.add_tensor(form, space)};
+        graph.operations.push_back({.kind = Kind::assemble,
+                                    .inputs = {tile},
+                                    .outputs = operation.inputs,
+                                    .offset = origin});
+      }
     }
     graph.operations.push_back(std::move(operation));
   }

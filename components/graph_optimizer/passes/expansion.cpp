@@ -1,12 +1,14 @@
-// Turns each group of tensor operations into operations on tiles: views bring a tile's inputs into
-// the core, and assembles take its results back to DDR. One tile's operations stand together.
+// Turns each group of tensor operations into a kernel, with a point for each tile. On a chip, views
+// bring a tile's inputs into the core, and assembles take its results back to DDR. On a CPU it
+// works on windows of the tensors themselves.
 
 #include <fmt/format.h>
 #include <utility>
 
 #include "components/graph_optimizer/matmul_tiles.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
-#include "components/graph_optimizer/stage.hpp"
+#include "components/graph_optimizer/reduction_tiles.hpp"
+#include "interfaces/graph/conditions.hpp"
 #include "interfaces/graph/layout.hpp"
 
 namespace plait {
@@ -19,8 +21,8 @@ using Question = TilingQuestion;
 
 bool is_expanded(const Graph& graph, const Operation& operation) {
   return !is_tiled(graph, operation) && !operation.adds_atomically() && !operation.multiplies() &&
-         operation.kind != Kind::zero && operation.kind != Kind::reduce_acc &&
-         operation.kind != Kind::to_l0 && !operation.is_collective();
+         operation.kind != Kind::reduce_acc && operation.kind != Kind::to_l0 &&
+         !operation.is_collective();
 }
 
 /// Calls `visit(group)` for each; an operation that is not expanded is a group by itself.
@@ -45,9 +47,16 @@ const Operation* find(Members group, Kind kind) {
 }
 
 bool is_copy(const Operation& operation) {
-  return operation.views() || operation.assembles() || operation.kind == Kind::transpose ||
-         operation.kind == Kind::reshape;
+  return operation.views() || operation.assembles() || operation.rearranges();
 }
+
+/// These go straight to DDR, since nothing is computed on their results.
+bool only_writes(const Operation& operation) {
+  return operation.kind == Kind::gather || operation.kind == Kind::zero ||
+         operation.kind == Kind::iota;
+}
+
+bool ends_with_its_reduction(Members group) { return find(group, Kind::reduce) == &group.back(); }
 
 /// Axes can be merged where all operands lie evenly in memory, and are all valid.
 bool may_merge_axes(const Graph& graph, const std::vector<Usage>& usage, Members group,
@@ -61,47 +70,42 @@ bool may_merge_axes(const Graph& graph, const std::vector<Usage>& usage, Members
            graph.tensors[operation.output()].shape == chain.shape && is_even(operation.output()) &&
            usage[graph.root_of(operation.output())].writes == 1;
   };
-  return volume_of(chain.shape) > 0 && std::ranges::all_of(group, is_simple) &&
-         std::ranges::all_of(chain.inputs, is_even);
+  return is_constant(chain.shape) && volume_of(chain.shape) != 0 &&
+         std::ranges::all_of(group, is_simple) && std::ranges::all_of(chain.inputs, is_even);
 }
 
-void ask_about(const Graph& graph, const std::vector<Usage>& usage, Members group,
+void ask_about(const Graph& graph, const Surroundings& surroundings, Members group,
                std::vector<Question>& questions) {
   const Operation& first = group[0];
-  const auto shape_of = [&](TensorId tensor) { return graph.tensors[tensor].shape; };
-  if (is_copy(first) || first.kind == Kind::gather) {
-    const DataType type = std::max(graph.type_of(first.inputs[0]), graph.type_of(first.output()),
-                                   [](DataType a, DataType b) { return size_of(a) < size_of(b); });
+  const auto shape_of = [&](TensorId tensor) { return typical(graph.tensors[tensor].shape); };
+  if (is_copy(first) || only_writes(first)) {
+    const DataType type =
+        std::max(graph.type_of(first.inputs.empty() ? first.output() : first.inputs[0]),
+                 graph.type_of(first.output()),
+                 [](DataType a, DataType b) { return size_of(a) < size_of(b); });
     Question question{.type = type,
-                      .shapes = {box_written(graph, first).shape},
+                      .shapes = {typical(box_written(graph, first).shape)},
                       .buffers = 2,
                       .keeps_axes = true,
                       .tile = first.wishes.vector};
     questions.push_back(question);
+    if (first.kind != Kind::reshape) return;
     question.shapes = {shape_of(first.inputs[0])};
-    if (first.kind == Kind::reshape) questions.push_back(question);
-    return;
+    return questions.push_back(question);
   }
-  const Chain chain(graph, usage, group);
+  const Chain chain(graph, surroundings, group);
   Question question{.type = chain.widest,
-                    .shapes = {chain.shape},
+                    .shapes = {typical(chain.shape)},
                     .buffers = std::max(chain.buffers(), 2),
                     .keeps_axes = true,
                     .tile = first.wishes.vector};
   if (const Operation* matmul = find(group, Kind::matmul)) {
-    questions.push_back(
-        {.kind = Question::Kind::matmul,
-         .type = graph.type_of(matmul->inputs[0]),
-         .shapes = {swapped_if(matmul->transposed[0], shape_of(matmul->inputs[0])),
-                    swapped_if(matmul->transposed[1], shape_of(matmul->inputs[1]))},
-         .right_is_transposed = matmul->transposed[1] == has_unit_stride(graph, matmul->inputs[1]),
-         .tile = matmul->wishes.cube,
-         .split_k = graph.storage_of(matmul->output()).nz ? false : matmul->wishes.split_k});
+    std::ranges::move(matmul_questions(graph, *matmul), std::back_inserter(questions));
     ++question.buffers;
-  } else if (group.size() == 1 && first.kind == Kind::reduce) {
+  } else if (ends_with_its_reduction(group)) {
     question.kind = Question::Kind::reduction;
-    question.axis = static_cast<int>(first.axes[0]);
-  } else if (may_merge_axes(graph, usage, group, chain)) {
+    question.axis = static_cast<int>(group.back().axes[0]);
+  } else if (may_merge_axes(graph, surroundings.usage, group, chain)) {
     question.keeps_axes = false;
     question.shapes.clear();
     for (const TensorId input : chain.inputs) question.shapes.push_back(shape_of(input));
@@ -113,8 +117,8 @@ void ask_about(const Graph& graph, const std::vector<Usage>& usage, Members grou
 
 class Expansion {
  public:
-  Expansion(Graph& graph, std::span<const Tiling> tilings)
-      : graph_(graph), usage_(usage_of(graph)), tilings_(tilings) {}
+  Expansion(Graph& graph, const PassContext& context)
+      : graph_(graph), surroundings_(graph, context.profile.is_host()), context_(context) {}
 
   void run() {
     const std::vector<Operation> before = std::exchange(graph_.operations, {});
@@ -125,20 +129,47 @@ class Expansion {
   }
 
  private:
-  const Tiling& next_tiling() { return tilings_[answered_++]; }
+  /// Less is not worth handing to another core.
+  static constexpr std::int64_t least_shared_elements = 8192;
+
+  std::span<const Tiling> next_tilings(std::size_t count) {
+    return context_.tilings.subspan(std::exchange(answered_, answered_ + count), count);
+  }
+  const Tiling& next_tiling() { return next_tilings(1)[0]; }
+
+  /// With names on a CPU, the answer only says how much a tile holds. Its shape follows in each
+  /// run, and so does a smaller tile where the cores would otherwise lack work.
+  [[nodiscard]] Sizes tile_for(const Sizes& shape, const Tiling& tiling, const Operation& first,
+                               bool whole_rows = false) const {
+    if (is_constant(shape) || !surroundings_.is_host || !first.wishes.vector.empty())
+      return tiling.tile;
+    const std::int64_t most = std::max(volume_of(tiling.tile), least_shared_elements);
+    const int cores = context_.profile.vector_cores;
+    const Size share = count_steps(volume_of(shape), std::int64_t{2} * cores);
+    return tile_within(shape, cores == 1 ? most : clamp(share, least_shared_elements, most),
+                       whole_rows);
+  }
 
   void expand(Members group) {
     const Operation& first = group[0];
-    if (is_copy(first)) return expand_copy(first);
-    if (first.kind == Kind::gather) return expand_gather(first);
+    Builder build(graph_, {.label = first.label, .line = first.line});
+    if (is_copy(first)) return expand_copy(build, first);
+    if (only_writes(first)) return expand_write(build, first);
+    if (const Operation* matmul = find(group, Kind::matmul)) {
+      const auto cubes = next_tilings(matmul_questions(graph_, *matmul).size());
+      return expand_matmul(build, surroundings_, group, *matmul, cubes, next_tiling().tile,
+                           context_.profile);
+    }
     const Tiling& tiling = next_tiling();
-    if (const Operation* matmul = find(group, Kind::matmul))
-      return expand_matmul(graph_, usage_, group, *matmul, tiling, next_tiling().tile);
-    if (group.size() == 1 && first.kind == Kind::reduce)
-      return expand_reduction(first, tiling.tile);
-    Chain chain(graph_, usage_, group);
-    if (tiling.shape != chain.shape) merge_axes(chain, tiling);
-    expand_chain(graph_, chain, tiling.tile);
+    Chain chain(graph_, surroundings_, group);
+    if (ends_with_its_reduction(group)) {
+      const bool folds_rows = group.back().axes[0] + 1 == std::ssize(chain.shape);
+      Sizes tile = folds_rows ? tile_for(chain.shape, tiling, first) : tiling.tile;
+      if (folds_rows && chain.shape.back().is_constant()) tile.back() = tiling.tile.back();
+      return expand_reduction(build, surroundings_, group, tile);
+    }
+    if (is_constant(chain.shape) && tiling.shape != chain.shape) merge_axes(chain, tiling);
+    chain.expand(build, tile_for(chain.shape, tiling, first, find(group, Kind::reduce) != nullptr));
   }
 
   void merge_axes(Chain& chain, const Tiling& tiling) {
@@ -152,82 +183,56 @@ class Expansion {
     chain.shape = tiling.shape;
   }
 
-  void copy(TensorId from, TensorId to, const Shape& tile) {
-    const std::array cast{Operation{.inputs = {from}, .outputs = {to}}};
-    expand_chain(graph_, Chain(graph_, usage_, cast), tile);
-  }
-
-  void expand_copy(const Operation& operation) {
+  void expand_copy(Builder& build, const Operation& operation) {
+    const auto copy = [&](TensorId from, TensorId to, const Tiling& tiling) {
+      const std::array cast{Operation{.inputs = {from}, .outputs = {to}}};
+      const Chain chain(graph_, surroundings_, cast);
+      chain.expand(build, tile_for(chain.shape, tiling, operation));
+    };
     const TensorId from = operation.inputs[0];
     const TensorId to = operation.output();
     const Form read = graph_.form_of(from);
     const Form written = graph_.form_of(to);
-    const Shape& tile = next_tiling().tile;
-    if (operation.kind == Kind::transpose)
-      return copy(add_alias(graph_, written, transposed_layout(graph_, from, operation.axes)), to,
-                  tile);
-    if (operation.kind != Kind::reshape) {
-      const Box box{operation.offset.value_or(Shape(read.shape.size())),
-                    operation.views() ? written.shape : read.shape};
-      const TensorId window = graph_.add_window(operation.views() ? from : to, box);
-      graph_.tensors[window].valid = copied_form(graph_, operation).valid;
-      return operation.views() ? copy(window, to, tile) : copy(from, window, tile);
+    const Tiling& tiling = next_tiling();
+    if (!operation.rearranges()) {
+      const Form moved = copied_form(graph_, operation);
+      const TensorId window = graph_.add_window(
+          operation.views() ? from : to,
+          {operation.offset.value_or(Sizes(read.shape.size())), moved.shape, moved.valid});
+      return operation.views() ? copy(window, to, tiling) : copy(from, window, tiling);
     }
-    const Shape& tile_of_input = next_tiling().tile;
-    if (const auto layout = reshaped_layout(graph_, from, written.shape))
-      return copy(add_alias(graph_, written, *layout), to, tile);
+    const Tiling& of_input = operation.kind == Kind::reshape ? next_tiling() : tiling;
+    if (const auto layout = layout_in_input(graph_, operation))
+      return copy(add_alias(graph_, written, *layout), to, tiling);
     if (const auto layout = reshaped_layout(graph_, to, read.shape))
-      return copy(from, add_alias(graph_, read, *layout), tile_of_input);
+      return copy(from, add_alias(graph_, read, *layout), of_input);
     const TensorId packed = graph_.add_tensor(read);
-    copy(from, packed, tile_of_input);
+    copy(from, packed, of_input);
     copy(add_alias(graph_, written, reshaped_layout(graph_, packed, written.shape).value()), to,
-         tile);
+         tiling);
   }
 
-  /// Rows go from DDR to DDR, since nothing is computed on them.
-  void expand_gather(const Operation& gather) {
-    const Shape shape = graph_.tensors[gather.output()].shape;
-    Shape tile = next_tiling().tile;
-    tile.back() = shape.back();
-    add_stage(graph_, shape, tile, 1, [&](const Box& box) {
-      const Box of_indices{{box.offset.begin(), box.offset.end() - 1},
-                           {box.shape.begin(), box.shape.end() - 1}};
-      graph_.operations.push_back(
-          {.kind = Kind::gather,
-           .inputs = {gather.inputs[0], graph_.add_window(gather.inputs[1], of_indices)},
-           .outputs = {graph_.add_window(gather.output(), box)}});
+  void expand_write(Builder& build, Operation operation) {
+    const Form form = graph_.form_of(operation.output());
+    const bool gathers = operation.kind == Kind::gather;
+    Sizes tile = tile_for(form.shape, next_tiling(), operation, gathers);
+    if (gathers) tile.back() = form.shape.back();
+    for_each_tile(build, {form.shape, tile}, [&](Box box) {
+      operation.outputs = {graph_.add_window(operation.output(), box)};
+      if (operation.kind == Kind::iota && !form.shape.empty())
+        operation.sizes[0] = operation.sizes[0] + (box.offset.back() * operation.sizes[1]);
+      if (gathers) {
+        for (Sizes* sizes : {&box.offset, &box.shape, &box.valid}) sizes->pop_back();
+        operation.inputs[1] = graph_.add_window(operation.inputs[1], box);
+      }
+      operation.group = -1;
+      build.append(operation);
     });
   }
 
-  /// While a tile does not have all of the axis, the tiles' results are folded once more.
-  void expand_reduction(Operation reduce, Shape tile) {
-    const std::int64_t axis = reduce.axes[0];
-    const TensorId result = reduce.output();
-    tile[axis] = std::max<std::int64_t>(tile[axis], 2);
-    reduce.wishes = {};
-    for (TensorId from = reduce.inputs[0], to = 0; from != result; from = to) {
-      const Form input = graph_.form_of(from);
-      Shape covered = input.shape;
-      covered[axis] = std::max<std::int64_t>(covered[axis], 1);
-      Form partial = graph_.form_of(result);
-      partial.shape[axis] = divide_up(covered[axis], tile[axis]);
-      if (!partial.valid.empty()) partial.valid[axis] = {0, partial.shape[axis]};
-      to = partial.shape[axis] == 1 ? result : graph_.add_tensor(partial);
-      add_stage(graph_, covered, tile, 3, [&](Box box) {
-        box.shape[axis] = std::min(box.shape[axis], input.shape[axis]);
-        reduce.inputs = {load_tile(graph_, from, box.offset, input.part(box))};
-        box.offset[axis] /= tile[axis];
-        box.shape[axis] = 1;
-        reduce.outputs = {graph_.add_tensor(partial.part(box), Space::tile)};
-        graph_.operations.push_back(reduce);
-        store_tile(graph_, reduce.output(), to, box.offset);
-      });
-    }
-  }
-
   Graph& graph_;
-  std::vector<Usage> usage_;
-  std::span<const Tiling> tilings_;
+  Surroundings surroundings_;
+  const PassContext& context_;
   std::size_t answered_ = 0;
 };
 
@@ -236,23 +241,24 @@ void check_expandable(const Graph& graph) {
     const bool is_simple = operation.kind == Kind::reduce
                                ? operation.keep_axes && operation.axes.size() == 1
                                : operation.kind == Kind::map || operation.kind == Kind::matmul ||
-                                     operation.kind == Kind::gather || is_copy(operation);
+                                     only_writes(operation) || is_copy(operation);
     if (!is_simple && is_expanded(graph, operation))
       refuse(fmt::format("it cannot tile this {}; run lowering first", name_of(operation)));
   }
 }
 
 std::vector<Question> questions(const Graph& graph) {
-  const std::vector<Usage> usage = usage_of(graph);
+  const Surroundings surroundings(graph, false);
   std::vector<Question> all;
   for_each_group(graph, graph.operations, [&](Members group) {
-    if (is_expanded(graph, group[0])) ask_about(graph, usage, group, all);
+    if (is_expanded(graph, group[0])) ask_about(graph, surroundings, group, all);
   });
   return all;
 }
 
 void expand_to_tiles(Graph& graph, const PassContext& context) {
-  Expansion(graph, context.tilings).run();
+  keep_conditions(graph);
+  Expansion(graph, context).run();
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Puts operations into groups, which the expansion tiles together: elementwise operations of one
-// shape, reductions of its rows with what follows from them, and a matmul with its epilogue.
+// shape, reductions of its rows with what follows from them, any other reduction with what leads
+// to it, and a matmul with its epilogue.
 //
 // A group runs where its last member stood. So it is *closed* to new members as soon as anything
 // outside it reads one of its values.
@@ -20,16 +21,18 @@ constexpr std::int64_t most_row_bytes = std::int64_t{4} << 20U;
 
 struct FusedGroup {
   std::vector<int> members;
-  Shape shape;
+  Sizes shape;
   Shape vector_tile;
   /// A bound on its tiles' bytes, for each element of one.
   std::int64_t bytes = 0;
   bool has_matmul = false;
   bool reduces = false;
+  /// It ends with a reduction whose tiles lack some of the folded axis, so nothing can follow.
+  bool folds_in_parts = false;
   bool is_open = true;
 };
 
-Shape one_for_each_row(Shape shape) {
+Sizes one_for_each_row(Sizes shape) {
   if (!shape.empty()) shape.back() = 1;
   return shape;
 }
@@ -40,6 +43,7 @@ class Fusion {
       : graph_(graph),
         usage_(usage_of(graph)),
         row_bytes_(std::min(profile.bytes_in(Space::ub), most_row_bytes)),
+        is_host_(profile.is_host()),
         producer_(graph.tensors.size(), -1) {}
 
   void run() {
@@ -69,13 +73,18 @@ class Fusion {
       if (may_fuse && feeder.is_open) swallow(group, feeder);
       feeder.is_open = false;
     }
-    if (!is_value(graph_, usage_, operation.output())) group.is_open = false;
-    for (const int member : group.members)
-      producer_[graph_.operations[member].output()] = static_cast<int>(groups_.size());
+    group.is_open =
+        group.is_open && !group.folds_in_parts && is_value(graph_, usage_, operation.output());
+    for (const int member : group.members) {
+      for (const TensorId output : graph_.operations[member].outputs)
+        producer_[output] = static_cast<int>(groups_.size());
+    }
     groups_.push_back(std::move(group));
   }
 
   [[nodiscard]] FusedGroup alone(const Operation& operation, int time) const {
+    if (operation.outputs.empty())
+      return {.members = {time}, .shape = {}, .vector_tile = {}, .is_open = false};
     FusedGroup group{.members = {time},
                      .shape = graph_.tensors[operation.output()].shape,
                      .vector_tile = operation.wishes.vector,
@@ -94,10 +103,19 @@ class Fusion {
                     (operation.kind == Kind::map || group.has_matmul || group.reduces);
     if (group.reduces) {
       group.shape = graph_.tensors[operation.inputs[0]].shape;
-      group.is_open = group.is_open && operation.keep_axes &&
-                      operation.axes == Shape{std::ssize(group.shape) - 1};
+      group.is_open = group.is_open && operation.keep_axes && operation.axes.size() == 1;
+      group.folds_in_parts = operation.axes != Shape{std::ssize(group.shape) - 1};
     }
     return group;
+  }
+
+  /// A CPU makes room for a row with a name in each run. That does not pay for a single row.
+  [[nodiscard]] bool fits_whole_rows(const FusedGroup& group, std::int64_t more_bytes) const {
+    const Size& row = group.shape.back();
+    if (!row.is_constant())
+      return is_host_ && group.vector_tile.empty() && volume_of(group.shape) != row;
+    return row != 0 && row.value() * (group.bytes + more_bytes) <= row_bytes_ &&
+           (group.vector_tile.empty() || group.vector_tile.back() >= row.value());
   }
 
   void swallow(FusedGroup& group, FusedGroup& feeder) const {
@@ -111,11 +129,9 @@ class Fusion {
         (group.has_matmul && feeder.has_matmul) || group.vector_tile != feeder.vector_tile ||
         (has_matmul && (reduces || !group.vector_tile.empty())))
       return;
-    if (reduces) {
-      const std::int64_t row = feeder.shape.back();
-      if (row == 0 || row * (group.bytes + feeder.bytes) > row_bytes_ ||
-          (!group.vector_tile.empty() && group.vector_tile.back() < row))
-        return;
+    if (reduces && (group.folds_in_parts || !fits_whole_rows(feeder, group.bytes))) {
+      if (!group.reduces || feeder.reduces || group.members.size() > 1) return;
+      group.folds_in_parts = true;
     }
     group.shape = feeder.shape;
     group.bytes += feeder.bytes;
@@ -128,6 +144,7 @@ class Fusion {
   Graph& graph_;
   std::vector<Usage> usage_;
   std::int64_t row_bytes_;
+  bool is_host_;
   std::vector<int> producer_;  // Each tensor's group.
   std::vector<FusedGroup> groups_;
 };

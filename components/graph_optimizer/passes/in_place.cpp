@@ -1,15 +1,15 @@
 // Removes the copies that need not happen. What is assembled is *laid inside* its destination, so
 // that its producer writes there; what is viewed, reshaped or transposed is *read where it is*.
-//
-// On a chip that holds within one space. A CPU's kernels also work on DDR directly, so there most
-// copies between DDR and a core's buffers go too.
+// That holds within one memory space, and for an expand too.
 
 #include <utility>
 
 #include "components/graph_optimizer/contiguity.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "interfaces/graph/conditions.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/scopes.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
@@ -19,9 +19,9 @@ using namespace ir;
 
 class InPlace {
  public:
-  InPlace(Graph& graph, bool is_host)
+  explicit InPlace(Graph& graph)
       : graph_(graph),
-        is_host_(is_host),
+        scopes_(graph),
         usage_(usage_of(graph)),
         tensors_(graph.storages.size()),
         assembles_(graph.storages.size()),
@@ -54,8 +54,7 @@ class InPlace {
       if (operation.kind == Kind::reshape) lay_reshaped(operation);
     }
     for (const Operation& operation : graph_.operations) {
-      if (operation.views() || operation.kind == Kind::reshape || operation.kind == Kind::transpose)
-        read_in_place(operation);
+      if (operation.views() || operation.rearranges()) read_in_place(operation);
     }
     std::erase_if(graph_.operations, [&](const Operation& operation) -> bool {
       return removed_[time_of(&operation)];
@@ -75,13 +74,13 @@ class InPlace {
            roots_[copy.inputs[0]] != roots_[copy.output()];
   }
 
-  /// Whether what is meant for `space` may lie where `tensor` does.
-  [[nodiscard]] bool may_serve_as(TensorId tensor, Space space) const {
-    const Space actual = graph_.space_of(tensor);
-    if (space == Space::l0a || space == Space::l0b) return false;
-    if (actual == space) return true;
-    return is_host_ && (actual == Space::ddr || (actual == Space::l0c && space == Space::ub)) &&
-           space != Space::ddr && (space == Space::l1 || has_unit_stride(graph_, tensor));
+  /// Whether `moved` may lie where the copy's other side does. In a loop, that place may be another
+  /// in each trip.
+  [[nodiscard]] bool may_share(const Operation& copy, TensorId moved) const {
+    const int scope = scopes_.around(time_of(&copy));
+    return graph_.space_of(copy.inputs[0]) == graph_.space_of(copy.output()) &&
+           scopes_.contains(scope, usage(moved).first_use()) &&
+           scopes_.contains(scope, usage(moved).last_use);
   }
 
   /// Whether the copy's source can be written at its destination from the start, with nobody the
@@ -101,11 +100,12 @@ class InPlace {
     std::erase_if(assembles,
                   [&](const Operation* other) { return other->output() != last.output(); });
     if (assembles.empty() || !may_move(last, time_of(assembles[0]), time_of(&last)) ||
-        !may_serve_as(last.output(), graph_.storages[source].space))
+        !may_share(last, last.inputs[0]))
       return;
-    const std::optional<Shape> shift = common_shift(graph_, assembles);
+    const std::optional<Sizes> shift = common_shift(graph_, assembles);
     const auto moves_all = [&](const Operation* assemble) {
-      return copied_form(graph_, *assemble).valid == graph_.tensors[assemble->inputs[0]].valid;
+      return copied_form(graph_, *assemble) == graph_.form_of(assemble->inputs[0]).simplify() &&
+             scopes_.around(time_of(assemble)) == scopes_.around(time_of(&last));
     };
     if (!shift || !std::ranges::all_of(assembles, moves_all)) return;
     if (needs_dense_[source] &&
@@ -127,12 +127,16 @@ class InPlace {
     const int time = time_of(&reshape);
     if (is_free(reshape.output()) || !may_move(reshape, time, time) || !graph_.is_whole(input) ||
         !graph_.is_whole(reshape.output()) || usage(reshape.output()).writes != 1 ||
-        graph_.space_of(input) != graph_.space_of(reshape.output()) ||
+        !may_share(reshape, input) || has_moving_offset(reshape.output()) ||
         (needs_dense_[roots_[input]] && graph_.storage_of(reshape.output()).alias))
       return;
     graph_.storage_of(input).alias =
         reshaped_layout(graph_, reshape.output(), graph_.tensors[input].shape);
     stays_[roots_[input]] = removed_[time] = graph_.storage_of(input).alias.has_value();
+  }
+
+  [[nodiscard]] bool has_moving_offset(TensorId tensor) const {
+    return std::ranges::any_of(graph_.tensors[tensor].offset, has_variable);
   }
 
   [[nodiscard]] bool is_free(TensorId tensor) const {
@@ -148,24 +152,21 @@ class InPlace {
     const TensorId result = copy.output();
     const int time = time_of(&copy);
     if (!is_free(result) || !is_plain(copy) || usage(source).last_write > time ||
-        !may_serve_as(source, graph_.space_of(result)))
+        !may_share(copy, result))
       return;
     if (copy.views()) {
       graph_.tensors[result].offset = box_read(graph_, copy, 0).offset;
       graph_.tensors[result].storage = graph_.tensors[source].storage;
     } else {
-      if (graph_.space_of(source) != graph_.space_of(result)) return;
-      graph_.storage_of(result).alias =
-          copy.kind == Kind::transpose
-              ? transposed_layout(graph_, source, copy.axes)
-              : reshaped_layout(graph_, source, graph_.tensors[result].shape);
+      if (has_moving_offset(source)) return;
+      graph_.storage_of(result).alias = layout_in_input(graph_, copy);
       if (!graph_.storage_of(result).alias) return;
     }
     removed_[time] = true;
   }
 
   Graph& graph_;
-  bool is_host_;
+  Scopes scopes_;
   std::vector<Usage> usage_;
   std::vector<StorageId> roots_;  // By tensor, as they were.
   // These are by storage.
@@ -181,15 +182,16 @@ void forget_idle_aliases(Graph& graph) {
   std::vector<bool> used(graph.storages.size());
   for (const Operation& operation : graph.operations) {
     for (const TensorId input : operation.inputs) used[graph.tensors[input].storage] = true;
-    used[graph.tensors[operation.output()].storage] = true;
+    for (const TensorId output : operation.outputs) used[graph.tensors[output].storage] = true;
   }
   for (StorageId id = 0; id < graph.storages.size(); ++id) {
     if (!used[id]) graph.storages[id].alias.reset();
   }
 }
 
-void work_in_place(Graph& graph, const PassContext& context) {
-  InPlace(graph, context.profile.is_host()).run();
+void work_in_place(Graph& graph, const PassContext& /*context*/) {
+  keep_conditions(graph);
+  InPlace(graph).run();
   forget_idle_aliases(graph);
 }
 

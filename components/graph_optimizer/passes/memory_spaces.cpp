@@ -1,5 +1,6 @@
 // Gives each tile its buffer. A matmul's operands go through L1 into L0A and L0B, and its sums are
-// in L0C; all else is in UB. Views from DDR become copy-ins, and assembles into it copy-outs.
+// in L0C; all else is in UB. Views from DDR become copy-ins, and assembles into it copy-outs. A CPU
+// multiplies its operands from wherever they lie.
 
 #include <utility>
 
@@ -22,27 +23,24 @@ void stage_operands(Graph& graph, Operation& multiply) {
     const Space space = side == 0 ? Space::l0a : Space::l0b;
     if (graph.space_of(operand) == space) continue;
     if (graph.space_of(operand) == Space::ddr)
-      operand = emit(graph,
-                     {.kind = Kind::copy_in,
-                      .inputs = {operand},
-                      .group = multiply.group,
-                      .block = multiply.block},
-                     graph.form_of(operand), Space::l1);
+      operand =
+          emit(graph, {.kind = Kind::copy_in, .inputs = {operand}, .in_kernel = multiply.in_kernel},
+               graph.form_of(operand), Space::l1);
     choose(graph, operand, Space::l1);
     operand = emit(graph,
                    {.kind = Kind::to_l0,
                     .inputs = {operand},
-                    .transposed = {std::exchange(multiply.transposed[side], false)},
-                    .group = multiply.group,
-                    .block = multiply.block},
+                    .transposed = {std::exchange(multiply.transposed[side], false)}},
                    {}, space);
   }
-  choose(graph, multiply.output(), Space::l0c);
 }
 
-void assign_memory_spaces(Graph& graph, const PassContext& /*context*/) {
+void assign_memory_spaces(Graph& graph, const PassContext& context) {
   for (Operation& operation : std::exchange(graph.operations, {})) {
-    if (operation.multiplies()) stage_operands(graph, operation);
+    if (operation.multiplies()) {
+      if (!context.profile.is_host()) stage_operands(graph, operation);
+      choose(graph, operation.output(), Space::l0c);
+    }
     if (operation.kind == Kind::view || operation.kind == Kind::assemble) {
       const bool from_ddr = graph.space_of(operation.inputs[0]) == Space::ddr;
       const bool to_ddr = graph.space_of(operation.output()) == Space::ddr;

@@ -6,6 +6,7 @@
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/operator.hpp"
 
 namespace plait {
 namespace {
@@ -19,9 +20,10 @@ using enum CollectiveNode::Kind;
 Operation repeating(Graph& graph, const Operation& gather) {
   const TensorId input = gather.inputs[0];
   if (graph.tensors[input].valid.empty()) {
-    return {.kind = Kind::concat,
+    return {.kind = Kind::call,
             .inputs = std::vector<TensorId>(gather.collective->ranks, input),
-            .axes = {0}};
+            .call = std::make_shared<ir::Invocation>(operator_named(builtin_operators(), "concat"),
+                                                     Attributes())};
   }
   Alias first_row = layout_of(graph, input);
   first_row.strides[0] = 0;
@@ -31,7 +33,7 @@ Operation repeating(Graph& graph, const Operation& gather) {
 void append_stand_in(Graph& graph, const Operation& collective) {
   const TensorId result = collective.output();
   const Form form = graph.form_of(result);
-  const Shape zeros(form.shape.size());
+  const Sizes zeros(form.shape.size());
   Operation stand_in{.inputs = collective.inputs};
   switch (collective.collective->kind) {
     case all_reduce:
@@ -53,11 +55,11 @@ void append_stand_in(Graph& graph, const Operation& collective) {
     case send:
       return;
     case receive:
-      // Its result still has a writer, but one of no elements.
-      graph.operations.push_back(
-          {.kind = Kind::zero,
-           .outputs = {add_alias(graph, {form.type, {0}}, {graph.root_of(result), 0, {1}})}});
-      return;
+      stand_in.kind = Kind::zero;
+      // Nothing may read a workspace that is unwritten. An output gets a writer of no elements.
+      if (graph.storages[graph.root_of(result)].role == Role::internal) break;
+      stand_in.outputs = {add_alias(graph, {form.type, {0}}, {graph.root_of(result), 0, {1}})};
+      return graph.operations.push_back(stand_in);
     case trace:
       stand_in = collective;
   }

@@ -6,11 +6,12 @@
 
 namespace plait {
 
+struct CpuResources;
+
 /// This machine's CPUs and memory.
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const DeviceProfile& profile, Scheduler& scheduler)
-      : profile_(profile), scheduler_(scheduler) {}
+  CpuDevice(const DeviceProfile& profile, Scheduler& scheduler);
 
   [[nodiscard]] const DeviceProfile& profile() const override { return profile_; }
   [[nodiscard]] bool is_host() const override { return true; }
@@ -19,11 +20,16 @@ class CpuDevice final : public Device {
   /// Zeroed pages.
   std::shared_ptr<void> allocate(std::size_t bytes) override;
   std::unique_ptr<Queue> make_queue() override;
+  std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) override;
+  std::shared_ptr<const void> pack(
+      std::shared_ptr<const std::vector<std::byte>> constant) override {
+    return {constant, constant->data()};
+  }
   [[nodiscard]] MoveKernel inline_move(DataType type, Op op) const override;
 
  private:
   DeviceProfile profile_;
-  Scheduler& scheduler_;
+  std::shared_ptr<CpuResources> resources_;
 };
 
 }  // namespace plait

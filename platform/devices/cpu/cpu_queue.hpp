@@ -1,24 +1,24 @@
 #pragma once
 
+#include <memory>
+
 #include "interfaces/device/device.hpp"
+#include "platform/devices/cpu/instruction.hpp"
+#include "platform/devices/memory_pool.hpp"
+#include "platform/os/memory.hpp"
 
 namespace plait {
 
-/// Does its work on the thread that submits it.
-class CpuQueue final : public Queue {
- public:
-  explicit CpuQueue(Scheduler& scheduler) : scheduler_(scheduler) {}
+/// What a CPU device's queues share.
+struct CpuResources {
+  explicit CpuResources(Scheduler& threads) : scheduler(threads) {}
 
-  [[nodiscard]] bool has_room() override { return true; }
-  Ticket move(DataType type, Op op, const Move& move) override;
-  Ticket copy(void* to, const void* from, std::size_t bytes) override;
-  bool poll(Ticket /*ticket*/) override { return true; }
-  void request_wake(Ticket /*ticket*/) override { scheduler_.ring(); }
-  void drain() noexcept override {}
-
- private:
-  Scheduler& scheduler_;
-  Ticket latest_ = 0;
+  Scheduler& scheduler;
+  MemoryPool scratch{map_private};
+  AddLocks locks;
 };
+
+/// Does its work on the thread that submits it, until it is shared with other threads.
+std::unique_ptr<Queue> make_cpu_queue(std::shared_ptr<CpuResources> resources);
 
 }  // namespace plait

@@ -6,6 +6,7 @@
 
 #include "plait/error.hpp"
 #include "platform/devices/plain_move.hpp"
+#include "platform/devices/reference/reference_program.hpp"
 
 namespace plait {
 
@@ -23,6 +24,14 @@ Ticket ReferenceQueue::copy(void* to, const void* from, std::size_t bytes) {
   auto* destination = static_cast<std::byte*>(to);
   const Operands& operands = keep({&source, &destination, 1, 1, bytes});
   const Ticket ticket = work_->add([this, &operands] { run_copy(operands); });
+  ++next_;
+  return ticket;
+}
+
+Ticket ReferenceQueue::launch(const KernelLaunch& launch) {
+  const KernelLaunch& kept = keep({}).launch = launch;
+  const Ticket ticket = work_->add(
+      [this, &kept] { static_cast<const ReferenceProgram&>(*kept.program).run(kept, *memory_); });
   ++next_;
   return ticket;
 }

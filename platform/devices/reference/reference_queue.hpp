@@ -23,13 +23,14 @@ class ReferenceQueue final : public Queue {
   Ticket move(DataType type, Op op, const Move& move) override;
   /// What nothing wrote stays so on the device, and reaches the host as bytes of all ones.
   Ticket copy(void* to, const void* from, std::size_t bytes) override;
+  Ticket launch(const KernelLaunch& launch) override;
   bool poll(Ticket ticket) override { return work_->poll(ticket); }
   void request_wake(Ticket ticket) override { work_->request_wake(ticket); }
   void drain() noexcept override { work_->drain(); }
 
  private:
-  /// A move or a copy that waits its turn. Its arrays are reused, so a warm queue allocates
-  /// nothing.
+  /// A move, a copy or a launch that waits its turn. Its arrays are reused, so a warm queue
+  /// allocates nothing.
   struct Operands {
     DataType type = DataType::uint8;
     Op op = Op::sum;
@@ -37,6 +38,7 @@ class ReferenceQueue final : public Queue {
     std::uint32_t divisor = 1;
     std::vector<const std::byte*> sources;
     std::vector<std::byte*> destinations;
+    KernelLaunch launch;
   };
 
   Operands& keep(const Move& move);

@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "apps/cli/layout_flags.hpp"
 #include "apps/kit/expectations.hpp"
 #include "interfaces/collective/limits.hpp"
-#include "platform/os/read_file.hpp"
 
 namespace plait::kit {
 namespace {
@@ -148,30 +146,6 @@ TEST(RankTable, WhatIsNotJsonOrTooLargeIsRefused) {
   expect_refusal("[]", "top level: expected an object");
   expect_refusal(std::string(1'000'000, '['), "nested more than 64 deep");
   expect_refusal(std::string(most_rank_table_bytes + 1, ' '), "limit of 256 MiB");
-}
-
-TEST(LayoutFlags, AnInheritedTableOf65536RanksReadsBackRepeatedly) {
-  const RankLayout layout = read_layout("4x2048x8", "");
-  ASSERT_EQ(layout.size(), 65536);
-  const InheritedRankTable table(layout);
-  EXPECT_EQ(read_layout("", table.path()).super_pods, layout.super_pods);
-  EXPECT_TRUE(read_file(table.path(), most_rank_table_bytes).starts_with("{"));
-}
-
-TEST(LayoutFlags, ATableMayBeAPipe) {
-  std::array<int, 2> ends{};
-  ASSERT_EQ(pipe(ends.data()), 0);
-  const Descriptor reader(ends[0]);
-  ASSERT_EQ(write(Descriptor(ends[1]).get(), groups.data(), groups.size()), std::ssize(groups));
-  EXPECT_EQ(read_layout("", fmt::format("/dev/fd/{}", reader.get())).size(), 4);
-}
-
-TEST(LayoutFlags, AFileThatIsWrongIsNamed) {
-  EXPECT_TRUE(fails([] { read_layout("", "/dev/null"); }, ErrorKind::invalid_argument,
-                    "/dev/null: line 1"));
-  EXPECT_TRUE(fails([] { read_layout("", "/"); }, ErrorKind::system, R"(cannot read "/")"));
-  EXPECT_TRUE(fails([] { read_layout("2", "/"); }, ErrorKind::invalid_argument, "not both"));
-  EXPECT_TRUE(fails([] { read_file("/dev/zero", 10); }, ErrorKind::invalid_argument, "10 bytes"));
 }
 
 }  // namespace

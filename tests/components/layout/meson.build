@@ -4,7 +4,6 @@ test(
     'layout_test',
     'layout_test.cpp',
     'matching_test.cpp',
-    files('../../../apps/cli/layout_flags.cpp'),
     dependencies: [topology_matcher_dep, support_dep],
     override_options: quick_build,
   ),

@@ -73,7 +73,7 @@ TEST_F(AtomicLowering, TheAssembleBeforeAnRmwAddsAtTheSumOfBothOffsets) {
     EXPECT_EQ(count(graph, Kind::atomic_rmw), 0);
     ASSERT_EQ(count(graph, Kind::assemble), 1);
     EXPECT_TRUE(all(Kind::assemble)[0].atomic);
-    EXPECT_EQ(all(Kind::assemble)[0].offset, (Shape{64, 0}));
+    EXPECT_EQ(all(Kind::assemble)[0].offset, (Sizes{64, 0}));
   }
 }
 

@@ -59,7 +59,7 @@ TEST_F(CubeAttributes, Mask4MarksTheCopyOutsWithMAndN) {
   EXPECT_THAT(marks(Kind::copy_in), Each(false));
   EXPECT_THAT(marks(Kind::copy_out), ElementsAre(true, true));
   for (const ir::Operation& copy : all(Kind::copy_out))
-    EXPECT_EQ(std::pair(copy.outer, copy.inner), std::pair(64L, 128L));
+    EXPECT_EQ(std::pair(copy.outer.value(), copy.inner.value()), std::pair(64L, 128L));
 }
 
 TEST_F(CubeAttributes, AllPiecesOfAnOperandThatIsGatheredInL1AreMarked) {

@@ -59,7 +59,7 @@ TEST_F(DiscontinuousInputs, StoragesThatAreOnlyHalfUsedHaveEveryInputCopied) {
 
 TEST_F(DiscontinuousInputs, NewTensorsInheritTheValidShape) {
   stack_with_a_gap();
-  const ir::Valid valid{{0, 9}, {0, 100}};
+  const Sizes valid{9, 100};
   for (const ir::Operation& operation : graph.operations)
     graph.tensors[operation.inputs[0]].valid = valid;
   expect_mended(12);

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "apps/kit/expectations.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/graph/check.hpp"
-#include "interfaces/graph/interpreter.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/printing.hpp"
+#include "interfaces/graph/scopes.hpp"
+#include "platform/devices/reference/interpreter.hpp"
 
 namespace plait::kit {
 
@@ -24,7 +26,7 @@ inline std::vector<std::vector<std::byte>> values_of(const ir::Graph& graph) {
   for (const ir::Role role : {ir::Role::input, ir::Role::output}) {
     for (const ir::StorageId port : graph.ports(role)) {
       const DataType type = graph.storages[port].type;
-      std::vector<std::byte>& bytes = memory.emplace_back(bytes_of(graph.storages[port]));
+      std::vector<std::byte>& bytes = memory.emplace_back(bytes_of(graph.storages[port]).value());
       const Buffer buffer(bytes.data(), bytes.size() / size_of(type), type);
       for (std::size_t i = 0; i < buffer.count; ++i) {
         const auto number = static_cast<std::int64_t>((i * i + 3 * i + memory.size()) % 13 % 3) - 1;
@@ -33,7 +35,7 @@ inline std::vector<std::vector<std::byte>> values_of(const ir::Graph& graph) {
       role == ir::Role::input ? void(inputs.emplace_back(buffer)) : outputs.push_back(buffer);
     }
   }
-  interpret(graph, graph.largest_batch(), inputs, outputs);
+  interpret(graph, {}, inputs, outputs);
   memory.erase(memory.begin(), memory.begin() + std::ssize(inputs));
   return memory;
 }
@@ -85,7 +87,7 @@ struct Fragment {
     return copy(ir::Kind::copy_out, sums, port(shape, role));
   }
 
-  [[nodiscard]] Shape shape_of(Id id) const { return graph.tensors[id].shape; }
+  [[nodiscard]] Shape shape_of(Id id) const { return ir::values_of(graph.tensors[id].shape); }
   [[nodiscard]] std::vector<ir::Operation> all(ir::Kind kind) const {
     std::vector<ir::Operation> found;
     std::ranges::copy_if(graph.operations, std::back_inserter(found),
@@ -93,14 +95,35 @@ struct Fragment {
     return found;
   }
 
-  /// Runs the pass alone, and expects the graph to compute what it did.
-  void run(const Pass& pass, bool deterministic = false) {
-    check(graph);
-    const auto before = values_of(graph);
-    begin_pass(pass, graph);
-    graph = finish_pass(pass, graph, {profile, deterministic});
-    check(graph);
-    EXPECT_TRUE(values_of(graph) == before) << to_text(graph);
+  /// Runs the pass alone, and expects the graph to compute what it did. Operations on tiles must
+  /// come out the same as a kernel's body.
+  void run(const Pass& pass) {
+    const auto run_on = [&](ir::Graph& changed) {
+      mark_kernels(changed);
+      check(changed);
+      const auto before = values_of(changed);
+      begin_pass(pass, changed);
+      changed = finish_pass(pass, changed, {profile});
+      check(changed);
+      EXPECT_TRUE(values_of(changed) == before) << to_text(changed);
+    };
+    ir::Graph kernel = graph;
+    run_on(graph);
+    if (std::ranges::none_of(kernel.operations,
+                             [&](const auto& one) { return is_tiled(kernel, one); }))
+      return;
+    if (count(kernel, ir::Kind::kernel) > 0) return;
+    kernel.operations.insert(kernel.operations.begin(), {.kind = ir::Kind::kernel});
+    kernel.operations.push_back({.kind = ir::Kind::end});
+    run_on(kernel);
+    const auto work_of = [](const ir::Graph& one) {
+      std::multiset<std::tuple<ir::Kind, bool, std::optional<bool>>> work;
+      for (const ir::Operation& step : one.operations) {
+        if (!step.is_control()) work.emplace(step.kind, step.atomic, step.is_nz);
+      }
+      return work;
+    };
+    EXPECT_TRUE(work_of(kernel) == work_of(graph)) << to_text(kernel) << to_text(graph);
   }
 
   testing::AssertionResult is_refused_by(void (*test)(const ir::Graph&),

@@ -1,5 +1,6 @@
 // The passes that come before the expansion, each alone.
 
+#include "interfaces/graph/operator.hpp"
 #include "tests/components/passes/fragment.hpp"
 
 namespace plait::kit {
@@ -65,7 +66,11 @@ TEST_F(TensorPasses, ASoftmaxIsOneGroupOnlyWhileItsRowsFit) {
   for (const std::int64_t bytes : {1 << 20, 64}) {
     graph = {};
     profile.capacity[1] = bytes;
-    Fragment::add({.kind = Kind::softmax, .inputs = {input({3, 8})}, .axes = {1}}, output({3, 8}));
+    Fragment::add({.kind = Kind::call,
+                   .inputs = {input({3, 8})},
+                   .call = std::make_shared<ir::Invocation>(
+                       operator_named(builtin_operators(), "softmax"), Attributes())},
+                  output({3, 8}));
     graph = finish_pass(passes::lowering, graph, {profile});
     run(passes::fusion);
     EXPECT_EQ(groups().back() == 0, bytes > 64);

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import plait.torch
 import pytest
 import torch
-from plait.torch._compile import segment
+from plait.torch._compile import programs, segment
 from torch.autograd import forward_ad
 from torch.nn import functional
 
@@ -120,13 +120,36 @@ def test_views_alias_and_mutations_land_as_in_eager_mode():
 
 
 @in_child
-def test_a_size_is_compiled_once_and_only_the_latest_are_kept(monkeypatch):
-    monkeypatch.setattr(segment, "MOST_PROGRAMS", 3)
+def test_one_compilation_serves_all_sizes():
     fast, weight = compiled(layer, dynamic=True), leaf(8, 9).detach()
-    for batch, expected in (2, 1), (3, 2), (2, 2), (40, 3), (3, 3), (5, 4), (2, 5):
+    for batch in 2, 3, 40, 1001, 2:
         assert_same(layer, fast, leaf(batch, 8).detach(), weight)
-        assert compilations() == expected
-    assert len(plait.torch.compile_report().graphs) == 1
+    assert compilations() == 1
+
+
+@in_child
+def test_a_growing_cache_compiles_nothing_more():
+    def attend(query, new, cache):
+        keys = torch.cat([cache, new], 1)
+        return (query @ keys.transpose(1, 2)).softmax(-1) @ keys[:, -keys.shape[1] :], keys
+
+    fast, cache, counts = compiled(attend), leaf(3, 2, 8).detach(), []
+    for _ in range(12):
+        inputs = leaf(3, 1, 8).detach(), leaf(3, 1, 8).detach() * cache.shape[1], cache
+        assert_same(attend, fast, *inputs)
+        cache = fast(*inputs)[1]
+        counts.append(compilations())
+    assert counts[1] == counts[-1] and not plait.torch.compile_report().in_pytorch
+
+
+@in_child
+def test_a_slice_follows_sizes_across_its_bounds():
+    def cut(x):
+        return (x * 2)[3:7].exp() + (x + 1)[-5:].sum(0)
+
+    fast = compiled(cut, dynamic=True)
+    for rows in 9, 4, 20, 6, 5, 7:
+        assert_same(cut, fast, leaf(rows, 11).detach())
 
 
 @in_child
@@ -145,12 +168,8 @@ def test_a_number_that_changes_compiles_nothing_more():
 @in_child
 def test_pytorch_stands_in_at_sizes_that_plait_refuses(monkeypatch):
     fast, weight = compiled(layer, dynamic=True), leaf(8, 9).detach()
-    assert_same(layer, fast, leaf(3, 8).detach(), weight)
 
-    def refuse(*_):
-        raise plait.Error("invalid_argument", "too many tiles")
-
-    monkeypatch.setattr(segment.Recipe, "lower", refuse)
+    monkeypatch.setattr(programs, "_compile", lambda *_: programs._Program("too many tiles", []))
     assert_same(layer, fast, leaf(4, 8).detach(), weight)
     (graph,) = plait.torch.compile_report().graphs
     assert graph.reasons["aten.mm"] == "at some sizes, too many tiles"

@@ -50,7 +50,9 @@ def test_an_encoder_trains_at_changing_batches_and_lengths():
     fast = compiled(model, dynamic=True)
     for batch, length in (3, 10), (2, 17), (6, 5):
         assert_same(model, fast, leaf(batch, length, 32))
-    assert matmuls_in_plait(plait.torch.compile_report()) == [8, 16]
+    report = plait.torch.compile_report()
+    assert matmuls_in_plait(report) == [8, 16]
+    assert all(graph.compilations <= graph.segments for graph in report.graphs), report
 
 
 @in_child

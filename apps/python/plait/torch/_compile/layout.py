@@ -3,11 +3,12 @@
 import functools
 import math
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 import plait
+from plait.torch._compile.assumptions import Extent, Extents, Values
 from plait.torch._compile.value import Integers, Value, inverse
 
 _PLAIN_KEYS = functools.reduce(
@@ -21,22 +22,43 @@ _PLAIN_KEYS = functools.reduce(
 
 class Window(NamedTuple):
     #: The dense array's shape.
-    box: Integers
-    shape: Integers
-    offset: Integers
+    box: Extents
+    shape: Extents
+    offset: Extents
     #: The tensor's axes that move through memory, the outermost first.
     axes: Integers
 
 
 class Layout(NamedTuple):
     dtype: torch.dtype
-    shape: Integers
+    shape: Extents
     #: None for a contiguous tensor.
     window: Window | None = None
     #: From the start of the dense array to the tensor's first element.
     lead_bytes: int = 0
     #: Only if an axis has one element. Its stride moves nothing, but PyTorch may pass it on.
     strides: Integers | None = None
+
+    def named(self, shape: Extents, values: Values, has_open_strides: bool) -> "Layout":
+        """With this shape, and only what a graph depends on. If the array that it lies in may
+        change, that gets names too, and their values are added."""
+        window = self.window
+        if window is None:
+            return Layout(self.dtype, shape)
+
+        def name(number: Any) -> Extent:
+            if not has_open_strides or number == 0:
+                return int(number)
+            text = f"m{len(values)}"
+            values[text] = number
+            return plait.Size(text)
+
+        extents = (*(shape[axis] for axis in window.axes), 1)[: len(window.shape)]
+        sides = zip(extents, window.box, window.shape, strict=True)
+        box = tuple(extent if whole == part else name(whole) for extent, whole, part in sides)
+        return Layout(
+            self.dtype, shape, Window(box, extents, tuple(map(name, window.offset)), window.axes)
+        )
 
     def read(self, graph: plait.Graph, name: str) -> Value:
         """Adds an input, and returns the tensor that lies in it."""
@@ -88,7 +110,7 @@ def layout_of(tensor: torch.Tensor) -> Layout | None:
     return Layout(tensor.dtype, shape, window, lead * tensor.element_size(), strides)
 
 
-def dense_strides(shape: Integers) -> Integers:
+def dense_strides(shape: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 

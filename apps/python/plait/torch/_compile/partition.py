@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
 
+from plait.torch._compile.naming import Naming, symbol_of, untold_symbols
 from plait.torch._compile.placement import Placement
 from plait.torch._compile.recipe import Recipe
 from plait.torch._compile.segment import Segment
@@ -24,6 +25,7 @@ class Partition:
         self._copies: dict[fx.Node, fx.Node] = {}
         self._open: dict[fx.Node, None] = {}
         self._by_recipe: dict[str, Segment] = {}
+        self._by_symbol = {symbol_of(node): node for node in traced.find_nodes(op="placeholder")}
 
         for node in traced.nodes:
             if node in placement.computed:
@@ -60,9 +62,11 @@ class Partition:
     def _close(self) -> None:
         outputs = [node for node in self._open if self._is_read_outside(node)]
         inputs, nodes = self._with_views(self._open)
+        inputs += [self._by_symbol[s] for s in untold_symbols(inputs) if s in self._by_symbol]
         recipe = Recipe.of(inputs, nodes, outputs)
         if outputs or recipe.groups:
-            segment = self._by_recipe.setdefault(repr(recipe), Segment(recipe))
+            naming = Naming.of(inputs)
+            segment = self._by_recipe.setdefault(repr((recipe, naming)), Segment(recipe, naming))
             self.segments.append((segment, list(self._open)))
             call = self.graph.call_function(segment.run, tuple(map(self._copy_of, inputs)))
             for index, node in enumerate(outputs):

@@ -10,6 +10,7 @@ from torch import fx
 from torch.utils._pytree import tree_map
 
 import plait
+from plait.torch._compile.assumptions import Extent
 from plait.torch._compile.layout import Layout
 from plait.torch._compile.operators import RULES, Form
 from plait.torch._compile.traced import example_of, order_of
@@ -73,7 +74,7 @@ class Recipe:
     def groups(self) -> list[str]:
         return sorted({step.group for step in self.steps if step.group is not None})
 
-    def lower(self, graph: plait.Graph, inputs: Sequence[Layout | int]) -> list[Any]:
+    def lower(self, graph: plait.Graph, inputs: Sequence[Layout | Extent]) -> list[Any]:
         """Adds an input for each layout, and the steps. Returns the outputs' values."""
         values = [
             given.read(graph, f"input{index}") if isinstance(given, Layout) else given

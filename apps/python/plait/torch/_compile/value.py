@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 import plait
+from plait.torch._compile.assumptions import Extent, Extents
 
 Integers = tuple[int, ...]
 
@@ -39,7 +39,7 @@ class Value:
     reshaped_from: Value | None = None
 
     @property
-    def shape(self) -> Integers:
+    def shape(self) -> Extents:
         return self.tensor.shape
 
     @property
@@ -71,7 +71,7 @@ class Value:
             return source
         return Value(self.graph, source.tensor.transpose(axes), self.dtype, (source, axes))
 
-    def reshape(self, shape: Sequence[int]) -> Value:
+    def reshape(self, shape: Sequence[Extent]) -> Value:
         if tuple(shape) == self.shape:
             return self
         source = self.reshaped_from or self
@@ -83,14 +83,10 @@ class Value:
     def with_rank(self, rank: int) -> Value:
         return self.reshape((1,) * (rank - self.rank) + self.shape)
 
-    def window(self, shape: Sequence[int], offset: Sequence[int]) -> Value:
+    def window(self, shape: Sequence[Extent], offset: Sequence[Extent]) -> Value:
         return self if tuple(shape) == self.shape else self.holding(self.tensor.view(shape, offset))
 
-    def expand(self, shape: Sequence[int]) -> Value:
-        """Plait broadcasts only operands, so each axis grows by a choice that changes nothing."""
+    def expand(self, shape: Sequence[Extent]) -> Value:
         value = self.with_rank(len(shape))
-        for axis, extent in enumerate(shape):
-            if extent not in (-1, value.shape[axis]):
-                along = np.ones((extent,) + (1,) * (len(shape) - axis - 1), np.uint8)
-                value = self.holding(self.graph.constant(along).where(value.tensor, value.tensor))
-        return value
+        full = tuple(own if new == -1 else new for own, new in zip(value.shape, shape, strict=True))
+        return value if full == value.shape else self.holding(value.tensor.expand(full))

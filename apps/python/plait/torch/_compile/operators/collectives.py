@@ -55,6 +55,8 @@ def all_to_all(
     group: str,
     config: object = None,
 ) -> Value:
+    if not all(isinstance(rows, int) for rows in (*sent, *received)):
+        raise UnsupportedError("its counts have names")
     return x.holding(_elements(x).all_to_all_v(sent, received, **_options(group, config)))
 
 

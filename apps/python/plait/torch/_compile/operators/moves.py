@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from plait.torch._compile.assumptions import Extent, position
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.operators.views import replaced
 from plait.torch._compile.value import UnsupportedError, Value
@@ -27,19 +28,23 @@ def embedding(_: Form, table: Value, indices: Value, *_for_backward: object) -> 
 
 @rule(aten.slice_backward.default, takes_sizes=True)
 def slice_backward(
-    _: Form, grad: Value, sizes: Sequence[int], dim: int, start: int, end: int, step: int
+    _: Form, grad: Value, sizes: Sequence[Extent], dim: int, start: Extent, end: Extent, step: int
 ) -> Value:
     if step != 1:
         raise UnsupportedError("it has a step")
-    return _among_zeros(grad, sizes, grad.axis(dim), range(sizes[dim])[start:end].start)
+    return _among_zeros(grad, sizes, grad.axis(dim), position(start, sizes[dim]))
 
 
 @rule(aten.select_backward.default, takes_sizes=True)
-def select_backward(_: Form, grad: Value, sizes: Sequence[int], dim: int, index: int) -> Value:
+def select_backward(
+    _: Form, grad: Value, sizes: Sequence[Extent], dim: int, index: Extent
+) -> Value:
     axis = dim % len(sizes)
-    return _among_zeros(grad.reshape(replaced(sizes, axis, 1)), sizes, axis, index % sizes[axis])
+    return _among_zeros(
+        grad.reshape(replaced(sizes, axis, 1)), sizes, axis, position(index, sizes[axis])
+    )
 
 
-def _among_zeros(part: Value, shape: Sequence[int], axis: int, start: int) -> Value:
+def _among_zeros(part: Value, shape: Sequence[Extent], axis: int, start: Extent) -> Value:
     offset = replaced([0] * part.rank, axis, start)
     return part.holding(part.graph.assemble(shape, [part.tensor], [offset]))

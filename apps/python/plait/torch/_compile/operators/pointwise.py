@@ -10,8 +10,9 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from plait import Tensor
+from plait.torch._compile.assumptions import Extents
 from plait.torch._compile.operators.registry import Form, Function, aten, rule
-from plait.torch._compile.value import Integers, UnsupportedError, Value, inverse, widened
+from plait.torch._compile.value import UnsupportedError, Value, inverse, widened
 
 Operand = Tensor | float
 
@@ -84,7 +85,7 @@ def _where_it_fuses(compute: Callable[..., Tensor], form: Form, *args: Any, **kw
     return values[0].holding(compute(form.dtype, *args, **kwargs), form.dtype)
 
 
-def _shared_reshape(values: list[Value]) -> tuple[Integers, Integers] | None:
+def _shared_reshape(values: list[Value]) -> tuple[Extents, Extents] | None:
     """The shapes before and after one operand's reshape, if the others broadcast alike to both."""
     for value in values:
         if value.reshaped_from is None:
@@ -109,7 +110,7 @@ def _scale(apply: Callable[..., Tensor], dtype: torch.dtype, x: Value, y: Value 
     """A factor or divisor of one element is not rounded to 16 bits."""
     if not isinstance(y, Value):
         return apply(_operand(x, dtype), y)
-    is_single = math.prod(y.shape) == 1
+    is_single = all(extent == 1 for extent in y.shape)
     return apply(_operand(x, dtype), _operand(y, widened(dtype) if is_single else dtype))
 
 
@@ -277,7 +278,7 @@ def _truth(result: torch.dtype, x: Value) -> Tensor:
 
 def _compare(test: Callable[..., Tensor], _: torch.dtype, x: Value, y: Value | float) -> Tensor:
     def stand_in(value: Value) -> torch.Tensor:
-        return torch.empty(value.shape, dtype=value.dtype, device="meta")
+        return torch.empty((1,) * value.rank, dtype=value.dtype, device="meta")
 
     common = torch.result_type(stand_in(x), stand_in(y) if isinstance(y, Value) else y)
     return test(x.cast(common), _cast(y, common))

@@ -28,8 +28,7 @@ class Rule:
     lower: Callable[..., Any]
     #: The result shares the memory of the first argument.
     is_view: bool = False
-    #: Its integers are extents, and may be symbolic. Any other number that changed from call to
-    #: call would have the graph compiled each time.
+    #: Its integers are extents, and may have names. No other number may change from call to call.
     takes_sizes: bool = False
     #: A collective, whose argument `group_name` names its group. It runs even if nothing reads it.
     communicates: bool = False

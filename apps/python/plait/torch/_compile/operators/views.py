@@ -3,15 +3,16 @@
 import itertools
 from collections.abc import Sequence
 
+from plait.torch._compile.assumptions import Extent, Extents, fixed, is_at_least, position
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.value import UnsupportedError, Value
 
 
-def replaced(items: Sequence[int], axis: int, *new: int) -> tuple[int, ...]:
+def replaced(items: Sequence[Extent], axis: int, *new: Extent) -> Extents:
     return (*items[:axis], *new, *items[axis + 1 :])
 
 
-def narrow(x: Value, axis: int, start: int, count: int) -> Value:
+def narrow(x: Value, axis: int, start: Extent, count: Extent) -> Value:
     return x.window(replaced(x.shape, axis, count), replaced([0] * x.rank, axis, start))
 
 
@@ -21,12 +22,12 @@ def alias(_: Form, x: Value) -> Value:
 
 
 @rule(aten.view.default, aten._unsafe_view.default, is_view=True, takes_sizes=True)
-def view(_: Form, x: Value, size: Sequence[int]) -> Value:
+def view(_: Form, x: Value, size: Sequence[Extent]) -> Value:
     return x.reshape(size)
 
 
 @rule(aten.expand.default, is_view=True, takes_sizes=True)
-def expand(_: Form, x: Value, size: Sequence[int], implicit: bool = False) -> Value:
+def expand(_: Form, x: Value, size: Sequence[Extent], implicit: bool = False) -> Value:
     return x.expand(size)
 
 
@@ -51,7 +52,7 @@ def unsqueeze(_: Form, x: Value, dim: int) -> Value:
 def squeeze(_: Form, x: Value, dim: int | Sequence[int] | None = None) -> Value:
     dims = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
     axes = set(map(x.axis, dims))
-    return x.reshape([n for axis, n in enumerate(x.shape) if n != 1 or axis not in axes])
+    return x.reshape([n for axis, n in enumerate(x.shape) if axis not in axes or is_at_least(n, 2)])
 
 
 @rule(aten.slice.Tensor, is_view=True)
@@ -60,20 +61,22 @@ def slice_(
 ) -> Value:
     if step != 1:
         raise UnsupportedError("it has a step")
-    kept = range(x.shape[dim])[start:end]
-    return narrow(x, x.axis(dim), kept.start, len(kept))
+    extent = x.shape[dim]
+    first, last = position(start or 0, extent), extent if end is None else position(end, extent)
+    return narrow(x, x.axis(dim), first, last - first if is_at_least(last, first) else 0)
 
 
 @rule(aten.select.int, is_view=True)
 def select(_: Form, x: Value, dim: int, index: int) -> Value:
     axis = x.axis(dim)
-    return narrow(x, axis, range(x.shape[axis])[index], 1).reshape(replaced(x.shape, axis))
+    return narrow(x, axis, position(index, x.shape[axis]), 1).reshape(replaced(x.shape, axis))
 
 
 @rule(aten.split.Tensor, aten.split_with_sizes.default, is_view=True, takes_sizes=True)
-def split(_: object, x: Value, sizes: int | Sequence[int], dim: int = 0) -> list[Value]:
+def split(_: object, x: Value, sizes: Extent | Sequence[Extent], dim: int = 0) -> list[Value]:
     extent = x.shape[dim]
-    if isinstance(sizes, int):
-        sizes = [min(sizes, extent - start) for start in range(0, extent, sizes)]
+    if not isinstance(sizes, Sequence):
+        full_parts = fixed((extent - 1) // sizes)
+        sizes = [*[sizes] * full_parts, extent - full_parts * sizes]
     starts = itertools.accumulate(sizes, initial=0)
     return [narrow(x, x.axis(dim), *part) for part in zip(starts, sizes, strict=False)]

@@ -1,0 +1,167 @@
+"""A recipe's compiled graphs. One serves all sizes, as long as the inputs lie in memory alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+import plait
+from plait._torch_entry import FIRST_PROCESS
+from plait.torch._compile.assumptions import Extent, Extents, Values, noting_assumptions, value_of
+from plait.torch._compile.layout import Layout, dense_strides
+from plait.torch._compile.naming import Naming
+from plait.torch._compile.operators.collectives import UNSAFE_PASS
+from plait.torch._compile.recipe import Recipe
+from plait.torch._compile.value import Integers, UnsupportedError, inverse
+
+#: For each segment.
+MOST_PROGRAMS = 32
+
+
+class Setting(NamedTuple):
+    backends: tuple[Any, ...]
+    threads: int
+    #: A forked child needs programs of its own.
+    process: int
+
+
+class Output(NamedTuple):
+    shape: Integers
+    strides: Integers
+    dtype: torch.dtype
+
+
+@dataclass
+class _Program:
+    #: Or else the reason why there is none.
+    compiled: plait.CompiledGraph | str
+    #: Sizes that must not be negative.
+    assumptions: list[plait.Size]
+    outputs: list[tuple[Extents, Extents, torch.dtype]] = field(default_factory=list)
+    #: By the outputs' axes that have one element: see `Binding.settle`.
+    stride_choices: dict[object, list[list[int | None]]] = field(default_factory=dict)
+
+
+class Binding:
+    """A program with the sizes of one call."""
+
+    def __init__(self, program: _Program, values: Values, inputs: Sequence[Layout | int]) -> None:
+        assert not isinstance(program.compiled, str)
+        self.compiled = program.compiled
+        self.sizes = [values[name] for name in self.compiled.size_names]
+        self.outputs = [
+            Output(_numbers(shape, values), _numbers(strides, values), dtype)
+            for shape, strides, dtype in program.outputs
+        ]
+        #: Whether the outputs' strides are known to be eager mode's.
+        self.is_settled = not _has_ambiguous_strides(inputs, self.outputs)
+        self._choices = program.stride_choices
+        self._key = tuple(tuple(extent == 1 for extent in output.shape) for output in self.outputs)
+        if not self.is_settled and self._key in self._choices:
+            self.outputs = list(map(_with_choices, self.outputs, self._choices[self._key]))
+            self.is_settled = True
+
+    def settle(self, eager: Sequence[torch.Tensor]) -> None:
+        """Takes eager mode's strides, if they put the elements in the same places. Where each is
+        1 or the length of a run of axes, other sizes will make the same choice."""
+        choices: list[list[int | None]] = []
+        for index, (output, tensor) in enumerate(zip(self.outputs, eager, strict=True)):
+            axes = list(zip(output.shape, output.strides, tensor.stride(), strict=True))
+            if all(extent == 1 or own == other for extent, own, other in axes):
+                self.outputs[index] = output._replace(strides=tensor.stride())
+            runs: dict[int, int | None] = {1: None}
+            runs.update(
+                {extent * own: axis for axis, (extent, own, _) in enumerate(axes) if extent > 1}
+            )
+            if runs.keys() >= set(self.outputs[index].strides):
+                choices.append([runs[stride] for stride in self.outputs[index].strides])
+        if len(choices) == len(self.outputs):
+            self._choices[self._key] = choices
+        self.is_settled = True
+
+
+class Programs:
+    """Any thread may use it."""
+
+    def __init__(self, recipe: Recipe, naming: Naming) -> None:
+        self.compilations = 0
+        self._recipe = recipe
+        self._naming = naming
+        #: The latest first.
+        self._kept: list[tuple[object, _Program]] = []
+
+    def bind(self, inputs: tuple[Layout | int, ...], setting: Setting) -> Binding | str:
+        """Or else the reason why not."""
+        if any(isinstance(given, Layout) and 0 in given.shape for given in inputs):
+            return "it has an empty tensor"
+        named, values = self._naming.apply(inputs) or (inputs, {})
+        program = self._find(named, values, setting)
+        # Names can hide that two extents agree. Then these sizes get a program of their own.
+        if isinstance(program.compiled, str) and values:
+            program = self._find(inputs, {}, setting)
+        return (
+            program.compiled
+            if isinstance(program.compiled, str)
+            else Binding(program, values, inputs)
+        )
+
+    def _find(
+        self, inputs: Sequence[Layout | Extent], values: Values, setting: Setting
+    ) -> _Program:
+        key = (inputs, setting)
+        for known, program in self._kept:
+            if known == key and all(size.at(values) >= 0 for size in program.assumptions):
+                break
+        else:
+            program = _compile(self._recipe, inputs, values, setting)
+            self.compilations += not isinstance(program.compiled, str)
+        others = [entry for entry in self._kept if entry[1] is not program]
+        self._kept = [(key, program), *others[: MOST_PROGRAMS - 1]]
+        return program
+
+
+def _numbers(extents: Extents, values: Values) -> Integers:
+    return tuple(value_of(extent, values) for extent in extents)
+
+
+def _with_choices(output: Output, choices: Sequence[int | None]) -> Output:
+    runs = (1 if axis is None else output.shape[axis] * output.strides[axis] for axis in choices)
+    return output._replace(strides=tuple(runs))
+
+
+def _has_ambiguous_strides(inputs: Sequence[Layout | int], outputs: Sequence[Output]) -> bool:
+    """An axis of one element may have any stride. Tracing and eager mode choose differently, and
+    later operations take the choice for a memory format."""
+    ambiguous = [output for output in outputs if 1 in output.shape]
+    tensors: list[Layout | Output] = [*ambiguous, *(x for x in inputs if isinstance(x, Layout))]
+    return bool(ambiguous) and any(x.strides not in (None, dense_strides(x.shape)) for x in tensors)
+
+
+def _compile(
+    recipe: Recipe, inputs: Sequence[Layout | Extent], values: Values, setting: Setting
+) -> _Program:
+    graph = plait.Graph()
+    outputs = []
+    with noting_assumptions(values) as assumptions:
+        try:
+            results = recipe.lower(graph, inputs)
+            for index, (value, (_, form)) in enumerate(zip(results, recipe.outputs, strict=True)):
+                stored = value.permute(form.order)
+                graph.output(f"output{index}", stored.tensor)
+                strides = dense_strides(stored.shape)
+                outputs.append(
+                    (value.shape, tuple(strides[axis] for axis in inverse(form.order)), value.dtype)
+                )
+            compiled = graph.compile(
+                [name for name in plait.default_passes() if name != UNSAFE_PASS],
+                threads=setting.threads,
+                deterministic=True,
+                openmp=setting.process == FIRST_PROCESS,  # GNU's OpenMP hangs after a fork.
+                groups=dict(zip(recipe.groups, setting.backends, strict=True)),
+            )
+        except (UnsupportedError, plait.Error) as refusal:
+            if isinstance(refusal, plait.Error) and refusal.kind != "invalid_argument":
+                raise
+            return _Program(str(refusal), assumptions)
+    return _Program(compiled, assumptions, outputs)

@@ -1,0 +1,83 @@
+#include "components/dispatcher/graph/run_memory.hpp"
+
+#include "interfaces/collective/vocabulary.hpp"
+#include "interfaces/graph/kernel.hpp"
+#include "interfaces/graph/require.hpp"
+
+namespace plait {
+namespace {
+
+/// Nothing writes an input or a constant.
+std::byte* address_of(const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); }
+
+std::size_t staged_bytes(ConstBuffer buffer) { return (bytes_of(buffer) + 255) / 256 * 256; }
+
+}  // namespace
+
+RunMemory::RunMemory(const BoundGraph& graph)
+    : graph_(graph),
+      registers_(graph.formulas.register_count()),
+      addresses_(graph.graph->storages.size()),
+      arguments_(graph.arguments.size()) {
+  for (const auto& [storage, packed] : graph.constants)
+    addresses_[storage] = address_of(packed.get());
+}
+
+void RunMemory::bind(std::span<const std::int64_t> sizes, std::span<const ConstBuffer> inputs,
+                     std::span<const Buffer> outputs) {
+  sizes_.assign(sizes.begin(), sizes.end());
+  graph_.formulas.begin(sizes, registers_.data());
+  buffers_.assign(inputs.begin(), inputs.end());
+  buffers_.insert(buffers_.end(), outputs.begin(), outputs.end());
+  input_count_ = inputs.size();
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i].device != DeviceId::cpu && buffers_[i].device != graph_.setting.device_id)
+      ir::refuse(
+          fmt::format("the buffer of {} lies on another device than the graph is compiled for",
+                      describe_storage(*graph_.graph, graph_.ports[i])));
+  }
+}
+
+void RunMemory::acquire() {
+  const GraphSetting& setting = graph_.setting;
+  const auto is_staged = [&](ConstBuffer buffer) {
+    return buffer.device != setting.device_id && !setting.device.is_host() && buffer.count > 0;
+  };
+  const std::size_t own_bytes = registers_[graph_.memory.workspace_bytes];
+  std::size_t bytes = own_bytes;
+  for (const ConstBuffer buffer : buffers_) bytes += is_staged(buffer) ? staged_bytes(buffer) : 0;
+  try {
+    if (bytes > 0) workspace_ = setting.workspaces->take(bytes);
+  } catch (const Error& error) {
+    throw Error(error.kind(),
+                fmt::format("this run of the graph needs a workspace of {} bytes for its "
+                            "intermediate results; make its tensors smaller: {}",
+                            bytes, error.what()));
+  }
+  setting.device.discard(workspace_.data(), bytes);
+  for (const auto& [storage, offset] : graph_.memory.places)
+    addresses_[storage] = workspace_.data() + registers_[offset];
+  copies_in.clear();
+  copies_out.clear();
+  std::byte* room = workspace_.data() + own_bytes;
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    const ConstBuffer buffer = buffers_[i];
+    addresses_[graph_.ports[i]] = is_staged(buffer) ? room : address_of(buffer.data);
+    if (!is_staged(buffer)) continue;
+    // An output goes in too, since what the graph does not write must stay.
+    copies_in.push_back({room, buffer.data, bytes_of(buffer)});
+    if (i >= input_count_) copies_out.push_back({address_of(buffer.data), room, bytes_of(buffer)});
+    room += staged_bytes(buffer);
+  }
+  for (std::size_t i = 0; i < arguments_.size(); ++i)
+    arguments_[i] = addresses_[graph_.arguments[i]];
+}
+
+Buffer RunMemory::buffer_of(const BoundGraph::TaskOperand& operand) const {
+  const std::size_t count = count_of(operand);
+  return {addresses_[operand.storage] +
+              (count == 0 ? 0 : registers_[operand.first] * size_of(operand.type)),
+          count, operand.type, ForeignType::none, graph_.setting.device_id};
+}
+
+}  // namespace plait

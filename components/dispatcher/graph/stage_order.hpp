@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "interfaces/graph/graph.hpp"
+
+namespace plait {
+
+/// A graph's *stages*, which are its kernels and its tasks, and which must wait for which.
+///
+/// The first nodes are the stages. The others are *joins*, which do nothing: one stands between all
+/// the writers of a tensor and all its readers, so that the edges grow only as the stages do.
+struct StageOrder {
+  /// With `deterministic`, atomic adds to one storage keep their order.
+  StageOrder(const ir::Graph& graph, bool deterministic);
+
+  [[nodiscard]] bool is_task(std::uint32_t stage) const { return stages[stage][0].is_collective(); }
+
+  std::vector<std::span<const ir::Operation>> stages;
+  /// By node.
+  std::vector<std::vector<std::uint32_t>> successors;
+  std::vector<std::uint32_t> predecessor_counts;
+};
+
+}  // namespace plait

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "interfaces/graph/size.hpp"
+
+namespace plait::ir {
+
+/// Sizes, turned into steps on an array of *registers*, to be computed quickly and with no
+/// allocation. Equal parts are computed once, and constant ones ahead of time.
+///
+/// Each step belongs to a *level*: 0 if it needs only named sizes, and otherwise that of the last
+/// declared of its variables. So it is computed outside the loops that it does not depend on.
+class Formulas {
+ public:
+  using Register = std::uint32_t;
+
+  struct Variable {
+    Register place = 0;
+    std::uint32_t level = 0;
+  };
+
+  /// Runs bring their values in this order, which is sorted.
+  explicit Formulas(std::span<const std::string> names);
+
+  Variable declare(std::uint32_t variable);
+
+  Register add(const Size& size);
+  Register constant(std::int64_t number);
+  /// a * b + c
+  Register multiply_add(Register a, Register b, Register c) {
+    return apply(Code::multiply_add, a, b, c);
+  }
+  Register multiply(Register a, Register b) { return multiply_add(a, b, constant(0)); }
+  Register sum(Register a, Register b) { return multiply_add(a, constant(1), b); }
+  Register difference(Register a, Register b) { return multiply_add(b, constant(-1), a); }
+  Register quotient(Register a, Register b) { return apply(Code::quotient, a, b, b); }
+  Register min(Register a, Register b) { return apply(Code::min, a, b, b); }
+  Register max(Register a, Register b) { return apply(Code::max, a, b, b); }
+  Register round_up(Register a, std::int64_t to);
+
+  /// Its value, if that is the same in all runs.
+  [[nodiscard]] std::optional<std::int64_t> known(Register place) const;
+  [[nodiscard]] std::size_t register_count() const { return initial_.size(); }
+
+  /// Fills in the constants, the sizes and level 0. Both refuse an overflow.
+  void begin(std::span<const std::int64_t> sizes, std::int64_t* registers) const;
+  /// Once the level's variable is in its register.
+  void compute(std::uint32_t level, std::int64_t* registers) const {
+    for (const Step& step : steps_[level]) registers[step.result] = run(step, registers);
+  }
+
+ private:
+  enum class Code : std::uint8_t { multiply_add, quotient, min, max };
+
+  struct Step {
+    Code code;
+    Register result;
+    Register a;
+    Register b;
+    Register c;
+  };
+
+  [[noreturn]] static void refuse_overflow();
+
+  static std::int64_t run(const Step& step, const std::int64_t* registers) {
+    std::int64_t a = registers[step.a];
+    const std::int64_t b = registers[step.b];
+    if (step.code == Code::multiply_add) {
+      if (__builtin_mul_overflow(a, b, &a) || __builtin_add_overflow(a, registers[step.c], &a))
+        refuse_overflow();
+      return a;
+    }
+    if (step.code == Code::quotient) return divide_down(a, b);
+    return step.code == Code::min ? std::min(a, b) : std::max(a, b);
+  }
+
+  Register add(const Atom& atom);
+  Register apply(Code code, Register a, Register b, Register c);
+  Register new_register(int level, std::int64_t value = 0);
+
+  std::vector<std::string> names_;
+  std::vector<std::vector<Step>> steps_{1};
+  // By register. A constant's level is -1.
+  std::vector<std::int64_t> initial_;
+  std::vector<int> levels_;
+  std::unordered_map<std::int64_t, Register> constants_;
+  std::unordered_map<std::uint32_t, Register> variables_;
+  std::unordered_map<std::string, Register> atoms_;
+  std::map<std::array<Register, 4>, Register> results_;
+};
+
+}  // namespace plait::ir

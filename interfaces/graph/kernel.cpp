@@ -1,0 +1,83 @@
+#include "interfaces/graph/kernel.hpp"
+
+#include <set>
+
+#include "interfaces/graph/collectives.hpp"
+#include "interfaces/graph/require.hpp"
+#include "interfaces/graph/usage.hpp"
+
+namespace plait::ir {
+
+Kernel::Kernel(std::shared_ptr<const Graph> of, std::span<const Operation> operations,
+               std::shared_ptr<const std::vector<std::string>> names)
+    : graph(std::move(of)), size_names(std::move(names)), body(operations) {
+  if (is_one_kernel(operations)) {
+    grid = operations[0].sizes;
+    variable = operations[0].variable;
+    body = operations.subspan(1, operations.size() - 2);
+  }
+  std::set<StorageId> used;
+  for (const Operation& operation : body) {
+    for (const auto* operands : {&operation.inputs, &operation.outputs}) {
+      for (const TensorId tensor : *operands) {
+        if (graph->space_of(tensor) == Space::ddr) used.insert(graph->root_of(tensor));
+      }
+    }
+  }
+  arguments.assign(used.begin(), used.end());
+}
+
+bool is_one_kernel(std::span<const Operation> stage) {
+  const auto begins_kernel = [](const Operation& operation) {
+    return operation.kind == Kind::kernel;
+  };
+  return begins_kernel(stage[0]) && std::ranges::count_if(stage, begins_kernel) == 1 &&
+         stage.back().kind == Kind::end;
+}
+
+std::vector<std::span<const Operation>> stages_of(const Graph& graph) {
+  const std::vector<bool> cuts = possible_cuts(graph, usage_of(graph));
+  const std::span all(graph.operations);
+  std::vector<std::span<const Operation>> stages;
+  for (std::size_t first = 0, last = 1; first < all.size(); first = last++) {
+    for (; last < all.size() && (!cuts[last] || share_bucket(all[last - 1], all[last])); ++last) {
+      require(cuts[last] || !all[last].is_collective(),
+              "a collective cannot run inside a kernel, or while a tile is in a core's buffers");
+    }
+    stages.push_back(all.subspan(first, last - first));
+  }
+  return stages;
+}
+
+std::string describe_storage(const Graph& graph, StorageId storage) {
+  const Storage& own = graph.storages[storage];
+  return own.name.empty() ? fmt::format("s{}", storage)
+                          : fmt::format("the {} \"{}\"",
+                                        role_names[static_cast<std::size_t>(own.role)], own.name);
+}
+
+std::string describe_origin(const Operation& operation) {
+  return operation.line.empty() ? std::string(name_of(operation))
+                                : fmt::format("{} ({})", name_of(operation), operation.line);
+}
+
+void refuse_window(const Graph& graph, const Operation& operation, TensorId tensor,
+                   const Shape& offset, const Shape& extents, const Shape& whole) {
+  refuse(fmt::format("{}: a window of {} at offset ({}) is outside {}, which has the shape {}",
+                     describe_origin(operation), describe(extents), fmt::join(offset, ", "),
+                     describe_storage(graph, graph.tensors[tensor].storage), describe(whole)));
+}
+
+void refuse_beyond_batch(const Graph& graph, const Operation& operation, TensorId tensor) {
+  refuse(
+      fmt::format("{}: the graph reaches beyond a batched buffer, that of {}; a tensor on it "
+                  "lacks its valid shape",
+                  describe_origin(operation), describe_storage(graph, graph.root_of(tensor))));
+}
+
+void refuse_row(const Operation& gather, std::int64_t index, std::int64_t rows) {
+  refuse(fmt::format("{}: the index {} is outside the table's {} rows", describe_origin(gather),
+                     index, rows));
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "interfaces/device/device.hpp"
+#include "interfaces/graph/kernel.hpp"
+#include "platform/devices/cpu/translation.hpp"
+
+namespace plait {
+
+/// A kernel as instructions. It holds for all sizes, and any number of threads may run it at once.
+class CpuProgram final : public KernelProgram {
+ public:
+  /// What a launch comes to.
+  struct Extent {
+    std::int64_t points = 0;
+    /// Of one point, in elements of vector work. It is a rough guess, and has a ceiling.
+    std::int64_t work = 0;
+    /// For each thread.
+    std::int64_t scratch_bytes = 0;
+  };
+
+  /// Refuses an operation that no tile kernel does, and names the pass that would have replaced it.
+  explicit CpuProgram(ir::Kernel kernel);
+
+  [[nodiscard]] bool is_ordered() const { return kernel_.is_ordered; }
+
+  /// `registers` is room to work in.
+  Extent measure(std::span<const std::int64_t> sizes, std::vector<std::int64_t>& registers) const;
+
+  /// Runs the points from `first` up to `end`. `scratch` is aligned to 64 bytes.
+  void run(const KernelLaunch& launch, std::int64_t first, std::int64_t end, std::byte* scratch,
+           AddLocks& locks) const;
+
+ private:
+  using Register = Instruction::Register;
+
+  [[nodiscard]] std::int64_t register_bytes() const;
+
+  ir::Kernel kernel_;
+  ir::Formulas formulas_;
+  std::vector<Register> grid_;
+  std::vector<ir::Formulas::Variable> indices_;
+  Register points_ = 0;
+  Translation body_;
+};
+
+}  // namespace plait

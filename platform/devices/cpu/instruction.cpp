@@ -1,0 +1,227 @@
+#include "platform/devices/cpu/instruction.hpp"
+
+#include "interfaces/graph/kernel.hpp"
+#include "interfaces/graph/layout.hpp"
+#include "platform/devices/cpu/kernels/tiles/matrix.hpp"
+#include "platform/devices/cpu/product.hpp"
+
+namespace plait {
+namespace {
+
+using Code = Instruction::Code;
+
+alignas(std::int64_t) constexpr std::array<std::byte, 8> zero_element{};
+
+[[gnu::cold]] void refuse_unless_empty(const Instruction& instruction,
+                                       const Instruction::Check& check, const KernelFrame& frame) {
+  const auto values = [&](const std::vector<Instruction::Register>& places) {
+    Shape numbers;
+    for (const Instruction::Register place : places) numbers.push_back(frame.registers[place]);
+    return numbers;
+  };
+  const auto is_empty = [&](Instruction::Register place) { return frame.registers[place] == 0; };
+  if (std::ranges::any_of(check.extents, is_empty)) return;
+  if (check.whole.empty())
+    ir::refuse_beyond_batch(frame.graph, *instruction.operation, check.tensor);
+  ir::refuse_window(frame.graph, *instruction.operation, check.tensor, values(check.offset),
+                    values(check.extents), values(check.whole));
+}
+
+/// One run of an instruction that works on tiles.
+class Walk {
+ public:
+  Walk(const Instruction& instruction, const KernelFrame& frame)
+      : instruction_(instruction), frame_(frame) {}
+
+  void run() {
+    if (!find_loops()) return;
+    for (const Instruction::Check& check : instruction_.checks) {
+      if (frame_.registers[check.room] < 0) refuse_unless_empty(instruction_, check, frame_);
+    }
+    Addresses addresses{};
+    for (std::size_t i = 0; i < instruction_.operand_count; ++i) {
+      const Instruction::Operand& operand = instruction_.operands[i];
+      const std::byte* base =
+          operand.base == Instruction::scratch ? frame_.tiles : frame_.buffers[operand.base];
+      addresses[i] = reinterpret_cast<std::uintptr_t>(base) + frame_.registers[operand.offset];
+    }
+    if (instruction_.code != Code::add_atomically) return go(0, addresses);
+    const std::uint32_t base = instruction_.operands[0].base;
+    const auto buffer =
+        base == Instruction::scratch ? 0 : reinterpret_cast<std::uintptr_t>(frame_.buffers[base]);
+    const std::scoped_lock lock(frame_.locks[(buffer / 64) % 251 % frame_.locks.size()]);
+    go(0, addresses);
+  }
+
+ private:
+  // Integers, because an operand that is absent or empty has strides, but no address.
+  using Addresses = std::array<std::uintptr_t, Instruction::most_operands>;
+
+  struct Loop {
+    std::int64_t count;
+    std::array<std::int64_t, Instruction::most_operands> strides;
+
+    [[nodiscard]] bool can_swallow(const Loop& inner) const {
+      for (std::size_t i = 0; i < strides.size(); ++i) {
+        if (strides[i] != inner.strides[i] * inner.count) return false;
+      }
+      return true;
+    }
+  };
+
+  /// The kernel's rows and columns, and one for a batch of products.
+  static constexpr std::size_t spare_loops = 3;
+
+  [[nodiscard]] std::int64_t number(std::size_t index) const {
+    return frame_.registers[instruction_.numbers[index]];
+  }
+
+  /// Drops and merges loops where the strides allow. False if there is nothing to do.
+  bool find_loops() {
+    std::fill_n(loops_.begin(), spare_loops, Loop{1, {}});
+    end_ = spare_loops;
+    for (std::size_t left = instruction_.loops.size();
+         const Instruction::Loop& given : instruction_.loops) {
+      const bool is_kept = left-- <= instruction_.kept_loops;
+      Loop loop{frame_.registers[given.count], {}};
+      if (loop.count <= 0 && (instruction_.code != Code::fold || left > 0)) return false;
+      if (loop.count == 1 && !is_kept) continue;
+      for (std::size_t i = 0; i < instruction_.operand_count; ++i)
+        loop.strides[i] = frame_.registers[given.strides[i]];
+      if (!is_kept && end_ > spare_loops && loops_[end_ - 1].can_swallow(loop))
+        loop.count *= loops_[--end_].count;
+      loops_[end_++] = loop;
+    }
+    return true;
+  }
+
+  void go(std::size_t depth, Addresses addresses) {
+    const Code code = instruction_.code;
+    const std::size_t in_call = code == Code::product                        ? 3
+                                : code == Code::gather || code == Code::iota ? 1
+                                                                             : 2;
+    if (spare_loops + depth + in_call >= end_) return call(addresses);
+    const Loop& loop = loops_[spare_loops + depth];
+    for (std::int64_t left = loop.count; left > 0; --left) {
+      go(depth + 1, addresses);
+      for (std::size_t i = 0; i < instruction_.operand_count; ++i)
+        addresses[i] += loop.strides[i] * size_of(instruction_.operands[i].type);
+    }
+  }
+
+  void call(const Addresses& addresses) const {
+    const Loop& rows = loops_[end_ - 2];
+    const Loop& columns = loops_[end_ - 1];
+    const auto matrix = [&](std::size_t i) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      return Matrix{reinterpret_cast<std::byte*>(addresses[i]), rows.strides[i], columns.strides[i],
+                    instruction_.operands[i].type};
+    };
+    TileCall call{rows.count, columns.count, 0, matrix(0), {matrix(1), matrix(2), matrix(3)}};
+    switch (instruction_.code) {
+      case Code::product:
+        return multiply_batch(call);
+      case Code::gather:
+        return copy_row(call);
+      case Code::iota:
+        return count_up(call);
+      case Code::copy_from_nz:
+      case Code::copy_to_nz:
+        return copy_nz(call);
+      case Code::zero:
+        call.inputs[0] = {const_cast<std::byte*>(zero_element.data()), 0, 0, call.output.type};
+        break;
+      case Code::add_atomically:
+        call.inputs = {call.output, call.inputs[0]};
+        break;
+      case Code::element:
+        frame_.registers[instruction_.variables[0].place] =
+            load(call.output.data, call.output.type).whole;
+        return frame_.formulas.compute(instruction_.variables[0].level, frame_.registers);
+      default:
+        break;
+    }
+    instruction_.kernel(call);
+  }
+
+  void multiply_batch(TileCall call) const {
+    call.depth = number(0);
+    call.output.column_stride = 1;
+    call.inputs[0].column_stride = call.depth == 1 ? 1 : number(1);
+    call.inputs[1].row_stride = number(2);
+    const Loop& batch = loops_[end_ - 3];
+    multiply(
+        *instruction_.matmul,
+        {call, number(3) > 0, batch.count, {batch.strides[0], batch.strides[1], batch.strides[2]}},
+        frame_.packing);
+  }
+
+  void copy_row(TileCall call) const {
+    const std::int64_t index = load(call.inputs[1].data, call.inputs[1].type).whole;
+    if (index < 0 || index >= number(0)) ir::refuse_row(*instruction_.operation, index, number(0));
+    call.rows = 1;
+    call.inputs[0].data += index * number(1) * bytes_of(call.inputs[0].type);
+    instruction_.kernel(call);
+  }
+
+  void count_up(const TileCall& call) const {
+    std::array<std::int64_t, 256> numbers{};
+    const Matrix from{reinterpret_cast<std::byte*>(numbers.data()), 0, 1, DataType::int64};
+    for (std::int64_t done = 0; done < call.columns; done += std::ssize(numbers)) {
+      const std::int64_t count = std::min(std::ssize(numbers), call.columns - done);
+      for (std::int64_t i = 0; i < count; ++i) numbers[i] = number(0) + ((done + i) * number(1));
+      instruction_.kernel({1, count, 0, part_from(call.output, 0, done), {from}});
+    }
+  }
+
+  /// A call for each block of columns, within which the NZ operand has plain strides.
+  void copy_nz(const TileCall& whole) const {
+    for (std::int64_t done = 0; done < whole.columns;) {
+      TileCall call = whole;
+      const bool writes_nz = instruction_.code == Code::copy_to_nz;
+      Matrix& nz = writes_nz ? call.output : call.inputs[0];
+      Matrix& plain = writes_nz ? call.inputs[0] : call.output;
+      const std::int64_t width = ir::nz_columns(nz.type);
+      const std::int64_t column = number(0) + done;
+      nz.data += ((column / width * number(1)) + (column % width)) * bytes_of(nz.type);
+      plain = part_from(plain, 0, done);
+      call.columns = std::min(width - (column % width), whole.columns - done);
+      instruction_.kernel(call);
+      done += call.columns;
+    }
+  }
+
+  const Instruction& instruction_;
+  const KernelFrame& frame_;
+  std::array<Loop, spare_loops + ir::most_axes> loops_;
+  std::size_t end_ = 0;
+};
+
+void repeat_body(std::span<const Instruction> all, std::size_t at, std::size_t axis,
+                 const KernelFrame& frame) {
+  const Instruction& scope = all[at];
+  if (axis == scope.loops.size()) return execute(all, at + 1, scope.body_end, frame);
+  const std::int64_t count = frame.registers[scope.loops[axis].count];
+  if (scope.variables.empty()) return count > 0 ? repeat_body(all, at, axis + 1, frame) : void();
+  for (std::int64_t index = 0; index < count; ++index) {
+    frame.registers[scope.variables[axis].place] = index;
+    frame.formulas.compute(scope.variables[axis].level, frame.registers);
+    repeat_body(all, at, axis + 1, frame);
+  }
+}
+
+}  // namespace
+
+void execute(std::span<const Instruction> all, std::size_t first, std::size_t end,
+             const KernelFrame& frame) {
+  for (std::size_t at = first; at < end;) {
+    if (all[at].code == Code::repeat) {
+      repeat_body(all, at, 0, frame);
+      at = all[at].body_end;
+    } else {
+      Walk(all[at++], frame).run();
+    }
+  }
+}
+
+}  // namespace plait

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "interfaces/graph/formulas.hpp"
+#include "interfaces/graph/graph.hpp"
+#include "platform/devices/cpu/tile_kernels.hpp"
+
+namespace plait {
+
+/// One operation of a kernel, with its sizes in registers. Most are a tile kernel inside loops.
+/// Operand 0 is the output.
+struct Instruction {
+  using Register = ir::Formulas::Register;
+  static constexpr std::size_t most_operands = 4;
+  /// An operand in the thread's scratch. Other bases count the kernel's arguments.
+  static constexpr std::uint32_t scratch = UINT32_MAX;
+
+  enum class Code : std::uint8_t {
+    map,
+    zero,
+    /// Adds operand 1 to the output, under a lock.
+    add_atomically,
+    /// The output has one column, whatever the last loop counts.
+    fold,
+    /// `numbers` are the depth, its strides in operands 1 and 2, and whether it adds.
+    product,
+    /// Operand 2 is an index, by which operand 1 moves on. `numbers` are its rows and their stride.
+    gather,
+    /// `numbers` are the first element and the step.
+    iota,
+    /// `numbers` are the NZ operand's first column, and the stride of its blocks of columns.
+    copy_from_nz,
+    copy_to_nz,
+    /// Reads operand 0 into its variable.
+    element,
+    /// Runs the instructions up to `body_end` for each index of its loops. With no `variables`, it
+    /// runs them once if its one loop counts more than 0.
+    repeat,
+  };
+
+  struct Operand {
+    std::uint32_t base = scratch;
+    DataType type = DataType::uint8;
+    /// In bytes.
+    Register offset = 0;
+  };
+
+  struct Loop {
+    Register count = 0;
+    /// In elements.
+    std::array<Register, most_operands> strides{};
+  };
+
+  /// A window that may leave its storage.
+  struct Check {
+    /// Negative if it does, or if it is empty and would.
+    Register room = 0;
+    ir::TensorId tensor = 0;
+    std::vector<Register> offset = {};
+    std::vector<Register> extents = {};
+    std::vector<Register> whole = {};
+  };
+
+  const ir::Operation* operation = nullptr;
+  Code code = Code::map;
+  TileKernel kernel = nullptr;
+  const MatmulKernels* matmul = nullptr;
+  std::size_t operand_count = 0;
+  std::array<Operand, most_operands> operands{};
+  /// The last two are the kernel's rows and columns.
+  std::vector<Loop> loops = {};
+  /// So many of the last loops mean something to the kernel, and are not merged with others.
+  std::size_t kept_loops = 0;
+  std::array<Register, 4> numbers{};
+  std::vector<Check> checks = {};
+  std::vector<ir::Formulas::Variable> variables = {};
+  std::size_t body_end = 0;
+};
+
+/// The locks that atomic adds share, by buffer.
+using AddLocks = std::array<std::mutex, 16>;
+
+/// What one thread runs a kernel with.
+struct KernelFrame {
+  const ir::Graph& graph;
+  const ir::Formulas& formulas;
+  std::span<std::byte* const> buffers;
+  std::int64_t* registers;
+  std::byte* tiles;
+  /// For the operands of products.
+  std::byte* packing;
+  AddLocks& locks;
+};
+
+/// Runs the instructions from `first` up to `end`. Refuses a window outside its storage, before
+/// anything there is touched.
+void execute(std::span<const Instruction> all, std::size_t first, std::size_t end,
+             const KernelFrame& frame);
+
+}  // namespace plait

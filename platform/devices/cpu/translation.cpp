@@ -1,0 +1,412 @@
+#include "platform/devices/cpu/translation.hpp"
+
+#include <map>
+#include <numeric>
+
+#include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/require.hpp"
+#include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
+#include "platform/devices/cpu/plain_tiles.hpp"
+
+namespace plait {
+namespace {
+
+using ir::Kind;
+using ir::Operation;
+using ir::TensorId;
+
+class Translator {
+ public:
+  Translator(const ir::Kernel& kernel, ir::Formulas& formulas)
+      : kernel_(kernel),
+        graph_(*kernel.graph),
+        formulas_(formulas),
+        zero_(formulas.constant(0)),
+        one_(formulas.constant(1)) {
+    result_.work = result_.tile_bytes = zero_;
+    lay_out_tiles();
+  }
+
+  Translation run() {
+    for (const Operation& operation : kernel_.body) add(operation);
+    return std::move(result_);
+  }
+
+ private:
+  using Register = Instruction::Register;
+  using Registers = std::vector<Register>;
+  using Code = Instruction::Code;
+
+  static constexpr std::int64_t most_work = std::int64_t{1} << 30U;
+  static constexpr std::int64_t work_of_a_call = 256;
+
+  struct OpenScope {
+    std::size_t instruction;
+    /// How often its body runs in one point, roughly.
+    Register trips;
+  };
+
+  [[noreturn]] static void refuse_without(const Operation& operation, std::string_view pass) {
+    ir::refuse(
+        fmt::format("this {} cannot run as it is; it needs the pass {}", name_of(operation), pass));
+  }
+
+  Registers registers_of(const Sizes& sizes) {
+    Registers places;
+    for (const Size& size : sizes) places.push_back(formulas_.add(size));
+    return places;
+  }
+
+  Registers counts_of(const ir::Form& form) {
+    Registers counts = registers_of(form.shape);
+    for (std::size_t axis = 0; axis < counts.size(); ++axis) {
+      if (!form.is_full(axis))
+        counts[axis] = formulas_.min(formulas_.add(form.valid[axis]), counts[axis]);
+      if (!form.is_full(axis) || !ir::at_least(form.shape[axis], 0))
+        counts[axis] = formulas_.max(counts[axis], zero_);
+    }
+    return counts;
+  }
+
+  /// Storages with one slot share their place.
+  void lay_out_tiles() {
+    std::map<std::pair<ir::Space, std::int64_t>, std::vector<ir::StorageId>> slots;
+    for (const Operation& operation : kernel_.body) {
+      for (const auto* operands : {&operation.inputs, &operation.outputs}) {
+        for (const TensorId tensor : *operands) {
+          const ir::StorageId root = graph_.root_of(tensor);
+          const ir::Storage& storage = graph_.storages[root];
+          if (storage.space != ir::Space::ddr && tile_places_.emplace(root, 0).second)
+            slots[{storage.space, storage.slot >= 0 ? storage.slot : -1 - std::int64_t{root}}]
+                .push_back(root);
+        }
+      }
+    }
+    for (const auto& [slot, storages] : slots) {
+      Register bytes = zero_;
+      for (const ir::StorageId id : storages) {
+        tile_places_[id] = result_.tile_bytes;
+        bytes = formulas_.max(bytes, formulas_.add(bytes_of(graph_.storages[id])));
+      }
+      // The spare line keeps tiles of a round size out of each other's cache sets.
+      result_.tile_bytes = formulas_.sum(
+          result_.tile_bytes, formulas_.round_up(formulas_.sum(bytes, formulas_.constant(64)), 64));
+    }
+  }
+
+  Register capped_product(Register a, Register b) {
+    const Register most = formulas_.constant(most_work);
+    return formulas_.min(formulas_.multiply(a, formulas_.min(formulas_.max(b, zero_), most)), most);
+  }
+
+  void note_work(const Sizes& shape, std::int64_t discount = 1) {
+    Register work = one_;
+    for (const Size& extent : shape) work = capped_product(work, formulas_.add(extent));
+    work = formulas_.sum(formulas_.quotient(work, formulas_.constant(discount)),
+                         formulas_.constant(work_of_a_call));
+    result_.work = formulas_.sum(result_.work,
+                                 capped_product(open_.empty() ? one_ : open_.back().trips, work));
+  }
+
+  Instruction& begin(const Operation& operation, Code code, const Registers& counts,
+                     std::size_t kept_loops = 0) {
+    Instruction& instruction =
+        result_.instructions.emplace_back(Instruction{.operation = &operation, .code = code});
+    for (const Register count : counts)
+      instruction.loops.push_back({count, {zero_, zero_, zero_, zero_}});
+    instruction.kept_loops = kept_loops;
+    return instruction;
+  }
+
+  /// Adds the next operand: `extents` elements from `offset` in the tensor's storage. Returns the
+  /// strides of its axes.
+  Registers place(Instruction& instruction, TensorId tensor, const Sizes& offset,
+                  const Registers& extents) {
+    const ir::Storage& storage = graph_.storage_of(tensor);
+    ir::Alias layout = layout_of(graph_, graph_.tensors[tensor].storage, {});
+    if (storage.nz) {
+      layout.strides = ir::row_major_strides(stored_shape(storage));
+      layout.strides.erase(layout.strides.end() - 3);
+    }
+    Registers strides = registers_of(layout.strides);
+    Instruction::Check check{zero_, tensor, registers_of(offset), extents,
+                             registers_of(storage.shape)};
+    Register first = formulas_.add(layout.offset);
+    for (std::size_t axis = 0; axis < offset.size(); ++axis) {
+      if (!storage.nz || axis + 1 < offset.size())
+        first = formulas_.multiply_add(check.offset[axis], strides[axis], first);
+      if (!ir::at_least(offset[axis], 0))
+        check.room = formulas_.min(check.room, check.offset[axis]);
+      if (check.offset[axis] == zero_ && extents[axis] == check.whole[axis]) continue;
+      check.room = formulas_.min(
+          check.room, formulas_.difference(check.whole[axis],
+                                           formulas_.sum(check.offset[axis], extents[axis])));
+    }
+    if (check.room != zero_) instruction.checks.push_back(std::move(check));
+    if (const ir::Storage& root = graph_.storages[layout.root]; root.rows) {
+      Register room =
+          formulas_.difference(formulas_.add(ir::volume_of(buffer_shape(root)) - 1), first);
+      for (std::size_t axis = 0; axis < offset.size(); ++axis)
+        room =
+            formulas_.multiply_add(formulas_.difference(one_, extents[axis]), strides[axis], room);
+      instruction.checks.push_back({.room = room, .tensor = tensor, .extents = extents});
+    }
+    const auto tile = tile_places_.find(layout.root);
+    const bool is_tile = tile != tile_places_.end();
+    instruction.operands[instruction.operand_count++] = {
+        is_tile
+            ? Instruction::scratch
+            : static_cast<std::uint32_t>(std::ranges::lower_bound(kernel_.arguments, layout.root) -
+                                         kernel_.arguments.begin()),
+        storage.type,
+        formulas_.multiply_add(first,
+                               formulas_.constant(static_cast<std::int64_t>(size_of(storage.type))),
+                               is_tile ? tile->second : zero_)};
+    return strides;
+  }
+
+  /// The same, where axis i of the box is walked by loop `loops[i]`; by default by the last loops.
+  /// An axis of extent 1 repeats.
+  void attach(Instruction& instruction, TensorId tensor, const ir::Box& box, Shape loops = {}) {
+    while (loops.size() < box.shape.size())
+      loops.push_back(std::ssize(instruction.loops) - std::ssize(box.shape) + std::ssize(loops));
+    Registers extents;
+    for (std::size_t axis = 0; axis < loops.size(); ++axis)
+      extents.push_back(box.shape[axis] == 1 ? one_ : instruction.loops[loops[axis]].count);
+    const Registers strides = place(instruction, tensor, box.offset, extents);
+    for (std::size_t axis = 0; axis < loops.size(); ++axis) {
+      if (box.shape[axis] != 1)
+        instruction.loops[loops[axis]].strides[instruction.operand_count - 1] = strides[axis];
+    }
+  }
+  void attach(Instruction& instruction, TensorId tensor, const Shape& loops = {}) {
+    attach(instruction, tensor, {graph_.tensors[tensor].offset, graph_.tensors[tensor].shape},
+           loops);
+  }
+
+  /// For an operation that writes each valid element of its output once.
+  Instruction& begin_on_output(const Operation& operation, Code code, TileKernel kernel,
+                               std::size_t kept_loops = 0) {
+    const ir::Form form = graph_.form_of(operation.output());
+    note_work(form.shape);
+    Instruction& instruction = begin(operation, code, counts_of(form), kept_loops);
+    instruction.kernel = kernel;
+    attach(instruction, operation.output());
+    return instruction;
+  }
+
+  [[nodiscard]] TileKernel mapper(Elementwise function, DataType from, TensorId to) const {
+    const DataType type = graph_.type_of(to);
+    return has_fast_tiles(from) && has_fast_tiles(type) ? kernels_.map(function, from, type)
+                                                        : plain_tile_map(function);
+  }
+  [[nodiscard]] TileKernel copier(DataType from, TensorId to) const {
+    return mapper(Elementwise::cast, from, to);
+  }
+
+  void add(const Operation& operation) {
+    if (operation.opens()) return open(operation);
+    if (operation.views() || operation.assembles()) return add_copy(operation);
+    if (operation.multiplies()) return add_product(operation);
+    if (operation.kind == Kind::to_l0 || (operation.rearranges() && operation.in_kernel))
+      return add_rearranging(operation);
+    switch (operation.kind) {
+      case Kind::end:
+        result_.instructions[open_.back().instruction].body_end = result_.instructions.size();
+        return open_.pop_back();
+      case Kind::element:
+        return add_element(operation);
+      case Kind::map:
+        return add_map(operation);
+      case Kind::zero:
+        begin_on_output(operation, Code::zero,
+                        copier(graph_.type_of(operation.output()), operation.output()));
+        return;
+      case Kind::iota:
+        return add_iota(operation);
+      case Kind::reduce:
+        return add_fold(operation);
+      case Kind::gather:
+        return add_gather(operation);
+      case Kind::reduce_acc:
+      case Kind::atomic_rmw:
+        refuse_without(operation, "atomic_lowering");
+      default:
+        refuse_without(operation, operation.call || operation.in_kernel ? "lowering" : "expansion");
+    }
+  }
+
+  void open(const Operation& scope) {
+    Instruction& instruction = begin(scope, Code::repeat, registers_of(scope.sizes));
+    Register trips = open_.empty() ? one_ : open_.back().trips;
+    for (std::size_t i = 0; i < scope.variables(); ++i) {
+      instruction.variables.push_back(formulas_.declare(scope.variable + i));
+      trips = capped_product(trips, ir::has_variable(scope.sizes[i]) ? formulas_.constant(8)
+                                                                     : instruction.loops[i].count);
+    }
+    open_.push_back({result_.instructions.size() - 1, trips});
+  }
+
+  void add_element(const Operation& element) {
+    Instruction& instruction = begin(element, Code::element, {});
+    const ir::Tensor& tensor = graph_.tensors[element.inputs[0]];
+    place(instruction, element.inputs[0], tensor.offset, Registers(tensor.offset.size(), one_));
+    instruction.variables = {formulas_.declare(element.variable)};
+  }
+
+  void add_map(const Operation& map) {
+    Instruction& instruction = begin_on_output(
+        map, Code::map, mapper(map.function, graph_.type_of(map.inputs.back()), map.output()));
+    for (const TensorId input : map.inputs) attach(instruction, input);
+  }
+
+  void add_iota(const Operation& iota) {
+    const bool is_scalar = graph_.tensors[iota.output()].shape.empty();
+    Instruction& instruction = begin_on_output(
+        iota, Code::iota, copier(DataType::int64, iota.output()), is_scalar ? 0 : 1);
+    instruction.numbers = {formulas_.add(iota.sizes[0]), formulas_.add(iota.sizes[1])};
+    // Only so that an overflow is noticed.
+    if (!is_scalar)
+      formulas_.multiply_add(instruction.loops.back().count, instruction.numbers[1],
+                             instruction.numbers[0]);
+  }
+
+  void add_rearranging(const Operation& operation) {
+    const TensorId from = operation.inputs[0];
+    Instruction& instruction =
+        begin_on_output(operation, Code::map, copier(graph_.type_of(from), operation.output()));
+    const auto rank = std::ssize(graph_.tensors[from].shape);
+    Shape loops;
+    if (operation.kind == Kind::reshape) {
+      const auto layout = layout_in_input(graph_, operation);
+      ir::require(layout.has_value(),
+                  "a reshape in a kernel needs a tile with no gaps; load its input first");
+      place(instruction, from, graph_.tensors[from].offset, counts_of(graph_.form_of(from)));
+      for (std::size_t axis = 0; axis < instruction.loops.size(); ++axis)
+        instruction.loops[axis].strides[1] = formulas_.add(layout->strides[axis]);
+      return;
+    }
+    for (std::int64_t axis = 0; operation.kind != Kind::expand && axis < rank; ++axis)
+      loops.push_back(operation.kind == Kind::to_l0
+                          ? axis
+                          : std::ranges::find(operation.axes, axis) - operation.axes.begin());
+    attach(instruction, from,
+           ir::swapped_if(operation.kind == Kind::to_l0 && operation.transposed[0], loops));
+  }
+
+  void add_fold(const Operation& reduce) {
+    if (!reduce.keep_axes || reduce.axes.size() != 1) refuse_without(reduce, "lowering");
+    const ir::Form form = graph_.form_of(reduce.inputs[0]);
+    const std::int64_t axis = reduce.axes[0];
+    note_work(form.shape);
+    Registers counts = counts_of(graph_.form_of(reduce.output()));
+    counts[axis] = counts_of(form)[axis];
+    Instruction& instruction = begin(reduce, Code::fold, counts, 1);
+    instruction.kernel = has_fast_tiles(form.type) ? kernels_.fold(reduce.function, form.type)
+                                                   : plain_tile_fold(reduce.function);
+    attach(instruction, reduce.output());
+    const Registers strides =
+        place(instruction, reduce.inputs[0], graph_.tensors[reduce.inputs[0]].offset, counts);
+    for (std::size_t i = 0; i < strides.size(); ++i) instruction.loops[i].strides[1] = strides[i];
+    std::rotate(instruction.loops.begin() + axis, instruction.loops.begin() + axis + 1,
+                instruction.loops.end());
+  }
+
+  void add_gather(const Operation& gather) {
+    const ir::Tensor& table = graph_.tensors[gather.inputs[0]];
+    Instruction& instruction = begin_on_output(
+        gather, Code::gather, copier(graph_.type_of(gather.inputs[0]), gather.output()), 1);
+    const Register rows = formulas_.add(table.shape[0]);
+    const Registers strides =
+        place(instruction, gather.inputs[0], table.offset, {rows, instruction.loops.back().count});
+    instruction.loops.back().strides[1] = strides[1];
+    instruction.numbers = {rows, strides[0]};
+    Shape loops(instruction.loops.size() - 1);
+    std::iota(loops.begin(), loops.end(), 0);
+    attach(instruction, gather.inputs[1], loops);
+  }
+
+  void add_copy(const Operation& copy) {
+    const TensorId from = copy.inputs[0];
+    const TensorId to = copy.output();
+    const std::array boxes{box_written(graph_, copy), box_read(graph_, copy, 0)};
+    const bool has_nz = graph_.storage_of(from).nz || graph_.storage_of(to).nz;
+    if (has_nz != copy.is_nz.value_or(false)) {
+      if (has_nz) refuse_without(copy, "cube_attributes");
+      ir::refuse("a copy is marked NZ, but its tensor is not in that layout");
+    }
+    note_work(boxes[0].shape);
+    const Code code = has_nz ? (copy.views() ? Code::copy_from_nz : Code::copy_to_nz)
+                             : (copy.atomic ? Code::add_atomically : Code::map);
+    Instruction& instruction =
+        begin(copy, code, counts_of(copied_form(graph_, copy)), has_nz ? 2 : 0);
+    instruction.kernel =
+        mapper(copy.atomic ? Elementwise::add : Elementwise::cast, graph_.type_of(from), to);
+    attach(instruction, to, boxes[0]);
+    attach(instruction, from, boxes[1]);
+    if (!has_nz) return;
+    const Sizes strides =
+        ir::row_major_strides(stored_shape(graph_.storage_of(copy.views() ? from : to)));
+    instruction.numbers = {formulas_.add(boxes[copy.views() ? 1 : 0].offset.back()),
+                           formulas_.add(strides.end()[-3])};
+  }
+
+  void add_product(const Operation& multiply) {
+    const TensorId sums = multiply.output();
+    const std::array forms{graph_.form_of(multiply.inputs[0]), graph_.form_of(multiply.inputs[1])};
+    if (graph_.type_of(sums) != ir::accumulator_for(forms[0].type))
+      refuse_without(multiply, "cube_attributes");
+    if (!has_unit_stride(graph_, sums))
+      ir::refuse("a multiply's sums must lie side by side in each row");
+    const std::array depth_axes{forms[0].shape.size() - (multiply.transposed[0] ? 2 : 1),
+                                forms[1].shape.size() - (multiply.transposed[1] ? 1 : 2)};
+    Sizes bounds = graph_.tensors[sums].shape;
+    bounds.push_back(forms[0].shape[depth_axes[0]]);
+    note_work(bounds, 8);
+    Instruction& instruction = begin(multiply, Code::product, counts_of(graph_.form_of(sums)), 2);
+    instruction.matmul = &kernels_.matmul(forms[0].type);
+    attach(instruction, sums);
+    const Register depth =
+        formulas_.min(counts_of(forms[0])[depth_axes[0]], counts_of(forms[1])[depth_axes[1]]);
+    instruction.numbers[0] = depth;
+    instruction.numbers[3] = multiply.kind == Kind::multiply ? zero_
+                             : multiply.sizes.empty()        ? one_
+                                                             : formulas_.add(multiply.sizes[0]);
+    // For a moment, the depth is a loop of its own.
+    const auto rank = std::ssize(instruction.loops);
+    instruction.loops.push_back({depth, {zero_, zero_, zero_, zero_}});
+    for (std::size_t side = 0; side < 2; ++side) {
+      Shape loops(forms[side].shape.size());
+      std::iota(loops.begin(), loops.end(), rank - std::ssize(loops));
+      loops.end()[side == 0 ? -1 : -2] = rank;
+      attach(instruction, multiply.inputs[side], ir::swapped_if(multiply.transposed[side], loops));
+      instruction.numbers[side + 1] = instruction.loops.back().strides[side + 1];
+      // With no depth, nothing of an operand is read.
+      for (Instruction::Check& check : instruction.checks) {
+        if (check.tensor == multiply.inputs[side] && check.extents.size() == loops.size())
+          check.extents[depth_axes[side]] = depth;
+      }
+    }
+    instruction.loops.pop_back();
+    result_.products.push_back({instruction.matmul, formulas_.add(bounds.end()[-3]),
+                                formulas_.add(bounds.back()), formulas_.add(bounds.end()[-2])});
+  }
+
+  const ir::Kernel& kernel_;
+  const ir::Graph& graph_;
+  const TileKernels& kernels_ = cpu_tile_kernels();
+  ir::Formulas& formulas_;
+  Register zero_;
+  Register one_;
+  std::map<ir::StorageId, Register> tile_places_;
+  std::vector<OpenScope> open_;
+  Translation result_;
+};
+
+}  // namespace
+
+Translation translate(const ir::Kernel& kernel, ir::Formulas& formulas) {
+  return Translator(kernel, formulas).run();
+}
+
+}  // namespace plait

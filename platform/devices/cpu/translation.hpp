@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "interfaces/graph/kernel.hpp"
+#include "platform/devices/cpu/instruction.hpp"
+
+namespace plait {
+
+struct Translation {
+  using Register = Instruction::Register;
+
+  /// The largest operands that a product may have.
+  struct ProductBounds {
+    const MatmulKernels* kernels;
+    Register rows;
+    Register depth;
+    Register columns;
+  };
+
+  std::vector<Instruction> instructions;
+  std::vector<ProductBounds> products;
+  /// Of one point: a guess in elements of vector work, and the bytes of its tiles.
+  Register work = 0;
+  Register tile_bytes = 0;
+};
+
+/// The kernel's body. `formulas` know the grid's indices. Refuses an operation that no tile kernel
+/// does, and names the pass that would have replaced it.
+Translation translate(const ir::Kernel& kernel, ir::Formulas& formulas);
+
+}  // namespace plait
