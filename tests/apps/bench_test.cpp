@@ -128,7 +128,7 @@ TEST(Bench, JoinsTheJobOfEveryOtherLauncher) {
 TEST(Bench, RefusesABadArgumentInOneLineThatQuotesIt) {
   for (const auto& [arguments, quote] : std::vector<std::pair<std::string, std::string>>{
            {"allreduce", "allreduce"},
-           {"all_reduce -d fp8", "fp8"},
+           {"all_reduce -d fp7", "fp7"},
            {"all_reduce -o mean", "mean"},
            {"all_reduce -o xor", "xor"},
            {"all_reduce -b 4X", "4X"},

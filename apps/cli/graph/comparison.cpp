@@ -77,12 +77,15 @@ std::optional<std::int64_t> index_limit(const ir::Graph& graph, std::span<const 
 
 /// As a share of an output's largest value. Passes may drop or move roundings, and reorder sums.
 double tolerance_for(const ir::Graph& graph) {
-  const auto uses = [&](DataType type) {
-    return std::ranges::count(graph.storages, type, &ir::Storage::type) > 0;
-  };
-  if (uses(DataType::bf16)) return 0x1p-5;
-  if (uses(DataType::fp16)) return 0x1p-8;
-  return uses(DataType::fp32) ? 0x1p-14 : 0x1p-40;
+  double tolerance = 0x1p-40;
+  for (const ir::Storage& storage : graph.storages) {
+    if (storage.type == DataType::fp32) tolerance = std::max(tolerance, 0x1p-14);
+    if (!is_half(storage.type)) continue;
+    const TypeTraits& traits = traits_of(storage.type);
+    const double ulp = std::ldexp(1.0, 1 + traits.exponent_bits - traits.bits);
+    tolerance = std::max(tolerance, std::min(4 * ulp, 0.5));
+  }
+  return tolerance;
 }
 
 /// Small numbers that every type holds exactly.

@@ -89,8 +89,10 @@ void add_ports(FileUses& uses, const Files& sources, const Files& targets) {
   for (const auto& [name, path] : targets) uses.writes("the output " + name, path);
 }
 
-/// NumPy has no bf16.
-DataType type_in_files(DataType type) { return type == DataType::bf16 ? DataType::fp32 : type; }
+/// NumPy lacks some narrow floats, such as bf16.
+DataType type_in_files(DataType type) {
+  return is_half(type) && traits_of(type).npy_code.empty() ? DataType::fp32 : type;
+}
 
 /// `port` has its shape at the run's sizes.
 npy::Array fitted(npy::Array array, const Port& port, const std::string& path,

@@ -53,7 +53,7 @@ int contributors(const Workload& workload) {
   const Op op = workload.op;
   if (op == Op::bit_and || op == Op::bit_or) return std::min(workload.ranks, 3);
   if (!is_float(workload.type) || op == Op::min || op == Op::max) return workload.ranks;
-  return std::min(workload.ranks, op == Op::prod ? 5 : 32);
+  return std::min(workload.ranks, op == Op::prod ? 5 : std::min(32, largest_result(workload.type)));
 }
 
 Wide integer_from(std::uint64_t bits, DataType type) {
@@ -77,7 +77,8 @@ Wide operand(const Workload& workload, int rank, std::size_t index) {
   }
   int limit = largest_result(workload.type);
   if (op == Op::sum || op == Op::avg) limit /= contributors(workload);
-  if (op == Op::prod) limit = 3;
+  // Powers of two are exact even in a type that cannot hold five factors of 3.
+  if (op == Op::prod) limit = limit >= 3 * 3 * 3 * 3 * 3 ? 3 : 2;
   const Wide magnitude = 1 + (bits >> 1U) % limit;
   return bits % 2 == 0 ? magnitude : -magnitude;
 }

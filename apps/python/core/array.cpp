@@ -25,8 +25,6 @@ constexpr const char* has_gaps =
     " is not C-contiguous; pass numpy.ascontiguousarray() of it, and keep that if it gets a result";
 constexpr const char* is_read_only = " is read-only, but the call writes to it";
 
-const Element bfloat16{Element::Kind::number, DataType::bf16};
-
 std::string text_of(nb::handle value) { return nb::str(value).c_str(); }
 
 /// NumPy's `dtype.kind` for a format of the `struct` module.
@@ -78,7 +76,8 @@ Element element_of_dtype(nb::handle dtype, std::size_t bytes, const char* role) 
   if (nb::cast<bool>(dtype.attr("hasobject"))) refuse_type(std::string(role) + holds_objects);
   if (!nb::cast<bool>(dtype.attr("isnative"))) refuse_value(std::string(role) + is_swapped);
   // The scalar type's name is much faster to get than the dtype's.
-  if (text_of(dtype.attr("type").attr("__name__")) == "bfloat16") return bfloat16;
+  if (const auto known = element_named(text_of(dtype.attr("type").attr("__name__")), bytes))
+    return *known;
   return {Element::Kind::opaque, DataType::uint8, bytes, label_of_dtype(dtype)};
 }
 
@@ -170,12 +169,13 @@ Element element_of_tensor(nb::dlpack::dtype type, const char* role) {
   const std::size_t bits = std::size_t{type.bits} * type.lanes;
   if (type.code == opaque_handle) refuse_type(std::string(role) + holds_objects);
   if (bits % 8 != 0) refuse_type(std::string(role) + " has elements that are not whole bytes");
-  if (DLCode{type.code} == DLCode::Bfloat && bits == 16) return bfloat16;
+  if (DLCode{type.code} == DLCode::Bfloat && bits == 16) return {.type = DataType::bf16};
   constexpr std::string_view codes = "iufVVcb";
   const bool is_known = type.lanes == 1 && type.code < codes.size();
   Element element = element_of(is_known ? codes[type.code] : 'V', bits / 8);
-  if (element.kind == Element::Kind::opaque) element.label = label_of_tensor(type);
-  return element;
+  if (element.kind != Element::Kind::opaque) return element;
+  element.label = label_of_tensor(type);
+  return element_named(element.label, bits / 8).value_or(element);
 }
 
 bool is_in_c_order(const DLTensor& tensor) {

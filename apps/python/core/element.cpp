@@ -54,4 +54,11 @@ Element element_of(char code, std::size_t bytes) {
   return {code == 'c' ? Kind::complex : Kind::number, found->type, width};
 }
 
+std::optional<Element> element_named(std::string_view name, std::size_t bytes) {
+  const auto* found = std::ranges::find(type_traits, name, &TypeTraits::python_name);
+  if (found == type_traits.end() || !found->npy_code.empty() || size_of(found->type) != bytes)
+    return std::nullopt;
+  return Element{.type = found->type};
+}
+
 }  // namespace plait::python

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "plait/buffer.hpp"
 
@@ -33,5 +35,8 @@ struct Element {
 /// `code` is NumPy's `dtype.kind`: one of "biufc", or anything else for an opaque element. A size
 /// that Plait has no type for is opaque too.
 Element element_of(char code, std::size_t bytes);
+
+/// For a type of Plait's that NumPy lacks, by its name in `ml_dtypes` and torch.
+std::optional<Element> element_named(std::string_view name, std::size_t bytes);
 
 }  // namespace plait::python

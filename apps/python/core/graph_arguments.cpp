@@ -38,9 +38,9 @@ std::string known_name(nb::handle dtype) {
 DataType type_of(nb::handle dtype) {
   const std::optional<DataType> type = type_named(known_name(dtype));
   if (!type) {
-    refuse_type(
-        "dtype is " + quoted(dtype) +
-        "; give bool, int8 to int64, uint8 to uint64, float16, bfloat16, float32 or float64");
+    std::string names = "bool";
+    for (const TypeTraits& row : type_traits) (names += ", ") += row.python_name;
+    refuse_type("dtype is " + quoted(dtype) + "; give " + names);
   }
   return *type;
 }

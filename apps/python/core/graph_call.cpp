@@ -101,12 +101,14 @@ class Given {
 };
 
 nb::object zeros_for(const Port& port, const Shape& shape) {
-  nb::object dtype = nb::cast(dtype_name(port.type));
+  const std::string name = dtype_name(port.type);
+  nb::object dtype = nb::cast(name);
   try {
-    if (port.type == DataType::bf16) dtype = nb::module_::import_("ml_dtypes").attr("bfloat16");
+    if (traits_of(port.type).npy_code.empty())
+      dtype = nb::module_::import_("ml_dtypes").attr(name.c_str());
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_ImportError)) throw;
-    refuse_type("NumPy has no bfloat16 for the output \"" + port.name +
+    refuse_type("NumPy has no " + name + " for the output \"" + port.name +
                 "\"; install ml_dtypes, or give an array as out");
   }
   return nb::module_::import_("numpy").attr("zeros")(tuple_of(shape), dtype);
