@@ -39,7 +39,7 @@ def train(name: str, backend: str) -> None:
 
 def generate(name: str) -> None:
     """40 tokens for each request, with the default cache."""
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     texts = (
         "Once upon a time",

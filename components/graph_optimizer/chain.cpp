@@ -133,8 +133,12 @@ void Chain::emit(Builder& build, const Box& box, Tiles tiles,
 }
 
 void Chain::expand(Builder& build, const Sizes& tile) const {
-  for_each_tile(build, {shape, tile, extents(build.graph())},
-                [&](const Box& box) { emit(build, box); });
+  TileGrid grid{shape, tile, extents(build.graph())};
+  // Rows of no elements need no points, unless something is made of each.
+  const auto is_whole = [&](TensorId result) { return build.form(result).shape == shape; };
+  if (!shape.empty() && tile.back() == shape.back() && std::ranges::all_of(results, is_whole))
+    grid.is_chosen = Size::min(shape.back(), 1);
+  for_each_tile(build, grid, [&](const Box& box) { emit(build, box); });
 }
 
 }  // namespace plait

@@ -132,7 +132,7 @@ TensorId Builder::window(TensorId x, const Sizes& offset, const Sizes& shape) {
   Box box{offset, shape};
   for (std::size_t axis = 0; axis < whole.size(); ++axis) {
     const Size left = whole[axis] - offset[axis];
-    box.valid.push_back(Size::max(left, -left));
+    box.valid.push_back(shape[axis] == 1 ? 1 : Size::max(left, -left));
   }
   return graph_.add_window(x, box);
 }

@@ -54,7 +54,8 @@ class Builder {
   /// The integer at this index, as the kernel finds it.
   Size element(TensorId x, const Sizes& index);
 
-  /// It ends at the tensor's end, as a NumPy slice does. It is no copy.
+  /// It ends at the tensor's end, as a NumPy slice does; but an extent of 1 is an index, which must
+  /// lie inside. It is no copy.
   TensorId window(TensorId x, const Sizes& offset, const Sizes& shape);
   /// A tile that nothing has written yet, and one of zeros.
   TensorId tile(const Form& form) { return graph_.add_tensor(form, Space::tile); }

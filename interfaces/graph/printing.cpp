@@ -153,6 +153,7 @@ std::string to_text(const Graph& graph) {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
     std::string storages;
+    inputs.reserve(operation.inputs.size());
     for (const TensorId input : operation.inputs) inputs.push_back(describe(graph, input));
     for (const TensorId output : operation.outputs) {
       const StorageId id = graph.tensors[output].storage;

@@ -15,7 +15,7 @@ Scopes::Scopes(const Graph& graph) {
       entries_[open.back()].end = time;
       open.pop_back();
     } else if (operation.is_control()) {
-      require(open.empty() == (operation.kind == Kind::kernel), "operation {}: a {} {}", time,
+      require(open.empty() == (operation.kind == Kind::kernel), "operation {}: this {} {}", time,
               name_of(operation), open.empty() ? "must be in a kernel" : "cannot be in a kernel");
     }
     Entry entry{.end = time, .outermost = outermost};

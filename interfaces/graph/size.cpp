@@ -53,7 +53,10 @@ std::vector<SizeTerm> all_terms(const Size& size) {
 }
 
 Size size_of_atom(Atom atom) {
-  ir::require(atom.text.size() <= most_atom_letters, "a size's expression is too long");
+  ir::require(atom.text.size() <= most_atom_letters,
+              "a size's expression is too long, at over {} letters; write it so that it mentions "
+              "each part once, as (n + 1) // 2 for n - n // 2",
+              most_atom_letters);
   return SizeParts::make({{1, {std::make_shared<const Atom>(std::move(atom))}}});
 }
 
@@ -134,7 +137,8 @@ Size SizeParts::make(std::vector<SizeTerm> terms) {
   std::erase_if(merged, [](const SizeTerm& term) { return term.coefficient == 0; });
   if (merged.empty()) return size;
   ir::require(merged.size() <= most_terms && merged[0].atoms.size() <= most_atoms_in_term,
-              "a size's expression is too long");
+              "a size's expression is too long, at over {} terms or {} factors in one", most_terms,
+              most_atoms_in_term);
   size.terms_ = std::make_shared<const std::vector<SizeTerm>>(std::move(merged));
   return size;
 }

@@ -124,7 +124,7 @@ class PLAIT_API Tensor {
                                   double epsilon = 1e-5) const;
   [[nodiscard]] Tensor rms_norm(const Tensor& weight, double epsilon = 1e-6) const;
 
-  /// The window of this shape at this offset.
+  /// The values in the window of this shape at this offset, as they are now.
   [[nodiscard]] Tensor view(const Sizes& shape, const Sizes& offset) const;
   /// One extent may be -1, for what is left.
   [[nodiscard]] Tensor reshape(const Sizes& shape) const;
@@ -136,7 +136,8 @@ class PLAIT_API Tensor {
   [[nodiscard]] Tensor gather(const Tensor& indices) const;
 
   /// In place: overwrites this tensor's window at `offset`. Operations that are added later see the
-  /// new contents, and earlier results stay as they were. An input or a constant is refused.
+  /// new contents, and earlier results stay as they were. An input, a constant or a view is
+  /// refused.
   void write(const Tensor& value, const Sizes& offset) const;
 
   /// Calls one of the graph's `operators()`, with this tensor first.

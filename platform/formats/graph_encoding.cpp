@@ -126,7 +126,7 @@ void encode_tensors(const ir::Graph& graph, file::Graph::Builder into) {
     list[id].setStorage(static_cast<std::int32_t>(tensor.storage));
     if (!graph.is_whole(id))
       encode_sizes(tensor.shape, list[id], &Into::initShape, &Into::initShapeSizes);
-    if (tensor.offset != Sizes(tensor.shape.size()))
+    if (std::ranges::count(tensor.offset, Size()) != std::ssize(tensor.offset))
       encode_sizes(tensor.offset, list[id], &Into::initOffset, &Into::initOffsetSizes);
     if (tensor.valid.empty()) continue;
     auto valid = list[id].initValid(tensor.valid.size());

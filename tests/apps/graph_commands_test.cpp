@@ -142,6 +142,27 @@ TEST_F(TileCommand, RefusesWithTheCause) {
   }
 }
 
+// Never rewrite these files: they are what users have.
+TEST_F(RunCommand, TakesSizesFromItsFilesOrAFlagAndAStateFromAnInput) {
+  put("x.npy", {2, 2}, {1, 2, 3, 4});
+  put("cache.npy", {4, 2}, {10, 20, 0, 0, 0, 0, 7, 7});
+  for (const std::string name : {"version2.json", "version2_kernels.plait"}) {
+    fs::copy(fs::path(PLAIT_GRAPHS) / name, folder);
+    const std::string line =
+        "run " + name +
+        " --input x=x.npy --input cache=cache.npy --output y=y.npy --output cache=after.npy";
+    for (const char* device : {"cpu", "reference"}) {
+      report_of(line + " --size past=1 --device " + device);
+      EXPECT_THAT(floats_in("y.npy", {3, 2}), ElementsAre(10, 21, 12, 25, 18, 33));
+      EXPECT_THAT(floats_in("after.npy", {4, 2}), ElementsAre(10, 20, 2, 4, 6, 8, 7, 7));
+    }
+    expect_refused(line, "give --size past=VALUE");
+    expect_refused(line + " --size past=x", "is not NAME=VALUE");
+    expect_refused(line + " --size past=3", "the graph cannot run with past = 3");
+    EXPECT_EQ(report_of("opt " + name + " --size room=20").at("compared"), (20 + 5 + 9) * 2);
+  }
+}
+
 TEST_F(RunCommand, TakesASmallerBatchAndAccumulates) {
   put("x.npy", {2, 2}, {1, 0, 2, 1});
   put("t.npy", {2, 3}, {1, 1, 1, 1, 1, 1});

@@ -203,6 +203,7 @@ TEST(CallsOnReference, NothingWritesABufferOnceItsCallHasBeenAborted) {
       const OnDevice room(self.runtime, output);
       Stream stream(self.runtime);
       std::vector<Event> events;
+      events.reserve(20 + self.rank);
       for (int call = 0; call < 20 + self.rank; ++call) {
         events.push_back(is_message
                              ? self.world.batch_send_receive(

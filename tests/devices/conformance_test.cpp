@@ -108,8 +108,9 @@ class FlawedDevice final : public Device {
   }
   std::shared_ptr<void> allocate(std::size_t bytes) override {
     if (flaw_ != Flaw::misaligns) return device_->allocate(bytes);
-    const auto memory = device_->allocate(bytes + 64);
-    return {memory, static_cast<std::byte*>(memory.get()) + 64};
+    auto memory = device_->allocate(bytes + 64);
+    std::byte* inside = static_cast<std::byte*>(memory.get()) + 64;
+    return {std::move(memory), inside};
   }
   std::unique_ptr<Queue> make_queue() override {
     if (flaw_ == Flaw::is_slow)

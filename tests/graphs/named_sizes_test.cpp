@@ -86,6 +86,24 @@ TEST(NamedSizes, WhatTheBuilderCannotKnowIsCheckedInEachRun) {
   }
 }
 
+TEST(NamedSizes, AsOperandsMustFitTheTensorsType) {
+  for (const auto& [type, most] : {std::pair{fp16, 65504}, {int8, 127}, {uint16, 65535}}) {
+    Graph graph;
+    graph.output("y", graph.input("x", type, {}) + Size("n"));
+    CompiledGraph compiled(shared_runtime(), graph);
+    EXPECT_NO_THROW(Buffers(graph, {{"n", most}}).run(compiled));
+    EXPECT_REFUSED("the operand n must fit", Buffers(graph, {{"n", most + 1}}).run(compiled));
+  }
+}
+
+TEST(NamedSizes, AnyNumberOfEmptyRowsTakesNoTime) {
+  Graph graph;
+  const Tensor x = graph.input("x", fp32, {"rows", "columns"});
+  graph.output("y", x.softmax().cumsum(1) + 1);
+  CompiledGraph compiled(shared_runtime(), graph);
+  EXPECT_NO_THROW(Buffers(graph, {{"rows", std::int64_t{1} << 39U}, {"columns", 0}}).run(compiled));
+}
+
 TEST(NamedSizes, ThatOverflowOrNeedTooMuchMemoryAreRefusedAndTheNextRunWorks) {
   Graph graph;
   const Tensor column = graph.arange(fp64, "n").reshape({-1, 1});
@@ -127,6 +145,8 @@ TEST(States, AreWrittenInPlaceAndKeepTheRest) {
   cache.write(x, {"past"});
   graph.output("after", cache.view({"past + count"}, {0}).sum());
   EXPECT_REFUSED("declare a state", x.write(x, {0}));
+  EXPECT_REFUSED("write to the source", cache.view({"count"}, {0}).write(x, {0}));
+  EXPECT_REFUSED("write to the source", cache.reshape({-1}).write(x, {0}));
   for (const char* device : devices) {
     CompiledGraph compiled(shared_runtime(), graph, {.device = device});
     std::array kept{1, 2, 3, 4};

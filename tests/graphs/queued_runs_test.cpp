@@ -89,6 +89,27 @@ TEST(QueuedRuns, KeepTheirPlaceAmongTheirCommunicatorsCalls) {
   be_rank(0);
 }
 
+TEST(NamedSizes, RowsThatDoNotDivideAmongTheRanksAreRefusedAndTheGroupGoesOn) {
+  const std::string token = shared_runtime().create_root_token();
+  const auto be_rank = [&](int rank) {
+    Communicator world = Communicator::from_token(shared_runtime(), token, rank, 2);
+    for (const bool scatters : {false, true}) {
+      Graph graph;
+      const Tensor x = graph.input("x", DataType::int32, {"n", 2});
+      graph.output("y", scatters ? x.reduce_scatter(2) : x.all_to_all());
+      CompiledGraph compiled(shared_runtime(), graph, {.groups = {{"world", &world}}});
+      EXPECT_TRUE(fails(
+          [&] {
+            Buffers(graph, {{"n", 3}}).run(compiled);
+          },
+          ErrorKind::invalid_argument, "among 2 ranks"));
+      EXPECT_NO_THROW(Buffers(graph, {{"n", 4}}).run(compiled));
+    }
+  };
+  const std::jthread second(be_rank, 1);
+  be_rank(0);
+}
+
 TEST(QueuedRuns, ARepeatAllocatesNothing) {
   CompiledGraph compiled(shared_runtime(), stepping());
   Stream stream(shared_runtime());

@@ -76,6 +76,13 @@ def test_a_range_and_an_expansion_take_named_sizes():
     assert_array_equal(graph.interpret(n=1), [[3]] * 2)
 
 
+def test_a_negative_extent_is_refused_with_its_sizes():
+    graph = plait.Graph()
+    graph.output("y", graph.arange("n - 5"))
+    with pytest.raises(plait.Error, match="n = 2"):
+        graph.compile()(n=2)
+
+
 def test_an_unknown_device_or_operator_is_named():
     graph = plait.Graph()
     x = graph.input("x", "fp32", 2)

@@ -42,6 +42,18 @@ def test_every_protocol_gives_the_same_dtype(alone: Any, wrap: Any, dtype: str) 
     assert_array_equal(out, values)
 
 
+def test_a_lender_that_gives_a_copy_gets_no_result(alone: Any) -> None:
+    class Copying(OnlyDLPack):
+        def __dlpack__(self, **keywords: Any) -> Any:
+            return self.values.__dlpack__(**{**keywords, "copy": True})
+
+    out = np.zeros(2)
+    alone.all_reduce(Copying(np.ones(2)), out)
+    assert_array_equal(out, [1, 1])
+    with pytest.raises(ValueError, match="read-only"):
+        alone.all_reduce(np.ones(2), Copying(out))
+
+
 def test_arrays_of_the_standard_library_are_taken(alone: Any) -> None:
     out = (ctypes.c_double * 2)()
     alone.all_reduce(array.array("d", [1.5, -2]), out)

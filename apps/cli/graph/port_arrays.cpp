@@ -23,13 +23,10 @@ std::vector<SizeValue> sizes_given(const std::vector<std::string>& pairs) {
 
 std::vector<Port> at_sizes(std::vector<Port> ports, std::span<const SizeValue> sizes) {
   for (Port& port : ports) {
-    for (const Size& extent : port.sizes) {
-      for (const std::string_view name : extent.names())
-        ir::require(std::ranges::count(sizes, name, &SizeValue::name) > 0,
-                    "no file tells the size \"{0}\"; give --size {0}=VALUE", name);
-    }
     const std::int64_t most_rows = port.batched && port.shape[0] >= 0 ? port.shape[0] : INT64_MAX;
     port.shape = port.sizes.with(sizes);
+    // The run refuses a negative extent, and says why.
+    for (std::int64_t& extent : port.shape) extent = std::max<std::int64_t>(extent, 0);
     if (port.batched) port.shape[0] = std::min(port.shape[0], most_rows);
     ir::check_shape(port.shape);
   }

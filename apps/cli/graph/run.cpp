@@ -154,6 +154,10 @@ int run_graph(const RunOptions& options) {
   }
   std::vector<SizeValue> sizes = sizes_given(options.sizes);
   find_sizes(all, shapes, sizes);
+  for (const std::string& name : graph.size_names()) {
+    if (std::ranges::count(sizes, name, &SizeValue::name) == 0)
+      refuse(fmt::format("no file tells the size \"{0}\"; give --size {0}=VALUE", name));
+  }
   std::vector<npy::Array> inputs;
   std::vector<npy::Array> outputs;
   const std::vector<Port> shaped = at_sizes(all, sizes);

@@ -155,10 +155,15 @@ void check_atomic_adds(const Runtime& runtime, const CompileOptions& how) {
   std::vector<int> given(3000);
   for (std::size_t i = 0; i < given.size(); ++i) given[i] = i % 3 == 0 ? 0 : 2;
   std::array found{5, 6, 7};
-  CompiledGraph(runtime, kernel.finish(), how)
-      .run(std::array{ConstBuffer(given)}, std::array{Buffer(found)});
+  CompiledGraph compiled(runtime, kernel.finish(), how);
+  const auto count = [&] {
+    compiled.run(std::array{ConstBuffer(given)}, std::array{Buffer(found)});
+  };
+  count();
   require(found == std::array{1005, 6, 2007},
           "each point's add to count, on top of the state's contents");
+  given = {3};
+  require_error(ErrorKind::invalid_argument, "bin 3 of 3", count);
 }
 
 }  // namespace

@@ -25,13 +25,14 @@ struct GraphState {
   auto edit(Change change) {
     if (shared.use_count() > 1) shared = std::make_shared<ir::Graph>(*shared);
     const std::array sizes{shared->storages.size(), shared->tensors.size(),
-                           shared->operations.size()};
+                           shared->operations.size(), shared->conditions.size()};
     try {
       return change(*shared);
     } catch (...) {
       shared->storages.resize(sizes[0]);
       shared->tensors.resize(sizes[1]);
       shared->operations.resize(sizes[2]);
+      shared->conditions.resize(sizes[3]);
       std::erase_if(numbers, [&](const auto& number) { return number.second >= sizes[1]; });
       throw;
     }

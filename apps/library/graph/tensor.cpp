@@ -18,11 +18,29 @@ using detail::GraphState;
 using ir::Kind;
 using ir::refuse;
 
+/// Has runs refuse values of the size that the type cannot hold.
+void require_fit(ir::Graph& graph, const Size& size, DataType type) {
+  const TypeTraits& traits = traits_of(type);
+  const int fraction_bits = traits.bits - 1 - traits.exponent_bits;
+  const auto bound = [&](Elementwise fold) {
+    const double end = is_float(type) ? std::ldexp(2 - std::ldexp(1.0, -fraction_bits),
+                                                   (1 << (traits.exponent_bits - 1)) - 1) *
+                                            (fold == Elementwise::min ? 1 : -1)
+                                      : convert(identity_of(fold, type), type, DataType::fp64).real;
+    return std::abs(end) < 0x1p62 ? std::optional(static_cast<std::int64_t>(end)) : std::nullopt;
+  };
+  const std::string text =
+      fmt::format("the operand {} must fit {}; cast the tensor first", size, name_of(type));
+  ir::Builder build(graph);
+  if (const auto most = bound(Elementwise::min)) build.require(*most - size, text);
+  if (const auto least = bound(Elementwise::max)) build.require(size - *least, text);
+}
+
 ir::TensorId number_as(GraphState& state, DataType type, const Tensor::OrNumber& given) {
   if (const Size* size = std::get_if<Size>(&given)) {
-    return size->is_constant()
-               ? number_as(state, type, size->value())
-               : state.emit({.kind = Kind::iota, .sizes = {*size, 0}}, ir::Form{type});
+    if (size->is_constant()) return number_as(state, type, size->value());
+    require_fit(*state.shared, *size, type);
+    return state.emit({.kind = Kind::iota, .sizes = {*size, 0}}, ir::Form{type});
   }
   const double* real = std::get_if<double>(&given);
   const DataType from = real != nullptr ? DataType::fp64 : DataType::int64;
@@ -96,6 +114,16 @@ void require_writable(const ir::Graph& graph, ir::TensorId tensor, std::string_v
   ir::require(storage.role != ir::Role::input && storage.role != ir::Role::constant && !storage.nz,
               "{}: an input, a constant or an NZ tensor cannot be written; declare a state",
               writer);
+  if (storage.role != ir::Role::internal) return;
+  ir::require(
+      std::ranges::none_of(graph.operations,
+                           [&](const ir::Operation& operation) {
+                             return (operation.views() || operation.rearranges()) &&
+                                    operation.output() == tensor;
+                           }),
+      "{}: a view, reshape, transpose or expand is a value of its own, so its source would not "
+      "change; write to the source, at an offset",
+      writer);
 }
 
 /// Appends an operation on these tensors.

@@ -188,12 +188,20 @@ bool is_in_c_order(const DLTensor& tensor) {
   return in_order || count == 0;
 }
 
-/// A versioned capsule starts with its major version, which nanobind does not look at.
-bool is_of_unknown_version(nb::handle capsule) {
+/// The start of a versioned capsule, of which nanobind looks at neither the version nor this flag.
+struct CapsuleHead {
+  static constexpr std::uint64_t is_copied = 2;
+
+  std::uint32_t major = nb::dlpack::major_version;
+  std::uint32_t minor = 0;
+  std::array<void*, 2> owner = {};
+  std::uint64_t flags = 0;
+};
+
+CapsuleHead head_of(nb::handle capsule) {
   constexpr const char* name = "dltensor_versioned";
-  return PyCapsule_IsValid(capsule.ptr(), name) != 0 &&
-         *static_cast<const std::uint32_t*>(PyCapsule_GetPointer(capsule.ptr(), name)) !=
-             nb::dlpack::major_version;
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return {};
+  return *static_cast<const CapsuleHead*>(PyCapsule_GetPointer(capsule.ptr(), name));
 }
 
 void borrow_dlpack(Array& array, nb::handle object, const char* role) {
@@ -202,7 +210,9 @@ void borrow_dlpack(Array& array, nb::handle object, const char* role) {
     refuse_value(std::string(role) + " is a negated view; call resolve_neg() on it");
   const nb::object capsule = export_capsule(object, role);
   DLTensor& tensor = array.owner.tensor;
-  if (PyCapsule_CheckExact(capsule.ptr()) && !is_of_unknown_version(capsule)) {
+  const CapsuleHead head = head_of(capsule);
+  if (PyCapsule_CheckExact(capsule.ptr()) && head.major == nb::dlpack::major_version) {
+    array.is_writable = (head.flags & CapsuleHead::is_copied) == 0;
     nb::ndarray<> writable;
     if (nb::try_cast(capsule, writable, false)) {
       tensor = DLTensor(writable);

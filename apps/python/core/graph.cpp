@@ -196,8 +196,8 @@ void bind_building(GraphClass& type) {
   type.def(
       "arange",
       [](Graph& self, nb::handle count, nb::handle start, nb::handle step, nb::handle dtype) {
-        return self.arange(type_of(dtype), size_from(count, "count"), size_from(start, "start"),
-                           size_from(step, "step"));
+        return read_as(dtype, self.arange(type_of(dtype), size_from(count, "count"),
+                                          size_from(start, "start"), size_from(step, "step")));
       },
       "count"_a, nb::kw_only(), "start"_a = 0, "step"_a = 1, "dtype"_a = "int64");
   type.def("constant", constant, "values"_a, "A copy of an array, which is saved with the graph.");

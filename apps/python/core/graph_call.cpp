@@ -23,6 +23,8 @@ Shape shape_at(const Port& port, std::span<const SizeValue> sizes) {
     }
   }
   Shape shape = port.sizes.with(sizes);
+  // The run refuses a negative extent, and says why.
+  for (std::int64_t& extent : shape) extent = std::max<std::int64_t>(extent, 0);
   if (port.batched && port.shape[0] >= 0) shape[0] = std::min(shape[0], port.shape[0]);
   return shape;
 }

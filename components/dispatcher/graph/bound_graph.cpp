@@ -68,6 +68,7 @@ void BoundGraph::add_task(std::uint32_t stage, std::shared_ptr<const GraphTask> 
     }
     const ir::Alias layout = layout_of(*graph, first);
     return TaskOperand{layout.root, formulas.add(layout.offset), formulas.add(count),
+                       formulas.add(ir::padded(graph->tensors[first].shape, 1)[0]),
                        graph->type_of(first)};
   };
   const TaskOperand input = operand_of(&ir::Operation::inputs);

@@ -44,6 +44,7 @@ class BoundGraph final : public GraphExecutable, public std::enable_shared_from_
     ir::StorageId storage = 0;
     Register first = 0;
     Register count = 0;
+    Register rows = 0;
     DataType type = DataType::uint8;
   };
 

@@ -195,8 +195,9 @@ CollectiveTask::CollectiveTask(const ir::Graph& graph, std::span<const ir::Opera
     if (node_->kind == Kind::all_gather) output_count_ = input_count_ * group_.group->size();
     if (node_->kind == Kind::reduce_scatter) output_count_ = input_count_ / group_.group->size();
   }
+  if (!shape.empty()) CollectiveTask::check_rows(shape[0]);
   try {
-    check_fit(shape);
+    check_fit();
   } catch (const Error& error) {
     ir::refuse(fmt::format("the node \"{}\": {}", node_names_[0], error.what()));
   }
@@ -211,7 +212,15 @@ CollectiveTask::CollectiveTask(const ir::Graph& graph, std::span<const ir::Opera
   lay_out(rows_received(*node_), received_);
 }
 
-void CollectiveTask::check_fit(const Shape& shape) const {
+void CollectiveTask::check_rows(std::int64_t rows) const {
+  const int size = group_.group->size();
+  ir::require(
+      node_->kind != Kind::all_to_all || rows % size == 0,
+      "the node \"{}\": {} rows do not divide among {} ranks; all_to_all_v takes uneven blocks",
+      node_names_[0], rows, size);
+}
+
+void CollectiveTask::check_fit() const {
   using ir::require;
   const int size = group_.group->size();
   const int rank = group_.group->rank();
@@ -219,11 +228,6 @@ void CollectiveTask::check_fit(const Shape& shape) const {
           "it is for {} ranks, but the group \"{}\" has {}", node_->ranks, node_->group, size);
   require(node_->rank < size, "it names rank {}, but the group \"{}\" has ranks 0 to {}",
           node_->rank, node_->group, size - 1);
-  if (node_->kind == Kind::all_to_all) {
-    require(shape[0] % size == 0,
-            "{} rows do not divide among {} ranks; all_to_all_v takes uneven blocks", shape[0],
-            size);
-  }
   if (node_->kind == Kind::all_to_all_vc)
     require(node_->rank == rank, "it is for rank {}, but this is rank {}", node_->rank, rank);
   if (node_->kind == Kind::all_to_all_v) {

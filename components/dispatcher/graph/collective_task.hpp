@@ -43,6 +43,7 @@ class CollectiveTask final : public GraphTask, public std::enable_shared_from_th
 
   [[nodiscard]] std::unique_ptr<TaskRun> make_run() const override;
   void check_usable() const override;
+  void check_rows(std::int64_t rows) const override;
   [[nodiscard]] bool keeps_own_input() const override;
 
  private:
@@ -55,7 +56,7 @@ class CollectiveTask final : public GraphTask, public std::enable_shared_from_th
     std::vector<std::size_t> offsets;
   };
 
-  void check_fit(const Shape& shape) const;
+  void check_fit() const;
   [[noreturn]] void refuse_destroyed() const;
   [[nodiscard]] MarshalledCall marshalled(ConstBuffer input, ConstBuffer output,
                                           bool in_place) const;

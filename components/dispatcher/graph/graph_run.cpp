@@ -34,7 +34,10 @@ class StagedRun final : public GraphRun {
   void submit(std::span<const std::int64_t> sizes, std::span<const ConstBuffer> inputs,
               std::span<const Buffer> outputs, bool on_stream) override {
     memory_.bind(sizes, inputs, outputs);
-    for (const BoundGraph::TaskStage& stage : graph_->tasks) stage.task->check_usable();
+    for (const BoundGraph::TaskStage& stage : graph_->tasks) {
+      stage.task->check_usable();
+      stage.task->check_rows(memory_.rows_of(stage.input));
+    }
     has_begun_ = false;
     abandoned_for_ = nullptr;
     try {

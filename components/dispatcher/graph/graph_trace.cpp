@@ -89,6 +89,7 @@ class TracedTask final : public GraphTask {
     return std::make_unique<TracedTaskRun>(tracer_, label_, task_->make_run());
   }
   void check_usable() const override { task_->check_usable(); }
+  void check_rows(std::int64_t rows) const override { task_->check_rows(rows); }
   [[nodiscard]] bool keeps_own_input() const override { return task_->keeps_own_input(); }
 
  private:

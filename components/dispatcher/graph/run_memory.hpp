@@ -24,6 +24,9 @@ class RunMemory {
   void release() noexcept { graph_.setting.workspaces->give_back(workspace_); }
 
   [[nodiscard]] std::span<const std::int64_t> sizes() const { return sizes_; }
+  [[nodiscard]] std::int64_t rows_of(const BoundGraph::TaskOperand& operand) const {
+    return registers_[operand.rows];
+  }
   [[nodiscard]] std::size_t count_of(const BoundGraph::TaskOperand& operand) const {
     return registers_[operand.count];
   }

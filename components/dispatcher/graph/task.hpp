@@ -40,6 +40,9 @@ class GraphTask {
   /// be refused with no group failing.
   virtual void check_usable() const {}
 
+  /// Refuses an input with this extent on its first axis, if the task cannot take it.
+  virtual void check_rows(std::int64_t /*rows*/) const {}
+
   /// Whether this rank's result is its own input. Unless the task is in place, whoever runs it must
   /// copy the input to the output, and before `start`, since a broadcast sends from there.
   [[nodiscard]] virtual bool keeps_own_input() const { return false; }

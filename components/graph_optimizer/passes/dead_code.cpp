@@ -26,7 +26,7 @@ void remove_dead_code(Graph& graph, const PassContext& /*context*/) {
     for (const Operation& operation : unit) {
       for (const TensorId input : operation.inputs) needed[graph.root_of(input)] = true;
     }
-    std::move(unit.rbegin(), unit.rend(), std::back_inserter(kept));
+    for (std::size_t i = unit.size(); i-- > 0;) kept.push_back(std::move(unit[i]));
   }
   std::ranges::reverse(kept);
   graph.operations = std::move(kept);

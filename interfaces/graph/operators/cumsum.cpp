@@ -26,6 +26,7 @@ void lower_cumsum(ir::Builder& build, const ir::Operation& operation) {
   const std::size_t along = operation.call->axis("axis", x.shape.size());
   Sizes band(x.shape.size(), 1);
   Sizes grid(x.shape.size(), 1);
+  grid[along] = Size::min(x.count(along), 1);
   Size room = most_sums;
   for (std::size_t axis = x.shape.size(); axis-- > 0;) {
     if (axis == along) continue;

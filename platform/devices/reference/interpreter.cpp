@@ -239,6 +239,8 @@ class Interpreter {
   void execute(const Operation& operation) {
     std::vector<Window> read_from;
     std::vector<Window> written;
+    read_from.reserve(operation.inputs.size());
+    written.reserve(operation.outputs.size());
     for (std::size_t i = 0; i < operation.inputs.size(); ++i)
       read_from.push_back(window_of(operation.inputs[i], box_read(graph_, operation, i)));
     for (std::size_t i = 0; i < operation.outputs.size(); ++i)

@@ -75,8 +75,8 @@ ReferenceMemory::Bytes ReferenceMemory::resolve(const void* address, std::size_t
 
   const std::scoped_lock lock(mutex_);
   auto found = allocations_.upper_bound(offset);
-  if (found == allocations_.begin() ||
-      (--found, offset - found->first >= addresses_for(found->second.bytes))) {
+  found = found == allocations_.begin() ? allocations_.end() : std::prev(found);
+  if (found == allocations_.end() || offset - found->first >= addresses_for(found->second.bytes)) {
     throw Error(ErrorKind::invalid_argument,
                 fmt::format("on the device \"reference\", {} bytes at {} are used, but they have "
                             "been freed or were never allocated",

@@ -143,6 +143,18 @@ def test_a_growing_cache_compiles_nothing_more():
 
 
 @in_child
+def test_a_size_as_an_operand_gives_eager_modes_values():
+    def scaled(x, half, small):
+        n = x.shape[0]
+        return x / n + n, half / n, (half + n) * 2, (small + n) * 2, (half < n) * x
+
+    fast = compiled(scaled, dynamic=True)
+    for rows in 5, 300, 70_000:
+        x = leaf(rows).detach()
+        assert_same(scaled, fast, x, x.half(), x.to(torch.int8), tolerance=2e-3)
+
+
+@in_child
 def test_a_slice_follows_sizes_across_its_bounds():
     def cut(x):
         return (x * 2)[3:7].exp() + (x + 1)[-5:].sum(0)

@@ -18,6 +18,10 @@ def value_of(extent: Extent, values: Values) -> int:
     return extent.at(values) if isinstance(extent, Size) else extent
 
 
+def numbers_of(extents: Extents, values: Values) -> tuple[int, ...]:
+    return tuple(value_of(extent, values) for extent in extents)
+
+
 @contextlib.contextmanager
 def noting_assumptions(values: Values) -> Iterator[list[Size]]:
     """Gives the sizes that must not be negative."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 import plait
-from plait.torch._compile.assumptions import Extent, Extents, Values
+from plait.torch._compile.assumptions import Extent, Extents, Values, numbers_of
 from plait.torch._compile.value import Integers, Value, inverse
 
 _PLAIN_KEYS = functools.reduce(
@@ -98,12 +98,13 @@ def layout_of(tensor: torch.Tensor) -> Layout | None:
     # The array starts before the tensor if it would otherwise end after the storage.
     start = int(tensor.storage_offset())
     room = tensor.untyped_storage().nbytes() // tensor.element_size() - start
-    lead = max(math.prod(window.box) - room, 0)
+    box, inner = numbers_of(window.box, {}), numbers_of(window.shape, {})
+    lead = max(math.prod(box) - room, 0)
     offset = tuple(
         lead // stride % extent
-        for stride, extent in zip(dense_strides(window.box), window.box, strict=True)
+        for stride, extent in zip(numbers_of(dense_strides(box), {}), box, strict=True)
     )
-    ends = zip(offset, window.shape, window.box, strict=True)
+    ends = zip(offset, inner, box, strict=True)
     if lead > start or any(first + count > extent for first, count, extent in ends):
         return None
     window = window._replace(offset=offset)

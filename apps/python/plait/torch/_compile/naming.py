@@ -140,7 +140,7 @@ class _Namer:
         if not parts or None in parts:
             return None
         if expression.is_Pow and isinstance(parts[1], int) and parts[1] > 0:
-            return math.prod([parts[0]] * parts[1])  # type: ignore[no-any-return]
+            return math.prod([parts[0]] * parts[1])
         function = _FUNCTIONS.get(type(expression).__name__)
         return functools.reduce(function, parts) if function else None
 

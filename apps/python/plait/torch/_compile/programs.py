@@ -8,7 +8,7 @@ import torch
 
 import plait
 from plait._torch_entry import FIRST_PROCESS
-from plait.torch._compile.assumptions import Extent, Extents, Values, noting_assumptions, value_of
+from plait.torch._compile.assumptions import Extent, Extents, Values, noting_assumptions, numbers_of
 from plait.torch._compile.layout import Layout, dense_strides
 from plait.torch._compile.naming import Naming
 from plait.torch._compile.operators.collectives import UNSAFE_PASS
@@ -51,7 +51,7 @@ class Binding:
         self.compiled = program.compiled
         self.sizes = [values[name] for name in self.compiled.size_names]
         self.outputs = [
-            Output(_numbers(shape, values), _numbers(strides, values), dtype)
+            Output(numbers_of(shape, values), numbers_of(strides, values), dtype)
             for shape, strides, dtype in program.outputs
         ]
         #: Whether the outputs' strides are known to be eager mode's.
@@ -119,10 +119,6 @@ class Programs:
         others = [entry for entry in self._kept if entry[1] is not program]
         self._kept = [(key, program), *others[: MOST_PROGRAMS - 1]]
         return program
-
-
-def _numbers(extents: Extents, values: Values) -> Integers:
-    return tuple(value_of(extent, values) for extent in extents)
 
 
 def _with_choices(output: Output, choices: Sequence[int | None]) -> Output:
