@@ -96,9 +96,10 @@ TEST_F(Recordings, ShowWhereAReplacementDiffers) {
       replay(recording, actors::tiling_service, parts_for({.plugins = {example("fixed_tiles")}}))
           .differences,
       Contains(HasSubstr("Tile: /tilings/0/")));
-  const auto idle = +[](ir::Graph&, const PassContext&) {};
+  const auto relabel =
+      +[](ir::Graph& graph, const PassContext&) { graph.operations.at(0).label = "mine"; };
   const Registry parts = parts_for(
-      with([&](Registry& own) { own.replace(Pass{.name = "memory_spaces", .run = idle}); }));
+      with([&](Registry& own) { own.replace(Pass{.name = "buffer_reuse", .run = relabel}); }));
   EXPECT_THAT(replay(recording, actors::graph_optimizer, parts).differences,
               Contains(HasSubstr("Optimize: /graph was \"graph #")));
 }
