@@ -64,6 +64,7 @@ class DeviceRig {
     return static_cast<T*>(memory_.emplace_back(std::move(memory)).get());
   }
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
   std::mt19937 random_{1};
   std::vector<std::shared_ptr<void>> memory_;
 };
