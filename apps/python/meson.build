@@ -65,6 +65,7 @@ binding_dep = declare_dependency(
 package_targets += target_python.extension_module(
   '_core',
   'core/array.cpp',
+  'core/card.cpp',
   'core/choosing.cpp',
   'core/collectives.cpp',
   'core/communicator.cpp',
@@ -77,6 +78,7 @@ package_targets += target_python.extension_module(
   'core/graph_call.cpp',
   'core/graph_collectives.cpp',
   'core/graph_groups.cpp',
+  'core/imported_torch.cpp',
   'core/indexing.cpp',
   'core/kernel_arguments.cpp',
   'core/module.cpp',
@@ -103,6 +105,7 @@ if torch.length() == 2
   package_targets += target_python.extension_module(
     '_c10d',
     'c10d/backend.cpp',
+    'c10d/call_point.cpp',
     'c10d/callback_threads.cpp',
     'c10d/collectives.cpp',
     'c10d/copies.cpp',

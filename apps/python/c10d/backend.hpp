@@ -82,6 +82,8 @@ class Backend final : public c10d::Backend {
   /// `start` returns the event that ends the work.
   template <class Start>
   Result launch(c10::intrusive_ptr<Work> work, Start start);
+  /// Notes that the work's tensors are staged, and gives the stream that its call begins after.
+  CudaStream mark_call(Work& work, c10::Device device);
   [[nodiscard]] CallOptions how_long(std::chrono::milliseconds timeout) const;
   Result all_reduce(c10::intrusive_ptr<Work> work, const Tensors& tensors,
                     const c10d::AllreduceOptions& options);
@@ -96,6 +98,8 @@ class Backend final : public c10d::Backend {
   std::shared_ptr<CallbackThreads> threads_;
   std::atomic<std::chrono::milliseconds> timeout_;
   std::atomic<std::uint64_t> operations_ = 0;
+  /// That of the latest CUDA tensor, or -1.
+  std::atomic<c10::DeviceIndex> card_ = -1;
   python::Group group_;
 };
 

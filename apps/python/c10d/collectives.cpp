@@ -1,5 +1,7 @@
 // Each operation stages its tensors, and then says which of Plait's calls carry them.
 
+#include <ATen/Context.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -81,6 +83,13 @@ CallOptions Backend::how_long(std::chrono::milliseconds timeout) const {
   return std::max(timeout, std::chrono::milliseconds(1));
 }
 
+CudaStream Backend::mark_call(Work& work, c10::Device device) {
+  if (!device.is_cuda()) return {};
+  card_ = device.index();
+  work.mark_call(device);
+  return current_stream_of(device);
+}
+
 template <class Start>
 Result Backend::launch(c10::intrusive_ptr<Work> work, Start start) {
   try {
@@ -111,9 +120,10 @@ Result Backend::run(c10::intrusive_ptr<Work> work, const Wishes& options, Make m
     Event last = make(group, how);
     return back.are_made() ? last : group_.after_call(how, steps_of(back));
   };
-  return launch(std::move(work), [&] {
-    return group_.collective(options.asyncOp, how_long(options.timeout), with_copies);
-  });
+  CallOptions when = how_long(options.timeout);
+  when.after = mark_call(*work, work->staging.device());
+  return launch(std::move(work),
+                [&] { return group_.collective(options.asyncOp, when, with_copies); });
 }
 
 void Backend::check_one_for_each_rank(const Tensors& list) const {
@@ -167,15 +177,19 @@ Result Backend::all_reduce(c10::intrusive_ptr<Work> work, const Tensors& tensors
 Result Backend::allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) {
   const at::Tensor& tensor = only(tensors);
   const Reduction reduction(options.reduceOp, tensor.scalar_type());
-  TORCH_CHECK(tensor.is_sparse() && tensor.is_cpu(), "this takes a sparse COO tensor on the CPU");
+  TORCH_CHECK(tensor.is_sparse() && (tensor.is_cpu() || tensor.is_cuda()),
+              "this takes a sparse COO tensor on the CPU or a CUDA card");
   TORCH_CHECK(reduction.op == Op::sum ||
                   (reduction.op == Op::avg && !c10::isIntegralType(tensor.scalar_type(), true)),
               "sparse tensors take SUM, and if they are of floats also AVG and PREMUL_SUM");
   auto work = begin(OpType::_ALLREDUCE_SPARSE, "plait:sparse_all_reduce", tensors, tensors);
+  CallOptions when = how_long(options.timeout);
+  when.after = current_stream_of(tensor.device());
   return launch(work, [&] {
-    return group_.collective(false, how_long(options.timeout), [&](Communicator& group, How how) {
+    return group_.collective(false, when, [&](Communicator& group, How how) {
       group_.await_queued();
       all_reduce_sparse(group, tensor, reduction, how);
+      mark_call(*work, tensor.device());
       return Event();
     });
   });
@@ -361,9 +375,18 @@ Result Backend::alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAll
   });
 }
 
+// As with NCCL, a rank that uses a card comes to it when its current stream has.
 Result Backend::barrier(const c10d::BarrierOptions& options) {
   auto work = begin(OpType::BARRIER, "plait:barrier", {}, {});
-  return run(work, options, [](Communicator& group, How how) { return group.barrier(how); });
+  const std::optional<c10::Device> bound = getBoundDeviceId();
+  c10::DeviceIndex card = bound && bound->is_cuda() ? bound->index() : card_.load();
+  if (!options.device_ids.empty() && at::hasCUDA())
+    card = static_cast<c10::DeviceIndex>(options.device_ids[0]);
+  const CallPoint* point = card < 0 ? nullptr : &work->mark_call({at::kCUDA, card});
+  return run(work, options, [&](Communicator& group, How how) {
+    if (point != nullptr) group_.before_call(how, [point] { return point->is_reached(); });
+    return group.barrier(how);
+  });
 }
 
 void Backend::check_tag(int tag) {
@@ -387,9 +410,11 @@ Result Backend::start_send(const Tensors& tensors, int destination, int tag,
   const ConstBuffer data = work->staging.read(only(tensors));
   work->staging.copies_in.make_all();
   work->timeout_of_wait = *how_long(timeout).timeout;
+  const CudaStream after = mark_call(*work, work->staging.device());
   return launch(work, [&] {
-    return group_.transfer(
-        [&](Communicator& group) { return group.start_send(data, destination, tag, forever); });
+    return group_.transfer([&](Communicator& group) {
+      return group.start_send(data, destination, tag, forever, after);
+    });
   });
 }
 
@@ -402,9 +427,10 @@ Result Backend::start_receive(const Tensors& tensors, int source, int tag,
   const Buffer data = work->staging.update(only(tensors));
   work->staging.copies_in.make_all();
   work->timeout_of_wait = *how_long(timeout).timeout;
+  const CudaStream after = mark_call(*work, work->staging.device());
   return launch(work, [&] {
     return group_.transfer([&](Communicator& group) {
-      return group.start_receive(data, source, tag, &work->received, forever);
+      return group.start_receive(data, source, tag, &work->received, forever, after);
     });
   });
 }

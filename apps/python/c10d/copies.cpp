@@ -1,5 +1,7 @@
 #include "apps/python/c10d/copies.hpp"
 
+#include <c10/core/StreamGuard.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -14,7 +16,8 @@ constexpr std::size_t most_bytes_in_a_step = std::size_t{4} << 20U;
 }  // namespace
 
 bool is_flat(const at::Tensor& tensor) {
-  TORCH_CHECK(tensor.is_cpu(), "Plait takes CPU tensors, but this one is on ", tensor.device());
+  TORCH_CHECK(tensor.is_cpu() || tensor.is_cuda(),
+              "Plait takes CPU and CUDA tensors, but this one is on ", tensor.device());
   TORCH_CHECK(tensor.layout() == at::kStrided && !tensor.is_nested(),
               "Plait takes dense tensors, and sparse COO ones in all_reduce, but this one is ",
               tensor.is_nested() ? "nested" : c10::str(tensor.layout()));
@@ -28,7 +31,8 @@ void Copies::add(const at::Tensor& to, const at::Tensor& from, const Reduction& 
 
 void Copies::Copy::make() const {
   const NoAutograd guard;
-  if (!is_flat(to) || !is_flat(from)) {
+  if (!is_flat(to) || !is_flat(from) ||
+      (to.is_cuda() && to.const_data_ptr() != from.const_data_ptr())) {
     to.copy_(from);
   } else if (to.nbytes() != 0 && to.const_data_ptr() != from.const_data_ptr()) {
     std::memcpy(to.data_ptr(), from.const_data_ptr(), to.nbytes());
@@ -36,7 +40,23 @@ void Copies::Copy::make() const {
   reduction.prepare(to);
 }
 
+bool Copies::step_on_card() {
+  if (made_ < copies_.size()) {
+    const c10::Stream branch = point_->branch();
+    const c10::StreamGuard guard(branch);
+    make_all();
+    end_.emplace(branch.device_type()).record(branch);
+  }
+  if (end_ && end_->query()) end_.reset();
+  return are_made();
+}
+
+void Copies::await_branch() const {
+  if (end_) end_->synchronize();
+}
+
 bool Copies::step() {
+  if (point_ != nullptr) return step_on_card();
   const NoAutograd guard;
   for (std::size_t bytes = 0; bytes < most_bytes_in_a_step && !are_made();) {
     if (pieces_.empty()) pieces_.push_back(copies_[made_]);
@@ -62,7 +82,7 @@ bool Copies::step() {
 }
 
 void Copies::make_all() {
-  while (!are_made()) copies_[made_++].make();
+  while (made_ < copies_.size()) copies_[made_++].make();
 }
 
 }  // namespace plait::pytorch

@@ -23,7 +23,12 @@ PYBIND11_MODULE(_c10d, module) {
         return c10::make_intrusive<Backend>(own, threads, *store, rank, size, timeout, name);
       }))
       .def("_plait_group", [](Backend& self) { return py::capsule(&self.group()); })
+      // torch calls it if the world is bound to a card. Here only a group's own ranks meet.
+      .def("perform_nocolor_split", [](const Backend& /*self*/, const py::object& /*card*/) {})
       .def("recent_calls_json", &Backend::recent_calls_json, Unlocked());
+  // Older versions of `split_group` copy a backend's options, which only Gloo's and NCCL's show.
+  if (const py::object type = module.attr("Backend"); !py::hasattr(type, "options"))
+    type.attr("options") = py::none();
 
   module.def("empty_like", [](const py::capsule& runtime, const at::Tensor& model) {
     const plait::SharedMemory memory =

@@ -12,13 +12,13 @@
 namespace plait::pytorch {
 namespace {
 
-bool is_plaits_group(const c10::IValue& argument) {
+bool is_plaits_group(const c10::IValue& argument, c10::DeviceType device) {
   if (!argument.isCustomClass() ||
       argument.type() != c10::getCustomClassType<c10::intrusive_ptr<c10d::ProcessGroup>>())
     return false;
   const auto group = argument.toCustomClass<c10d::ProcessGroup>();
-  return std::ranges::count(group->getDeviceTypes(), c10::Device(at::kCPU)) > 0 &&
-         dynamic_cast<Backend*>(group->getBackend(at::kCPU).get()) != nullptr;
+  return std::ranges::count(group->getDeviceTypes(), c10::Device(device)) > 0 &&
+         dynamic_cast<Backend*>(group->getBackend(device).get()) != nullptr;
 }
 
 c10::IValue with_negations_made(const c10::IValue& argument) {
@@ -33,7 +33,12 @@ c10::IValue with_negations_made(const c10::IValue& argument) {
 void pass_on_negated_views(const c10::OperatorHandle& operation, c10::DispatchKeySet keys,
                            torch::jit::Stack* stack) {
   const std::span arguments = std::span(*stack).last(operation.schema().arguments().size());
-  if (!keys.has(c10::DispatchKey::CPU) || std::ranges::none_of(arguments, is_plaits_group))
+  const auto goes_to_plait = [&](const c10::IValue& argument) {
+    return keys.has(c10::DispatchKey::CUDA)
+               ? is_plaits_group(argument, at::kCUDA)
+               : keys.has(c10::DispatchKey::CPU) && is_plaits_group(argument, at::kCPU);
+  };
+  if (std::ranges::none_of(arguments, goes_to_plait))
     std::ranges::transform(arguments, arguments.begin(), with_negations_made);
   const c10::DispatchKeySet later(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::Negative);
   operation.redispatchBoxed(keys & later, stack);

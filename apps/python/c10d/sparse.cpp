@@ -18,7 +18,7 @@ at::Tensor gather_rows(Communicator& group, const at::Tensor& own,
                        const std::vector<std::int64_t>& rows, const CallOptions& how) {
   std::vector<std::int64_t> shape = own.sizes().vec();
   shape[0] = std::reduce(rows.begin(), rows.end());
-  const at::Tensor all = at::empty(shape, own.scalar_type());
+  const at::Tensor all = at::empty(shape, own.options());
   Staging staging;
   const ConstBuffer input = staging.read(own);
   staging.copies_in.make_all();

@@ -17,7 +17,7 @@ void check_usable(const at::Tensor& tensor) { static_cast<void>(is_flat(tensor))
 
 at::Tensor flat_like(const at::Tensor& tensor) {
   const NoAutograd guard;
-  return at::empty(tensor.sizes(), tensor.scalar_type());
+  return at::empty(tensor.sizes(), tensor.options());
 }
 
 /// Room for all of them, and the part of it that is shaped like each.
@@ -32,7 +32,7 @@ std::pair<at::Tensor, Staging::Tensors> make_room(const Staging::Tensors& tensor
                 tensor.scalar_type());
     count += tensor.numel();
   }
-  std::pair room{at::empty({count}, dtype), Staging::Tensors()};
+  std::pair room{at::empty({count}, tensors[0].options()), Staging::Tensors()};
   count = 0;
   for (const at::Tensor& tensor : tensors) {
     room.second.push_back(room.first.narrow(0, count, tensor.numel()).view(tensor.sizes()));
@@ -59,7 +59,8 @@ Buffer elements_of(const at::Tensor& tensor) {
   const DataType type = known.value_or(DataType::uint8);
   const bool is_plain = known && dtype != at::kBool && !c10::isComplexType(dtype);
   return {tensor.data_ptr(), tensor.nbytes() / size_of(type), type,
-          is_plain ? ForeignType::none : foreign_type(c10::getDtypeNames(dtype).first)};
+          is_plain ? ForeignType::none : foreign_type(c10::getDtypeNames(dtype).first),
+          tensor.is_cuda() ? DeviceId::cuda : DeviceId::cpu};
 }
 
 std::vector<std::size_t> counts_of(const Staging::Tensors& tensors) {
@@ -72,8 +73,16 @@ std::vector<std::size_t> counts_of(const Staging::Tensors& tensors) {
   return counts;
 }
 
+void Staging::hold(const at::Tensor& tensor) {
+  if (!device_) device_ = tensor.device();
+  TORCH_CHECK(tensor.device() == *device_,
+              "the tensors of a call must be on one device, but one is on ", *device_,
+              " and another on ", tensor.device());
+  kept_.push_back(tensor.storage());
+}
+
 Buffer Staging::keep(const at::Tensor& flat, const at::Tensor& given) {
-  kept_.push_back(flat.storage());
+  hold(flat);
   Buffer buffer = elements_of(flat);
   if (buffer.foreign != ForeignType::none || !flat.is_floating_point()) return buffer;
   if (!floats_hold_) floats_hold_ = held_by_floats(given);
@@ -83,13 +92,13 @@ Buffer Staging::keep(const at::Tensor& flat, const at::Tensor& given) {
 
 void Staging::stage_in(const at::Tensor& flat, const at::Tensor& tensor,
                        const Reduction& reduction) {
-  kept_.push_back(tensor.storage());
+  hold(tensor);
   copies_in.add(flat, tensor, reduction);
 }
 
 void Staging::stage_back(const at::Tensor& tensor, const at::Tensor& flat) {
   at::assert_no_internal_overlap(tensor);
-  kept_.push_back(tensor.storage());
+  hold(tensor);
   copies_back.add(tensor, flat);
 }
 
@@ -174,8 +183,8 @@ ConstBuffer Staging::apart(ConstBuffer input, ConstBuffer output, std::ptrdiff_t
       (in_place != never_in_place && shift == in_place * element))
     return input;
   const NoAutograd guard;
-  const at::Tensor copy = at::empty({bytes(input)}, at::kByte);
-  copies_in.add(copy, at::from_blob(const_cast<void*>(input.data), copy.sizes(), at::kByte));
+  const at::Tensor copy = at::empty({bytes(input)}, at::device(device()).dtype(at::kByte));
+  copies_in.add(copy, at::from_blob(const_cast<void*>(input.data), copy.sizes(), copy.options()));
   input.data = keep(copy, copy).data;
   return input;
 }

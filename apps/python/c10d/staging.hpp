@@ -41,6 +41,9 @@ class Staging {
   /// once.
   std::vector<Buffer> update_each(const Tensors& tensors, std::span<const Reduction> reductions);
 
+  /// Where all the tensors lie.
+  [[nodiscard]] c10::Device device() const { return device_.value_or(at::kCPU); }
+
   /// To be made before the operation, and once it has succeeded.
   Copies copies_in;
   Copies copies_back;
@@ -48,12 +51,14 @@ class Staging {
  private:
   /// `given` is the program's tensor, for which `flat` stands.
   Buffer keep(const at::Tensor& flat, const at::Tensor& given);
+  void hold(const at::Tensor& tensor);
   void stage_in(const at::Tensor& flat, const at::Tensor& tensor, const Reduction& reduction);
   void stage_back(const at::Tensor& tensor, const at::Tensor& flat);
   Buffer update_through_copy(const at::Tensor& tensor, const Reduction& reduction);
 
   // Storages, since a program may give a tensor another while the operation runs.
   c10::SmallVector<c10::Storage, 2> kept_;
+  std::optional<c10::Device> device_;
   /// What the operation's floats stand for, by the first of its tensors.
   std::optional<ForeignType> floats_hold_;
 };

@@ -1,6 +1,7 @@
 #include "apps/python/c10d/work.hpp"
 
 #include <ATen/record_function.h>
+#include <c10/core/StreamGuard.h>
 
 #include <algorithm>
 #include <optional>
@@ -22,6 +23,13 @@ Work::Work(int rank, c10d::OpType type, const char* title, const Tensors& inputs
     : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr,
                  at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
       results_(std::move(results)) {}
+
+const CallPoint& Work::mark_call(c10::Device card) {
+  const CallPoint& point = point_.emplace(card);
+  staging.copies_in.branch_from(point);
+  staging.copies_back.branch_from(point);
+  return point;
+}
 
 void Work::note_error(const Error& cause) {
   if (error_) return;
@@ -49,6 +57,13 @@ void Work::end_with(Event last, const std::shared_ptr<CallbackThreads>& threads)
   });
 }
 
+void Work::copy_back() {
+  if (!error_ && point_) staging.copies_back.step();
+  if (!error_) staging.copies_back.make_all();
+  staging.copies_in.await_branch();
+  staging.copies_back.await_branch();
+}
+
 bool Work::try_to_settle() {
   std::optional<Error> error;
   try {
@@ -59,7 +74,7 @@ bool Work::try_to_settle() {
   if (claimed_.exchange(true)) return true;
   if (error) note_error(*error);
   try {
-    if (!error_) staging.copies_back.make_all();
+    copy_back();
   } catch (...) {
     error_ = std::current_exception();
     outcome_ = c10d::WorkResult::UNKNOWN;
@@ -76,6 +91,8 @@ bool Work::try_to_settle() {
 }
 
 void Work::complete(c10::ivalue::Future& future) const {
+  // A future has its users wait for the stream that is current now.
+  const c10::OptionalStreamGuard guard(point_ ? std::optional(point_->branch()) : std::nullopt);
   error_ ? future.setError(error_) : future.markCompleted(results_);
 }
 
@@ -83,7 +100,9 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   const std::scoped_lock lock(mutex_);
   if (future_) return future_;
   event_.set_timeout(timeout_of_wait);
-  future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+  future_ = c10::make_intrusive<c10::ivalue::Future>(
+      c10::ListType::ofTensors(),
+      point_ ? std::vector{point_->card()} : std::vector<c10::Device>());
   if (settled_) complete(*future_);  // It has no callbacks yet.
   return future_;
 }
@@ -136,6 +155,7 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   const auto future = future_;
   lock.unlock();
+  if (point_) point_->hold_back_current_stream();
   if (future) future->wait();  // Another thread may be just about to complete it.
   synchronize();  // Takes it out of torch's registry of work in flight, which would keep it for
                   // ever.

@@ -11,13 +11,17 @@
 namespace plait::pytorch {
 
 /// One operation. It is *settled* once: a received message is copied back and its futures are
-/// completed, by a thread that waits for it or else by a callback thread.
+/// completed, by a thread that waits for it or else by a callback thread. Its work on a card has
+/// ended by then, so any stream sees the results, and torch may use the memory again.
 class Work final : public c10d::Work {
  public:
   using Tensors = Staging::Tensors;
 
   /// `inputs` are for the profiler, and `results` for the future.
   Work(int rank, c10d::OpType type, const char* title, const Tensors& inputs, Tensors results);
+
+  /// For an operation on a card, once its tensors are staged.
+  const CallPoint& mark_call(c10::Device card);
 
   /// It is over when `last` is, which may be a default event.
   void end_with(Event last, const std::shared_ptr<CallbackThreads>& threads);
@@ -47,10 +51,12 @@ class Work final : public c10d::Work {
   /// Runs the event to its end on this thread.
   void drive();
   bool await_settled(std::chrono::milliseconds timeout);
+  void copy_back();
   void note_error(const Error& cause);
   void complete(c10::ivalue::Future& future) const;
 
   Event event_;
+  std::optional<CallPoint> point_;
   Tensors results_;
   std::atomic<bool> claimed_ = false;
   std::exception_ptr error_;

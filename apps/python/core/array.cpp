@@ -12,6 +12,7 @@
 
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/gil.hpp"
+#include "apps/python/core/imported_torch.hpp"
 
 namespace nb = nanobind;
 
@@ -121,28 +122,38 @@ bool borrow_buffer(Array& array, nb::handle object, Use use, const char* role) {
   return true;
 }
 
-/// Torch's `__dlpack__` spends some microseconds in Python. For a plain tensor it only leads to
-/// this.
-nb::object direct_export_for(nb::handle object) {
-  const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-  const bool is_plain =
-      torch.is_valid() && object.type().is(nb::getattr(torch, "Tensor", nb::none())) &&
-      nb::cast<bool>(object.attr("is_cpu")) && !nb::cast<bool>(object.attr("requires_grad")) &&
-      !nb::cast<bool>(object.attr("is_conj")()) && object.attr("layout").is(torch.attr("strided"));
-  return is_plain ? torch.attr("to_dlpack") : nb::object();
+CudaStream stream_on(int card) {
+  const Torch* torch = Torch::find();
+  return torch != nullptr ? torch->current_stream(card) : CudaStream();
+}
+
+/// Asks the maker of an array on a card to have it ready on the call's stream.
+nb::dict stream_keyword_for(nb::handle object) {
+  nb::dict keyword;
+  if (!nb::hasattr(object, "__dlpack_device__")) return keyword;
+  const nb::object device = object.attr("__dlpack_device__")();
+  if (static_cast<int>(nb::int_(device[0])) != nb::device::cuda::value) return keyword;
+  constexpr std::uintptr_t legacy_default = 1;
+  const auto handle =
+      std::bit_cast<std::uintptr_t>(stream_on(static_cast<int>(nb::int_(device[1]))).handle);
+  keyword["stream"] = handle == 0 ? legacy_default : handle;
+  return keyword;
 }
 
 nb::object export_capsule(nb::handle object, const char* role) {
   try {
-    if (const nb::object direct = direct_export_for(object); direct.is_valid())
-      return direct(object);
+    if (const Torch* torch = Torch::find()) {
+      if (nb::object direct = torch->capsule_of(object); direct.is_valid()) return direct;
+    }
     const nb::object method = object.attr("__dlpack__");
+    const nb::dict stream = stream_keyword_for(object);
     try {
-      return method(nb::arg("max_version") = nb::make_tuple(1, 0), nb::arg("copy") = false);
+      return method(nb::arg("max_version") = nb::make_tuple(1, 0), nb::arg("copy") = false,
+                    **stream);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_TypeError)) throw;
     }
-    return method();  // Before DLPack 1.0 it took no such keywords.
+    return method(**stream);  // Before DLPack 1.0 it took no other keywords.
   } catch (const abi::__forced_unwind&) {
     park_thread();
   } catch (const nb::python_error& error) {
@@ -225,9 +236,14 @@ void borrow_dlpack(Array& array, nb::handle object, Use use, const char* role) {
     }
   }
   if (!tensor.is_valid()) refuse_type(std::string(role) + " gave no capsule of DLPack 0 or 1");
-  if (tensor.device_type() != nb::device::cpu::value &&
-      tensor.device_type() != nb::device::cuda_host::value)
-    refuse_value(std::string(role) + " is not in the CPU's memory");
+  if (tensor.device_type() == nb::device::cuda::value) {
+    const Torch* torch = Torch::find();
+    array.card = {tensor.device_id(), stream_on(tensor.device_id()),
+                  torch != nullptr && torch->is_tensor(object)};
+  } else if (tensor.device_type() != nb::device::cpu::value &&
+             tensor.device_type() != nb::device::cuda_host::value) {
+    refuse_value(std::string(role) + " is not in the CPU's memory, nor in a CUDA card's own");
+  }
   array.element = element_of_tensor(tensor.dtype(), role);
   if (use != Use::strided && !is_in_c_order(tensor)) refuse_value(std::string(role) + has_gaps);
   for (std::size_t axis = 0; use == Use::strided && axis < tensor.ndim(); ++axis)

@@ -6,12 +6,21 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "apps/python/core/element.hpp"
 #include "plait/buffer.hpp"
 
 namespace plait::python {
+
+/// Of one or more arrays in a CUDA card's memory.
+struct OnCard {
+  int number = 0;
+  /// They are ready after what is on it now. It is torch's current stream, or else the default one.
+  CudaStream stream;
+  bool is_of_torch = false;
+};
 
 /// The memory of a Python array, in C order, which stays where it is while this lives. Make and
 /// destroy it with the GIL; read it on any thread.
@@ -33,10 +42,12 @@ struct Array {
   std::vector<std::int64_t> byte_strides;
   std::size_t count = 0;
   bool is_writable = true;
+  std::optional<OnCard> card;
   Owner owner;
 
   [[nodiscard]] Buffer buffer() const {
-    return {data, count * element.width, element.type, element.foreign()};
+    return {data, count * element.width, element.type, element.foreign(),
+            card ? DeviceId::cuda : DeviceId::cpu};
   }
 };
 

@@ -6,8 +6,10 @@
 #include <functional>
 #include <vector>
 
+#include "apps/python/core/card.hpp"
 #include "apps/python/core/communicator.hpp"
 #include "apps/python/core/errors.hpp"
+#include "apps/python/core/runtime.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -70,20 +72,33 @@ Loan apart_or_in_place(Value array, Value out) {
   loan.output.data = loan.input.data;
   loan.output.count = loan.input.count;
   loan.output.element = loan.input.element;
+  loan.output.card = loan.input.card;
   return loan;
 }
 
 /// Has the call take a copy of its input.
 void copy_input(Loan& loan) {
-  const Buffer input = loan.input.buffer();
+  Buffer input = loan.input.buffer();
+  if (loan.input.card) {
+    const Runtime& runtime = process_runtime();
+    without_gil([&] {
+      runtime.check(input);
+      loan.copy_on_card = runtime.allocate_on("cuda", input.count * size_of(input.type));
+      input.data = loan.copy_on_card.data();
+      copy_from_card(runtime, loan.input, input);
+    });
+    loan.input.data = input.data;
+    return;
+  }
   // NOLINTNEXTLINE(*-avoid-c-arrays)
   loan.copy = std::make_unique_for_overwrite<std::byte[]>(input.count * size_of(input.type));
 }
 
-/// Any byte but 0 is true, and must become 1 before Plait takes it for a number.
+/// Any byte but 0 is true, and must become 1 before Plait takes it for a number. The libraries
+/// of a card write no others.
 Op reduction_of(Loan& loan, const std::string& op_name) {
   const Op op = loan.input.element.op(op_name);
-  if (loan.input.element.kind == Element::Kind::boolean) copy_input(loan);
+  if (loan.input.element.kind == Element::Kind::boolean && !loan.input.card) copy_input(loan);
   return op;
 }
 

@@ -26,6 +26,8 @@ struct Membership {
     drop_ended_loans();
     CallOptions how;
     how.timeout = time_of(timeout, "timeout");
+    if (const auto& card = loan.input.card ? loan.input.card : loan.output.card)
+      how.after = card->stream;
     if (blocking) {
       without_gil([&] { start(loan, false, how); });
       return loan.result();

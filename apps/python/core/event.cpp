@@ -67,7 +67,8 @@ class QueuedCall {
   /// Dropping them may run any Python code, so they leave the loan first.
   void return_arrays() {
     const std::tuple returned{std::move(loan_->input.owner), std::move(loan_->output.owner),
-                              std::move(loan_->caller), std::move(loan_->copy)};
+                              std::move(loan_->caller), std::move(loan_->copy),
+                              std::move(loan_->copy_on_card)};
     drop_ended_loans();
   }
 

@@ -17,6 +17,8 @@ struct Loan {
   Array output;
   /// If the call takes a copy of `input` in its place, room for that.
   std::unique_ptr<std::byte[]> copy = {};  // NOLINT(*-avoid-c-arrays)
+  /// The same for an input on a card, whose copy is made at once.
+  DeviceMemory copy_on_card = {};
   /// Only for a receive.
   std::optional<Received> received = {};
   /// What would abort the call if it were dropped.

@@ -7,8 +7,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <bit>
 #include <climits>
+#include <mutex>
 
+#include "apps/python/core/card.hpp"
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/gil.hpp"
 #include "apps/python/core/graph_arguments.hpp"
@@ -26,9 +29,31 @@ namespace {
 
 using GraphClass = nb::class_<Graph>;
 
+/// A graph that has been given no device is compiled again when arrays on a card first come.
+class CardVersion {
+ public:
+  CardVersion(Graph graph, const CompileOptions& options)
+      : graph_(std::move(graph)), options_(for_card(options)) {}
+
+  /// In the groups' turn, and without the GIL.
+  CompiledGraph& get(const Runtime& runtime) {
+    const std::scoped_lock lock(mutex_);
+    if (!compiled_) compiled_.emplace(runtime, graph_, options_);
+    return *compiled_;
+  }
+
+ private:
+  Graph graph_;
+  CompileOptions options_;
+  std::mutex mutex_;
+  std::optional<CompiledGraph> compiled_;
+};
+
 struct Compiled {
+  const Runtime& runtime;
   GraphGroups groups;
   CompiledGraph compiled;
+  std::unique_ptr<CardVersion> on_card;
   GraphCall call;
   /// Its threads are not in a forked child.
   pid_t process = ::getpid();
@@ -46,6 +71,8 @@ auto made_without_gil(Make make) {
 struct Compiling {
   const Runtime& runtime;
   CompileOptions options;
+  /// Whether they name no device.
+  bool follows_arguments = false;
   GraphGroups groups;
 
   /// Calls `act(options)` in the groups' turn, since it may make collective calls. It must not
@@ -84,7 +111,8 @@ void bind_compiling(GraphClass& type, const char* name,
             std::string profile, const std::optional<std::string>& strategy, int threads,
             bool deterministic, bool openmp, nb::handle groups,
             const std::optional<std::vector<double>>& percentages, nb::handle indices,
-            nb::handle folder, nb::handle broadcast_bytes, bool tuning, std::string device) {
+            nb::handle folder, nb::handle broadcast_bytes, bool tuning,
+            const std::optional<std::string>& device, bool allow_tf32) {
         Compiling how{
             process_runtime(),
             {.passes = std::move(passes),
@@ -98,15 +126,18 @@ void bind_compiling(GraphClass& type, const char* name,
              .broadcast_fusion_bytes = count_of(broadcast_bytes, "broadcast_fusion_bytes"),
              .tuning = tuning,
              .team = openmp ? openmp_team() : Team(),
-             .device = std::move(device)},
+             .device = device.value_or("cpu"),
+             .allow_tf32 = allow_tf32},
+            !device,
             GraphGroups(groups)};
+        if (device == "cuda") how.options = for_card(how.options);
         return act(self.snapshot(), how, own...);
       },
       parameters..., "passes"_a = nb::none(), nb::kw_only(), "profile"_a = usual.profile,
       "strategy"_a = nb::none(), "threads"_a = 0, "deterministic"_a = false, "openmp"_a = false,
       "groups"_a = nb::none(), "split_percentages"_a = nb::none(), "split_indices"_a = nb::none(),
       "tuning_folder"_a = nb::none(), "broadcast_fusion_bytes"_a = usual.broadcast_fusion_bytes,
-      "tuning"_a = false, "device"_a = usual.device, text);
+      "tuning"_a = false, "device"_a = nb::none(), "allow_tf32"_a = false, text);
 }
 
 Graph optimized(const Graph& self, Compiling& how) {
@@ -117,15 +148,19 @@ Compiled compile(const Graph& self, Compiling& how) {
   auto compiled = how.make<CompiledGraph>(
       [&](const auto& options) { return CompiledGraph(how.runtime, self, options); });
   GraphCall call(compiled.graph());
-  return {std::move(how.groups), std::move(compiled), std::move(call)};
+  return {how.runtime, std::move(how.groups), std::move(compiled),
+          how.follows_arguments ? std::make_unique<CardVersion>(self, how.options) : nullptr,
+          std::move(call)};
 }
 
 void tune_on(const Graph& self, Compiling& how, const std::vector<nb::object>& arrays) {
   GraphCall call(self);
   call(nb::borrow<nb::args>(nb::tuple(nb::cast(arrays))), nb::borrow<nb::kwargs>(nb::dict()),
-       [&](auto inputs, auto outputs, auto sizes) {
+       [&](const GraphCall::Arguments& given) {
+         if (given.card) how.runtime.synchronize(given.card->stream);
+         if (given.card && how.follows_arguments) how.options = for_card(how.options);
          how.in_turn([&](const auto& options) {
-           tune(how.runtime, self, options, inputs, outputs, sizes);
+           tune(how.runtime, self, options, given.inputs, given.outputs, given.sizes);
          });
        });
 }
@@ -134,10 +169,19 @@ void tune_on(const Graph& self, Compiling& how, const std::vector<nb::object>& a
 GraphCall::Run runner_of(Compiled& self, Timeline* timeline = nullptr) {
   if (self.process != ::getpid())
     refuse_value("the graph was compiled before this process was forked; compile it here");
-  return [&self, timeline](auto inputs, auto outputs, auto sizes) {
+  return [&self, timeline](const GraphCall::Arguments& given) {
     const auto run = [&] {
-      if (timeline == nullptr) return self.compiled.run(inputs, outputs, sizes);
-      *timeline = self.compiled.timeline(inputs, outputs, sizes);
+      const auto& [inputs, outputs, sizes, card] = given;
+      CompiledGraph& graph = card && self.on_card ? self.on_card->get(self.runtime) : self.compiled;
+      if (timeline != nullptr) {
+        if (card) self.runtime.synchronize(card->stream);
+        *timeline = graph.timeline(inputs, outputs, sizes);
+      } else if (card) {
+        graph.launch(card->stream, inputs, outputs, sizes);
+        end_launch(self.runtime, *card);
+      } else {
+        graph.run(inputs, outputs, sizes);
+      }
     };
     self.groups.in_turn(std::cref(run));
   };
@@ -154,14 +198,16 @@ nb::object call(Compiled& self, const nb::args& arrays, const nb::kwargs& keywor
 }
 
 void run_at(Compiled& self, const std::vector<std::uintptr_t>& addresses,
-            const std::vector<std::int64_t>& sizes) {
-  self.call.at(addresses, sizes, runner_of(self));
+            const std::vector<std::int64_t>& sizes, std::optional<std::uintptr_t> stream) {
+  self.call.at(addresses, sizes,
+               stream ? std::optional(CudaStream{std::bit_cast<void*>(*stream)}) : std::nullopt,
+               runner_of(self));
 }
 
 nb::object interpret(const Graph& self, const nb::args& arrays, const nb::kwargs& keywords) {
   const Graph now = self.snapshot();
-  return GraphCall(now)(arrays, keywords, [&](auto inputs, auto outputs, auto sizes) {
-    now.interpret(inputs, outputs, sizes);
+  return GraphCall(now)(arrays, keywords, [&](const GraphCall::Arguments& given) {
+    now.interpret(given.inputs, given.outputs, given.sizes);
   });
 }
 
@@ -172,8 +218,14 @@ Tensor input(Graph& self, const std::string& name, nb::handle dtype, nb::handle 
 
 Tensor constant(Graph& self, nb::handle values) {
   const Array array = borrow_array(values, Use::read, "values");
-  const Tensor bytes =
-      self.constant({array.data, array.count, type_of(array, "values")}, array.shape);
+  Buffer elements(array.data, array.count, type_of(array, "values"));
+  std::vector<std::byte> copy(array.card ? array.count * size_of(elements.type) : 0);
+  if (array.card) {
+    elements.data = copy.data();
+    const Runtime& runtime = process_runtime();
+    without_gil([&] { copy_from_card(runtime, array, elements); });
+  }
+  const Tensor bytes = self.constant(elements, array.shape);
   return array.element.kind == Element::Kind::boolean ? bytes.not_equal(0) : bytes;
 }
 
@@ -276,7 +328,8 @@ void bind_graph(nb::module_& module) {
   nb::class_<Compiled>(module, "CompiledGraph", "Call it with the inputs, by position or name.")
       .def("__call__", call)
       .def("timeline", timeline_of, "One call, measured. For its results, give arrays as out.")
-      .def("_run_at", run_at, "addresses"_a, "sizes"_a = std::vector<std::int64_t>())
+      .def("_run_at", run_at, "addresses"_a, "sizes"_a = std::vector<std::int64_t>(),
+           "stream"_a = nb::none())
       .def_prop_ro("size_names", [](const Compiled& self) { return self.call.size_names(); })
       .def_prop_ro("tasks", [](const Compiled& self) { return self.compiled.tasks(); })
       .def_prop_ro(

@@ -6,9 +6,11 @@
 #include <bit>
 #include <numeric>
 
+#include "apps/python/core/card.hpp"
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/gil.hpp"
 #include "apps/python/core/graph_arguments.hpp"
+#include "apps/python/core/runtime.hpp"
 
 namespace nb = nanobind;
 
@@ -116,9 +118,9 @@ nb::object zeros_for(const Port& port, const Shape& shape) {
   return nb::module_::import_("numpy").attr("zeros")(tuple_of(shape), dtype);
 }
 
-/// The bytes of an array of bools, in which any but 0 is true; of another array, none.
+/// The bytes of the host's array of bools, in which any but 0 is true; of another array, none.
 std::span<std::uint8_t> bools_of(const Array& array) {
-  if (array.element.kind != Element::Kind::boolean) return {};
+  if (array.element.kind != Element::Kind::boolean || array.card) return {};
   return {static_cast<std::uint8_t*>(array.data), array.count};
 }
 
@@ -151,7 +153,8 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
                                  const Run& run) {
   Given inputs(inputs_, "input");
   Given outputs(outputs_, "output");
-  std::vector<SizeValue> sizes;
+  Arguments arguments;
+  std::vector<SizeValue>& sizes = arguments.sizes;
   inputs.take_in_order(arrays);
   for (const auto [key, value] : keywords) {
     const auto name = nb::cast<std::string>(key);
@@ -169,11 +172,17 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
     }
   }
 
+  nb::handle first_on_card;
+  const auto note_place = [&](nb::handle object, const Array& array) {
+    if (array.card && !arguments.card) first_on_card = object;
+    join_card(arguments.card, array.card);
+  };
   std::vector<Array> read;
   std::vector<Shape> shapes;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs.objects[i].is_valid()) refuse_type(inputs.title(i) + " is missing");
     read.push_back(borrow_array(inputs.objects[i], Use::read, inputs.title(i).c_str()));
+    note_place(inputs.objects[i], read.back());
     if (!size_names_.empty()) shapes.push_back(read.back().shape);
   }
   find_sizes(inputs_, shapes, sizes);
@@ -186,26 +195,34 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
       continue;
     }
     written[i].emplace(borrow_array(outputs.objects[i], Use::write, outputs.title(i).c_str()));
+    note_place(outputs.objects[i], *written[i]);
     if (!size_names_.empty()) shapes[i] = written[i]->shape;
   }
   find_sizes(outputs_, shapes, sizes);
 
   std::vector<std::vector<std::uint8_t>> copies;
-  std::vector<ConstBuffer> input_buffers;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     inputs.check(i, read[i], sizes);
-    input_buffers.push_back(numbers_of(read[i], copies));
+    arguments.inputs.push_back(numbers_of(read[i], copies));
   }
-  std::vector<Buffer> output_buffers;
+  // The runtime takes its card from the first buffer that it sees, and not from a new one.
+  for (const std::optional<Array>& array : written) {
+    if (array && array->card) process_runtime().check(array->buffer());
+  }
+  for (const Array& array : read) {
+    if (array.card) process_runtime().check(array.buffer());
+  }
   nb::list results;
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     nb::object& object = outputs.objects[i];
     if (!written[i]) {
-      object = zeros_for(outputs_[i], shape_at(outputs_[i], sizes));
+      const Shape shape = shape_at(outputs_[i], sizes);
+      object = arguments.card ? array_beside(first_on_card, *arguments.card, outputs_[i], shape)
+                              : zeros_for(outputs_[i], shape);
       written[i].emplace(borrow_array(object, Use::write, outputs.title(i).c_str()));
     }
     outputs.check(i, *written[i], sizes);
-    output_buffers.push_back(written[i]->buffer());
+    arguments.outputs.push_back(written[i]->buffer());
     if (!outputs_[i].is_state) results.append(object);
   }
 
@@ -213,35 +230,36 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       if (outputs_[i].accumulates) make_zeros_and_ones(bools_of(*written[i]));
     }
-    run(input_buffers, output_buffers, sizes);
+    run(arguments);
     for (const auto& array : written) make_zeros_and_ones(bools_of(*array));
   });
   return results.size() == 1 ? nb::object(results[0]) : nb::object(nb::tuple(results));
 }
 
 void GraphCall::at(std::span<const std::uintptr_t> addresses, std::span<const std::int64_t> values,
-                   const Run& run) {
+                   std::optional<CudaStream> stream, const Run& run) {
   if (addresses.size() != inputs_.size() + outputs_.size() || values.size() != size_names_.size())
     refuse_value("got " + std::to_string(addresses.size()) + " addresses and " +
                  std::to_string(values.size()) + " sizes, but the graph has " +
                  std::to_string(inputs_.size() + outputs_.size()) + " ports and " +
                  std::to_string(size_names_.size()) + " sizes");
-  std::vector<SizeValue> sizes;
+  Arguments arguments;
+  if (stream) arguments.card = {.stream = *stream, .is_of_torch = true};
+  std::vector<SizeValue>& sizes = arguments.sizes;
   sizes.reserve(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) sizes.push_back({size_names_[i], values[i]});
   auto address = addresses.begin();
   const auto next_buffer = [&](const Port& port) {
     std::size_t count = 1;
     for (const Size& extent : port.sizes) count *= extent.at(sizes);
-    return Buffer(std::bit_cast<void*>(*address++), count, port.type);
+    return Buffer(std::bit_cast<void*>(*address++), count, port.type, ForeignType::none,
+                  stream ? DeviceId::cuda : DeviceId::cpu);
   };
-  std::vector<ConstBuffer> input_buffers;
-  std::vector<Buffer> output_buffers;
-  input_buffers.reserve(inputs_.size());
-  output_buffers.reserve(outputs_.size());
-  for (const Port& port : inputs_) input_buffers.emplace_back(next_buffer(port));
-  for (const Port& port : outputs_) output_buffers.push_back(next_buffer(port));
-  without_gil([&] { run(input_buffers, output_buffers, sizes); });
+  arguments.inputs.reserve(inputs_.size());
+  arguments.outputs.reserve(outputs_.size());
+  for (const Port& port : inputs_) arguments.inputs.emplace_back(next_buffer(port));
+  for (const Port& port : outputs_) arguments.outputs.push_back(next_buffer(port));
+  without_gil([&] { run(arguments); });
 }
 
 }  // namespace plait::python

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "apps/python/core/array.hpp"
 #include "plait/graph.hpp"
 
 namespace plait::python {
@@ -13,8 +14,14 @@ namespace plait::python {
 /// Matches the arguments of a Python call with a graph's ports. It needs the GIL.
 class GraphCall {
  public:
-  using Run = std::function<void(std::span<const ConstBuffer>, std::span<const Buffer>,
-                                 std::span<const SizeValue>)>;
+  struct Arguments {
+    std::vector<ConstBuffer> inputs;
+    std::vector<Buffer> outputs;
+    std::vector<SizeValue> sizes;
+    /// If any buffer is on a card.
+    std::optional<OnCard> card;
+  };
+  using Run = std::function<void(const Arguments&)>;
 
   explicit GraphCall(const Graph& graph)
       : inputs_(graph.inputs()), outputs_(graph.outputs()), size_names_(graph.size_names()) {}
@@ -29,9 +36,9 @@ class GraphCall {
 
   /// The same on bare memory, for a caller that vouches for it: an address for each input, and then
   /// for each output, and a value for each of `size_names`. Borrowing a torch tensor would take
-  /// longer than a small graph runs.
+  /// longer than a small graph runs. With a stream, they are torch's on a card.
   void at(std::span<const std::uintptr_t> addresses, std::span<const std::int64_t> values,
-          const Run& run);
+          std::optional<CudaStream> stream, const Run& run);
 
  private:
   std::vector<Port> inputs_;

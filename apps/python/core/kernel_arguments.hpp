@@ -16,6 +16,7 @@ class KernelArguments {
   void note_writes(const std::vector<bool>& is_written) const;
 
   std::vector<ArrayView> views;
+  std::optional<OnCard> card;
 
  private:
   std::vector<Array> borrowed_;

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include "apps/python/core/card.hpp"
 #include "apps/python/core/communicator.hpp"
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/event.hpp"
@@ -15,6 +16,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   translate_errors();
   bind_runtime(module);
+  bind_card(module);
   bind_event(module);
   bind_communicator(module);
   bind_collectives(module);

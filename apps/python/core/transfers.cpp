@@ -18,8 +18,9 @@ nb::object send(Membership& self, nb::handle array, int destination, int tag, nb
     if (!queued)
       return self.group.ask(
           [&](Communicator& world) { return world.send(data, destination, tag, how); });
-    return self.group.transfer(
-        [&](Communicator& world) { return world.start_send(data, destination, tag, how.timeout); });
+    return self.group.transfer([&](Communicator& world) {
+      return world.start_send(data, destination, tag, how.timeout, how.after);
+    });
   };
   Loan loan;
   loan.input = borrow_array(array, Use::read, "array");
@@ -38,7 +39,7 @@ nb::object receive(Membership& self, nb::handle out, std::optional<int> source, 
       return self.group.ask(
           [&](Communicator& world) { return world.receive(room, from, tag, received, how); });
     return self.group.transfer([&](Communicator& world) {
-      return world.start_receive(room, from, tag, received, how.timeout);
+      return world.start_receive(room, from, tag, received, how.timeout, how.after);
     });
   };
   Loan loan;

@@ -39,6 +39,7 @@ __all__ = [
     "set_split_k",
     "set_vector_tile",
     "supported_operations",
+    "synchronize",
     "when",
     "where",
     "zeros",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
         create_root_token,
         default_passes,
         supported_operations,
+        synchronize,
     )
     from plait._core import __version__ as __version__
     from plait._kernel import (

@@ -22,7 +22,7 @@ def register() -> None:
     from torch.distributed import distributed_c10d as c10d
 
     if "PLAIT" not in c10d.Backend._plugins:
-        c10d.Backend.register_backend("plait", _create, extended_api=True, devices=["cpu"])
+        c10d.Backend.register_backend("plait", _create, extended_api=True, devices=["cpu", "cuda"])
         _stand_in_for_gloo_on_request(c10d)
 
 

@@ -45,7 +45,7 @@ def outcome(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[list[A
     parameters = function.parameters() if isinstance(function, torch.nn.Module) else []
     leaves = [x for x in (*inputs, *parameters) if getattr(x, "requires_grad", False)]
     ends = [result for result in results if result.requires_grad]
-    seeds = [torch.randn(end.shape).to(end.dtype) for end in ends]
+    seeds = [torch.randn(end.shape).to(end) for end in ends]
     return results, list(torch.autograd.grad(ends, leaves, seeds)) if ends else []
 
 

@@ -18,6 +18,7 @@ OPTIONS = frozenset(
         "threads",
         "deterministic",
         "openmp",
+        "allow_tf32",
         "groups",
         "cube_tile",
         "vector_tile",

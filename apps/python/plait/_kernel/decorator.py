@@ -170,7 +170,7 @@ def kernel(function: Callable[..., object] | None = None, /, **described: Any) -
     again for each size. Arguments that are no tensors are constants.
 
     The other keywords are options, which a call may give too: device, profile, threads,
-    deterministic, openmp, groups, cube_tile, vector_tile and split_k.
+    deterministic, openmp, allow_tf32, groups, cube_tile, vector_tile and split_k.
     """
     if function is None:
         return functools.partial(Kernel, described=described)

@@ -41,11 +41,17 @@ def create_backend(group: Any) -> Any:
 
 def plait_backend_of(group: dist.ProcessGroup | None) -> Any:
     group = group or dist.distributed_c10d._get_default_group()
-    backend = group._get_backend(torch.device("cpu"))
-    backend = getattr(backend, "wrapped_pg", backend)
-    if backend.name() != "plait":
-        raise ValueError(f'this group\'s backend is "{backend.name()}", not "plait"')
-    return backend
+    backends = backends_of(group)
+    for backend in backends:
+        if backend.name() == "plait":
+            return backend
+    raise ValueError(f'this group\'s backend is "{backends[0].name()}", not "plait"')
+
+
+def backends_of(group: dist.ProcessGroup) -> list[Any]:
+    """For each of its types of device, without the wrapper that torch adds for debugging."""
+    backends = map(group._get_backend, group._device_types)
+    return [getattr(backend, "wrapped_pg", backend) for backend in backends]
 
 
 def _release(version: str) -> str:

@@ -1,13 +1,16 @@
 """Keeps torch's `ShardedTensor` on the CPU.
 
 On a rank that has no shard, it takes its device to be CUDA unless its group's private
-`_get_backend_name()` is "gloo". Nothing else in torch calls that method.
+`_get_backend_name()` is "gloo". Otherwise only `SyncBatchNorm` calls that method, to choose between
+two forms of an all-gather.
 """
 
 import functools
 
 import torch
 import torch.distributed as dist
+
+from plait.torch._backend import backends_of
 
 _CPU = torch.device("cpu")
 
@@ -24,7 +27,4 @@ def keep_on_cpu() -> None:
 
 
 def _has_only_plait(group: dist.ProcessGroup) -> bool:
-    if group._device_types != [_CPU]:
-        return False
-    backend = group._get_backend(_CPU)
-    return bool(getattr(backend, "wrapped_pg", backend).name() == "plait")
+    return _CPU in group._device_types and all(one.name() == "plait" for one in backends_of(group))

@@ -86,6 +86,7 @@ class Gradients:
             parameter.grad = None
         try:
             self.users_step()
+            self._await_card()
         except BaseException:
             self.model.process_group.abort()  # Or the other ranks would wait for this one.
             raise
@@ -138,11 +139,17 @@ class Gradients:
             buckets += parts.values()
         return buckets
 
+    def _await_card(self) -> None:
+        """Times are taken on the host, which runs ahead of a card."""
+        if self.parameters[0].is_cuda:
+            torch.cuda.current_stream(self.parameters[0].device).synchronize()
+
     def _watch_step(self) -> list[int]:
         """When each gradient is ready. An unused one has 0, as DDP takes those first."""
         ready_ns = [0] * len(self.parameters)
 
         def note(index: int, _parameter: torch.Tensor) -> None:
+            self._await_card()
             ready_ns[index] = time.perf_counter_ns()
 
         with contextlib.ExitStack() as hooks:
@@ -169,6 +176,8 @@ def _restoring(model: DistributedDataParallel) -> Iterator[None]:
             setattr, model, "require_forward_param_sync", model.require_forward_param_sync
         )
         undo.callback(torch.set_rng_state, torch.get_rng_state())
+        for card in {tensor.device for tensor in tensors if tensor.is_cuda}:
+            undo.callback(torch.cuda.set_rng_state, torch.cuda.get_rng_state(card), card)
         undo.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             undo.callback(numpy.random.set_state, numpy.random.get_state())

@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from torch import fx
@@ -36,6 +37,7 @@ class _SplitGraph:
         self._boxed_call = True
         self._forward = fx.GraphModule(module, partition.graph).forward
 
+        self._preparations = partition.preparations
         self._kind = kind
         self._segments = [(segment, _names(nodes)) for segment, nodes in partition.segments]
         self._left = [(name, why) for n, why in placement.reasons.items() for name in _names([n])]
@@ -43,8 +45,17 @@ class _SplitGraph:
         reporters[self] = None
 
     def __call__(self, inputs: list[Any]) -> Any:
+        if self._preparations:
+            self._prepare()
         self.runs += 1
         return self._forward(inputs)
+
+    def _prepare(self) -> None:
+        """Each segment waits for CUDA's compiler, so they do that side by side."""
+        preparations, self._preparations = self._preparations, []
+        with ThreadPoolExecutor(thread_name_prefix="plait-compile") as threads:
+            for future in [threads.submit(prepare) for prepare in preparations]:
+                future.result()
 
     def report(self) -> GraphReport:
         in_plait: Counter[str] = Counter()

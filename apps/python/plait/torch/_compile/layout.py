@@ -15,7 +15,8 @@ _PLAIN_KEYS = functools.reduce(
     operator.or_,
     (
         torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)).raw_repr()
-        for name in ("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+        for device in ("CPU", "CUDA")
+        for name in (device, "ADInplaceOrView", f"Autograd{device}", f"Autocast{device}")
     ),
 )
 
@@ -38,6 +39,11 @@ class Layout(NamedTuple):
     lead_bytes: int = 0
     #: Only if an axis has one element. Its stride moves nothing, but PyTorch may pass it on.
     strides: Integers | None = None
+
+    @property
+    def has_gaps(self) -> bool:
+        """Where its dense array starts then depends on its storage."""
+        return self.window is not None and self.window.box != self.window.shape
 
     def named(self, shape: Extents, values: Values, has_open_strides: bool) -> "Layout":
         """With this shape, and only what a graph depends on. If the array that it lies in may
@@ -78,7 +84,7 @@ class Layout(NamedTuple):
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether its elements lie in the CPU's memory as they are. Those of a zero tensor, a lazy
+    """Whether its elements lie in its memory as they are. Those of a zero tensor, a lazy
     negation, a wrapper of `vmap` or a sparse tensor do not."""
     return torch._C._dispatch_keys(tensor).raw_repr() | _PLAIN_KEYS == _PLAIN_KEYS
 

@@ -5,7 +5,7 @@ keep their order, so random numbers and collectives come as they would without P
 """
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
@@ -14,6 +14,7 @@ from plait.torch._compile.naming import Naming, symbol_of, untold_symbols
 from plait.torch._compile.placement import Placement
 from plait.torch._compile.recipe import Recipe
 from plait.torch._compile.segment import Segment
+from plait.torch._compile.traced import device_of
 
 
 class Partition:
@@ -21,6 +22,8 @@ class Partition:
         self.graph = fx.Graph()
         #: In the order of their calls, each with the nodes that it computes.
         self.segments: list[tuple[Segment, list[fx.Node]]] = []
+        #: Each compiles a distinct segment before its first call.
+        self.preparations: list[Callable[[], object]] = []
         self._views = placement.views
         self._copies: dict[fx.Node, fx.Node] = {}
         self._open: dict[fx.Node, None] = {}
@@ -38,6 +41,8 @@ class Partition:
     def _add_to_open(self, node: fx.Node) -> None:
         """The parts of a tuple come along at once, since a segment's results are tensors."""
         if node.target is not operator.getitem:
+            if self._open and device_of(node) != device_of(next(iter(self._open))):
+                self._close()
             parts = [user for user in node.users if user.target is operator.getitem]
             self._open.update(dict.fromkeys([node, *parts]))
 
@@ -60,18 +65,28 @@ class Partition:
         return self._copies[node]
 
     def _close(self) -> None:
+        if not self._open:
+            return
         outputs = [node for node in self._open if self._is_read_outside(node)]
         inputs, nodes = self._with_views(self._open)
         inputs += [self._by_symbol[s] for s in untold_symbols(inputs) if s in self._by_symbol]
         recipe = Recipe.of(inputs, nodes, outputs)
         if outputs or recipe.groups:
-            naming = Naming.of(inputs)
-            segment = self._by_recipe.setdefault(repr((recipe, naming)), Segment(recipe, naming))
+            segment = self._segment_for(recipe, inputs)
             self.segments.append((segment, list(self._open)))
             call = self.graph.call_function(segment.run, tuple(map(self._copy_of, inputs)))
             for index, node in enumerate(outputs):
                 self._copies[node] = self.graph.call_function(operator.getitem, (call, index))
         self._open = {}
+
+    def _segment_for(self, recipe: Recipe, inputs: list[fx.Node]) -> Segment:
+        naming = Naming.of(inputs)
+        key = repr((recipe, naming))
+        if key not in self._by_recipe:
+            self._by_recipe[key] = Segment(recipe, naming)
+            if preparation := self._by_recipe[key].preparation(inputs):
+                self.preparations.append(preparation)
+        return self._by_recipe[key]
 
     def _with_views(self, computed: Iterable[fx.Node]) -> tuple[list[fx.Node], list[fx.Node]]:
         """What the nodes read from outside; and the nodes, each after the views that it reads."""

@@ -9,10 +9,11 @@ from torch import fx
 from torch.utils._python_dispatch import _disable_current_modes
 
 import plait
+from plait.torch._compile.devices import CPU, is_cpu_scalar
 from plait.torch._compile.layout import Layout
 from plait.torch._compile.operators import RULES, Rule
 from plait.torch._compile.recipe import Recipe
-from plait.torch._compile.traced import example_of, hint, shape_of, tensors_of
+from plait.torch._compile.traced import device_of, example_of, hint, shape_of, tensors_of
 from plait.torch._compile.value import UnsupportedError
 
 _FLOATS = {torch.float32, torch.bfloat16, torch.float16}
@@ -27,10 +28,12 @@ class Placement:
     views: set[fx.Node] = field(default_factory=set)
     #: Why PyTorch runs each of the other operations.
     reasons: dict[fx.Node, str] = field(default_factory=dict)
+    #: Whether any tensor of the graph is on a card.
+    uses_card: bool = False
 
 
 def place(graph: fx.Graph) -> Placement:
-    placement = Placement()
+    placement = Placement(uses_card=any(x.is_cuda for n in graph.nodes for x in tensors_of(n)))
     for node in graph.nodes:
         if node.op != "call_function":
             continue
@@ -59,6 +62,11 @@ def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
         if result.dtype == torch.float64:
             raise UnsupportedError(f"it has a tensor of {result.dtype}")
         _check(result)
+        if placement.uses_card and is_cpu_scalar(result):
+            raise UnsupportedError("it gives a scalar of the CPU, between the work of a card")
+    for source in (x for each in node.all_input_nodes for x in tensors_of(each)):
+        if source.device != device_of(node) and not is_cpu_scalar(source):
+            raise UnsupportedError("it has tensors on several devices")
 
     inputs = node.all_input_nodes
     given = [_stand_in(each, rule) for each in inputs]
@@ -81,6 +89,11 @@ def _try_eagerly(node: fx.Node, rule: Rule) -> None:
         given["normalized_shape"] = [1] * len(cast(list[object], given["normalized_shape"]))
     elif rule.takes_sizes:
         return
+    # A card's are tried on the CPU too, since each kernel that PyTorch loads there takes long.
+    if device_of(node) != CPU and (rule.is_only_on_cards or given.get("half_to_float")):
+        return
+    if "device" in given:
+        given["device"] = CPU
 
     def one_element(source: fx.Node) -> torch.Tensor:
         example = example_of(source)
@@ -106,7 +119,7 @@ def _stand_in(node: fx.Node, rule: Rule) -> Layout | int:
 
 
 def _check(example: torch.Tensor) -> None:
-    if example.device.type != "cpu":
+    if example.device.type not in ("cpu", "cuda") or (example.is_cuda and torch.version.hip):
         raise UnsupportedError(f"it has a tensor on {example.device.type}")
     if example.dtype not in _FLOATS | _WHOLES | {torch.float64}:
         raise UnsupportedError(f"it has a tensor of {example.dtype}")

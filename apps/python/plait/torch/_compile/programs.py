@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 import plait
-from plait._torch_entry import FIRST_PROCESS
 from plait.torch._compile.assumptions import Extent, Extents, Values, noting_assumptions, numbers_of
+from plait.torch._compile.devices import Setting, options_for
 from plait.torch._compile.layout import Layout, dense_strides
 from plait.torch._compile.naming import Naming
 from plait.torch._compile.operators.collectives import UNSAFE_PASS
@@ -17,13 +17,6 @@ from plait.torch._compile.value import Integers, UnsupportedError, inverse
 
 #: For each segment.
 MOST_PROGRAMS = 32
-
-
-class Setting(NamedTuple):
-    backends: tuple[Any, ...]
-    threads: int
-    #: A forked child needs programs of its own.
-    process: int
 
 
 class Output(NamedTuple):
@@ -151,10 +144,9 @@ def _compile(
                 )
             compiled = graph.compile(
                 [name for name in plait.default_passes() if name != UNSAFE_PASS],
-                threads=setting.threads,
                 deterministic=True,
-                openmp=setting.process == FIRST_PROCESS,  # GNU's OpenMP hangs after a fork.
                 groups=dict(zip(recipe.groups, setting.backends, strict=True)),
+                **options_for(recipe.device, setting),
             )
         except (UnsupportedError, plait.Error) as refusal:
             if isinstance(refusal, plait.Error) and refusal.kind != "invalid_argument":

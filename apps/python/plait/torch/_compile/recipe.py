@@ -13,7 +13,7 @@ import plait
 from plait.torch._compile.assumptions import Extent
 from plait.torch._compile.layout import Layout
 from plait.torch._compile.operators import RULES, Form
-from plait.torch._compile.traced import example_of, order_of
+from plait.torch._compile.traced import device_of, example_of, order_of
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Recipe:
 
     steps: tuple[Step, ...]
     outputs: tuple[tuple[Slot, Form], ...]
+    device: torch.device
 
     @staticmethod
     def of(
@@ -68,7 +69,7 @@ class Recipe:
             return Step(node.target, args, kwargs, _form_of(example_of(node)))
 
         results = tuple((slots[node], _form_of(example_of(node))) for node in outputs)
-        return Recipe(tuple(map(step, nodes)), results)
+        return Recipe(tuple(map(step, nodes)), results, device_of(nodes[-1]))
 
     @property
     def groups(self) -> list[str]:
@@ -99,4 +100,6 @@ class Recipe:
 def _form_of(example: Any) -> Any:
     if isinstance(example, (tuple, list)):
         return tuple(map(_form_of, example))
-    return Form(example.dtype, order_of(example)) if isinstance(example, torch.Tensor) else None
+    if not isinstance(example, torch.Tensor):
+        return None
+    return Form(example.dtype, order_of(example), example.device)

@@ -1,22 +1,27 @@
 """Runs a recipe in Plait, on the memory of PyTorch's tensors."""
 
 import functools
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import fx
 from torch.autograd import forward_ad
 
 import plait
+from plait.torch._compile.devices import CPU, Setting, current_setting, current_stream
 from plait.torch._compile.groups import plait_backend_named
 from plait.torch._compile.layout import Layout, is_plain, layout_of
 from plait.torch._compile.naming import Naming
-from plait.torch._compile.programs import Programs, Setting
+from plait.torch._compile.programs import Binding, Programs
 from plait.torch._compile.recipe import Recipe
+from plait.torch._compile.repeat import Repeat
+from plait.torch._compile.traced import expected_layout
 
 #: For each segment, the calls whose sizes need not be worked out again.
 _MOST_BINDINGS = 64
+#: And those whose layouts need not. They are tried in turn.
+_MOST_REPEATS = 4
 
 _NOT_PLAIN = "in some calls, a tensor's elements do not lie in its memory as they are"
 
@@ -26,9 +31,12 @@ class Segment:
 
     def __init__(self, recipe: Recipe, naming: Naming) -> None:
         self._recipe = recipe
+        self._device = recipe.device
         self._groups = recipe.groups
         self._programs = Programs(recipe, naming)
         self._binding_for = functools.lru_cache(_MOST_BINDINGS)(self._programs.bind)
+        self._latest: Binding | None = None
+        self._repeats: list[Repeat] = []
         #: Why PyTorch has had to stand in, for tensors other than those that were traced.
         self.refusal: str | None = None
 
@@ -36,9 +44,32 @@ class Segment:
     def compilations(self) -> int:
         return self._programs.compilations
 
+    def preparation(self, inputs: Sequence[fx.Node]) -> Callable[[], object] | None:
+        """What compiles it for the traced call, on any thread. Only a card's compiler takes long
+        enough for that to pay, and a graph with collectives is compiled in its groups' order."""
+        if self._device == CPU or self._groups:
+            return None
+        expected = tuple(map(expected_layout, inputs))
+        if None in expected:
+            return None
+        return lambda: self._binding_for(expected, self._setting())
+
     def run(self, *inputs: Any) -> Sequence[torch.Tensor]:
         if forward_ad._current_level >= 0:
             return self._leave_to_pytorch(inputs, "in some calls, tensors may have tangents")
+        setting = self._setting()
+        for repeat in self._repeats:
+            if addresses := repeat.addresses_of(inputs, setting):
+                return self._call(repeat.binding, addresses, self._outputs_for(repeat.binding))
+        return self._run_anew(inputs, setting)
+
+    def _setting(self) -> Setting:
+        names, device = self._groups, self._device
+        backends = tuple(plait_backend_named(name, device) for name in names) if names else ()
+        return current_setting(device, backends)
+
+    def _run_anew(self, inputs: Sequence[Any], setting: Setting) -> Sequence[torch.Tensor]:
+        is_on_card = self._device != CPU
         layouts: list[Layout | int] = []
         addresses = []
         copies = []
@@ -47,36 +78,65 @@ class Segment:
                 layouts.append(given)
             elif not is_plain(given):
                 return self._run_unusual(inputs)
-            elif layout := layout_of(given):
+            elif given.is_cuda == is_on_card and (layout := layout_of(given)):
                 layouts.append(layout)
                 addresses.append(given.data_ptr() - layout.lead_bytes)
             else:
-                copies.append(given.contiguous())
+                copies.append(self._copy_of(given))
                 layouts.append(Layout(given.dtype, given.shape))
                 addresses.append(copies[-1].data_ptr())
 
-        backends = tuple(map(plait_backend_named, self._groups))
-        setting = Setting(backends, torch.get_num_threads(), os.getpid())
         binding = self._binding_for(tuple(layouts), setting)
         if isinstance(binding, str):
             return self._leave_to_pytorch(inputs, f"at some sizes, {binding}")
-        # Collectives cannot be run a second time, to see the strides.
-        if not binding.is_settled and not backends:
+        # Collectives cannot be run a second time, to see the strides. On a card it would load
+        # PyTorch's kernels for all of the recipe, which takes longer than to compile it.
+        if not binding.is_settled and not setting.backends and not is_on_card:
             binding.settle(self._recipe.run_in_pytorch(inputs))
-        outputs = [
-            torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-            for shape, strides, dtype in binding.outputs
-        ]
+        outputs = self._outputs_for(binding)
         # A transform or a mode that is active wraps all new tensors alike.
         if outputs and not is_plain(outputs[0]):
             return self._leave_to_pytorch(inputs, _NOT_PLAIN)
-        addresses += [output.data_ptr() for output in outputs]
+        if binding is self._latest and not copies:
+            self._note_repeat(inputs, layouts, setting, binding)
+        self._latest = binding
+        return self._call(binding, addresses, outputs)
+
+    def _copy_of(self, given: torch.Tensor) -> torch.Tensor:
+        if given.device == self._device:
+            return given.contiguous()
+        # A scalar of the CPU. A copy would wait for the card, and could not be captured.
+        return torch.full((), given.item(), dtype=given.dtype, device=self._device)
+
+    def _note_repeat(
+        self,
+        inputs: Sequence[Any],
+        layouts: Sequence[Layout | int],
+        setting: Setting,
+        binding: Binding,
+    ) -> None:
+        if any(isinstance(layout, Layout) and layout.has_gaps for layout in layouts):
+            return
+        repeat = Repeat(inputs, setting, binding)
+        if repeat.addresses_of(inputs, setting):  # It refuses a tensor that is given twice.
+            self._repeats = [repeat, *self._repeats[: _MOST_REPEATS - 1]]
+
+    def _outputs_for(self, binding: Binding) -> list[torch.Tensor]:
+        return [
+            torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
+            for shape, strides, dtype in binding.outputs
+        ]
+
+    def _call(
+        self, binding: Binding, addresses: list[int], outputs: list[torch.Tensor]
+    ) -> Sequence[torch.Tensor]:
+        addresses += map(torch.Tensor.data_ptr, outputs)
         try:
-            binding.compiled._run_at(addresses, binding.sizes)
+            binding.compiled._run_at(addresses, binding.sizes, current_stream(self._device))
         except plait.Error as error:
             if str(error).startswith("gather: "):
                 raise IndexError(f"index out of range in an embedding ({error})") from None
-            if backends:
+            if self._groups:
                 raise torch.distributed.DistBackendError(f"Plait error: {error}") from error
             raise
         return outputs

@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils._python_dispatch import _disable_current_modes
 
-from plait.torch._compile.layout import memory_order
+from plait.torch._compile.layout import Layout, layout_of, memory_order
 from plait.torch._compile.value import Integers, UnsupportedError
 
 
@@ -18,6 +19,23 @@ def tensors_of(node: fx.Node) -> list[torch.Tensor]:
     example = example_of(node)
     parts = example if isinstance(example, (tuple, list)) else [example]
     return [part for part in parts if isinstance(part, torch.Tensor)]
+
+
+def device_of(node: fx.Node) -> torch.device:
+    """Of a node that gives tensors, or of the tuple that it is a part of."""
+    tensors = tensors_of(node)
+    return tensors[0].device if tensors else device_of(node.all_input_nodes[0])
+
+
+def expected_layout(node: fx.Node) -> Layout | int | None:
+    """That of the traced call, unless it would depend on a storage."""
+    example = example_of(node)
+    if not isinstance(example, torch.Tensor):
+        return hint(example)
+    shape, strides = shape_of(example), tuple(map(hint, example.stride()))
+    with _disable_current_modes():
+        layout = layout_of(torch.empty_strided(shape, strides, dtype=example.dtype, device="meta"))
+    return None if layout is None or layout.has_gaps else layout
 
 
 def hint(number: int | torch.SymInt) -> int:

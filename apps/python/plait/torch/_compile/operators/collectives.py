@@ -25,30 +25,32 @@ _OPS = {"sum": "sum", "avg": "avg", "product": "prod", "min": "min", "max": "max
 
 
 @rule(functional.all_reduce.default, communicates=True)
-def all_reduce(_: Form, x: Value, op: str, group: str, config: object = None) -> Value:
-    return x.holding(_elements(x).all_reduce(op=_op(op), **_options(group, config)))
+def all_reduce(form: Form, x: Value, op: str, group: str, config: object = None) -> Value:
+    return x.holding(_elements(x).all_reduce(op=_op(op), **_options(form, group, config)))
 
 
 @rule(functional.broadcast.default, communicates=True)
-def broadcast(_: Form, x: Value, root: int, group: str) -> Value:
-    return x.holding(_elements(x).broadcast(root=root, **_options(group)))
+def broadcast(form: Form, x: Value, root: int, group: str) -> Value:
+    return x.holding(_elements(x).broadcast(root=root, **_options(form, group)))
 
 
 @rule(functional.all_gather_into_tensor.default, communicates=True)
-def all_gather(_: Form, x: Value, ranks: int, group: str, config: object = None) -> Value:
-    return x.holding(_elements(x).all_gather(ranks, **_options(group, config)))
+def all_gather(form: Form, x: Value, ranks: int, group: str, config: object = None) -> Value:
+    return x.holding(_elements(x).all_gather(ranks, **_options(form, group, config)))
 
 
 @rule(functional.reduce_scatter_tensor.default, communicates=True)
 def reduce_scatter(
-    _: Form, x: Value, op: str, ranks: int, group: str, config: object = None
+    form: Form, x: Value, op: str, ranks: int, group: str, config: object = None
 ) -> Value:
-    return x.holding(_elements(x).reduce_scatter(ranks, op=_op(op), **_options(group, config)))
+    return x.holding(
+        _elements(x).reduce_scatter(ranks, op=_op(op), **_options(form, group, config))
+    )
 
 
 @rule(functional.all_to_all_single.default, communicates=True, takes_sizes=True)
 def all_to_all(
-    _: Form,
+    form: Form,
     x: Value,
     received: Sequence[int],
     sent: Sequence[int],
@@ -57,7 +59,7 @@ def all_to_all(
 ) -> Value:
     if not all(isinstance(rows, int) for rows in (*sent, *received)):
         raise UnsupportedError("its counts have names")
-    return x.holding(_elements(x).all_to_all_v(sent, received, **_options(group, config)))
+    return x.holding(_elements(x).all_to_all_v(sent, received, **_options(form, group, config)))
 
 
 @rule(functional.wait_tensor.default, is_view=True, waits=True)
@@ -97,9 +99,9 @@ def _op(op: object) -> Any:
     return _OPS[op]
 
 
-def _options(group: object, config: object = None) -> dict[str, Any]:
+def _options(form: Form, group: object, config: object = None) -> dict[str, Any]:
     if config:
         raise UnsupportedError("it has a config")
-    if not isinstance(group, str) or plait_backend_named(group) is None:
+    if not isinstance(group, str) or plait_backend_named(group, form.device) is None:
         raise UnsupportedError('its group\'s backend is not "plait"')
     return {"group": group, "fusion": 0}

@@ -1,22 +1,25 @@
 """Products of matrices and vectors."""
 
+import torch
+
 import plait
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.value import UnsupportedError, Value, widened
 
 
 @rule(aten.mm.default, aten.bmm.default, aten.mv.default, aten.dot.default)
-def mm(_: Form, left: Value, right: Value) -> Value:
-    return left.holding(_product(left, right))
+def mm(form: Form, left: Value, right: Value) -> Value:
+    return left.holding(_product(left, right, _type_of_product(form)))
 
 
 @rule(aten.addmm.default, aten.baddbmm.default, aten.addmv.default)
 def addmm(
-    _: Form, bias: Value, left: Value, right: Value, beta: float = 1, alpha: float = 1
+    form: Form, bias: Value, left: Value, right: Value, beta: float = 1, alpha: float = 1
 ) -> Value:
     if alpha == 0:
         raise UnsupportedError("alpha is 0")
-    total = _product(left, right)
+    dtype = _type_of_product(form) if alpha == 1 else widened(form.dtype)
+    total = left.holding(_product(left, right, dtype), dtype).wide()
     if alpha != 1:
         total = total * alpha
     if beta != 0:
@@ -24,19 +27,23 @@ def addmm(
     return left.holding(total)
 
 
-def _product(left: Value, right: Value) -> plait.Tensor:
-    """It is not rounded to 16 bits."""
+def _type_of_product(form: Form) -> torch.dtype:
+    """On the CPU it stays in the cache for what follows. A card's library writes it to memory."""
+    return form.dtype if form.device.type == "cuda" else widened(form.dtype)
+
+
+def _product(left: Value, right: Value, dtype: torch.dtype) -> plait.Tensor:
     if not left.dtype.is_floating_point:
         raise UnsupportedError("it multiplies integers")
     if right.rank == 1:
         column = right.reshape((-1, 1))
-        return _product(left.with_rank(2), column).reshape(left.shape[:-1])
+        return _product(left.with_rank(2), column, dtype).reshape(left.shape[:-1])
     (a, a_is_transposed), (b, b_is_transposed) = _as_stored(left), _as_stored(right)
     return a.matmul(
         b,
         transpose_left=a_is_transposed,
         transpose_right=b_is_transposed,
-        dtype=str(widened(left.dtype)),
+        dtype=str(dtype),
     )
 
 

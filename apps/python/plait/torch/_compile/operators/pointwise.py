@@ -74,7 +74,7 @@ def _where_it_fuses(compute: Callable[..., Tensor], form: Form, *args: Any, **kw
     rank = len(form.order)
     if form.order != tuple(range(rank)):
         turned = each(lambda x: x.with_rank(rank).permute(form.order))
-        plain = Form(form.dtype, tuple(range(rank)))
+        plain = form._replace(order=tuple(range(rank)))
         return _where_it_fuses(compute, plain, *turned, **kwargs).permute(inverse(form.order))
 
     values = [arg for arg in args if isinstance(arg, Value)]

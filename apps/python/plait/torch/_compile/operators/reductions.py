@@ -1,4 +1,4 @@
-"""Operations along axes: sums, softmax and layer norm, and their gradients."""
+"""Operations along axes: sums, softmax and norms, and their gradients."""
 
 import math
 from collections.abc import Sequence
@@ -105,6 +105,40 @@ def layer_norm_backward(
     along = (weighted * normal).mean(inner, keepdims=True)
     of_x = (weighted - weighted.mean(inner, keepdims=True) - normal * along) * scale.wide()
     return _results(forms, x, [of_x, over_rows(grad.wide() * normal), over_rows(grad.wide())])
+
+
+@rule(aten._fused_rms_norm.default, takes_sizes=True, is_only_on_cards=True)
+def rms_norm(
+    forms: Sequence[Form],
+    x: Value,
+    normalized_shape: Sequence[int],
+    weight: Value | None,
+    epsilon: float | None,
+) -> list[Value | None]:
+    inner = range(x.rank - len(normalized_shape), x.rank)
+    epsilon = torch.finfo(torch.float32).eps if epsilon is None else epsilon
+    wide = x.wide()
+    scale = ((wide * wide).mean(inner, keepdims=True) + epsilon).rsqrt()
+    y = wide * scale
+    return _results(forms, x, [y if weight is None else y * weight.wide(), scale])
+
+
+@rule(aten._fused_rms_norm_backward.default, takes_sizes=True, is_only_on_cards=True)
+def rms_norm_backward(
+    forms: Sequence[Form | None],
+    grad: Value,
+    x: Value,
+    normalized_shape: Sequence[int],
+    scale: Value,
+    weight: Value | None,
+    _wanted: Sequence[bool],
+) -> list[Value | None]:
+    inner = range(x.rank - len(normalized_shape), x.rank)
+    normal = x.wide() * scale.wide()
+    weighted = grad.wide() if weight is None else grad.wide() * weight.wide()
+    of_x = (weighted - normal * (weighted * normal).mean(inner, keepdims=True)) * scale.wide()
+    of_weight = (grad.wide() * normal).reshape((-1, *normalized_shape)).sum(0)
+    return _results(forms, x, [of_x, of_weight])
 
 
 def _axes(x: Value, dims: Dims) -> list[int] | None:

@@ -19,6 +19,7 @@ class Form(NamedTuple):
     dtype: torch.dtype
     #: The axes in PyTorch's memory, the outermost first.
     order: Integers
+    device: torch.device
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Rule:
     communicates: bool = False
     #: It waits for a collective, and so belongs to the side that runs that.
     waits: bool = False
+    #: PyTorch has no kernel of it for the CPU.
+    is_only_on_cards: bool = False
 
 
 RULES: dict[object, Rule] = {}
