@@ -11,6 +11,7 @@ subdir('system')
 subdir('extension')
 subdir('devices')
 if not only_threaded
+  subdir('cuda')
   subdir('layering')
   subdir('tooling')
   subdir('fuzz')

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "tests/cuda/stand_in/engine.hpp"
+
+namespace plait::stand_in {
+
+/// Onto a stream of the current context, or into the graph that it captures.
+void enqueue(void* stream, Step step);
+bool is_capturing(void* stream);
+/// The graph that the stream captures has a step that allocates or frees.
+void note_memory_step(void* stream);
+void synchronize(void* stream);
+/// For the calls that a capture forbids, unless it or the thread is relaxed.
+void require_no_strict_capture();
+
+}  // namespace plait::stand_in
