@@ -1,4 +1,5 @@
 subdir('devices/cpu/kernels')
+subdir('devices/cuda')
 
 # It is slow, works on one thread, and touches what the queue hands it, so TSan would only slow it down.
 interpreter_lib = static_library(
@@ -95,4 +96,4 @@ platform_lib = static_library(
   dependencies: [interfaces_dep, kernels_dep, asio_dep, gcrypt_dep, hwloc_dep, json_dep, openssl_dep, spdlog_dep, verbs_dep],
   override_options: in_dozens,
 )
-platform_dep = declare_dependency(link_with: [platform_lib, interpreter_lib], dependencies: [interfaces_dep, kernels_dep])
+platform_dep = declare_dependency(link_with: [platform_lib, cuda_lib, interpreter_lib], dependencies: [interfaces_dep, kernels_dep])

@@ -33,6 +33,14 @@ DeviceMemory Runtime::allocate_on(std::string_view device, std::size_t bytes) co
   return memory;
 }
 
+void Runtime::check(ConstBuffer buffer) const {
+  detail::Access::core(*this)->devices()[buffer.device].check(buffer);
+}
+
+void Runtime::synchronize(CudaStream stream) const {
+  detail::Access::core(*this)->devices()[DeviceId::cuda].synchronize(stream);
+}
+
 void Runtime::copy(ConstBuffer from, Buffer to) const {
   RuntimeCore& core = *detail::Access::core(*this);
   if (from.count != to.count || from.type != to.type || !is_valid(to.type)) {
@@ -42,7 +50,10 @@ void Runtime::copy(ConstBuffer from, Buffer to) const {
   }
   if (to.count != 0 && (from.data == nullptr || to.data == nullptr))
     throw Error(ErrorKind::invalid_argument, "copy: a buffer is null, but has elements");
+  check(from);
+  check(to);
   const auto queue = core.devices()[device_for(from.device, to.device)].make_queue();
+  queue->follow({});
   finish(*queue, queue->copy(to.data, from.data, bytes_of(to)), core.threads());
 }
 

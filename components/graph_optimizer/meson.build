@@ -5,7 +5,8 @@ split_search_lib = static_library(
   'split_search/search.cpp',
   'split_search/split_requests.cpp',
   dependencies: [bus_dep],
-  override_options: in_dozens,
+  # Meson 1.0 expects one object too many if the sources fill the last group exactly.
+  override_options: in_dozens + 'unity_size=13',
 )
 
 graph_optimizer_lib = static_library(
@@ -39,10 +40,12 @@ graph_optimizer_lib = static_library(
   'passes/spreading.cpp',
   'passes/stand_ins.cpp',
   'passes/stream_assignment.cpp',
+  'passes/whole_matmuls.cpp',
   'reduction_tiles.cpp',
   'tiles.cpp',
   dependencies: [bus_dep],
-  override_options: in_dozens,
+  # Meson 1.0 expects one object too many if the sources fill the last group exactly.
+  override_options: in_dozens + 'unity_size=13',
   link_with: split_search_lib,
 )
 graph_optimizer_dep = declare_dependency(link_with: graph_optimizer_lib, dependencies: bus_dep)

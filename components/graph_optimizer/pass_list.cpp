@@ -26,6 +26,7 @@ constexpr std::array default_list{
     &passes::collective_pipelining,
     &passes::collective_order,
     &passes::lowering,
+    &passes::whole_matmuls,
     &passes::fusion,
     &passes::in_place,
     &passes::expansion,

@@ -23,6 +23,7 @@ extern const Pass broadcast_fusion;
 extern const Pass collective_pipelining;
 extern const Pass collective_order;
 extern const Pass lowering;
+extern const Pass whole_matmuls;
 extern const Pass fusion;
 extern const Pass in_place;
 extern const Pass expansion;

@@ -13,22 +13,6 @@ constexpr std::int64_t tiles_per_core = 2;
 /// Tiles start on cache lines, whatever the type.
 constexpr std::int64_t line_elements = 64;
 
-/// Two neighbours become one axis if each input either has both, or repeats along both.
-void merge_axes(Tiling& tiling) {
-  for (std::size_t axis = tiling.shape.size(); axis-- > 1;) {
-    if (!std::ranges::all_of(tiling.inputs, [&](const Shape& input) {
-          return (input[axis] == 1) == (input[axis - 1] == 1);
-        }))
-      continue;
-    const auto merge = [axis](Shape& shape) {
-      shape[axis - 1] *= shape[axis];
-      shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-    };
-    merge(tiling.shape);
-    std::ranges::for_each(tiling.inputs, merge);
-  }
-}
-
 std::int64_t elements_per_tile(const TilingQuestion& question, const ChipProfile& profile,
                                std::int64_t all) {
   const std::int64_t bytes = question.buffers * computed_size(question.type);

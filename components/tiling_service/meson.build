@@ -1,5 +1,6 @@
 tiling_service_lib = static_library(
   'plait_tiling_service',
+  'gpu_tiling.cpp',
   'host_broadcast.cpp',
   'matmul_tiling.cpp',
   'profiles.cpp',

@@ -25,13 +25,20 @@ ChipProfile of_host(const DeviceProfile& host) {
   return profile;
 }
 
+/// What does not fit into a block's registers and shared memory goes to global memory.
+ChipProfile of_gpu() {
+  ChipProfile profile{.name = "cuda", .vector_cores = 256, .cube_cores = 128};
+  profile.capacity.fill(64 * kib * kib);
+  return profile;
+}
+
 }  // namespace
 
 ChipProfile find_profile(const std::string& name, const DeviceProfile& host) {
   std::vector<std::string> names;
   for (const ChipProfile& profile :
        {of_host(host), chip("ascend910b", 48, 24, 192 * kib, 128 * kib),
-        chip("ascend950", 56, 28, 248 * kib, 256 * kib)}) {
+        chip("ascend950", 56, 28, 248 * kib, 256 * kib), of_gpu()}) {
     if (is_word(name, profile.name)) return profile;
     names.push_back(profile.name);
   }

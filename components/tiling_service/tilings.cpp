@@ -39,8 +39,9 @@ Tiling as_wished(TilingQuestion question) {
 
 Tiling usual_tiling(const TilingQuestion& question, const ChipProfile& profile) {
   check(question, profile);
+  if (question.kind != Kind::matmul && !question.tile.empty()) return as_wished(question);
+  if (profile.is_gpu()) return tile_for_gpu(question, profile);
   if (question.kind == Kind::matmul) return tile_matmul(question, profile);
-  if (!question.tile.empty()) return as_wished(question);
   if (question.kind == Kind::reduction) return tile_host_reduction(question, profile);
   return (profile.is_host() ? tile_host_broadcast : tile_reference_broadcast)(question, profile);
 }
@@ -67,11 +68,12 @@ bool fits(const Tiling& tiling, const TilingQuestion& question) {
 
 std::vector<TilingStrategy> builtin_strategies() {
   return {{"host", tile_with<tile_host_broadcast>},
-          {"reference", tile_with<tile_reference_broadcast>}};
+          {"reference", tile_with<tile_reference_broadcast>},
+          {"cuda", tile_with<tile_for_gpu>}};
 }
 
 std::string_view usual_strategy(const ChipProfile& profile) {
-  return profile.is_host() ? "host" : "reference";
+  return profile.is_host() ? "host" : profile.is_gpu() ? "cuda" : "reference";
 }
 
 Tiling choose_tiling(const TilingQuestion& question, const ChipProfile& profile,
@@ -110,6 +112,21 @@ Tiling aligned(const TilingQuestion& question) {
   Tiling tiling{.shape = align(all), .tile = {}};
   for (const Shape& shape : question.shapes) tiling.inputs.push_back(align(shape));
   return tiling;
+}
+
+void merge_axes(Tiling& tiling) {
+  for (std::size_t axis = tiling.shape.size(); axis-- > 1;) {
+    if (!std::ranges::all_of(tiling.inputs, [&](const Shape& input) {
+          return (input[axis] == 1) == (input[axis - 1] == 1);
+        }))
+      continue;
+    const auto merge = [axis](Shape& shape) {
+      shape[axis - 1] *= shape[axis];
+      shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    };
+    merge(tiling.shape);
+    std::ranges::for_each(tiling.inputs, merge);
+  }
 }
 
 // Half of a cache, since the user's buffers stream through it too.

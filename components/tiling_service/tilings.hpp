@@ -19,10 +19,14 @@ Tiling tile_reference_broadcast(const TilingQuestion& question, const ChipProfil
 Tiling tile_host_broadcast(const TilingQuestion& question, const ChipProfile& profile);
 Tiling tile_host_reduction(const TilingQuestion& question, const ChipProfile& profile);
 Tiling tile_matmul(const TilingQuestion& question, const ChipProfile& profile);
+/// For a question of any kind.
+Tiling tile_for_gpu(const TilingQuestion& question, const ChipProfile& profile);
 
 /// The inputs' shapes and their broadcast, all with one number of axes. Unless the question keeps
 /// them, the axes that are 1 in all are gone, though one axis always stays.
 Tiling aligned(const TilingQuestion& question);
+/// Two neighbours become one axis if each input either has both, or repeats along both.
+void merge_axes(Tiling& tiling);
 
 /// The bytes that one core's vector tiles may take together.
 std::int64_t vector_bytes(const ChipProfile& profile);

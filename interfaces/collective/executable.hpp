@@ -6,6 +6,7 @@
 
 #include "interfaces/collective/obstacles.hpp"
 #include "interfaces/collective/signature.hpp"
+#include "interfaces/device/device.hpp"
 #include "interfaces/host/resumable.hpp"
 #include "plait/communicator.hpp"
 
@@ -34,6 +35,8 @@ struct Call {
   BlockLayout input;
   BlockLayout output;
   Signature signature;
+  /// Its device's. The buffers are not touched until it is reached.
+  Mark after = 0;
 };
 
 /// A plan bound to links, scratch and kernels, for one type and operation. It serves call after
@@ -70,6 +73,8 @@ struct Transfer {
   int tag = 0;
   Buffer buffer;
   Received* received = nullptr;
+  /// As in `Call`.
+  Mark after = 0;
   TransferWatcher* watcher = nullptr;
 
   bool done = false;

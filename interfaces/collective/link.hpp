@@ -26,6 +26,10 @@ struct Frame {
   std::size_t bytes = 0;
 };
 
+/// A number that one end of a link shows the other, apart from the frames. It is 0 at first.
+enum class Note : std::uint8_t { vote, released_slots };
+inline constexpr std::size_t note_count = 2;
+
 /// One end of an ordered, reliable, two-way channel of frames. No method blocks, and one thread at
 /// a time uses it. A link throws only for a fault of its own or a peer that breaks the protocol;
 /// when the peer is gone it just stays blocked, and says so in `closed`.
@@ -60,6 +64,14 @@ class Link {
   /// time, and `peek` then points there. Both end with the run, or at `close`.
   virtual void will_send(std::span<const std::byte> /*run*/) {}
   virtual void will_receive(const Signature& /*call*/, std::span<std::byte> /*room*/) {}
+
+  /// A link within a host may have notes, at both ends or at neither. Ranks need them to pass data
+  /// through a device's memory. A note is seen no later than the frames after it, and is flushed
+  /// and wakes the peer as they do.
+  [[nodiscard]] virtual bool has_notes() const { return false; }
+  virtual void write_note(Note /*note*/, std::uint64_t /*value*/) {}
+  /// The peer's.
+  [[nodiscard]] virtual std::uint64_t read_note(Note /*note*/) const { return 0; }
 
   /// The oldest frame not yet released, if one has come. Its data is valid until `release`.
   virtual bool peek(Frame& frame) = 0;

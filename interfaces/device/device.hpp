@@ -3,12 +3,14 @@
 // A device holds memory, and runs work on it. Everything above it, plans and graphs alike, is the
 // same for all devices.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "interfaces/device/device_profile.hpp"
@@ -21,6 +23,20 @@ namespace plait {
 /// Names one piece of a queue's work. Tickets count from 1, and 0 is always done.
 using Ticket = std::uint64_t;
 
+/// Names what was on a CUDA stream of the caller's at one time. 0 is always reached.
+using Mark = std::uint64_t;
+
+/// By this the device of another rank on the host finds memory that is shared with it.
+using MemoryKey = std::array<std::byte, 128>;
+
+/// How the ranks of a host pass data through a device's own memory.
+struct Sharing {
+  /// For the slots of one communicator's collectives; 0 if the device shares nothing.
+  std::size_t slot_bytes = 0;
+  /// A smaller call is quicker through the host's memory.
+  std::size_t least_bytes = 0;
+};
+
 namespace ir {
 struct Kernel;
 }  // namespace ir
@@ -29,6 +45,10 @@ struct Kernel;
 class KernelProgram {
  public:
   virtual ~KernelProgram() = default;
+
+  /// For a device that compiles in the background: waits for that, and throws its error. It is
+  /// called before the first launch, and on no device thread.
+  virtual void await() const {}
 };
 
 /// Is told what each thread has worked on and when, if the device knows.
@@ -84,6 +104,16 @@ class Queue {
   /// Whether a launch's watcher is told of all its work. If not, the device has no timelines.
   [[nodiscard]] virtual bool tells_watchers() const { return false; }
 
+  /// For a device that has CUDA's streams. Later work begins after what is on this one now.
+  virtual void follow(CudaStream /*stream*/) {}
+  /// Between these two, an idle queue takes only launches, and calls them done at once. The second
+  /// puts them on the stream. The first gives them a workspace, and throws the fault of any that
+  /// went this way before and have ended.
+  virtual std::byte* begin_detached(CudaStream /*stream*/, std::size_t /*workspace_bytes*/) {
+    return nullptr;
+  }
+  virtual void end_detached() {}
+
   /// For a device that works on the host's threads, before any work: so many may do so. The queue's
   /// owner has seat 0, and calls `help` whenever it waits. The others are the scheduler's, unless
   /// they are lent.
@@ -111,9 +141,41 @@ class Device {
   [[nodiscard]] virtual bool is_host() const = 0;
   [[nodiscard]] virtual bool supports(DataType type) const = 0;
 
+  /// Whose tiles suit it, among the tiling service's profiles.
+  [[nodiscard]] virtual std::string_view tile_profile() const { return "host"; }
+
+  /// Refuses what is not its memory, if it can tell. It is called on the user's thread.
+  virtual void check(ConstBuffer /*buffer*/) {}
+  /// Called on the user's thread before anything is compiled or prepared. It may take long.
+  virtual void wake_up() {}
+  /// As `Runtime::synchronize`.
+  virtual void synchronize(CudaStream /*stream*/) {}
+  /// After this, a move that reduces the type need not wait for a compiler. It may take long, once.
+  virtual void prepare_moves(DataType /*type*/) {}
+
+  /// Called on the user's thread. It refuses a stream that is being captured.
+  virtual Mark mark(CudaStream /*stream*/) { return 0; }
+  /// These are to a mark what a queue's `poll` and `request_wake` are to a ticket.
+  virtual bool has_reached(Mark /*mark*/) { return true; }
+  virtual void request_wake(Mark /*mark*/) {}
+
   /// Aligned to at least 256 bytes, with undefined contents. It may outlive the device. Throws a
   /// `system` error that gives the size if there is not so much.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
+
+  /// Memory of the host's that its queues copy to and from quickly, or null if it has no such kind.
+  /// With it, the host does the moves of collectives whose data passes through there anyway.
+  virtual std::shared_ptr<void> allocate_pinned(std::size_t /*bytes*/) { return nullptr; }
+
+  [[nodiscard]] virtual Sharing sharing() const { return {}; }
+  /// The first allocates and fills in the key, and the second lets this device read the memory of a
+  /// key. They give null if the machine refuses, and the data then goes through the host's memory.
+  virtual std::shared_ptr<void> allocate_shared(std::size_t /*bytes*/, MemoryKey& /*key*/) {
+    return nullptr;
+  }
+  virtual std::shared_ptr<const void> map_shared(const MemoryKey& /*key*/, std::size_t /*bytes*/) {
+    return nullptr;
+  }
 
   /// Says that the contents of this memory, which nothing is using, no longer count.
   virtual void discard(void* /*data*/, std::size_t /*bytes*/) {}

@@ -28,6 +28,9 @@ class GraphRun : public Resumable {
   /// Steps it to its end on this thread, which spins so often before it yields.
   virtual void finish_here(int spins) = 0;
 
+  /// In place of that, as `CompiledGraph::launch` says.
+  virtual void launch_on(CudaStream stream, int spins) = 0;
+
   /// Calls `run`, which submits this and finishes it, and tells what the cores did meanwhile. If
   /// the device cannot tell, it refuses first.
   virtual Timeline measure(const std::function<void()>& run) = 0;
@@ -40,6 +43,9 @@ class GraphRun : public Resumable {
 class GraphExecutable {
  public:
   virtual ~GraphExecutable() = default;
+
+  /// Waits until the device has compiled all kernels, and throws the first error.
+  virtual void await_kernels() const = 0;
 
   /// Any number may be under way at once. With a team, the device threads do not help, and the team
   /// does in `finish_here`.

@@ -29,6 +29,8 @@ struct Kernel {
   std::vector<StorageId> arguments;
   /// Whether its points must run one after the other, so that its atomic adds have a fixed order.
   bool is_ordered = false;
+  /// As in `CompileOptions`.
+  bool allows_tf32 = false;
 };
 
 /// The graph's operations, cut into kernels, tasks, and single ones that are `is_on_host`.

@@ -26,6 +26,8 @@ struct ChipProfile {
     return one;
   }
   [[nodiscard]] bool is_host() const { return l2_cache_bytes != 0; }
+  /// A GPU's cores are blocks of threads, and it has a library that multiplies whole matrices.
+  [[nodiscard]] bool is_gpu() const { return name == "cuda"; }
   [[nodiscard]] std::int64_t bytes_in(ir::Space space) const {
     return capacity[static_cast<std::size_t>(space)];
   }

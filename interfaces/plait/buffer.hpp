@@ -27,7 +27,15 @@ enum class ForeignType : std::uint32_t { none, unknown };
 PLAIT_API ForeignType foreign_type(std::string_view name);
 
 /// One of a runtime's devices, by its place in `Runtime::devices`. `cpu` is the host's memory.
-enum class DeviceId : std::uint8_t { cpu };
+/// Those of plugins follow these.
+enum class DeviceId : std::uint8_t { cpu, reference, cuda };
+
+/// A `cudaStream_t` or `CUstream` of the caller's. Null is CUDA's legacy default stream.
+///
+/// Thread safety: a plain value.
+struct CudaStream {
+  void* handle = nullptr;
+};
 
 namespace detail {
 
@@ -53,7 +61,7 @@ constexpr DataType type_of() {
 
 /// Elements that a call writes. It does not own them, and they need no alignment. A vector, array
 /// or span of numbers converts to it; fp16 and bf16 are given as pointer, count and type. Those
-/// in a device's memory come from `DeviceMemory::buffer`.
+/// in a device's memory come from `DeviceMemory::buffer`, or are CUDA's own with `DeviceId::cuda`.
 ///
 /// Thread safety: a plain value.
 struct Buffer {

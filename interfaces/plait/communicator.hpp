@@ -67,6 +67,7 @@ struct CommunicatorOptions {
 struct CallOptions {
   CallOptions() = default;
   CallOptions(Stream& on) : stream(&on) {}
+  CallOptions(CudaStream earlier) : after(earlier) {}
   template <class Rep, class Period>
   CallOptions(std::chrono::duration<Rep, Period> limit)
       : timeout(std::chrono::duration<double>(limit) >= std::chrono::years(1000)
@@ -79,6 +80,9 @@ struct CallOptions {
   Stream* stream = nullptr;
   /// Replaces the communicator's timeout.
   std::optional<std::chrono::milliseconds> timeout;
+  /// A call on CUDA buffers begins after what is queued on this stream now. Once it has ended, any
+  /// stream sees its results.
+  CudaStream after = {};
 };
 
 /// One block of a buffer for each rank, in elements. With no offsets the blocks are packed in rank
@@ -205,10 +209,11 @@ class PLAIT_API Communicator {
                 const CallOptions& how = {});
   /// These begin the send or receive and return, on no stream, so any number may be under way and
   /// end in any order. The buffer must stay valid and untouched until the event completes.
+  /// `after` is as in `CallOptions`.
   Event start_send(ConstBuffer buffer, int destination, int tag = 0,
-                   std::optional<std::chrono::milliseconds> timeout = {});
+                   std::optional<std::chrono::milliseconds> timeout = {}, CudaStream after = {});
   Event start_receive(Buffer buffer, int source, int tag = 0, Received* received = nullptr,
-                      std::optional<std::chrono::milliseconds> timeout = {});
+                      std::optional<std::chrono::milliseconds> timeout = {}, CudaStream after = {});
   /// Runs all of them at once, so that their order cannot deadlock.
   Event batch_send_receive(std::span<const Send> sends, std::span<const Receive> receives,
                            const CallOptions& how = {});

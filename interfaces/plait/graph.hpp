@@ -171,7 +171,8 @@ using Team = std::function<void(const std::function<void(int member)>& work)>;
 struct CompileOptions {
   /// By default `default_passes(runtime)`.
   std::optional<std::vector<std::string>> passes = {};
-  /// Whose buffers the tiles must fit: `host`, `ascend910b` or `ascend950`. All run on the CPU.
+  /// Whose buffers the tiles must fit: `host`, which is the device that runs them, `ascend910b` or
+  /// `ascend950`.
   std::string profile = "host";
   /// How tiles are chosen: `host`, `reference` or a plugin's; by default as suits the profile.
   std::string strategy = {};
@@ -200,9 +201,11 @@ struct CompileOptions {
   /// their own jobs, since the two kinds would compete for the cores.
   Team team = {};
 
-  /// Where it runs: `cpu`, `reference` or a plugin's. Buffers of the host are copied there and back
-  /// in each run.
+  /// Where it runs: `cpu`, `cuda`, `reference` or a plugin's. Buffers of the host are copied there
+  /// and back in each run.
   std::string device = "cpu";
+  /// Lets a GPU round the operands of large fp32 matmuls to tf32, which has 10 bits of fraction.
+  bool allow_tf32 = false;
 };
 
 /// One call that a compiled graph makes in each run.
@@ -255,6 +258,11 @@ class PLAIT_API CompiledGraph {
   /// not.
   Event run(Stream& stream, std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
             std::span<const SizeValue> sizes = {});
+  /// For the device `cuda`: queues the run on the caller's stream, which may be capturing a CUDA
+  /// graph, and returns. A fault is thrown by a later launch or by `Runtime::synchronize`. But a run
+  /// that needs the host, for a collective, a buffer or a branch, has ended when this returns.
+  void launch(CudaStream stream, std::span<const ConstBuffer> inputs,
+              std::span<const Buffer> outputs, std::span<const SizeValue> sizes = {});
 
   /// Runs it exactly once, as `run` does, and measures what each core works on. The device must be
   /// able to tell, as `cpu` is.

@@ -178,6 +178,9 @@ class PLAIT_API CompiledKernel {
   // NOLINTNEXTLINE(modernize-use-nodiscard)
   std::vector<bool> run(Arguments arguments) const;
   void operator()(std::initializer_list<ArrayView> arguments) const { run(arguments); }
+  /// The same, as `CompiledGraph::launch` does it.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  std::vector<bool> launch(CudaStream stream, Arguments arguments) const;
   /// One run, measured.
   [[nodiscard]] Timeline timeline(Arguments arguments) const;
 

@@ -127,6 +127,12 @@ class PLAIT_API Runtime {
   /// Copies to, from or within a device, and returns when that is done. The buffers have the same
   /// type and count, and do not overlap.
   void copy(ConstBuffer from, Buffer to) const;
+  /// Waits for a CUDA stream. Throws the first fault, such as a bad index, of the graphs and kernels
+  /// that were launched and have ended.
+  void synchronize(CudaStream stream) const;
+  /// Refuses a buffer that is not in its device's memory, as far as the device can tell. A runtime
+  /// has one CUDA card: that of the first buffer which it sees, or else the caller's current one.
+  void check(ConstBuffer buffer) const;
 
   /// Opens a meeting point for one communicator and returns a line of text that names it. Hand the
   /// text to every rank, for `Communicator::from_token`, and keep this runtime until they have met.

@@ -48,6 +48,7 @@ struct PrepareGraph {
   # In tuning mode, a std::vector<plait::TimePoint>, which the dispatcher takes out and sizes. Each
   # run writes there when each trace node's input was ready.
   device @6 :Text;  # If absent, "cpu".
+  allowTf32 @7 :Bool;
 
   struct GraphGroup {
     name @0 :Text;  # As the graph's nodes have it.

@@ -1,6 +1,7 @@
 #include "platform/devices/builtin_devices.hpp"
 
 #include "platform/devices/cpu/cpu_device.hpp"
+#include "platform/devices/cuda/cuda_device.hpp"
 #include "platform/devices/reference/reference_device.hpp"
 
 namespace plait {
@@ -14,7 +15,10 @@ std::unique_ptr<Device> make_device(Scheduler& scheduler, const DeviceProfile& h
 }  // namespace
 
 std::vector<DeviceType> builtin_devices() {
-  return {{"cpu", make_device<CpuDevice>}, {"reference", make_device<ReferenceDevice>}};
+  // In the order of `DeviceId`.
+  return {{"cpu", make_device<CpuDevice>},
+          {"reference", make_device<ReferenceDevice>},
+          {"cuda", make_device<cuda::CudaDevice>}};
 }
 
 }  // namespace plait

@@ -9,6 +9,8 @@ import plait
 from plait import Tensor
 
 QUERIES, KEYS = ("heads", "queries", None), ("heads", "keys", None)
+#: The defaults suit a CPU's cache. With these, a GPU keeps the scores in its registers.
+ON_A_GPU = {"block": 128, "chunk": 128}
 
 
 @plait.kernel(q=QUERIES, k=KEYS, v=KEYS, out=QUERIES)
@@ -27,7 +29,7 @@ def flash_attention(
             for key in plait.loop(0, end, chunk):
                 keys = slice(key, plait.min(key + chunk, end))
                 with plait.label("scores"):
-                    scores = mine @ k[head, keys].T
+                    scores = mine.matmul(k[head, keys].T, dtype="float32")
                 with plait.label("mask"), plait.when(key + chunk > past + row + 1):
                     position = plait.arange(block, dtype="int32")[:, None] + (past + row - key)
                     is_seen = plait.arange(chunk, dtype="int32") <= position
@@ -39,5 +41,6 @@ def flash_attention(
                     total[...] = total * fade + powers.sum(-1, keepdims=True)
                     top[...] = new_top
                 with plait.label("values"):
-                    mix[...] = mix * fade + powers @ v[head, keys]
+                    weights = powers if powers.dtype == v.dtype else powers.astype(v.dtype)
+                    mix[...] = mix * fade + weights.matmul(v[head, keys], dtype="float32")
             out[head, row : row + block] = mix / total

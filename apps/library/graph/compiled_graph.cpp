@@ -25,6 +25,12 @@ Event CompiledGraph::run(Stream& stream, std::span<const ConstBuffer> inputs,
   return state_->enqueue(stream, inputs, outputs, sizes);
 }
 
+void CompiledGraph::launch(CudaStream stream, std::span<const ConstBuffer> inputs,
+                           std::span<const Buffer> outputs, std::span<const SizeValue> sizes) {
+  if (!state_) Access::refuse_moved_from("compiled graph");
+  state_->launch(stream, inputs, outputs, sizes);
+}
+
 Timeline CompiledGraph::timeline(std::span<const ConstBuffer> inputs,
                                  std::span<const Buffer> outputs,
                                  std::span<const SizeValue> sizes) {

@@ -60,6 +60,19 @@ Event CompiledState::enqueue(Stream& stream, std::span<const ConstBuffer> inputs
   return Access::event(queue.run(work));
 }
 
+void CompiledState::launch(CudaStream stream, std::span<const ConstBuffer> inputs,
+                           std::span<const Buffer> outputs, std::span<const SizeValue> sizes) {
+  if (timer_) {
+    runtime_.synchronize(stream);
+    return run(inputs, outputs, sizes);
+  }
+  Access::core(runtime_);  // It refuses a forked child.
+  const std::scoped_lock lock(mutex_);
+  ports_.check(inputs, outputs, sizes, findings_);
+  run_->submit(findings_.sizes, inputs, outputs, false);
+  run_->launch_on(stream, prepared_.is_crowded ? 0 : spins_with_own_core);
+}
+
 void CompiledState::run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
                         std::span<const SizeValue> sizes, Timeline* timeline) {
   Access::core(runtime_);  // It refuses a forked child.

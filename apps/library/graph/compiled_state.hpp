@@ -23,6 +23,8 @@ class CompiledState {
   /// With a `timeline`, it measures.
   void run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
            std::span<const SizeValue> sizes, Timeline* timeline = nullptr);
+  void launch(CudaStream stream, std::span<const ConstBuffer> inputs,
+              std::span<const Buffer> outputs, std::span<const SizeValue> sizes);
   Event enqueue(Stream& stream, std::span<const ConstBuffer> inputs,
                 std::span<const Buffer> outputs, std::span<const SizeValue> sizes);
 

@@ -6,6 +6,7 @@
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/runtime_core.hpp"
 #include "interfaces/host/actor_names.hpp"
+#include "interfaces/host/text.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/graph_optimizer.capnp.h"
 
@@ -51,12 +52,15 @@ std::vector<std::string> ask_for_names(const Runtime& runtime) {
 std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
                                       const CompileOptions& options, const Splits& tuned) {
   const int threads = count_threads(core, options);
+  const std::string profile(is_word(options.profile, "host")
+                                ? core.devices()[options.device].tile_profile()
+                                : options.profile);
   const auto fill = [&](schema::Optimize::Builder request) {
     if (options.passes) {
       auto names = request.initPasses(options.passes->size());
       for (unsigned i = 0; const std::string& name : *options.passes) names.set(i++, name);
     }
-    request.setProfile(options.profile);
+    request.setProfile(profile);
     request.setStrategy(options.strategy);
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
@@ -72,6 +76,11 @@ PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph
                       const CompileOptions& options) {
   const int threads = count_threads(core, options);
   const auto groups = groups_of(*graph, options, core);
+  Device& device = core.devices()[options.device];
+  device.wake_up();
+  for (const ir::Operation& operation : graph->operations) {
+    if (operation.is_collective()) device.prepare_moves(graph->type_of(operation.output()));
+  }
   if (!options.team) core.threads().grow(threads - 1);
   PreparedGraph prepared;
   if (options.tuning) prepared.ready_times = std::make_shared<std::vector<TimePoint>>();
@@ -79,6 +88,7 @@ PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph
     request.setGraph(core.handles().put(graph));
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
+    request.setAllowTf32(options.allow_tf32);
     if (options.device != "cpu") request.setDevice(options.device);
     if (options.tuning) request.setReadyTimes(core.handles().put(prepared.ready_times));
     for (auto group = groups.begin(); auto into : request.initGroups(groups.size())) {
@@ -92,6 +102,7 @@ PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph
   });
   const auto reply = answer.as<schema::PrepareGraph::Reply>();
   prepared.executable = core.handles().take<GraphExecutable>(reply.getExecutable());
+  prepared.executable->await_kernels();
   for (const auto task : reply.getTasks()) {
     TaskInfo& info =
         prepared.tasks.emplace_back(TaskInfo{.collective = task.getCollective(),

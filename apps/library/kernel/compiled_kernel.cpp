@@ -121,6 +121,8 @@ class KernelVariants {
     auto found = variants_.find(key);
     if (found == variants_.end()) {
       lock.unlock();
+      for (std::size_t i = 0; i < arguments.size(); ++i)
+        runtime.check(placement.buffer_of(placement.port_of(i)));
       auto variant = std::make_shared<KernelVariant>(
           runtime, RecordedKernel(runtime, kernel, hints, placement, arguments), options,
           placement);
@@ -156,6 +158,15 @@ std::vector<bool> CompiledKernel::run(Arguments arguments) const {
   return is_written;
 }
 
+std::vector<bool> CompiledKernel::launch(CudaStream stream, Arguments arguments) const {
+  std::vector<bool> is_written;
+  variants_->with(arguments, true, [&](auto& variant, const auto& buffers) {
+    variant.compiled.launch(stream, buffers.inputs, buffers.outputs, buffers.sizes);
+    is_written = variant.recorded.is_written;
+  });
+  return is_written;
+}
+
 Timeline CompiledKernel::timeline(Arguments arguments) const {
   Timeline timeline;
   variants_->with(arguments, true, [&](auto& variant, const auto& buffers) {
@@ -178,19 +189,18 @@ double CompiledKernel::time(Arguments arguments) const {
   constexpr int least_runs = 2;
   Clock::duration best = Clock::duration::max();
   variants_->with(arguments, false, [&](auto& variant, auto& buffers) {
-    const auto is_elsewhere = [](Buffer buffer) { return buffer.device != DeviceId::cpu; };
-    if (!variant.compiled.tasks().empty() || std::ranges::any_of(buffers.outputs, is_elsewhere))
-      detail::refuse_call(variants_->kernel,
-                          "only a kernel with no collective, on the host's memory, can be timed");
+    if (!variant.compiled.tasks().empty())
+      detail::refuse_call(variants_->kernel, "only a kernel with no collective can be timed");
+    const Runtime& runtime = variants_->runtime;
     const std::vector<Buffer> given = buffers.outputs;
-    std::vector<std::vector<std::byte>> copies;
-    for (Buffer& output : buffers.outputs)
-      output.data = copies.emplace_back(bytes_of(output)).data();
+    std::vector<DeviceMemory> copies;
+    for (Buffer& output : buffers.outputs) {
+      const std::string device = runtime.devices()[static_cast<std::size_t>(output.device)];
+      output.data = copies.emplace_back(runtime.allocate_on(device, bytes_of(output))).data();
+    }
     const Clock::time_point until = Clock::now() + patience;
     for (int runs = 0; runs < least_runs || Clock::now() < until; ++runs) {
-      for (std::size_t i = 0; i < given.size(); ++i)
-        std::copy_n(static_cast<const std::byte*>(given[i].data), copies[i].size(),
-                    copies[i].begin());
+      for (std::size_t i = 0; i < given.size(); ++i) runtime.copy(given[i], buffers.outputs[i]);
       const Clock::time_point start = Clock::now();
       variant.compiled.run(buffers.inputs, buffers.outputs, buffers.sizes);
       best = std::min(best, Clock::now() - start);

@@ -32,7 +32,7 @@ BoundGraph::BoundGraph(std::shared_ptr<const ir::Graph> given, GraphSetting wher
       size_names(std::make_shared<const std::vector<std::string>>(graph->size_names())),
       formulas(*size_names),
       program(*graph, order.stages, formulas),
-      memory(*graph, program, formulas),
+      memory(*graph, program, formulas, setting.device.is_host() ? 64 : 256),
       ports(graph->ports(ir::Role::input)) {
   std::ranges::copy(graph->ports(ir::Role::output), std::back_inserter(ports));
   for (const ir::StorageId id : graph->ports(ir::Role::constant))
@@ -62,6 +62,7 @@ BoundGraph::BoundGraph(std::shared_ptr<const ir::Graph> given, GraphSetting wher
 void BoundGraph::add_kernel(std::span<const ir::Operation> stage) {
   ir::Kernel kernel(graph, stage, size_names);
   kernel.is_ordered = setting.deterministic && std::ranges::any_of(stage, &ir::Operation::atomic);
+  kernel.allows_tf32 = setting.allows_tf32;
   kernels.push_back({setting.device.compile(kernel), arguments.size(), kernel.arguments.size()});
   std::ranges::copy(kernel.arguments, std::back_inserter(arguments));
   for (const std::uint32_t variable : kernel.outer_variables)
@@ -110,6 +111,10 @@ void BoundGraph::add_task(std::uint32_t stage, std::shared_ptr<const GraphTask> 
   const std::int32_t slot = graph->storages[input.storage].slot;
   tasks.push_back({std::move(task), stage, input, output,
                    slot >= 0 && slot == graph->storages[output.storage].slot});
+}
+
+void BoundGraph::await_kernels() const {
+  for (const KernelStage& kernel : kernels) kernel.program->await();
 }
 
 std::unique_ptr<GraphRun> BoundGraph::make_run(Team team) const {

@@ -25,6 +25,7 @@ struct GraphSetting {
   /// The driver's is one of them.
   int threads = 1;
   bool deterministic = false;
+  bool allows_tf32 = false;
 };
 
 /// A graph as one list of launches and tasks: all that its runs share. Nothing in it changes.
@@ -66,6 +67,7 @@ class BoundGraph final : public GraphExecutable, public std::enable_shared_from_
              std::vector<std::shared_ptr<const GraphTask>> given_tasks = {});
   ~BoundGraph() override { setting.workspaces->trim(); }
 
+  void await_kernels() const override;
   [[nodiscard]] std::unique_ptr<GraphRun> make_run(Team team) const override;
 
   std::shared_ptr<const ir::Graph> graph;

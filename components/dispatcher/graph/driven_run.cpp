@@ -24,7 +24,9 @@ void DrivenRun::submit(std::span<const std::int64_t> sizes, std::span<const Cons
   for (const BoundGraph::TaskStage& stage : graph_->tasks) stage.task->check_usable();
   check_tasks(on_stream);
   has_begun_ = false;
+  detached_to_.reset();
   abandoned_for_ = nullptr;
+  if (on_stream) queue_->follow({});
   try {
     submit_tasks(on_stream);
   } catch (...) {
@@ -33,7 +35,23 @@ void DrivenRun::submit(std::span<const std::int64_t> sizes, std::span<const Cons
   }
 }
 
-void DrivenRun::finish_here(int spins) {
+void DrivenRun::finish_here(int spins) { finish_after({}, spins); }
+
+void DrivenRun::launch_on(CudaStream stream, int spins) {
+  const bool needs_host = !graph_->tasks.empty() || !graph_->elements.empty() ||
+                          graph_->setting.device_id != DeviceId::cuda || memory_.has_staged();
+  if (needs_host) return finish_after(stream, spins);
+  detached_to_ = stream;
+  while (step_once(false) != Progress::done) {
+  }
+}
+
+void DrivenRun::finish_after(CudaStream stream, int spins) {
+  try {
+    queue_->follow(stream);
+  } catch (const Error& error) {
+    abandon(error);
+  }
   if (step_once(false) == Progress::done) return;
   const auto lead = [&] { drive(*this, scheduler_, spins); };
   if (!team_ || graph_->setting.threads == 1) return lead();
@@ -71,6 +89,7 @@ Progress DrivenRun::step_once(bool helps) {
     if (abandoned_for_) throw copy_of(*abandoned_for_);
     if (!std::exchange(has_begun_, true)) begin();
     const Progress progress = advance(helps);
+    if (progress == Progress::done && detached_to_) queue_->end_detached();
     if (progress == Progress::done) end();
     return progress;
   } catch (...) {
@@ -83,7 +102,11 @@ Progress DrivenRun::step_once(bool helps) {
 void DrivenRun::begin() {
   if (graph_->trace) begun_at_ = graph_->trace->now();
   copied_in_ = copied_out_ = 0;
-  memory_.acquire();
+  if (detached_to_) {
+    memory_.lay_out(queue_->begin_detached(*detached_to_, memory_.workspace_bytes()));
+  } else {
+    memory_.acquire();
+  }
   begin_stages();
 }
 

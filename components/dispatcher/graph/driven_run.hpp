@@ -19,6 +19,7 @@ class DrivenRun : public GraphRun {
   void submit(std::span<const std::int64_t> sizes, std::span<const ConstBuffer> inputs,
               std::span<const Buffer> outputs, bool on_stream) final;
   void finish_here(int spins) final;
+  void launch_on(CudaStream stream, int spins) final;
   Timeline measure(const std::function<void()>& run) final;
   Progress step() final { return step_once(true); }
   TimePoint prepare_to_sleep(TimePoint now) final;
@@ -76,6 +77,7 @@ class DrivenRun : public GraphRun {
   bool step_task(Task& task, const BoundGraph::TaskStage& stage);
 
  private:
+  void finish_after(CudaStream stream, int spins);
   Progress step_once(bool helps);
   void begin();
   void end() noexcept;
@@ -95,6 +97,8 @@ class DrivenRun : public GraphRun {
   // The run under way.
   RunMeter* meter_ = nullptr;
   bool has_begun_ = false;
+  /// The caller's, if the run is only put there and not waited for.
+  std::optional<CudaStream> detached_to_;
   SharedError abandoned_for_;
   TimePoint begun_at_;
   TimePoint stay_until_;

@@ -8,9 +8,9 @@
 
 namespace plait {
 
-MemoryMap::MemoryMap(const ir::Graph& graph, const HostProgram& program, ir::Formulas& formulas)
+MemoryMap::MemoryMap(const ir::Graph& graph, const HostProgram& program, ir::Formulas& formulas,
+                     std::int64_t line_bytes)
     : workspace_bytes(formulas.constant(0)) {
-  constexpr std::int64_t line_bytes = 64;
   const auto slot_of = [&](ir::StorageId id) {
     return graph.storages[id].slot >= 0 ? graph.storages[id].slot : -1 - std::int64_t{id};
   };

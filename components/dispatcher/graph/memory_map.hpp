@@ -11,7 +11,9 @@ namespace plait {
 struct MemoryMap {
   using Register = ir::Formulas::Register;
 
-  MemoryMap(const ir::Graph& graph, const HostProgram& program, ir::Formulas& formulas);
+  /// Each starts at a multiple of `line_bytes`.
+  MemoryMap(const ir::Graph& graph, const HostProgram& program, ir::Formulas& formulas,
+            std::int64_t line_bytes);
 
   /// Each storage in the workspace, and its offset in bytes.
   std::vector<std::pair<ir::StorageId, Register>> places;

@@ -36,17 +36,28 @@ void RunMemory::bind(std::span<const std::int64_t> sizes, std::span<const ConstB
       ir::refuse(
           fmt::format("the buffer of {} lies on another device than the graph is compiled for",
                       describe_storage(*graph_.graph, graph_.ports[i])));
+    if (buffers_[i].device != DeviceId::cpu) graph_.setting.device.check(buffers_[i]);
   }
+}
+
+bool RunMemory::is_staged(ConstBuffer buffer) const {
+  const GraphSetting& setting = graph_.setting;
+  return buffer.device != setting.device_id && !setting.device.is_host() && buffer.count > 0;
+}
+
+bool RunMemory::has_staged() const {
+  return std::ranges::any_of(buffers_, [this](ConstBuffer buffer) { return is_staged(buffer); });
+}
+
+std::size_t RunMemory::workspace_bytes() const {
+  std::size_t bytes = registers_[graph_.memory.workspace_bytes];
+  for (const ConstBuffer buffer : buffers_) bytes += is_staged(buffer) ? staged_bytes(buffer) : 0;
+  return bytes;
 }
 
 void RunMemory::acquire() {
   const GraphSetting& setting = graph_.setting;
-  const auto is_staged = [&](ConstBuffer buffer) {
-    return buffer.device != setting.device_id && !setting.device.is_host() && buffer.count > 0;
-  };
-  const std::size_t own_bytes = registers_[graph_.memory.workspace_bytes];
-  std::size_t bytes = own_bytes;
-  for (const ConstBuffer buffer : buffers_) bytes += is_staged(buffer) ? staged_bytes(buffer) : 0;
+  const std::size_t bytes = workspace_bytes();
   try {
     if (bytes > 0) workspace_ = setting.workspaces->take(bytes);
   } catch (const Error& error) {
@@ -56,13 +67,17 @@ void RunMemory::acquire() {
                             bytes, error.what()));
   }
   setting.device.discard(workspace_.data(), bytes);
+  lay_out(workspace_.data());
+}
+
+void RunMemory::lay_out(std::byte* workspace) {
   for (const auto& [storage, offset] : graph_.memory.places)
-    addresses_[storage] = workspace_.data() + registers_[offset];
+    addresses_[storage] = workspace + registers_[offset];
   for (const auto& [storage, offset] : graph_.memory.second_places)
-    other_copies_[storage] = {workspace_.data() + registers_[offset]};
+    other_copies_[storage] = {workspace + registers_[offset]};
   copies_in.clear();
   copies_out.clear();
-  std::byte* room = workspace_.data() + own_bytes;
+  std::byte* room = workspace + registers_[graph_.memory.workspace_bytes];
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const ConstBuffer buffer = buffers_[i];
     addresses_[graph_.ports[i]] = is_staged(buffer) ? room : writable(buffer.data);

@@ -23,6 +23,11 @@ class RunMemory {
   void acquire();
   void release() noexcept { graph_.setting.workspaces->give_back(workspace_); }
 
+  /// In place of those, with a workspace of the caller's.
+  void lay_out(std::byte* workspace);
+
+  [[nodiscard]] std::size_t workspace_bytes() const;
+  [[nodiscard]] bool has_staged() const;
   [[nodiscard]] std::span<const std::int64_t> sizes() const { return sizes_; }
   [[nodiscard]] std::int64_t rows_of(const BoundGraph::Operand& operand) const {
     return registers_[operand.rows];
@@ -60,6 +65,8 @@ class RunMemory {
     std::byte* address = nullptr;
     bool is_first = false;
   };
+
+  [[nodiscard]] bool is_staged(ConstBuffer buffer) const;
 
   const BoundGraph& graph_;
   std::vector<std::int64_t> sizes_;
