@@ -1,8 +1,14 @@
-// Device and host memory are both Plait's shared memory. They differ in who may free them.
+// Device and host memory are both Plait's shared memory, and differ only in who may free them,
+// unless a setting names a device.
 
+#include "apps/hccl/memory.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
 #include <cstring>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 
 #include "apps/hccl/boundary.hpp"
 #include "apps/hccl/process_runtime.hpp"
@@ -11,22 +17,38 @@
 namespace plait::hccl {
 namespace {
 
+/// Empty for the host's memory.
+std::string_view chosen_device() {
+  const char* setting = std::getenv("PLAIT_HCCL_DEVICE");
+  return setting == nullptr || std::strcmp(setting, "cpu") == 0 ? "" : setting;
+}
+
 /// The live allocations of one allocating function.
 class Allocations {
  public:
   explicit Allocations(const char* function) : function_(function) {}
 
-  void allocate(void** result, std::size_t bytes) {
+  void allocate(void** result, std::size_t bytes, std::string_view device = {}) {
     *non_null(result, "memory") = nullptr;
     require(bytes > 0, "the size is 0; ask for at least one byte");
     const SharedRuntime runtime = process_runtime();
+    Allocation made;
     try {
-      const SharedMemory memory = runtime->allocate(bytes);
-      const std::scoped_lock lock(mutex_);
-      *result = live_.emplace(memory.data(), memory).first->first;
+      if (device.empty()) {
+        made.shared = runtime->allocate(bytes);
+      } else {
+        made = {.runtime = runtime, .on_device = runtime->allocate_on(device, bytes)};
+        has_devices_ = true;
+      }
     } catch (const Error& error) {
+      require(device.empty() || error.kind() != ErrorKind::invalid_argument,
+              "PLAIT_HCCL_DEVICE: {}", error.what());
       throw Refusal(HCCL_E_MEMORY, error.what());
     }
+    void* const address = device.empty() ? made.shared.data() : made.on_device.data();
+    const std::scoped_lock lock(mutex_);
+    live_.emplace(address, std::move(made));
+    *result = address;
   }
 
   void free(void* memory) {
@@ -36,10 +58,34 @@ class Allocations {
     require(!freed.empty(), "{} is not from {}, or has been freed", memory, function_);
   }
 
+  /// Refuses bytes that run past the end of a device's allocation.
+  DeviceId device_of(const void* address, std::size_t bytes) {
+    if (!has_devices_) return DeviceId::cpu;
+    const std::scoped_lock lock(mutex_);
+    const auto found = live_.lower_bound(address);
+    if (found == live_.end()) return DeviceId::cpu;
+    const DeviceMemory& memory = found->second.on_device;
+    const std::size_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(found->first);
+    if (offset >= memory.size()) return DeviceId::cpu;
+    require(bytes <= memory.size() - offset,
+            "{} bytes from byte {} do not fit into an allocation of {}", bytes, offset,
+            memory.size());
+    return memory.device();
+  }
+
  private:
+  /// It has one of the two memories. A device's is of use only with its own runtime.
+  struct Allocation {
+    SharedRuntime runtime = {};
+    DeviceMemory on_device = {};
+    SharedMemory shared = {};
+  };
+
   const char* function_;
+  std::atomic<bool> has_devices_ = false;
   std::mutex mutex_;
-  std::unordered_map<void*, SharedMemory> live_;
+  std::map<const void*, Allocation, std::greater<>> live_;
 };
 
 // Never destroyed, since other threads may go on using their memory during `exit`.
@@ -54,6 +100,11 @@ Allocations& host_memory() {
 }
 
 }  // namespace
+
+DeviceId device_of(const void* address, std::size_t bytes) {
+  return device_memory().device_of(address, bytes);
+}
+
 }  // namespace plait::hccl
 
 using namespace plait::hccl;
@@ -63,7 +114,7 @@ aclError aclrtMalloc(void** memory, size_t bytes, aclrtMemMallocPolicy policy) {
     require(number_of(policy) <= ACL_MEM_MALLOC_NORMAL_ONLY,
             "the policy is {}; give ACL_MEM_MALLOC_HUGE_FIRST, _HUGE_ONLY or _NORMAL_ONLY",
             number_of(policy));
-    device_memory().allocate(memory, bytes);
+    device_memory().allocate(memory, bytes, chosen_device());
   });
 }
 
@@ -89,6 +140,19 @@ aclError aclrtMemcpy(void* destination, size_t destination_bytes, const void* so
     require(bytes <= destination_bytes, "{} bytes do not fit into a destination of {}", bytes,
             destination_bytes);
     if (bytes == 0) return;
-    std::memmove(non_null(destination, "destination"), non_null(source, "source"), bytes);
+    const auto all_of = [bytes](const void* data, const char* name) {
+      return plait::Buffer(const_cast<void*>(non_null(data, name)), bytes, plait::DataType::uint8,
+                           plait::ForeignType::none, device_of(data, bytes));
+    };
+    const plait::Buffer to = all_of(destination, "destination");
+    const plait::Buffer from = all_of(source, "source");
+    if (to.device == plait::DeviceId::cpu && from.device == plait::DeviceId::cpu) {
+      std::memmove(destination, source, bytes);
+      return;
+    }
+    const auto [low, high] = std::minmax(
+        {reinterpret_cast<std::uintptr_t>(destination), reinterpret_cast<std::uintptr_t>(source)});
+    require(high - low >= bytes, "the source and the destination overlap on the device");
+    process_runtime()->copy(from, to);
   });
 }

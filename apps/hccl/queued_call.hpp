@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "apps/hccl/communicators.hpp"
+#include "apps/hccl/memory.hpp"
 #include "apps/hccl/streams.hpp"
 
 namespace plait::hccl {
@@ -49,7 +50,10 @@ inline int member_of(const Rank& rank, std::uint32_t member, const char* role) {
 inline Buffer buffer_of(const void* data, const char* name, std::uint64_t count,
                         const HcclDataType& type) {
   if (count != 0) non_null(data, name);
-  return {const_cast<void*>(data), count, type_of(type)};
+  const DataType own = type_of(type);
+  // Plait refuses a count for which this would overflow.
+  return {const_cast<void*>(data), count, own, ForeignType::none,
+          device_of(data, count * size_of(own))};
 }
 
 }  // namespace plait::hccl

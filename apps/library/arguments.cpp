@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "apps/library/runtime_core.hpp"
+#include "interfaces/collective/preparing.hpp"
 
 namespace plait {
 
@@ -20,11 +21,48 @@ void Arguments::refuse_types(ConstBuffer input, ConstBuffer output) const {
   refuse("the input is {}, but the output {}", fmt::make_format_args(from, to));
 }
 
-void Arguments::check_device(DeviceId device) const {
-  const std::size_t count = detail::Access::core(state_.runtime())->devices().names().size();
+template <class Action>
+Mark Arguments::on_device(DeviceId device, Action action) const {
+  Devices& devices = detail::Access::core(state_.runtime())->devices();
+  const std::size_t count = devices.names().size();
   require(static_cast<std::size_t>(device) < count,
           "the buffer is on device {}, but the devices are 0 to {}", static_cast<int>(device),
           count - 1);
+  try {
+    return action(devices[device]);
+  } catch (const Error& error) {
+    require(error.kind() != ErrorKind::invalid_argument, "{}", error.what());
+    throw;
+  }
+}
+
+Mark Arguments::admit_to_device(ConstBuffer buffer, CudaStream after) const {
+  return on_device(buffer.device, [&](Device& device) {
+    device.check(buffer);
+    return buffer.count == 0 ? 0 : device.mark(after);
+  });
+}
+
+Mark Arguments::admit(CallKind kind, ConstBuffer input, ConstBuffer output,
+                      CudaStream after) const {
+  if (has_root(kind.collective) && kind.collective != Collective::broadcast &&
+      kind.root != state_.rank())
+    (kind.collective == Collective::scatter ? input : output) = {};
+  const auto admit = [&](Device& device) {
+    for (const ConstBuffer& buffer : {input, output}) {
+      if (buffer.device == kind.device) device.check(buffer);
+    }
+    device.wake_up();
+    if (reduces(kind.collective) && state_.size() > 1 && kind.bytes >= device.sharing().least_bytes)
+      device.prepare_moves(kind.type);
+    return device.mark(after);
+  };
+  try {
+    return on_device(kind.device, admit);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::invalid_argument) throw;
+    throw fail_to_prepare(kind.collective, state_.group(), *state_.order(), error);
+  }
 }
 
 ForeignType foreign_type(std::string_view name) { return foreign_type_of(name); }

@@ -75,9 +75,13 @@ class Arguments {
             whole_role, blocks, block.count, whole.count);
   }
 
-  void device(DeviceId device) const {
-    if (device != DeviceId::cpu) check_device(device);
+  /// Has a message's device check its buffer, and marks the stream after which it begins.
+  [[nodiscard]] Mark admit(ConstBuffer buffer, CudaStream after) const {
+    return buffer.device == DeviceId::cpu ? 0 : admit_to_device(buffer, after);
   }
+  /// The same for a collective on a device. It also waits for what must be compiled.
+  [[nodiscard]] Mark admit(CallKind kind, ConstBuffer input, ConstBuffer output,
+                           CudaStream after) const;
 
   void same_count(ConstBuffer input, ConstBuffer output) const {
     require(input.count == output.count, "the input has {} elements, but the output {}",
@@ -112,7 +116,10 @@ class Arguments {
   void apart(const Blocks& blocks, std::string_view role, std::span<std::size_t> room) const;
 
  private:
-  void check_device(DeviceId device) const;
+  [[nodiscard]] Mark admit_to_device(ConstBuffer buffer, CudaStream after) const;
+  /// Adds the call's name to what `action(device)` refuses.
+  template <class Action>
+  Mark on_device(DeviceId device, Action action) const;
   [[noreturn, gnu::cold]] void refuse(fmt::string_view format, fmt::format_args values) const;
   [[noreturn, gnu::cold]] void refuse_types(ConstBuffer input, ConstBuffer output) const;
 

@@ -20,6 +20,10 @@ bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
                                            const CallOptions& how) {
   Call call;
   const CallKind kind = marshal(arguments, state.size(), call);
+  if (kind.device != DeviceId::cpu) [[unlikely]] {
+    call.after = Arguments(state, name_of(arguments.collective))
+                     .admit(kind, arguments.input, arguments.output, how.after);
+  }
   return state.submit(kind, call, how);
 }
 

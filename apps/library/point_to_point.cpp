@@ -11,28 +11,28 @@ namespace {
 using detail::Access;
 using detail::CommunicatorState;
 
-Transfer checked(const Arguments& check, const Send& send) {
+Transfer checked(const Arguments& check, const Send& send, CudaStream after) {
   check.buffer(send.buffer, "buffer");
-  check.device(send.buffer.device);
   check.rank(send.destination, "destination");
   check.require(send.tag >= 0, "the tag is {}, but must not be negative", send.tag);
   return {.sends = true,
           .peer = send.destination,
           .tag = send.tag,
           .buffer = {base_of(send.buffer), send.buffer.count, send.buffer.type, send.buffer.foreign,
-                     send.buffer.device}};
+                     send.buffer.device},
+          .after = check.admit(send.buffer, after)};
 }
 
-Transfer checked(const Arguments& check, const Receive& receive) {
+Transfer checked(const Arguments& check, const Receive& receive, CudaStream after) {
   check.buffer(receive.buffer, "buffer");
-  check.device(receive.buffer.device);
   if (receive.source != any_rank) check.rank(receive.source, "source");
   check.require(receive.tag >= 0, "the tag is {}, but must not be negative", receive.tag);
   return {.sends = false,
           .peer = receive.source,
           .tag = receive.tag,
           .buffer = receive.buffer,
-          .received = receive.received};
+          .received = receive.received,
+          .after = check.admit(receive.buffer, after)};
 }
 
 /// Sends may share their bytes with each other, but nothing may with a receive.
@@ -60,28 +60,31 @@ void check_apart(const Arguments& check, std::span<const Transfer> batch,
 
 Event Communicator::send(ConstBuffer buffer, int destination, int tag, const CallOptions& how) {
   CommunicatorState& state = Access::state(*this);
-  std::array batch{checked(Arguments(state, "send"), Send{buffer, destination, tag})};
+  std::array batch{checked(Arguments(state, "send"), Send{buffer, destination, tag}, how.after)};
   return state.submit(batch, how);
 }
 
 Event Communicator::receive(Buffer buffer, int source, int tag, Received* received,
                             const CallOptions& how) {
   CommunicatorState& state = Access::state(*this);
-  std::array batch{checked(Arguments(state, "receive"), Receive{buffer, source, tag, received})};
+  std::array batch{
+      checked(Arguments(state, "receive"), Receive{buffer, source, tag, received}, how.after)};
   return state.submit(batch, how);
 }
 
 Event Communicator::start_send(ConstBuffer buffer, int destination, int tag,
-                               std::optional<std::chrono::milliseconds> timeout) {
+                               std::optional<std::chrono::milliseconds> timeout, CudaStream after) {
   CommunicatorState& state = Access::state(*this);
-  return state.start(checked(Arguments(state, "send"), Send{buffer, destination, tag}), timeout);
+  return state.start(checked(Arguments(state, "send"), Send{buffer, destination, tag}, after),
+                     timeout);
 }
 
 Event Communicator::start_receive(Buffer buffer, int source, int tag, Received* received,
-                                  std::optional<std::chrono::milliseconds> timeout) {
+                                  std::optional<std::chrono::milliseconds> timeout,
+                                  CudaStream after) {
   CommunicatorState& state = Access::state(*this);
-  return state.start(checked(Arguments(state, "receive"), Receive{buffer, source, tag, received}),
-                     timeout);
+  return state.start(
+      checked(Arguments(state, "receive"), Receive{buffer, source, tag, received}, after), timeout);
 }
 
 Event Communicator::batch_send_receive(std::span<const Send> sends,
@@ -93,8 +96,8 @@ Event Communicator::batch_send_receive(std::span<const Send> sends,
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
   std::pmr::vector<Transfer> batch(&memory);
   batch.reserve(sends.size() + receives.size());
-  for (const Receive& receive : receives) batch.push_back(checked(check, receive));
-  for (const Send& send : sends) batch.push_back(checked(check, send));
+  for (const Receive& receive : receives) batch.push_back(checked(check, receive, how.after));
+  for (const Send& send : sends) batch.push_back(checked(check, send, how.after));
   check_apart(check, batch, memory);
   return state.submit(batch, how);
 }

@@ -6,14 +6,19 @@
 
 namespace plait {
 
-bool DeviceCopies::copy(Ticket& ticket, DeviceId device, void* to, const void* from,
+bool DeviceCopies::copy(Ticket& ticket, const Transfer& transfer, void* to, const void* from,
                         std::size_t bytes) {
+  const DeviceId device = transfer.buffer.device;
   auto found = queues_.find(device);
   if (found == queues_.end())
     found = queues_.emplace(device, DeviceQueue{devices_[device].make_queue()}).first;
-  auto& [queue, latest] = found->second;
+  auto& [queue, latest, awaited] = found->second;
   if (ticket == 0) {
     poll(*queue, latest);
+    if (transfer.after != 0 && !devices_[device].has_reached(transfer.after)) {
+      devices_[device].request_wake(awaited = transfer.after);
+      return false;
+    }
     if (!queue->has_room()) return false;
     latest = ticket = queue->copy(to, from, bytes);
     ++count_;
@@ -24,7 +29,8 @@ bool DeviceCopies::copy(Ticket& ticket, DeviceId device, void* to, const void* f
 
 bool DeviceCopies::is_busy() {
   return std::ranges::any_of(queues_, [this](const auto& entry) {
-    return !poll(*entry.second.queue, entry.second.latest);
+    return !poll(*entry.second.queue, entry.second.latest) ||
+           !devices_[entry.first].has_reached(entry.second.awaited);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "bus/devices.hpp"
+#include "interfaces/collective/executable.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -16,9 +17,11 @@ class DeviceCopies {
   explicit DeviceCopies(Devices& devices) : devices_(devices) {}
 
   /// Says whether the copy is done. It is asked again until then, with the same arguments and the
-  /// same `ticket`, which is 0 at first.
-  bool copy(Ticket& ticket, DeviceId device, void* to, const void* from, std::size_t bytes);
+  /// same `ticket`, which is 0 at first. The transfer's device copies, once its mark is reached.
+  bool copy(Ticket& ticket, const Transfer& transfer, void* to, const void* from,
+            std::size_t bytes);
 
+  [[nodiscard]] Devices& devices() const { return devices_; }
   /// How many have begun so far.
   [[nodiscard]] std::uint64_t count() const { return count_; }
   [[nodiscard]] bool is_busy();
@@ -28,6 +31,7 @@ class DeviceCopies {
   struct DeviceQueue {
     std::unique_ptr<Queue> queue;
     Ticket latest = 0;
+    Mark awaited = 0;
   };
 
   bool poll(Queue& queue, Ticket ticket);

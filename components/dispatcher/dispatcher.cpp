@@ -12,6 +12,7 @@
 #include "components/dispatcher/graph/graph_tasks.hpp"
 #include "components/dispatcher/group_trace.hpp"
 #include "components/dispatcher/post_office.hpp"
+#include "components/dispatcher/shared_slots.hpp"
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/host/actor_names.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
@@ -148,7 +149,8 @@ class Dispatcher final : public Actor {
     const std::shared_ptr<GraphExecutable> executable = std::make_shared<BoundGraph>(
         graph,
         GraphSetting{device, id, pool, services_.scheduler, services_.tracer,
-                     std::max(request.getThreads(), 1), request.getDeterministic()},
+                     std::max(request.getThreads(), 1), request.getDeterministic(),
+                     request.getAllowTf32()},
         tasks->all);
     tasks->load(id, [&handles, tasks, executable, responder](const SharedError& error) {
       if (error) {
@@ -182,12 +184,26 @@ class Dispatcher final : public Actor {
     Device& device = services_.devices[device_id];
     const auto type = static_cast<DataType>(call.getType());
     const auto op = static_cast<Op>(call.getOp());
-    auto& [scratch, moves] = to.workspaces[device_id];
-    if (plan.scratch_slots > 0 && !scratch) scratch = device.allocate(setting.getScratchBytes());
+    std::shared_ptr<MoveQueue>& moves = to.workspaces[device_id].moves;
     if (device.inline_move(type, op) == nullptr && !moves)
-      moves = std::make_shared<MoveQueue>(device, setting.getFrameBytes());
-    const Binding binding{to.group, scratch, type, op, codec, moves};
+      moves = make_moves(to.group, setting, device);
+    const MoveKernel host_move =
+        moves && moves->pinned ? services_.devices[DeviceId::cpu].inline_move(type, op) : nullptr;
+    const DeviceId mover = host_move != nullptr ? DeviceId::cpu : device_id;
+    std::shared_ptr<void>& scratch = to.workspaces[mover].scratch;
+    if (plan.scratch_slots > 0 && !scratch)
+      scratch = services_.devices[mover].allocate(setting.getScratchBytes());
+    const Binding binding{to.group, scratch, type, op, codec, moves, host_move};
     return to.trace ? to.trace->bind(plan, binding, device) : bind_plan(plan, binding, device);
+  }
+
+  static std::shared_ptr<MoveQueue> make_moves(const std::shared_ptr<Group>& group,
+                                               schema::Setting::Reader setting, Device& device) {
+    auto moves = std::make_shared<MoveQueue>(device, setting.getFrameBytes());
+    if (device.sharing().slot_bytes != 0 && group->size() <= SharedSlots::most_ranks &&
+        decode(setting.getTopology()).server_count() == 1)
+      moves->shared_slots = std::make_shared<SharedSlots>(group, device);
+    return moves;
   }
 
   void open_links(Handle group, Lane lane, const std::vector<int>& peers,

@@ -1,8 +1,8 @@
 #include "components/dispatcher/executor.hpp"
 
 #include "components/dispatcher/cache_policy.hpp"
+#include "components/dispatcher/device_executor.hpp"
 #include "components/dispatcher/plan_walk.hpp"
-#include "components/dispatcher/queued_executor.hpp"
 #include "interfaces/collective/limits.hpp"
 
 namespace plait {
@@ -107,7 +107,7 @@ class InlineExecutor final : public Executable {
 std::shared_ptr<Executable> bind_plan(const Plan& plan, Binding binding, Device& device) {
   if (const MoveKernel kernel = device.inline_move(binding.type, binding.op))
     return std::make_shared<InlineExecutor>(plan, std::move(binding), kernel, device.profile());
-  return bind_plan_to_queue(plan, binding);
+  return bind_plan_to_device(plan, binding, device);
 }
 
 }  // namespace plait

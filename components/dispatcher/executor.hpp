@@ -12,22 +12,41 @@
 
 namespace plait {
 
+class SharedSlots;
+
 /// What a group's plans share on a device that does not move inline.
 struct MoveQueue {
   /// A link's room may move before the device has written it. So an outgoing frame is made in one
   /// of these slots of the host's memory, and copied from there.
   static constexpr std::size_t slots = 4;
 
-  MoveQueue(Device& device, std::size_t frame_bytes)
-      : staging(slots * frame_bytes), queue(device.make_queue()) {}
+  static constexpr std::size_t least_pinned_bytes = std::size_t{8} << 20U;
 
+  MoveQueue(Device& owner, std::size_t frame_bytes)
+      : device(owner), staging(slots * frame_bytes), queue(device.make_queue()) {
+    pin(least_pinned_bytes);
+  }
+
+  /// Plans that are bound already keep the memory that they have.
+  void pin(std::size_t bytes) {
+    if (bytes <= pinned_bytes) return;
+    pinned = device.allocate_pinned(bytes);
+    pinned_bytes = bytes;
+  }
+
+  Device& device;
   std::vector<std::byte> staging;
+  /// Null if the device has no such memory.
+  std::shared_ptr<void> pinned;
+  std::size_t pinned_bytes = 0;
+  /// Null unless the device shares memory, and the ranks are of one host.
+  std::shared_ptr<SharedSlots> shared_slots;
   std::unique_ptr<Queue> queue;
 };
 
 struct Binding {
   std::shared_ptr<Group> group;
-  /// At least the plan's slots, in the device's memory.
+  /// At least the plan's slots, in the memory of whoever moves.
   std::shared_ptr<void> scratch;
   DataType type;
   Op op;
@@ -35,7 +54,11 @@ struct Binding {
   std::shared_ptr<const Codec> codec = {};
   /// Needed unless the device has an `inline_move` for the type and operation.
   std::shared_ptr<MoveQueue> moves = {};
-  /// If set, it is asked once for each peer what to use in place of the group's link.
+  /// If set, the host moves with this, in pinned memory, whatever does not go through shared slots.
+  MoveKernel host_move = nullptr;
+  /// If set, the plan uses their links.
+  SharedSlots* slots = nullptr;
+  /// If set, it is asked once for each link what to use in its place.
   std::function<Link*(Link& link, int peer)> wrap_link = {};
 };
 

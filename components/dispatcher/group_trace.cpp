@@ -46,7 +46,7 @@ class TracedExecutable final : public Executable {
       const std::string part = fmt::format("{} rank {}", direction, peer);
       return FrameLog(trace_.tracer(), trace_.label(TraceLabel::Kind::transfer, name, part));
     };
-    return links_.try_emplace(peer, link, log("send", "to"), log("receive", "from")).first->second;
+    return links_.try_emplace(&link, link, log("send", "to"), log("receive", "from")).first->second;
   }
 
   [[nodiscard]] SharedLabel label_for(const Signature& signature) const {
@@ -73,12 +73,12 @@ class TracedExecutable final : public Executable {
                             trace_.tracer().now(),
                             {signature_.number, static_cast<std::int64_t>(signature_.elements()),
                              signature_.detail()}});
-    for (auto& [peer, link] : links_) link.end_call();
+    for (auto& [plain, link] : links_) link.end_call();
   }
 
   GroupTrace trace_;
   std::string algorithm_;
-  std::map<int, TracedLink> links_;
+  std::map<const Link*, TracedLink> links_;
   std::shared_ptr<Executable> executable_;
 
   // The call under way.

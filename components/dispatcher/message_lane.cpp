@@ -44,10 +44,12 @@ MessageLane::MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_res
       offered_(memory),
       sending_(memory),
       flushing_(memory),
+      lent_(memory),
       accepting_(memory),
       receiving_(memory),
       copies_(copies),
       memory_for_data_(memory_for_data),
+      slots_(copies.devices()),
       deliveries_(memory) {}
 
 void MessageLane::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
@@ -76,11 +78,18 @@ bool MessageLane::end_deliveries() {
   const std::size_t before = deliveries_.size();
   for (; !deliveries_.empty(); deliveries_.pop_front()) {
     auto& [receive, bytes, ticket] = deliveries_.front();
-    const Buffer& room = receive->buffer;
-    if (!copies_.copy(ticket, room.device, room.data, bytes.data(), bytes.size())) break;
+    if (!copies_.copy(ticket, *receive, receive->buffer.data, bytes.data(), bytes.size())) break;
     end_whole(*receive);
   }
   return deliveries_.size() != before;
+}
+
+bool MessageLane::end_lent() {
+  const std::size_t before = lent_.size();
+  for (; !lent_.empty() && MessageSlots::is_released(*link, lent_.front()->offer);
+       lent_.pop_front())
+    mark_done(*lent_.front());
+  return lent_.size() != before;
 }
 
 bool MessageLane::pump(Matcher& matcher) {
@@ -92,6 +101,7 @@ bool MessageLane::pump(Matcher& matcher) {
     moved = true;
   }
   if (!deliveries_.empty()) moved = end_deliveries() || moved;
+  if (!lent_.empty()) moved = end_lent() || moved;
   if (link->flush() && !flushing_.empty()) {
     for (Transfer* transfer : flushing_) mark_done(*transfer);
     flushing_.clear();
@@ -124,6 +134,9 @@ bool MessageLane::take_frame(Matcher& matcher) {
     case Kind::accept: {
       const auto accepted = offered_.find(number);
       require(accepted != offered_.end());
+      // The offer's number has served. The field now says whether the send goes through slots,
+      // and in the end which was its last.
+      accepted->second->offer = count != 0 && slots_.serve(*accepted->second) ? 1 : 0;
       sending_.push_back(accepted->second);
       offered_.erase(accepted);
       break;
@@ -133,6 +146,15 @@ bool MessageLane::take_frame(Matcher& matcher) {
     case Kind::credit:
       credit_ += count;
       break;
+    case Kind::key: {
+      MemoryKey key{};
+      require(frame.bytes == key.size());
+      std::copy_n(frame.data, key.size(), key.begin());
+      slots_.note_key(key, count);
+      break;
+    }
+    case Kind::data_in_slot:
+      return take_slot(count);
     default:
       require(false);
   }
@@ -145,8 +167,7 @@ bool MessageLane::take_data(const Frame& frame) {
   Transfer& receive = *receiving_.front();
   require(frame.bytes <= receive.bytes - receive.moved_bytes);
   if (needs_device(receive, frame.bytes)) {
-    if (!copies_.copy(frame_ticket_, receive.buffer.device, rest_of(receive), frame.data,
-                      frame.bytes))
+    if (!copies_.copy(frame_ticket_, receive, rest_of(receive), frame.data, frame.bytes))
       return false;
     frame_ticket_ = 0;
   } else if (frame.bytes != 0) {
@@ -154,17 +175,35 @@ bool MessageLane::take_data(const Frame& frame) {
   }
   revoked_ = !link->release();
   if (revoked_) return false;
-  receive.moved_bytes += frame.bytes;
-  if (receive.moved_bytes == receive.bytes) {
-    mark_done(receive);
-    receiving_.pop_front();
-  }
+  note_received(frame.bytes);
   return true;
+}
+
+bool MessageLane::take_slot(std::size_t bytes) {
+  require(!receiving_.empty());
+  const Transfer& receive = *receiving_.front();
+  const std::byte* slot = slots_.next_filled(receive, bytes);
+  require(slot != nullptr && bytes <= receive.bytes - receive.moved_bytes);
+  if (!copies_.copy(frame_ticket_, receive, rest_of(receive), slot, bytes)) return false;
+  frame_ticket_ = 0;
+  slots_.release(*link);
+  require(link->release());
+  note_received(bytes);
+  return true;
+}
+
+void MessageLane::note_received(std::size_t bytes) {
+  Transfer& receive = *receiving_.front();
+  receive.moved_bytes += bytes;
+  if (receive.moved_bytes != receive.bytes) return;
+  mark_done(receive);
+  receiving_.pop_front();
 }
 
 bool MessageLane::put_frame() {
   if (!accepting_.empty()) {
-    if (!put({header(Kind::accept, 0, accepting_.front()->offer)})) return false;
+    const Transfer& receive = *accepting_.front();
+    if (!put({header(Kind::accept, slots_.can_fill(receive) ? 1 : 0, receive.offer)})) return false;
     pass_first(accepting_, receiving_);
     return true;
   }
@@ -188,6 +227,12 @@ bool MessageLane::put_envelope(Transfer& transfer) {
     credit_ -= transfer.bytes + envelope_bytes;
     pass_first(unsent_, flushing_);
   } else {
+    if (link->has_notes()) slots_.prepare_for(transfer);
+    if (slots_.owes_key) {
+      const MemoryKey& key = slots_.key();
+      slots_.owes_key = !put({header(Kind::key, slots_.slot_bytes(), 0), key.data(), key.size()});
+      return !slots_.owes_key;
+    }
     if (!put({header(Kind::offer, count, transfer.tag, buffer.type)})) return false;
     transfer.offer = next_offer(offers_made_);
     offered_.emplace(transfer.offer, &transfer);
@@ -196,7 +241,25 @@ bool MessageLane::put_envelope(Transfer& transfer) {
   return true;
 }
 
+bool MessageLane::put_slot(Transfer& transfer) {
+  const std::size_t bytes = std::min(slots_.slot_bytes(), transfer.bytes - transfer.moved_bytes);
+  std::byte* slot = slots_.next_free(*link);
+  if (slot == nullptr ||
+      !copies_.copy(fetch_for_sending_.ticket, transfer, slot, rest_of(transfer), bytes) ||
+      !put({header(Kind::data_in_slot, bytes, 0)}))
+    return false;
+  fetch_for_sending_.ticket = 0;
+  const std::uint32_t number = slots_.note_sent();
+  transfer.moved_bytes += bytes;
+  if (transfer.moved_bytes == transfer.bytes) {
+    transfer.offer = number;
+    pass_first(sending_, lent_);
+  }
+  return true;
+}
+
 bool MessageLane::put_data(Transfer& transfer) {
+  if (transfer.offer != 0) return put_slot(transfer);
   const std::size_t bytes = std::min(frame_bytes_, transfer.bytes - transfer.moved_bytes);
   if (!put_bytes(header(Kind::data, 0, 0), transfer, bytes, /*may_lend=*/true, fetch_for_sending_))
     return false;
@@ -209,8 +272,7 @@ bool MessageLane::put_bytes(const Signature& signature, const Transfer& transfer
                             bool may_lend, Fetch& fetch) {
   if (!needs_device(transfer, bytes)) return put({signature, rest_of(transfer), bytes}, may_lend);
   fetch.bytes.resize(frame_bytes_);
-  if (!copies_.copy(fetch.ticket, transfer.buffer.device, fetch.bytes.data(), rest_of(transfer),
-                    bytes) ||
+  if (!copies_.copy(fetch.ticket, transfer, fetch.bytes.data(), rest_of(transfer), bytes) ||
       !put({signature, fetch.bytes.data(), bytes}))
     return false;
   fetch.ticket = 0;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "components/dispatcher/device_copies.hpp"
+#include "components/dispatcher/message_slots.hpp"
 #include "interfaces/collective/executable.hpp"
 #include "interfaces/collective/link.hpp"
 
@@ -34,7 +35,8 @@ struct Envelope {
 /// data then follows in plain frames, message after message in the order of acceptance.
 ///
 /// The bytes of a device pass through the host's memory. While they are copied, what is behind them
-/// in the same list waits, so messages keep their order.
+/// in the same list waits, so messages keep their order. But a large message within a host goes
+/// through `MessageSlots` if its acceptance allows that, and its frames then have only sizes.
 class MessageLane {
  public:
   class Matcher {
@@ -60,7 +62,7 @@ class MessageLane {
   bool pump(Matcher& matcher);
 
  private:
-  enum class Kind : std::uint8_t { whole, offer, accept, data, credit };
+  enum class Kind : std::uint8_t { whole, offer, accept, data, credit, key, data_in_slot };
 
   /// A frame's worth of a device's bytes, on their way to the host.
   struct Fetch {
@@ -78,9 +80,13 @@ class MessageLane {
   bool end_deliveries();
   bool take_frame(Matcher& matcher);
   bool take_data(const Frame& frame);
+  bool take_slot(std::size_t bytes);
+  void note_received(std::size_t bytes);
+  bool end_lent();
   bool put_frame();
   bool put_envelope(Transfer& transfer);
   bool put_data(Transfer& transfer);
+  bool put_slot(Transfer& transfer);
   /// A frame with the transfer's next `bytes`.
   bool put_bytes(const Signature& signature, const Transfer& transfer, std::size_t bytes,
                  bool may_lend, Fetch& fetch);
@@ -99,6 +105,7 @@ class MessageLane {
   std::pmr::map<std::uint32_t, Transfer*> offered_;  // By the offer's number.
   Transfers sending_;
   Transfers flushing_;
+  Transfers lent_;  // In place of the last, until the peer has read their slots.
   // So does a receive that has matched an offer.
   Transfers accepting_;
   Transfers receiving_;
@@ -106,6 +113,7 @@ class MessageLane {
 
   DeviceCopies& copies_;
   std::pmr::memory_resource* memory_for_data_;
+  MessageSlots slots_;
   Fetch fetch_for_unsent_;
   Fetch fetch_for_sending_;
   std::pmr::list<Delivery> deliveries_;

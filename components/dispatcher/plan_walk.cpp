@@ -4,6 +4,8 @@
 
 #include <bit>
 
+#include "components/dispatcher/shared_slots.hpp"
+#include "components/dispatcher/vote.hpp"
 #include "plait/error.hpp"
 
 namespace plait {
@@ -34,6 +36,7 @@ bool PlanWalk::find_links() {
     const int peer = peers_[links_.size()];
     Link* link = binding_.group->link(Lane::collective, peer);
     if (link == nullptr) return false;
+    if (binding_.slots != nullptr) link = binding_.slots->link_to(peer);
     if (binding_.wrap_link) link = binding_.wrap_link(*link, peer);
     const bool is_coded = coder_ && std::ranges::count(coded_peers_, peer) > 0;
     links_.push_back(is_coded ? &coder_->wrap(*link) : link);
@@ -43,6 +46,12 @@ bool PlanWalk::find_links() {
       port.link = links_[std::ranges::lower_bound(peers_, port.peer) - peers_.begin()];
   }
   return true;
+}
+
+void PlanWalk::decline_votes() {
+  if (binding_.slots == nullptr && declined_call_ != signature_.number &&
+      decline_vote(*binding_.group, peers_, signature_.number))
+    declined_call_ = signature_.number;
 }
 
 void PlanWalk::refuse(const Port& port, const Signature& signature, const Frame& frame) const {
@@ -96,6 +105,7 @@ void PlanWalk::request_wake(Obstacles& obstacles) {
   for (std::size_t i = 0; i < links_.size() && !flushed_; ++i) {
     obstacles.await(*links_[i], peers_[i], [&] { return links_[i]->flush(); });
   }
+  decline_votes();
 }
 
 }  // namespace plait

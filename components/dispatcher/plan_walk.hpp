@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "components/dispatcher/coded_link.hpp"
@@ -49,7 +50,9 @@ class PlanWalk {
       begin_round();
       return Progress::advanced;
     }
-    return advanced ? Progress::advanced : Progress::blocked;
+    if (advanced) return Progress::advanced;
+    if (++blocked_steps_ % 32 == 0) decline_votes();
+    return Progress::blocked;
   }
 
   /// This round's move for the step, with no operands yet.
@@ -96,6 +99,10 @@ class PlanWalk {
   }
 
   [[nodiscard]] const Program& program() const { return program_; }
+  /// Their addresses may be changed between rounds.
+  std::span<Program::Place> slices() {
+    return std::span(program_.places).first(program_.slice_count);
+  }
   [[nodiscard]] bool has_links() const { return links_.size() == peers_.size(); }
   /// Null unless the step's results must be rounded as a peer would receive them.
   [[nodiscard]] Coder* rounder_of(const Step& step) const {
@@ -118,7 +125,7 @@ class PlanWalk {
   std::size_t place_slices(const Call& call) {
     longest_bytes_ = 0;
     std::size_t all_bytes = 0;
-    for (Program::Place& slice : std::span(program_.places).first(program_.slice_count)) {
+    for (Program::Place& slice : slices()) {
       const BlockLayout& layout = slice.kind == Operand::Kind::input ? call.input : call.output;
       slice.block_count = layout.count_of(slice.block);
       slice.bytes = slice.block_count << element_shift_;
@@ -173,6 +180,7 @@ class PlanWalk {
   }
 
   [[gnu::noinline]] bool find_links();
+  [[gnu::noinline]] void decline_votes();
   [[noreturn, gnu::noinline]] void refuse(const Port& port, const Signature& signature,
                                           const Frame& frame) const;
 
@@ -193,6 +201,9 @@ class PlanWalk {
   std::vector<Step*> ready_;
   std::vector<const std::byte*> sources_;
   std::vector<std::byte*> destinations_;
+
+  std::uint32_t blocked_steps_ = 0;
+  std::optional<std::uint32_t> declined_call_;
 
   std::vector<int> peers_;
   std::vector<int> coded_peers_;

@@ -1,6 +1,7 @@
 // A step is put on the queue once its frames are there and its links have room. The device reads
 // the incoming frames where they are. When its ticket is done, those are released and the outgoing
 // ones are sent. A step without a link need not be waited for, since the queue keeps the order.
+// The frames of shared slots stay where they are, so the device writes those itself.
 
 #include "components/dispatcher/queued_executor.hpp"
 
@@ -17,10 +18,11 @@ class QueuedExecutor final : public Executable {
   QueuedExecutor(const Plan& plan, const Binding& binding)
       : type_(binding.type),
         op_(binding.op),
+        writes_frames_(binding.slots != nullptr),
         queue_(*binding.moves->queue),
         flights_(plan.tasks.size()),
         walk_(plan, binding) {
-    for (std::size_t slot = 0; slot < MoveQueue::slots; ++slot)
+    for (std::size_t slot = 0; slot < MoveQueue::slots && !writes_frames_; ++slot)
       free_slots_.push_back(&binding.moves->staging[slot * plan.segment_bytes]);
   }
   ~QueuedExecutor() override { drain(); }
@@ -70,8 +72,9 @@ class QueuedExecutor final : public Executable {
     Flight& flight = flights_[&step - walk_.program().steps.data()];
     if (!flight.has_begun && !begin(step, flight)) return false;
     if (flight.is_unrounded && !round(step, flight)) return false;
-    const bool holds_host_memory = flight.slot != nullptr || has_link(step.sources);
-    if (holds_host_memory && !(queue_.poll(flight.ticket) && end(step, flight))) return false;
+    const bool is_awaited =
+        flight.slot != nullptr || has_link(step.sources) || has_link(step.destinations);
+    if (is_awaited && !(queue_.poll(flight.ticket) && end(step, flight))) return false;
     flight = {};
     return true;
   }
@@ -79,7 +82,7 @@ class QueuedExecutor final : public Executable {
   bool begin(const Step& step, Flight& flight) {
     Move move = walk_.move_of(step);
     const bool rounds = walk_.rounder_of(step) != nullptr;
-    const bool needs_slot = rounds || has_link(step.destinations);
+    const bool needs_slot = rounds || (has_link(step.destinations) && !writes_frames_);
     if (!walk_.add_sources(step, walk_.signature_of(step), move) || !links_have_room(step) ||
         (needs_slot && free_slots_.empty()) || !queue_.has_room())
       return false;
@@ -112,7 +115,7 @@ class QueuedExecutor final : public Executable {
     const std::size_t bytes = walk_.bytes_of(step);
     for (const Port& port : step.destinations) {
       if (port.link == nullptr) continue;
-      std::copy_n(flight.slot, bytes, port.link->reserve(bytes));
+      if (!writes_frames_) std::copy_n(flight.slot, bytes, port.link->reserve(bytes));
       port.link->commit(walk_.signature_of(step), bytes);
     }
     if (flight.slot != nullptr) free_slots_.push_back(flight.slot);
@@ -127,7 +130,11 @@ class QueuedExecutor final : public Executable {
 
   void add_places(const Step& step, Move& move) {
     for (const Port& port : step.destinations) {
-      if (port.link == nullptr) walk_.add_destination(port.place->at(walk_.offset()), move);
+      if (port.link == nullptr) {
+        walk_.add_destination(port.place->at(walk_.offset()), move);
+      } else if (writes_frames_) {
+        walk_.add_destination(port.link->reserve(move.bytes), move);
+      }
     }
   }
 
@@ -143,6 +150,7 @@ class QueuedExecutor final : public Executable {
 
   DataType type_;
   Op op_;
+  bool writes_frames_;
   Queue& queue_;
   Ticket latest_ = 0;            // 0 once it is known to be done.
   std::vector<Flight> flights_;  // By step.

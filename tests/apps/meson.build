@@ -68,6 +68,7 @@ if not get_option('python')
     executable(
       'hccl_test',
       'hccl/calls_test.cpp',
+      'hccl/device_test.cpp',
       'hccl/errors_test.cpp',
       'hccl/life_cycle_test.cpp',
       include_directories: project_root,

@@ -1,5 +1,36 @@
 subdir('stand_in')
 
+cuda_test = executable(
+  'cuda_test',
+  'cards.cpp',
+  'launches_test.cpp',
+  'main.cpp',
+  'products_test.cpp',
+  'stand_in_test.cpp',
+  'troubles_test.cpp',
+  link_whole: graph_suites_lib,
+  dependencies: [kit_dep, process_dep, test_deps],
+  override_options: quick_build,
+)
+test(
+  'cuda',
+  cuda_test,
+  env: graph_files + {'LD_LIBRARY_PATH': stand_in_folder, 'PLAIT_TEST_SEEDS': '1'},
+  depends: stand_in,
+  protocol: 'gtest',
+  timeout: 900,
+)
+# Only the products of tiles differ from one capability to the other.
+test(
+  'cuda_sm_80',
+  cuda_test,
+  args: '--gtest_filter=TileProducts.*:Conformance.CarriesValues*',
+  env: {'LD_LIBRARY_PATH': stand_in_folder, 'PLAIT_STAND_IN_CAPABILITY': '80'},
+  depends: stand_in,
+  protocol: 'gtest',
+  timeout: 300,
+)
+
 test(
   'cuda_collectives',
   executable(

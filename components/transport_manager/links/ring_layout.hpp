@@ -27,7 +27,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "interfaces/collective/signature.hpp"
+#include "interfaces/collective/link.hpp"
 
 namespace plait::ring {
 
@@ -73,6 +73,7 @@ struct Head {
   std::atomic<std::uint32_t> streams;
   std::atomic<std::uint32_t> cannot_fetch;
   std::atomic<std::uint32_t> has_filled;
+  std::array<std::atomic<std::uint64_t>, note_count> notes;
   std::array<Header, header_count> headers;
 };
 static_assert(std::atomic<Receipt>::is_always_lock_free);

@@ -111,6 +111,17 @@ class RingLink final : public Link {
     return acknowledged_ >= ticket;
   }
 
+  [[nodiscard]] bool has_notes() const override { return true; }
+
+  void write_note(Note note, std::uint64_t value) override {
+    own_.notes[static_cast<std::size_t>(note)].store(value, std::memory_order_release);
+    unannounced_ = true;
+  }
+
+  [[nodiscard]] std::uint64_t read_note(Note note) const override {
+    return other_.notes[static_cast<std::size_t>(note)].load(std::memory_order_acquire);
+  }
+
   bool peek(Frame& frame) override {
     const Header& header = other_.headers[receipt_.consumed % header_count];
     if (header.sequence.load(std::memory_order_acquire) != receipt_.consumed + 1) return false;
