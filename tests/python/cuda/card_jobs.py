@@ -7,6 +7,7 @@ import traceback
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -30,8 +31,7 @@ def late(values):
 
 def run_on_ranks(size, checks, **options):
     """Each `check(rank, size)` gets a new world, so that one that fails stops no other."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", *{check.__module__ for check in checks}])
+    context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         ranks = [
@@ -61,7 +61,7 @@ def _run_rank(rank, size, checks, folder, options):
         try:
             check(rank, size)
             note.unlink()
-        except Exception:
+        except (Exception, pytest.fail.Exception):
             note.write_text(f"rank {rank} in {check.__name__}: {traceback.format_exc(-5)}")
             dist.group.WORLD.abort()
         dist.destroy_process_group()
