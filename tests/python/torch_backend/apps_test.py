@@ -1,4 +1,4 @@
-"""The example and the benchmark, with the variables that torchrun would give them."""
+"""The example and the benchmarks, with the variables that torchrun would give them."""
 
 import json
 import os
@@ -16,18 +16,20 @@ from .interpreters import free_port
 APPS = Path(__file__).parents[3] / "apps"
 
 
-def output_of(program, *arguments):
+def output_of(program, *arguments, ranks=2):
     port = free_port()
 
     def main(rank, _folder):
-        os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_RANK=str(rank))
-        os.environ.update(LOCAL_WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+        os.environ.update(RANK=str(rank), WORLD_SIZE=str(ranks), LOCAL_RANK=str(rank))
+        os.environ.update(
+            LOCAL_WORLD_SIZE=str(ranks), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port)
+        )
         sys.argv = [program, *arguments]
         sys.path.insert(0, str((APPS / program).parent))
         runpy.run_path(str(APPS / program), run_name="__main__")
 
-    endings = fork_ranks(2, main, patience_s=240)
-    assert [ending.exit_code for ending in endings] == [0, 0], describe(endings)
+    endings = fork_ranks(ranks, main, patience_s=240)
+    assert [ending.exit_code for ending in endings] == [0] * ranks, describe(endings)
     return endings[0].output
 
 
@@ -53,3 +55,13 @@ def test_the_benchmark_gives_every_figure():
 def test_the_benchmark_of_outstanding_calls_gives_every_figure():
     output = output_of("benchmarks/outstanding_calls.py", "--calls=20")
     assert len(re.findall(r"plait +[\d.]+ s  gloo +[\d.]+ s", output)) == 8
+
+
+@pytest.mark.parametrize(
+    ("name", "ratios"),
+    [("all_reduce", 3), ("attention", 2), ("bandwidth", 36), ("block", 4), ("first_call", 1)],
+)
+@pytest.mark.usefixtures("warm_dynamo")
+def test_a_dry_run_of_a_benchmark_for_gpus_gives_every_ratio(name, ratios):
+    output = output_of(f"benchmarks/cuda_{name}.py", "--dry-run", "--rounds=1", ranks=1)
+    assert len(re.findall(r"\d[x%]", output)) == ratios, output
