@@ -60,8 +60,10 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       ->allow_extra_args(false);
   command->add_option("--size", options.sizes, "NAME=VALUE, for a size that no input's shape tells")
       ->allow_extra_args(false);
-  command->add_option("--device", options.compile.device, "cpu, reference or a plugin's")
+  command->add_option("--device", options.compile.device, "cpu, cuda, reference or a plugin's")
       ->capture_default_str();
+  command->add_flag("--allow-tf32", options.compile.allow_tf32,
+                    "Let a GPU round the operands of large fp32 matmuls to tf32");
   add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
   command->footer(

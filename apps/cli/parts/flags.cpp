@@ -25,7 +25,7 @@ void add_part_commands(CLI::App& app, std::vector<Command>& commands) {
   CLI::App* messages = app.add_subcommand("messages", "Print a recording's bus messages as JSON");
   CLI::App* replay = app.add_subcommand("replay", "Replay one component's side of a recording");
   CLI::Option* all = check->add_flag("--all", options->all, "Check Plait's own parts too");
-  check->add_option("--device", options->device, "Check only this device, such as reference")
+  check->add_option("--device", options->device, "Check only this device, such as cuda")
       ->check(refuse_empty)
       ->excludes(all);
   for (CLI::App* command : {messages, replay})

@@ -10,8 +10,10 @@
 #include "apps/library/parts.hpp"
 #include "bus/plugins.hpp"
 #include "interfaces/collective/vocabulary.hpp"
+#include "plait/error.hpp"
 #include "plait/graph.hpp"
 #include "platform/devices/cpu/kernels/move.hpp"
+#include "platform/devices/cuda/card.hpp"
 #include "platform/os/hardware.hpp"
 
 namespace plait {
@@ -19,12 +21,26 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+Json facts_of_cuda() {
+  try {
+    const int release = cuda::driver().version;
+    const cuda::CardFacts card(0);
+    return {{"card", card.name},
+            {"capability", fmt::format("sm_{}", card.capability)},
+            {"memory_bytes", card.memory_bytes},
+            {"driver", fmt::format("{}.{}", release / 1000, release % 1000 / 10)}};
+  } catch (const Error& error) {
+    return {{"unusable", error.what()}};
+  }
+}
+
 Json gather_facts() {
   const DeviceProfile profile = probe_hardware();
   Json facts{{"version", version()},         {"cpu", cpu_model()},
              {"cores", profile.cores},       {"l1_bytes", profile.l1_bytes},
              {"l2_bytes", profile.l2_bytes}, {"last_cache_bytes", profile.last_cache_bytes},
              {"simd", simd_target()}};
+  facts["cuda"] = facts_of_cuda();
   const Registry parts = parts_for({});
   facts["interface"] = interface_version();
   facts["plugins"] = parts.origins();
@@ -61,6 +77,13 @@ std::string as_text(const Json& value) {
   return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
+std::string cuda_as_text(const Json& facts) {
+  if (facts.contains("unusable")) return "unusable: " + as_text(facts["unusable"]);
+  return fmt::format("{}, {}, {} MiB, with a driver for CUDA {}", as_text(facts["card"]),
+                     as_text(facts["capability"]), facts["memory_bytes"].get<std::size_t>() >> 20U,
+                     as_text(facts["driver"]));
+}
+
 }  // namespace
 
 int run_info(bool json) {
@@ -70,6 +93,7 @@ int run_info(bool json) {
   } else {
     const Json changes = facts["changes"];
     facts.erase("changes");
+    facts["cuda"] = cuda_as_text(facts["cuda"]);
     for (const auto& fact : facts.items())
       fmt::print("{:<18}{}\n", fact.key(), as_text(fact.value()));
     for (const Json& one : changes) {
