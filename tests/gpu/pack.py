@@ -20,7 +20,6 @@ SOURCES = (
     "pyproject.toml",
     "tests/apps/graphs",
     "tests/gpu",
-    "tests/graphs",
     "tests/python",
     "tests/tooling",
 )

@@ -32,7 +32,10 @@ PACK = Path(__file__).resolve().parents[2]
 sys.path.append(str(PACK / "tests/tooling"))
 from count_results import outcome_of  # noqa: E402
 
-SANITIZED_CASES = 16
+#: Between them, their kernels have reductions, matrix units, atomic adds, bad indices and moves.
+SANITIZED_CASES = re.compile(
+    r"TileProducts\.|Examples\.|Conformance\.(Moves|Carries|Adds|RefusesAW)"
+)
 BENCHMARK_SECONDS = 50
 SHOWN_REMARKS = 12
 
@@ -130,13 +133,12 @@ def sanitizing_with(tool: str) -> Callable[[Step, Choices], None]:
         # Tests make the driver's calls fail on purpose.
         wrapper = [sanitizer, "--tool", tool, "--report-api-errors", "no", "--print-limit", "5"]
         wrapper += ["--error-exitcode", "99", "--require-cuda-init", "no"]
-        cases = [
+        sample = [
             Shard(program, [case])
             for program in test_programs()
             for case in cases_of(step, program, choices.match)
+            if choices.match or SANITIZED_CASES.match(case)
         ]
-        count = min(SANITIZED_CASES, len(cases))
-        sample = [cases[place * len(cases) // count] for place in range(count)]
         run_shards(step, sample, choices.jobs, wrapper)
         if "Device not supported" in step.log.read_text():  # As under gVisor.
             step.counts.clear()

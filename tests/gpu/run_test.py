@@ -76,7 +76,7 @@ class Runner(unittest.TestCase):
         self.assertRegex(lines[-1], "^0 passed, [12] failed")
 
     def test_a_finding_of_the_sanitizer_fails_a_case_that_passes(self):
-        status, lines = run("A Races", "racecheck")
+        status, lines = run("A Races", "racecheck", "--match=Suite")
         self.assertEqual(status, 1)
         self.assertIn("failed: the process that ran All/Suite.Races/0: exit code 99", lines)
 
