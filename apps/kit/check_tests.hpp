@@ -15,18 +15,21 @@ namespace plait::kit {
 inline bool add_tests(const Checks& checks) {
   class CheckTest : public testing::Test {
    public:
-    explicit CheckTest(std::function<void()> run) : run_(std::move(run)) {}
-    void TestBody() override { run_(); }
+    explicit CheckTest(Check check) : check_(std::move(check)) {}
+    void TestBody() override {
+      if (const auto obstacle = check_.obstacle()) GTEST_SKIP() << *obstacle;
+      check_.run();
+    }
 
    private:
-    std::function<void()> run_;
+    Check check_;
   };
   for (const Check& check : checks) {
     std::string suite = check.part;
     std::ranges::replace(suite, ' ', '_');
     std::ranges::replace(suite, '-', '_');
     testing::RegisterTest(suite.c_str(), check.name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
-                          [run = check.run] { return new CheckTest(run); });
+                          [check] { return new CheckTest(check); });
   }
   return !checks.empty();
 }

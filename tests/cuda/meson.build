@@ -3,20 +3,25 @@ subdir('stand_in')
 cuda_test = executable(
   'cuda_test',
   'cards.cpp',
+  'commands_test.cpp',
   'launches_test.cpp',
   'main.cpp',
   'products_test.cpp',
   'stand_in_test.cpp',
   'troubles_test.cpp',
   link_whole: graph_suites_lib,
-  dependencies: [kit_dep, process_dep, test_deps],
+  dependencies: [kit_dep, json_dep, npy_dep, process_dep, test_deps],
   override_options: quick_build,
 )
 test(
   'cuda',
   cuda_test,
-  env: graph_files + {'LD_LIBRARY_PATH': stand_in_folder, 'PLAIT_TEST_SEEDS': '1'},
-  depends: stand_in,
+  env: graph_files + {
+    'LD_LIBRARY_PATH': stand_in_folder,
+    'PLAIT_CLI': plait_cli.full_path(),
+    'PLAIT_TEST_SEEDS': '1',
+  },
+  depends: [stand_in, plait_cli],
   protocol: 'gtest',
   timeout: 900,
 )

@@ -13,7 +13,10 @@ namespace {
 
 const bool has_device_suites = [] {
   Checks checks = conformance_checks({}, Scope::all_parts);
-  std::erase_if(checks, [](const Check& check) { return !check.part.starts_with("device "); });
+  // tests/cuda has that one's.
+  std::erase_if(checks, [](const Check& check) {
+    return !check.part.starts_with("device ") || check.part == "device cuda";
+  });
   return add_tests(checks);
 }();
 
@@ -212,11 +215,12 @@ TEST(RegisteredDevices, AreMadeOnceWhenFirstUsed) {
                            return inner->make(scheduler, host);
                          }});
   }));
-  EXPECT_THAT(runtime.devices(), testing::ElementsAre("cpu", "reference", "mine"));
+  EXPECT_THAT(runtime.devices(), testing::ElementsAre("cpu", "reference", "cuda", "mine"));
   EXPECT_EQ(made, 0);
-  for (int use = 0; use < 2; ++use) EXPECT_EQ(runtime.allocate_on("mine", 1).device(), DeviceId{2});
+  for (int use = 0; use < 2; ++use) EXPECT_EQ(runtime.allocate_on("mine", 1).device(), DeviceId{3});
   EXPECT_EQ(made, 1);
-  EXPECT_FAILS(invalid_argument, "choose from cpu, mine, reference", runtime.allocate_on("gpu", 1));
+  EXPECT_FAILS(invalid_argument, "choose from cpu, cuda, mine, reference",
+               runtime.allocate_on("gpu", 1));
 }
 
 TEST(RegisteredDevices, CallsThatADeviceCannotServeAreRefusedAndTheGroupGoesOn) {
@@ -228,7 +232,7 @@ TEST(RegisteredDevices, CallsThatADeviceCannotServeAreRefusedAndTheGroupGoesOn) 
             EXPECT_FAILS(invalid_argument, "\"mine\" has no fp64",
                          self.world.broadcast(doubles, 0));
             EXPECT_FAILS(
-                invalid_argument, "devices 2 and 1",
+                invalid_argument, "devices 3 and 1",
                 self.world.all_reduce(mine.buffer(DataType::int8), other.buffer(DataType::int8)));
             Buffer nowhere = doubles;
             nowhere.device = DeviceId{9};

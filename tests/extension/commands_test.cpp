@@ -48,7 +48,7 @@ TEST_F(PartCommands, CheckTakesOneDeviceAndNamesThemForAnUnknownOne) {
   for (const Words& words :
        {Words{"check", "--device", "gpu"}, Words{"bench", "barrier", "--device", "gpu"}})
     EXPECT_THAT(lines_of(run(words).errors),
-                testing::ElementsAre(HasSubstr("choose from cpu, reference")));
+                testing::ElementsAre(HasSubstr("choose from cpu, cuda, reference")));
 }
 
 TEST_F(PartCommands, AStalePluginIsRefusedOnceBeforeAnyRankStarts) {

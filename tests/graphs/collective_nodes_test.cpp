@@ -10,6 +10,7 @@
 #include "interfaces/graph/collectives.hpp"
 #include "platform/formats/gradient_profile.hpp"
 #include "platform/os/read_file.hpp"
+#include "platform/os/variables.hpp"
 #include "tests/graphs/runs.hpp"
 #include "tests/support/scratch_folder.hpp"
 
@@ -48,7 +49,9 @@ class CollectiveNodes : public ScratchFolder {
       all.push_back(std::accumulate(task.nodes.begin(), task.nodes.end(), std::string()));
     return all;
   }
-  CompileOptions tuning() { return {.tuning_folder = folder, .tuning = true}; }
+  CompileOptions tuning() {
+    return {.tuning_folder = folder, .tuning = true, .device = devices[0]};
+  }
 
   Graph graph;
   Communicator world = Communicator::from_environment(shared_runtime());
@@ -237,7 +240,8 @@ TEST_F(CollectiveNodes, SurviveFilesAtEveryStage) {
 }
 
 TEST_F(CollectiveNodes, OfAVersion1FileRun) {
-  graph = Graph::load(PLAIT_GRAPHS "/version1_collectives.json");
+  graph = Graph::load(variable("PLAIT_GRAPHS").value_or("tests/apps/graphs") +
+                      "/version1_collectives.json");
   EXPECT_THAT(buckets(), ElementsAre("ab", "c", "d", "e", "f"));
   const std::array input{1.0F, 2.0F, 3.0F, 4.0F, 5.0F, 6.0F};
   for (const char* device : devices) {

@@ -44,7 +44,8 @@ TEST(CompiledGraphs, ASmallOneGivesTheValuesWorkedOutByHand) {
   graph.output("y", (1 - x.matmul(graph.constant(weights, {2, 2}))).relu() / 2);
   const std::array in{1.0F, -1.0F, 2.0F, -3.0F};
   std::array<float, 4> out{};
-  CompiledGraph(shared_runtime(), graph).run(std::array{ConstBuffer(in)}, std::array{Buffer(out)});
+  CompiledGraph(shared_runtime(), graph, {.device = devices[0]})
+      .run(std::array{ConstBuffer(in)}, std::array{Buffer(out)});
   EXPECT_THAT(out, testing::ElementsAre(1.5, 1.5, 4, 4.5));
 }
 
@@ -77,8 +78,10 @@ TEST(CompiledGraphs, DeterministicSplitKGivesTheSameBitsOnAnyThreads) {
   graph.set_split_k(true);
   const Tensor left = graph.input("a", fp32, {32, 1024}).exp();
   graph.output("c", left.matmul(graph.input("b", fp32, {1024, 32})));
-  CompiledGraph alone(shared_runtime(), graph, {.threads = 1, .deterministic = true});
-  CompiledGraph together(shared_runtime(), graph, {.threads = 4, .deterministic = true});
+  CompiledGraph alone(shared_runtime(), graph,
+                      {.threads = 1, .deterministic = true, .device = devices[0]});
+  CompiledGraph together(shared_runtime(), graph,
+                         {.threads = 4, .deterministic = true, .device = devices[0]});
   Buffers expected(graph);
   expected.run(alone);
   Buffers actual(graph);
@@ -94,7 +97,7 @@ TEST(CompiledGraphs, InputsNeedNotBeAligned) {
     graph.output("rows", x.gather(indices));
     graph.output("folded", x.amax({0}) + x.amax() + indices.sum().cast(type));
     if (type != fp64) graph.output("product", x.matmul(x.transpose()).matmul(x));
-    CompiledGraph compiled(shared_runtime(), graph, {.deterministic = true});
+    CompiledGraph compiled(shared_runtime(), graph, {.deterministic = true, .device = devices[0]});
     Buffers expected(graph);
     Buffers actual(graph);
     std::vector<std::vector<char>> shifted;
@@ -157,7 +160,7 @@ TEST(CompiledGraphs, AnNzResultHasElementsWhereTheLayoutSays) {
   for (int i = 0; i < m; ++i) left.insert(left.end(), {i, 1});
   for (int j = 0; j < n; ++j) right[n + j] = j;
   std::vector<int> out(2 * 16 * 8);
-  CompiledGraph(shared_runtime(), graph)
+  CompiledGraph(shared_runtime(), graph, {.device = devices[0]})
       .run(std::array{ConstBuffer(left), ConstBuffer(right)}, std::array{Buffer(out)});
   for (int i = 0; i < m; ++i) {
     for (int j = 0; j < n; ++j) EXPECT_EQ(out[(j / 8 * 16 * 8) + (i * 8) + (j % 8)], (100 * i) + j);
@@ -165,7 +168,7 @@ TEST(CompiledGraphs, AnNzResultHasElementsWhereTheLayoutSays) {
 }
 
 TEST(CompiledGraphs, OneServesSmallerBatchesAsAGraphBuiltForThemWould) {
-  CompiledGraph compiled(shared_runtime(), layer(150), {.threads = 3});
+  CompiledGraph compiled(shared_runtime(), layer(150), {.threads = 3, .device = devices[0]});
   for (const std::int64_t batch : {150, 1, 77, 150}) {
     const Graph exact = layer(batch);
     EXPECT_TRUE(Buffers(exact).run(compiled).agree_with(Buffers(exact).interpret(exact), 1e-4))
@@ -249,7 +252,8 @@ TEST(CompiledGraphs, ARepeatRunAllocatesNothing) {
 
 TEST(CompiledGraphs, RunsFromSeveralThreadsTakeTurns) {
   const Graph graph = layer(150);
-  CompiledGraph compiled(shared_runtime(), graph, {.threads = 3, .deterministic = true});
+  CompiledGraph compiled(shared_runtime(), graph,
+                         {.threads = 3, .deterministic = true, .device = devices[0]});
   std::vector<std::jthread> threads;
   for (const std::int64_t batch : {150, 40, 3}) {
     threads.emplace_back([&, batch] {
@@ -265,7 +269,7 @@ TEST(CompiledGraphs, AnIndexOutOfRangeIsNamedAndTheNextRunWorks) {
   Graph graph;
   const std::array table{10, 11, 20, 21};
   graph.output("rows", graph.constant(table, {2, 2}).gather(graph.input("index", int64, {1})));
-  CompiledGraph compiled(shared_runtime(), graph);
+  CompiledGraph compiled(shared_runtime(), graph, {.device = devices[0]});
   std::array<int, 2> row{};
   const auto look_up = [&](std::int64_t index) {
     compiled.run(std::array{ConstBuffer(&index, 1, int64)}, std::array{Buffer(row)});
@@ -279,7 +283,7 @@ TEST(CompiledGraphs, AnIndexOutOfRangeIsNamedAndTheNextRunWorks) {
 TEST(CompiledGraphs, BuffersThatDoNotFitAreRefusedByName) {
   Graph graph;
   graph.output("y", -graph.input("x", fp32, {4}));
-  CompiledGraph compiled(shared_runtime(), graph);
+  CompiledGraph compiled(shared_runtime(), graph, {.device = devices[0]});
   std::array<float, 9> memory{};
   const auto run = [&](ConstBuffer in, Buffer out) { compiled.run({&in, 1}, {&out, 1}); };
   const Buffer first(memory.data(), 4, fp32);

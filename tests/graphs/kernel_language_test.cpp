@@ -42,7 +42,8 @@ struct KernelLanguage : ScratchFolder {
 
   static testing::AssertionResult is_refused(const std::string& cause, const Kernel::Body& body) {
     Floats values(4);
-    const CompiledKernel compiled(shared_runtime(), {"mistake", {{"y", {"n"}}}, body});
+    const CompiledKernel compiled(shared_runtime(), {"mistake", {{"y", {"n"}}}, body},
+                                  {.device = devices[0]});
     return fails([&] { compiled({{values, {4}}}); }, ErrorKind::invalid_argument, cause);
   }
 };
@@ -63,7 +64,7 @@ TEST_F(KernelLanguage, RunsOnEachDeviceAndSaysWhatItWrites) {
 }
 
 TEST_F(KernelLanguage, TakesStridesAndRefusesViewsThatDoNotFit) {
-  const CompiledKernel compiled(shared_runtime(), sums);
+  const CompiledKernel compiled(shared_runtime(), sums, {.device = devices[0]});
   compiled({{x, {4, 2}}, {offsets, {5}}, {y, {4, 2}, {1, 4}}, {odd, {1}}});
   EXPECT_EQ(y, (Floats{6, 0, 4, 0, 60, 0, 40, 0}));
   EXPECT_TRUE(fails([&] { return ArrayView(y, {3, 3}); }, ErrorKind::invalid_argument, "has 8"));
@@ -83,7 +84,7 @@ TEST_F(KernelLanguage, IsANodeOfAGraphThatRunsFromAFile) {
   for (const char* name : {"sums.plait", "sums.json"}) {
     graph.save(folder / name);
     y.assign(8, -1);
-    CompiledGraph(shared_runtime(), Graph::load(folder / name))
+    CompiledGraph(shared_runtime(), Graph::load(folder / name), {.device = devices[0]})
         .run(std::array{ConstBuffer(x), ConstBuffer(offsets)}, std::array{Buffer(y)});
     EXPECT_EQ(y, wanted);
   }

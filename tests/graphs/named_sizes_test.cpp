@@ -55,7 +55,7 @@ TEST(NamedSizes, AreFoundFromTheBuffersOrAskedFor) {
   EXPECT_THAT(graph.size_names(), ElementsAre("columns", "rows"));
   EXPECT_EQ(graph.outputs()[0].shape, (Shape{-1, -1}));
   EXPECT_REFUSED("known only in a run", x.shape());
-  CompiledGraph compiled(shared_runtime(), graph);
+  CompiledGraph compiled(shared_runtime(), graph, {.device = devices[0]});
   const std::array in{1, 2, 3, 4, 5, 6};
   std::array<int, 6> out{};
   const auto run = [&](const Values& sizes) {
@@ -77,7 +77,7 @@ TEST(NamedSizes, WhatTheBuilderCannotKnowIsCheckedInEachRun) {
   graph.output("window", x.view({4}, {0}));
   graph.output("pairs", x.reshape({-1, 2}).sum({1}));
   EXPECT_TRUE(runs_right(graph, {}, 1e-6, {{{"m", 0}, {"n", 6}}}));
-  CompiledGraph compiled(shared_runtime(), graph);
+  CompiledGraph compiled(shared_runtime(), graph, {.device = devices[0]});
   for (const auto& [n, cause] :
        {std::pair{2, "a window of 4"}, {5, "must have the elements of [n]"}}) {
     Buffers buffers(graph, {{"m", 0}, {"n", n}});
@@ -90,7 +90,7 @@ TEST(NamedSizes, AsOperandsMustFitTheTensorsType) {
   for (const auto& [type, most] : {std::pair{fp16, 65504}, {int8, 127}, {uint16, 65535}}) {
     Graph graph;
     graph.output("y", graph.input("x", type, {}) + Size("n"));
-    CompiledGraph compiled(shared_runtime(), graph);
+    CompiledGraph compiled(shared_runtime(), graph, {.device = devices[0]});
     EXPECT_NO_THROW(Buffers(graph, {{"n", most}}).run(compiled));
     EXPECT_REFUSED("the operand n must fit", Buffers(graph, {{"n", most + 1}}).run(compiled));
   }
@@ -100,7 +100,7 @@ TEST(NamedSizes, AnyNumberOfEmptyRowsTakesNoTime) {
   Graph graph;
   const Tensor x = graph.input("x", fp32, {"rows", "columns"});
   graph.output("y", x.softmax().cumsum(1) + 1);
-  CompiledGraph compiled(shared_runtime(), graph);
+  CompiledGraph compiled(shared_runtime(), graph, {.device = devices[0]});
   EXPECT_NO_THROW(Buffers(graph, {{"rows", std::int64_t{1} << 39U}, {"columns", 0}}).run(compiled));
 }
 

@@ -72,7 +72,7 @@ TEST(QueuedRuns, KeepTheirPlaceAmongTheirCommunicatorsCalls) {
   const auto be_rank = [&](int rank) {
     Communicator world = Communicator::from_token(shared_runtime(), token, rank, 2);
     CompiledGraph compiled(shared_runtime(), stepping(true),
-                           {.groups = {{"world", &world}}, .device = devices.at(rank)});
+                           {.groups = {{"world", &world}}, .device = device_of(rank)});
     Stream stream(shared_runtime());
     for (const std::size_t count : {3, 0, 20'001}) {
       const Numbers x(count, rank + 1);
@@ -97,7 +97,8 @@ TEST(NamedSizes, RowsThatDoNotDivideAmongTheRanksAreRefusedAndTheGroupGoesOn) {
       Graph graph;
       const Tensor x = graph.input("x", DataType::int32, {"n", 2});
       graph.output("y", scatters ? x.reduce_scatter(2) : x.all_to_all());
-      CompiledGraph compiled(shared_runtime(), graph, {.groups = {{"world", &world}}});
+      CompiledGraph compiled(shared_runtime(), graph,
+                             {.groups = {{"world", &world}}, .device = devices[0]});
       EXPECT_TRUE(fails(
           [&] {
             Buffers(graph, {{"n", 3}}).run(compiled);

@@ -145,7 +145,7 @@ TEST(RandomGraphs, WithCollectivesGiveTheBitsOfPlainOperations) {
                              .profile = dice.one_in(4) ? "ascend910b" : "host",
                              .threads = 1 + dice.below(3),
                              .groups = {{"world", &world}},
-                             .device = dice.below(4) == rank ? "reference" : "cpu"};
+                             .device = dice.below(4) == rank ? devices.back() : devices[0]};
       if (dice.one_in(4)) graph = optimize(shared_runtime(), graph, options);
       for (const char* optional : {"collective_order", "fusion", "in_place", "buffer_reuse"}) {
         if (dice.one_in(6)) std::erase(*options.passes, optional);

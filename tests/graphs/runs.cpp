@@ -100,8 +100,8 @@ testing::AssertionResult runs_right(const Graph& graph, const CompileOptions& op
         return testing::AssertionFailure() << error.what();
       }
     };
-    // Only the CPU's runs leave something behind for the next.
-    for (std::size_t run = 0; run < (device == "cpu" ? 2 : 1) * runs.size(); ++run) {
+    // The reference's runs leave nothing behind for the next.
+    for (std::size_t run = 0; run < (device == "reference" ? 1 : 2) * runs.size(); ++run) {
       const Buffers& wanted = expected[run % runs.size()];
       auto result = try_once(wanted);
       if (result) continue;

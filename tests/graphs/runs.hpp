@@ -13,7 +13,10 @@ namespace plait::kit {
 /// Of a graph's names, the batch among them. One that it lacks is ignored.
 using Values = std::vector<SizeValue>;
 
-inline constexpr std::array devices{"cpu", "reference"};
+/// Those under test, which each program defines. A case that needs only one takes the first.
+extern const std::vector<const char*> devices;
+
+inline const char* device_of(int rank) { return devices[rank % devices.size()]; }
 
 /// Seeded buffers for a graph's ports: floats within (-1, 1), and integers from 0 to 3.
 class Buffers {

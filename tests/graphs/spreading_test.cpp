@@ -186,7 +186,7 @@ struct KernelRank : Recorded {
     return {
         shared_runtime(),
         end(),
-        {.groups = {{"world", &world}}, .device = device != nullptr ? device : devices.at(rank)}};
+        {.groups = {{"world", &world}}, .device = device != nullptr ? device : device_of(rank)}};
   }
   /// It counts up from the rank.
   [[nodiscard]] Integers matrix(int rows) const {
@@ -249,7 +249,7 @@ TEST(KernelCollectives, OnlyTheValidElementsOfAStridedPieceTravel) {
         own.write(own.part(own.y, 0, 4, step * 2, 2),
                   own.collective(own.part(own.x, 0, 4, step * 2, 2)));
       });
-      CompiledGraph compiled = own.compile("reference");
+      CompiledGraph compiled = own.compile(devices.back());
       const Integers x{1, 2, 3, 4, 5, 6};
       Integers y(6);
       compiled.run(std::array{ConstBuffer(x)}, std::array{Buffer(y)},

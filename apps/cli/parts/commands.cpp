@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <map>
 
 #include "apps/cli/failure.hpp"
 #include "apps/cli/json_line.hpp"
@@ -43,6 +44,15 @@ int run_check(bool with_builtin_parts, const std::string& device, bool json) {
   }
   auto results = nlohmann::ordered_json::array();
   std::size_t failed = 0;
+  std::map<std::string, std::string> skipped_parts;
+  std::erase_if(checks, [&](const kit::Check& check) {
+    const std::optional<std::string> obstacle = check.obstacle();
+    if (!obstacle) return false;
+    if (!device.empty()) throw Error(ErrorKind::system, *obstacle);
+    if (skipped_parts.emplace(check.part, *obstacle).second && !json)
+      fmt::print("{:<7}{}: {}\n", "skip", check.part, *obstacle);
+    return true;
+  });
   for (const kit::Check& check : checks) {
     std::optional<std::string> failure;
     try {
@@ -59,7 +69,10 @@ int run_check(bool with_builtin_parts, const std::string& device, bool json) {
     std::fflush(stdout);
   }
   if (json) {
-    print_json_line({{"passed", checks.size() - failed}, {"failed", failed}, {"checks", results}});
+    print_json_line({{"passed", checks.size() - failed},
+                     {"failed", failed},
+                     {"skipped", skipped_parts},
+                     {"checks", results}});
   } else {
     fmt::print("{} passed, {} failed\n", checks.size() - failed, failed);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ struct Check {
   std::string name;
   /// Throws if it does not hold.
   std::function<void()> run;
+  /// Why it is skipped, if this machine lacks a built-in device. `run` then does nothing.
+  std::function<std::optional<std::string>()> obstacle = [] { return std::nullopt; };
 };
 
 using Checks = std::vector<Check>;

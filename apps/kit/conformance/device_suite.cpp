@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cstring>
+#include <future>
 #include <random>
 
 #include "apps/kit/conformance/move_reference.hpp"
@@ -260,6 +261,28 @@ void check_drain(DeviceRig& rig) {
   }
 }
 
+/// Makes the checks skip themselves where the machine has no such device.
+void allow_absence(Checks& checks, const RuntimeOptions& options, const std::string& name) {
+  const auto ask = [=]() -> std::optional<std::string> {
+    try {
+      static_cast<void>(Runtime(options).allocate_on(name, 0));
+      return std::nullopt;
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  // Only once, so that a device which breaks in one check does not count as absent in the next.
+  const auto obstacle = [answer = std::async(std::launch::deferred, ask).share()] {
+    return answer.get();
+  };
+  for (Check& check : checks) {
+    check.obstacle = obstacle;
+    check.run = [obstacle, run = std::move(check.run)] {
+      if (!obstacle()) run();
+    };
+  }
+}
+
 }  // namespace
 
 Checks device_suite(const RuntimeOptions& options, const Registry& parts, const std::string& name) {
@@ -286,6 +309,8 @@ Checks device_suite(const RuntimeOptions& options, const Registry& parts, const 
   checks.push_back(
       {"", "RunsGraphsWithCollectives", [=] { check_graph_on_ranks(options, {.device = name}); }});
   std::ranges::move(kernel_suite(options, name), std::back_inserter(checks));
+  if (name == "cuda" && parts.devices().label(name).origin.empty())
+    allow_absence(checks, options, name);
   return checks;
 }
 

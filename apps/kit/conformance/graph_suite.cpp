@@ -72,6 +72,15 @@ void check_sample(const Runtime& runtime, const Sample& sample, const CompileOpt
   require_runs_as_interpreted(runtime, graph, how, fmt::format("the graph of {}", sample.name));
 }
 
+/// The default passes; and if `pass` is none of them, it too, once shapes are known.
+CompileOptions with_pass(const RuntimeOptions& options, const std::string& pass) {
+  std::vector<std::string> passes = default_passes(Runtime(options));
+  if (std::ranges::count(passes, pass) == 0) passes.insert(passes.begin() + 1, pass);
+  return {.passes = passes};
+}
+
+}  // namespace
+
 void check_examples(const RuntimeOptions& options, const Operator& checked, const char* device) {
   require(!checked.examples.empty(), "the operator to have an example");
   const Runtime runtime(options);
@@ -93,15 +102,6 @@ void check_examples(const RuntimeOptions& options, const Operator& checked, cons
                                 fmt::format("example {}", number++));
   }
 }
-
-/// The default passes; and if `pass` is none of them, it too, once shapes are known.
-CompileOptions with_pass(const RuntimeOptions& options, const std::string& pass) {
-  std::vector<std::string> passes = default_passes(Runtime(options));
-  if (std::ranges::count(passes, pass) == 0) passes.insert(passes.begin() + 1, pass);
-  return {.passes = passes};
-}
-
-}  // namespace
 
 void check_graphs(const RuntimeOptions& options, const CompileOptions& how) {
   const Runtime runtime(options);

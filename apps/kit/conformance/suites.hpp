@@ -41,6 +41,8 @@ void check_messages(const Ranks& job);
 
 /// Compiles graphs of each kind of operation, and compares their runs with the interpreter's.
 void check_graphs(const RuntimeOptions& options, const CompileOptions& how = {});
+/// The same for an operator's examples.
+void check_examples(const RuntimeOptions& options, const Operator& checked, const char* device);
 /// The same for a graph with collectives, against plain loops.
 void check_graph_on_ranks(const RuntimeOptions& options, const CompileOptions& how = {});
 

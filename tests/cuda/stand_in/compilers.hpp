@@ -1,6 +1,6 @@
 #pragma once
 
-// Both keep their results beside the stand-in, for all processes, and throw a `Refusal` with the
+// Both keep their results on disk, for all processes, and throw a `Refusal` with the
 // compiler's log.
 
 #include <map>

@@ -16,7 +16,7 @@ struct ImageHeader {
 
 /// The stand-in's own file.
 const std::filesystem::path& library_path();
-/// A name beside it that nobody else uses.
+/// A name that nobody else uses, in the folder of compiled kernels.
 std::filesystem::path scratch_path();
 
 }  // namespace plait::stand_in

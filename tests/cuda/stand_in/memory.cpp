@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
+#include <deque>
 
 #include "tests/cuda/stand_in/regions.hpp"
 #include "tests/cuda/stand_in/streams.hpp"
@@ -30,6 +32,9 @@ struct IpcHandle {
 /// What the caller has not freed. Queued steps may hold on to more.
 using Holdings = std::map<Address, std::shared_ptr<Region>>;
 
+/// What streams have freed of late, by their numbers. As a real pool does, they get it again.
+using Spares = std::deque<std::pair<long, std::shared_ptr<Region>>>;
+
 std::size_t card_bytes() { return static_cast<std::size_t>(knob("MEMORY_MIB", 4096)) << 20U; }
 
 std::size_t free_bytes() {
@@ -49,6 +54,29 @@ const std::shared_ptr<Region>& allocate(Kind kind, std::size_t bytes) {
   require(bytes > 0, invalid_value, "the size is 0");
   require(bytes <= (kind == Kind::pinned ? std::size_t{4} << 30U : free_bytes()), out_of_memory);
   return hold(Region::allocate(kind, bytes));
+}
+
+std::shared_ptr<Region> borrow(std::size_t bytes, void* stream) {
+  auto& spares = lasting<Spares>();
+  const auto spare = std::ranges::find_if(spares, [&](const auto& one) {
+    return one.first == number_of(stream) && one.second->name.bytes == bytes;
+  });
+  if (spare == spares.end() || is_capturing(stream) || bytes > free_bytes()) {
+    const auto& region = allocate(Kind::pooled, bytes);
+    region->is_live = false;
+    return region;
+  }
+  auto region = hold(spare->second);
+  spares.erase(spare);
+  return region;
+}
+
+void keep_spare(const std::shared_ptr<Region>& region, void* stream) {
+  constexpr std::size_t most_spares = 16;
+  if (region->kind != Kind::pooled || is_capturing(stream)) return;
+  auto& spares = lasting<Spares>();
+  spares.emplace_front(number_of(stream), region);
+  if (spares.size() > most_spares) spares.pop_back();
 }
 
 std::shared_ptr<Region> release(Address start, Kind first, Kind last, int code = invalid_value) {
@@ -204,7 +232,7 @@ PLAIT_ENTRY int cuMemPoolDestroy(void* pool) {
   return serve(__func__, Needs::context, [&] { handles<Pool>().remove(pool); });
 }
 
-// A pool here keeps nothing.
+// Spare memory counts as free here, so these two have nothing to do.
 PLAIT_ENTRY int cuMemPoolSetAttribute(void* pool, int /*attribute*/, void* /*value*/) {
   return serve(__func__, Needs::context, [&] { handles<Pool>()[pool]; });
 }
@@ -218,8 +246,7 @@ PLAIT_ENTRY int cuMemAllocFromPoolAsync(Address* address, std::size_t bytes, voi
   return serve(__func__, Needs::context, [&] {
     handles<Pool>()[pool];
     note_memory_step(stream);
-    const auto region = allocate(Kind::pooled, bytes);
-    region->is_live = false;
+    const auto region = borrow(bytes, stream);
     enqueue(stream, {[=] {
               require(!region->is_live.exchange(true), invalid_value,
                       "a graph is launched again, and what it allocated was not freed");
@@ -232,7 +259,9 @@ PLAIT_ENTRY int cuMemAllocFromPoolAsync(Address* address, std::size_t bytes, voi
 PLAIT_ENTRY int cuMemFreeAsync(Address address, void* stream) {
   return serve(__func__, Needs::context, [&] {
     note_memory_step(stream);
-    enqueue(stream, {[region = release(address, Kind::allocated, Kind::pooled)] {
+    const auto region = release(address, Kind::allocated, Kind::pooled);
+    keep_spare(region, stream);
+    enqueue(stream, {[=] {
               require(region->is_live.exchange(false), illegal_address,
                       "memory is freed before its stream has allocated it");
             }});

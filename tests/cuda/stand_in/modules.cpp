@@ -71,7 +71,9 @@ const std::filesystem::path& library_path() {
 
 std::filesystem::path scratch_path() {
   static std::atomic<long> count = 0;
-  const std::filesystem::path folder = library_path().parent_path() / "compiled";
+  const char* chosen = std::getenv("PLAIT_STAND_IN_FOLDER");
+  const std::filesystem::path folder =
+      chosen != nullptr ? chosen : library_path().parent_path() / "compiled";
   std::filesystem::create_directories(folder);
   return folder / fmt::format("scratch-{}-{}", ::getpid(), ++count);
 }

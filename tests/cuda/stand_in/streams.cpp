@@ -45,9 +45,12 @@ struct CapturePoint {
   [[nodiscard]] bool is_active() const { return capture && !capture->has_ended; }
 };
 
+long latest_stream = 0;
+
 struct Stream {
   int card = 0;
   bool waits_for_legacy = false;
+  long number = ++latest_stream;
   Ticket last = {};
   CapturePoint point = {};
 };
@@ -140,6 +143,8 @@ bool is_capturing(void* stream) { return stream_of(stream).point.is_active(); }
 void note_memory_step(void* stream) {
   if (is_capturing(stream)) stream_of(stream).point.capture->graph.has_memory_steps = true;
 }
+
+long number_of(void* stream) { return stream_of(stream).number; }
 
 void synchronize(void* stream) {
   for (const Ticket& work : backlog_of(stream_of(stream))) await(work);

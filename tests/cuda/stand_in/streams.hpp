@@ -9,6 +9,8 @@ void enqueue(void* stream, Step step);
 bool is_capturing(void* stream);
 /// The graph that the stream captures has a step that allocates or frees.
 void note_memory_step(void* stream);
+/// Unlike its handle, no later stream has the same.
+long number_of(void* stream);
 void synchronize(void* stream);
 /// For the calls that a capture forbids, unless it or the thread is relaxed.
 void require_no_strict_capture();

@@ -1,0 +1,53 @@
+// Runs the conformance suite and those of tests/graphs on the device `cuda`, beside this folder's.
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "apps/kit/check_tests.hpp"
+#include "apps/kit/conformance/suites.hpp"
+#include "apps/library/parts.hpp"
+#include "interfaces/graph/operator.hpp"
+#include "tests/cuda/cards.hpp"
+
+namespace plait::kit {
+
+const std::vector<const char*> devices{"cuda"};
+
+namespace {
+
+/// The cases of tests/graphs that run nothing on `devices`.
+constexpr const char* only_for_the_host =
+    "-*AllocatesNothing:*Team*:Builders.*:Dumps.*:Workspaces.*:DeviceBuffers.*:*.TheReference*:"
+    "KernelForm.AnIndexEnds*:KernelForm.Scopes*:*.TheOperationsDoNotGrow*:*.APassThatIsNeeded*:"
+    "*.IsTunedOnCopies*:CollectiveNodes.Are*:CollectiveNodes.Fuse*:CollectiveNodes.Have*:"
+    "CollectiveNodes.Must*:CollectiveNodes.Never*:CollectiveNodes.OfNo*:CollectiveNodes.S*:"
+    "CollectiveNodes.Take*:TuningMode.IsRefused*:TuningMode.Puts*";
+
+void add_conformance_tests() {
+  const Registry parts = parts_for({});
+  Checks checks = device_suite({}, parts, "cuda");
+  for (Check& check : checks) check.part = "Conformance";
+  for (const auto& checked : parts.all_operators())
+    checks.push_back(
+        {"Examples", checked->name, [checked] { check_examples({}, *checked, "cuda"); }});
+  add_tests(checks);
+}
+
+}  // namespace
+}  // namespace plait::kit
+
+int main(int count, char** arguments) {
+  GTEST_FLAG_SET(filter, plait::kit::only_for_the_host);
+  testing::InitGoogleMock(&count, arguments);
+  plait::kit::add_conformance_tests();
+  // Each seed costs dozens of compilations.
+  ::setenv("PLAIT_TEST_SEEDS", "8", 0);
+  std::string cache = testing::TempDir() + "plait_cache.XXXXXX";
+  if (::mkdtemp(cache.data()) == nullptr) return 1;
+  ::setenv("PLAIT_CACHE", cache.c_str(), 0);
+  const int status = RUN_ALL_TESTS();
+  std::filesystem::remove_all(cache);
+  return status;
+}
