@@ -125,3 +125,22 @@ def test_what_plait_lacks_runs_in_pytorch_with_a_reason():
         "aten._to_copy": "the integer for NaN, or a float out of range, is PyTorch's choice",
     }
     assert "PyTorch    1 aten.sin: Plait has no such operation" in str(report)
+
+
+@in_child
+def test_what_is_laid_out_for_a_card_gives_the_same_values():
+    from plait.torch._compile.operators import Form
+
+    def with_halves(x, y):
+        heads, total = x.transpose(0, 1), x.sum()
+        first, second = heads.chunk(2, 0)
+        rotated = heads * y + torch.cat([-second, first]) * y.exp()
+        return (
+            *(rotated, torch.cat([x, x + 1], -1) * torch.cat([y, y * 3])),
+            torch.cat([x[:, :1], x[:, 1:2] * 2], 1) * total > 0.1,
+            torch.cat([x, x + total]) * torch.cat([x * 3, x], 0) + torch.cat([total[None]] * 2)[0],
+        )
+
+    Form.is_on_card = True
+    forward, _ = check(with_halves, leaf(3, 4, 5), leaf(5)).graphs
+    assert (forward.segments, forward.in_pytorch) == (1, {}), forward

@@ -8,7 +8,7 @@ import torch
 
 import plait
 from plait.torch._compile.assumptions import Extent, Extents, Values, noting_assumptions, numbers_of
-from plait.torch._compile.devices import Setting, options_for
+from plait.torch._compile.devices import CPU, Setting, options_for
 from plait.torch._compile.layout import Layout, dense_strides
 from plait.torch._compile.naming import Naming
 from plait.torch._compile.operators.collectives import UNSAFE_PASS
@@ -127,6 +127,12 @@ def _has_ambiguous_strides(inputs: Sequence[Layout | int], outputs: Sequence[Out
     return bool(ambiguous) and any(x.strides not in (None, dense_strides(x.shape)) for x in tensors)
 
 
+def _passes_for(device: torch.device) -> list[str]:
+    """On a card, a cast that two kernels shared would go through the memory, as fp32."""
+    left_out = [UNSAFE_PASS] if device == CPU else [UNSAFE_PASS, "common_subexpressions"]
+    return [name for name in plait.default_passes() if name not in left_out]
+
+
 def _compile(
     recipe: Recipe, inputs: Sequence[Layout | Extent], values: Values, setting: Setting
 ) -> _Program:
@@ -143,7 +149,7 @@ def _compile(
                     (value.shape, tuple(strides[axis] for axis in inverse(form.order)), value.dtype)
                 )
             compiled = graph.compile(
-                [name for name in plait.default_passes() if name != UNSAFE_PASS],
+                _passes_for(recipe.device),
                 deterministic=True,
                 groups=dict(zip(recipe.groups, setting.backends, strict=True)),
                 **options_for(recipe.device, setting),

@@ -66,9 +66,9 @@ class Recipe:
 
         def step(node: fx.Node) -> Step:
             args, kwargs = fx.map_arg((node.args, node.kwargs), slots.__getitem__)  # type: ignore
-            return Step(node.target, args, kwargs, _form_of(example_of(node)))
+            return Step(node.target, args, kwargs, _form_of(example_of(node), node))
 
-        results = tuple((slots[node], _form_of(example_of(node))) for node in outputs)
+        results = tuple((slots[node], _form_of(example_of(node), node)) for node in outputs)
         return Recipe(tuple(map(step, nodes)), results, device_of(nodes[-1]))
 
     @property
@@ -97,9 +97,11 @@ class Recipe:
         return [fill(slot) for slot, _ in self.outputs]
 
 
-def _form_of(example: Any) -> Any:
+def _form_of(example: Any, node: fx.Node) -> Any:
     if isinstance(example, (tuple, list)):
-        return tuple(map(_form_of, example))
+        return tuple(_form_of(part, node) for part in example)
     if not isinstance(example, torch.Tensor):
         return None
-    return Form(example.dtype, order_of(example), example.device)
+    form = Form(example.dtype, order_of(example), example.device, is_read_once=False)
+    # Only where it counts, since equal segments share their compilation.
+    return form._replace(is_read_once=form.is_on_card and len(node.users) == 1)

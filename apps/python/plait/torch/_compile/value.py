@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -26,6 +27,16 @@ def inverse(order: Sequence[int]) -> Integers:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
+class Formula(NamedTuple):
+    """An elementwise operation, which can be done again on views of its operands."""
+
+    apply: Callable[[Sequence[Value]], Value]
+    operands: tuple[Value, ...]
+    #: Along which a `cat` of two halves is among its sources.
+    axis: int | None
+    depth: int
+
+
 @dataclass(frozen=True, eq=False)
 class Value:
     """It remembers what it is a transpose or reshape of. So those cancel, and a rule can work on
@@ -37,6 +48,9 @@ class Value:
     dtype: torch.dtype
     permuted_from: tuple[Value, Integers] | None = None
     reshaped_from: Value | None = None
+    #: How it was made, if it is on a card and read only once. Halves come with their axis.
+    formula: Formula | None = None
+    halves: tuple[int, Value, Value] | None = None
 
     @property
     def shape(self) -> Extents:

@@ -29,7 +29,7 @@ def addmm(
 
 def _type_of_product(form: Form) -> torch.dtype:
     """On the CPU it stays in the cache for what follows. A card's library writes it to memory."""
-    return form.dtype if form.device.type == "cuda" else widened(form.dtype)
+    return form.dtype if form.is_on_card else widened(form.dtype)
 
 
 def _product(left: Value, right: Value, dtype: torch.dtype) -> plait.Tensor:

@@ -1,5 +1,6 @@
 """Operations that put elements in new places."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from plait.torch._compile.assumptions import Extent, position
@@ -18,7 +19,11 @@ def clone(_: Form, x: Value, memory_format: object = None) -> Value:
 def cat(form: Form, parts: Sequence[Value], dim: int = 0) -> Value:
     first = parts[0]
     joined = first.graph.concat([part.cast(form.dtype) for part in parts], first.axis(dim))
-    return first.holding(joined, form.dtype)
+    result = first.holding(joined, form.dtype)
+    kinds = [(part.dtype, part.shape) for part in parts]
+    if form.is_read_once and kinds == [(form.dtype, first.shape)] * 2:
+        return dataclasses.replace(result, halves=(first.axis(dim), first, parts[1]))
+    return result
 
 
 @rule(aten.embedding.default)

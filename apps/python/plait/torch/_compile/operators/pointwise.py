@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from plait import Tensor
 from plait.torch._compile.assumptions import Extents
+from plait.torch._compile.operators.card_layout import on_card
 from plait.torch._compile.operators.registry import Form, Function, aten, rule
 from plait.torch._compile.value import UnsupportedError, Value, inverse, widened
 
@@ -71,18 +72,25 @@ def _where_it_fuses(compute: Callable[..., Tensor], form: Form, *args: Any, **kw
     def each(change: Callable[[Value], Value]) -> list[Any]:
         return [change(arg) if isinstance(arg, Value) else arg for arg in args]
 
+    def apply(operands: Sequence[Value]) -> Value:
+        remaining = iter(operands)
+        result = compute(form.dtype, *each(lambda _: next(remaining)), **kwargs)
+        return operands[0].holding(result, form.dtype)
+
+    values = [arg for arg in args if isinstance(arg, Value)]
+    if form.is_on_card:
+        return on_card(apply, form, values)
+
     rank = len(form.order)
     if form.order != tuple(range(rank)):
         turned = each(lambda x: x.with_rank(rank).permute(form.order))
         plain = form._replace(order=tuple(range(rank)))
         return _where_it_fuses(compute, plain, *turned, **kwargs).permute(inverse(form.order))
 
-    values = [arg for arg in args if isinstance(arg, Value)]
     if reshape := _shared_reshape(values):
         before, after = reshape
-        earlier = each(lambda x: x.reshape(before) if x.shape == after else x)
-        return values[0].holding(compute(form.dtype, *earlier, **kwargs), form.dtype).reshape(after)
-    return values[0].holding(compute(form.dtype, *args, **kwargs), form.dtype)
+        return apply([x.reshape(before) if x.shape == after else x for x in values]).reshape(after)
+    return apply(values)
 
 
 def _shared_reshape(values: list[Value]) -> tuple[Extents, Extents] | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from plait import Tensor
+from plait.torch._compile.operators.card_layout import spread
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.value import UnsupportedError, Value, widened
 
@@ -78,6 +79,8 @@ def layer_norm(
     centred = near - error
     scale = ((centred * centred).mean(inner, keepdims=True) + epsilon).rsqrt()
     y = centred * scale
+    if forms[0].is_on_card:
+        weight, bias = (row and spread(row, x.shape) for row in (weight, bias))
     y = y if weight is None else y * weight.wide()
     y = y if bias is None else y + bias.wide()
     return _results(forms, x, [y, centre, scale])
@@ -120,7 +123,7 @@ def rms_norm(
     wide = x.wide()
     scale = ((wide * wide).mean(inner, keepdims=True) + epsilon).rsqrt()
     y = wide * scale
-    return _results(forms, x, [y if weight is None else y * weight.wide(), scale])
+    return _results(forms, x, [y if weight is None else y * spread(weight, x.shape).wide(), scale])
 
 
 @rule(aten._fused_rms_norm_backward.default, takes_sizes=True, is_only_on_cards=True)

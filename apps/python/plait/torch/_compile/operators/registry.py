@@ -20,6 +20,12 @@ class Form(NamedTuple):
     #: The axes in PyTorch's memory, the outermost first.
     order: Integers
     device: torch.device
+    #: Never true on the CPU.
+    is_read_once: bool
+
+    @property
+    def is_on_card(self) -> bool:
+        return self.device.type == "cuda"
 
 
 @dataclass(frozen=True)
