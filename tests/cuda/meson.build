@@ -1,5 +1,7 @@
 subdir('stand_in')
 
+test('cuda_declarations', python, args: [files('toolkit.py'), 'declarations', cpp.cmd_array()[-1]], timeout: 120)
+
 cuda_test = executable(
   'cuda_test',
   'cards.cpp',
@@ -25,11 +27,11 @@ test(
   protocol: 'gtest',
   timeout: 900,
 )
-# Only the products of tiles differ from one capability to the other.
+# Only the products of tiles differ on that card. The rest gives the real NVRTC a sample.
 test(
   'cuda_sm_80',
   cuda_test,
-  args: '--gtest_filter=TileProducts.*:Conformance.CarriesValues*',
+  args: '--gtest_filter=*Products.*:Conformance.*',
   env: {'LD_LIBRARY_PATH': stand_in_folder, 'PLAIT_STAND_IN_CAPABILITY': '80'},
   depends: stand_in,
   protocol: 'gtest',

@@ -58,6 +58,8 @@ struct Tiles {
   int depth;
   int columns;
   bool transposes;
+
+  friend void PrintTo(const Tiles& tiles, std::ostream* out) { *out << tiles.name; }
 };
 
 /// A product, and then that result's with the right operand again, as in attention.
@@ -107,7 +109,7 @@ INSTANTIATE_TEST_SUITE_P(, TileProducts,
                                          Tiles{"Small", bf16, 16, 32, 48, false},
                                          Tiles{"Odd", fp16, 19, 23, 9, true},
                                          Tiles{"Wide", fp32, 32, 40, 24, true}),
-                         [](const auto& each) { return each.param.name; });
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace plait::kit

@@ -24,7 +24,9 @@ std::string image_of(const Program& program) {
   require(program.architecture.starts_with("sm_"), invalid_option, "a cubin needs an sm_");
   require(knob("REFUSE_COMPILING") == 0, compilation_failed, "error: the stand-in is told to fail");
   if (const char* real = std::getenv("PLAIT_STAND_IN_NVRTC"); real != nullptr && *real != '\0') {
-    for (const auto& architecture : std::set<std::string>{"sm_80", "sm_90a", program.architecture})
+    std::set architectures{program.architecture};
+    if (knob("BOTH_ARCHITECTURES") != 0) architectures.insert({"sm_80", "sm_90a"});
+    for (const std::string& architecture : architectures)
       check_with_real_nvrtc(program, architecture);
   }
   const int capability = std::stoi(program.architecture.substr(3));

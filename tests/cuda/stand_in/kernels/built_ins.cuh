@@ -1,7 +1,7 @@
 #pragma once
 
-// What NVRTC knows with no header, as far as Plait's kernels use it. `__shared__` is left out, since
-// they have only the dynamic kind.
+// What NVRTC knows with no header, as far as Plait's kernels use it. `__shared__` is left out,
+// since they have only the dynamic kind.
 
 #include "host_calls.hpp"
 
@@ -24,13 +24,13 @@
 using size_t = unsigned long;
 constexpr int warpSize = 32;
 
-#define PLAIT_VECTORS(name, T)              \
-  struct alignas(2 * sizeof(T)) name##2 {   \
-    T x, y;                                 \
-  };                                        \
-  struct alignas(4 * sizeof(T)) name##4 {   \
-    T x, y, z, w;                           \
-  };                                        \
+#define PLAIT_VECTORS(name, T)                               \
+  struct alignas(2 * sizeof(T)) name##2 {                    \
+    T x, y;                                                  \
+  };                                                         \
+  struct alignas(4 * sizeof(T)) name##4 {                    \
+    T x, y, z, w;                                            \
+  };                                                         \
   inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
   inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 PLAIT_VECTORS(int, int)
@@ -43,7 +43,9 @@ inline void __syncwarp(unsigned mask = ~0U) { plait::stand_in::meet_warp(mask); 
 inline void __threadfence() { __sync_synchronize(); }
 inline void __threadfence_system() { __sync_synchronize(); }
 
-inline unsigned __ballot_sync(unsigned mask, int vote) { return plait::stand_in::ballot(mask, vote); }
+inline unsigned __ballot_sync(unsigned mask, int vote) {
+  return plait::stand_in::ballot(mask, vote);
+}
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 
@@ -76,18 +78,18 @@ auto __shfl_down_sync(unsigned mask, T value, unsigned distance, int width = 32)
 }
 
 // One thread runs at a time.
-#define PLAIT_ATOMIC(name, T, result, ...)            \
-  inline T name(T* at, ##__VA_ARGS__, T value) {      \
-    const T old = *at;                                \
-    *at = result;                                     \
-    return old;                                       \
+#define PLAIT_ATOMIC(name, T, result, ...)       \
+  inline T name(T* at, ##__VA_ARGS__, T value) { \
+    const T old = *at;                           \
+    *at = result;                                \
+    return old;                                  \
   }
-#define PLAIT_INTEGER_ATOMICS(T)                                     \
-  PLAIT_ATOMIC(atomicAdd, T, old + value)                            \
-  PLAIT_ATOMIC(atomicExch, T, value)                                 \
-  PLAIT_ATOMIC(atomicOr, T, old | value)                             \
-  PLAIT_ATOMIC(atomicMin, T, value < old ? value : old)              \
-  PLAIT_ATOMIC(atomicMax, T, value > old ? value : old)              \
+#define PLAIT_INTEGER_ATOMICS(T)                        \
+  PLAIT_ATOMIC(atomicAdd, T, old + value)               \
+  PLAIT_ATOMIC(atomicExch, T, value)                    \
+  PLAIT_ATOMIC(atomicOr, T, old | value)                \
+  PLAIT_ATOMIC(atomicMin, T, value < old ? value : old) \
+  PLAIT_ATOMIC(atomicMax, T, value > old ? value : old) \
   PLAIT_ATOMIC(atomicCAS, T, old == wanted ? value : old, T wanted)
 PLAIT_INTEGER_ATOMICS(int)
 PLAIT_INTEGER_ATOMICS(unsigned)
@@ -117,21 +119,21 @@ inline int __clz(int bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
 inline int __clzll(long long bits) { return bits == 0 ? 64 : __builtin_clzll(bits); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
 
-#define PLAIT_ORDER(T)                                \
-  inline T min(T a, T b) { return b < a ? b : a; }    \
+#define PLAIT_ORDER(T)                             \
+  inline T min(T a, T b) { return b < a ? b : a; } \
   inline T max(T a, T b) { return b > a ? b : a; }
 PLAIT_ORDER(int)
 PLAIT_ORDER(unsigned)
 PLAIT_ORDER(long long)
 PLAIT_ORDER(unsigned long long)
 
-#define PLAIT_UNARY(name)              \
-  extern "C" double name(double);      \
-  extern "C" float name##f(float);     \
+#define PLAIT_UNARY(name)          \
+  extern "C" double name(double);  \
+  extern "C" float name##f(float); \
   inline float name(float x) { return name##f(x); }
-#define PLAIT_BINARY(name)                    \
-  extern "C" double name(double, double);     \
-  extern "C" float name##f(float, float);     \
+#define PLAIT_BINARY(name)                \
+  extern "C" double name(double, double); \
+  extern "C" float name##f(float, float); \
   inline float name(float x, float y) { return name##f(x, y); }
 #define PLAIT_FOUR(each, a, b, c, d) each(a) each(b) each(c) each(d)
 PLAIT_FOUR(PLAIT_UNARY, exp, exp2, expm1, erf)
@@ -155,10 +157,10 @@ inline float rsqrt(float x) { return rsqrtf(x); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __frcp_rn(float x) { return 1 / x; }
 
-#define PLAIT_CLASSES(T)                                          \
-  inline bool isnan(T x) { return x != x; }                       \
-  inline bool isinf(T x) { return __builtin_isinf(x); }           \
-  inline bool isfinite(T x) { return __builtin_isfinite(x); }     \
+#define PLAIT_CLASSES(T)                                      \
+  inline bool isnan(T x) { return x != x; }                   \
+  inline bool isinf(T x) { return __builtin_isinf(x); }       \
+  inline bool isfinite(T x) { return __builtin_isfinite(x); } \
   inline bool signbit(T x) { return __builtin_signbit(x); }
 PLAIT_CLASSES(float)
 PLAIT_CLASSES(double)
@@ -177,8 +179,8 @@ void call_with(void (*kernel)(Argument), const void* argument) {
 
 }  // namespace plait::stand_in
 
-#define PLAIT_STAND_IN_KERNEL(name, most_threads)                                       \
-  extern "C" __attribute__((visibility("default")))                                     \
-  const plait::stand_in::KernelEntry entry_of_##name = {                                \
-      [](const void* argument) { plait::stand_in::call_with(::name, argument); },       \
+#define PLAIT_STAND_IN_KERNEL(name, most_threads)                                 \
+  extern "C" __attribute__((visibility("default")))                               \
+  const plait::stand_in::KernelEntry entry_of_##name = {                          \
+      [](const void* argument) { plait::stand_in::call_with(::name, argument); }, \
       plait::stand_in::bytes_of_argument(::name), most_threads};
