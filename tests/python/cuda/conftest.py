@@ -20,6 +20,5 @@ def card_if_marked(request):
         return
     if os.environ.get("PLAIT_TEST_GPU") != "1":
         pytest.skip("it needs a GPU; run ./dev test --gpu")
-    import torch
-
-    torch.manual_seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
