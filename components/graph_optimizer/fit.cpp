@@ -17,8 +17,9 @@ void check_fit(const ir::Graph& graph, const ChipProfile& profile) {
     for (ir::StorageId id = 0; id < graph.storages.size(); ++id) {
       if (graph.storages[id].space != space || usage[id].last_use < 0) continue;
       const std::int64_t bytes = ir::range_of(bytes_of(graph.storages[id])).most;
-      // A CPU makes room in each run.
-      if (profile.is_host() && !ir::is_constant(graph.storages[id].shape)) continue;
+      // A CPU or a GPU makes room in each run.
+      if ((profile.is_host() || profile.is_gpu()) && !ir::is_constant(graph.storages[id].shape))
+        continue;
       if (bytes > 8 * ir::most_elements) {
         ir::refuse(fmt::format("a tile of {} has no bound, but the buffers of {} have",
                                ir::describe(graph.storages[id].shape), profile.name));

@@ -9,6 +9,7 @@ component_tests = {
       'passes/cube_attributes_test.cpp',
       'passes/discontinuous_inputs_test.cpp',
       'passes/tensor_passes_test.cpp',
+      'passes/whole_matmuls_test.cpp',
       'split_search_test.cpp',
     ],
   ],

@@ -42,6 +42,23 @@ class TilingServiceTest : public ComponentTest {
   }
 };
 
+TEST_F(TilingServiceTest, AGpusTilesFitABlocksRegistersAndKeepASmallPieceWhole) {
+  const ChipProfile gpu = profile("cuda");
+  const auto tile_of = [&](const TilingQuestion& question) { return tile(question, gpu).tile; };
+  EXPECT_EQ(tile_of({.shapes = {{1 << 14, 1 << 14}}}), Shape{4096});
+  EXPECT_EQ(tile_of({.shapes = {{8192, 8192}}, .keeps_axes = true}), (Shape{16, 256}));
+  EXPECT_EQ(tile_of({.shapes = {{8192, 128}}, .keeps_axes = true, .whole_rows = true}),
+            (Shape{32, 128}));
+  EXPECT_EQ(tile_of({.shapes = {{128, 128}}, .keeps_axes = true, .is_for_one_core = true}),
+            (Shape{128, 128}));
+  EXPECT_EQ(tile_of({.kind = Kind::reduction, .shapes = {{8192, 4096}}}), (Shape{128, 64}));
+  TilingQuestion product{
+      .kind = Kind::matmul, .type = DataType::bf16, .shapes = {{192, 128}, {128, 64}}};
+  EXPECT_EQ(tile_of(product), (Shape{1, 128, 64, 64}));
+  product.is_for_one_core = true;
+  EXPECT_EQ(tile_of(product), (Shape{1, 192, 128, 64}));
+}
+
 TEST_F(TilingServiceTest, TheReferenceStrategyGivesTheKnownRecords) {
   struct Case {
     Shape x, y;

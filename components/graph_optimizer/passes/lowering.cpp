@@ -104,9 +104,16 @@ void lower_operation(Graph& graph, Operation operation, int depth) {
   if (std::ssize(graph.operations) == count) graph.operations.push_back(std::move(operation));
 }
 
-void lower_operations(Graph& graph, const PassContext& /*context*/) {
-  for (Operation& operation : std::exchange(graph.operations, {}))
-    lower_operation(graph, std::move(operation), 0);
+void lower_operations(Graph& graph, const PassContext& context) {
+  for (Operation& operation : std::exchange(graph.operations, {})) {
+    // A graph may have been saved after `whole_matmuls`.
+    if (context.profile.is_gpu() && operation.kind == Kind::matmul && operation.is_on_tiles() &&
+        graph.space_of(operation.output()) == Space::ddr) {
+      graph.operations.push_back(std::move(operation));
+    } else {
+      lower_operation(graph, std::move(operation), 0);
+    }
+  }
 }
 
 }  // namespace

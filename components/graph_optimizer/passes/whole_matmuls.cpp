@@ -85,20 +85,24 @@ std::vector<Operation> take_overtaken(Graph& graph, const Operation& matmul) {
 void keep_matmuls_whole(Graph& graph, const PassContext& context) {
   if (!context.profile.is_gpu()) return;
   const std::vector<Usage> usage = usage_of(graph);
-  std::vector<Operation> before = std::exchange(graph.operations, {});
-  for (auto at = before.begin(); at != before.end(); ++at) {
-    if (!suits_library(graph, *at)) {
-      graph.operations.push_back(std::move(*at));
+  std::vector<Operation>& list = graph.operations;
+  std::vector<bool> is_rounded(list.size());
+  for (std::size_t i = 0; i + 1 < list.size(); ++i)
+    is_rounded[i] =
+        suits_library(graph, list[i]) && is_rounded_by(graph, usage, list[i], list[i + 1]);
+  std::vector<Operation> before = std::exchange(list, {});
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (!suits_library(graph, before[i])) {
+      list.push_back(std::move(before[i]));
       continue;
     }
-    Operation matmul = std::move(*at);
-    if (at + 1 != before.end() && is_rounded_by(graph, usage, matmul, at[1]))
-      matmul.outputs = (++at)->outputs;
+    Operation matmul = std::move(before[i]);
+    if (is_rounded[i]) matmul.outputs = before[++i].outputs;
     std::vector<Operation> overtaken = take_overtaken(graph, matmul);
     matmul.on_pieces = false;
     Builder build(graph, matmul);
     build.kernel({}, [&](const Sizes& /*point*/) { build.append(matmul); });
-    std::ranges::move(overtaken, std::back_inserter(graph.operations));
+    std::ranges::move(overtaken, std::back_inserter(list));
   }
 }
 

@@ -82,9 +82,15 @@ class PrintedProgram final : public CudaProgram {
 
 std::shared_ptr<const KernelProgram> make_program(const std::shared_ptr<Workshop>& workshop,
                                                   const ir::Kernel& kernel) {
-  const bool is_whole_matmul =
-      kernel.grid.empty() && kernel.body.size() == 1 && kernel.body[0].kind == ir::Kind::matmul &&
-      kernel.body[0].in_kernel && is_float(kernel.graph->type_of(kernel.body[0].inputs[0]));
+  const ir::Graph& graph = *kernel.graph;
+  const auto is_real_in_ddr = [&](ir::TensorId tensor) {
+    return is_float(graph.type_of(tensor)) && graph.space_of(tensor) == ir::Space::ddr &&
+           !graph.storage_of(tensor).nz;
+  };
+  const bool is_whole_matmul = kernel.grid.empty() && kernel.body.size() == 1 &&
+                               kernel.body[0].kind == ir::Kind::matmul &&
+                               is_real_in_ddr(kernel.body[0].output()) &&
+                               std::ranges::all_of(kernel.body[0].inputs, is_real_in_ddr);
   return is_whole_matmul ? make_matmul_program(workshop, kernel)
                          : std::make_shared<PrintedProgram>(workshop, kernel);
 }

@@ -18,7 +18,7 @@ using EventHandle = struct EventState*;
 using Module = struct ModuleState*;
 using FunctionHandle = struct FunctionState*;
 using Pool = struct PoolState*;
-using GraphHandle = struct GraphState*;
+using GraphHandle = struct CapturedState*;
 using ExecutableGraph = struct ExecutableGraphState*;
 using Uuid = std::array<char, 16>;
 

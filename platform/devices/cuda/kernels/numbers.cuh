@@ -174,19 +174,27 @@ inline T rsqrt(T x) {
 }
 template <class T>
 inline T sigmoid(T x) {
-  return 1 / (1 + exp(-x));
+  const T small = exp(-abs(x));
+  return (x < 0 ? small : 1) / (1 + small);
 }
 template <class T>
 inline bool is_minus_infinity(T x) {
   return x == T(__uint_as_float(0xff800000));
 }
-template <class T>
-inline T gelu(T x) {
-  return is_minus_infinity(x) ? T(-0.0) : x * T(0.5) * erfc(x * T(-0.70710678118654752));
+inline double gelu(double x) {
+  return is_minus_infinity(x) ? -0.0 : x / 2 * erfc(-x / 1.4142135623730951);
+}
+/// In the tail, erfc magnifies the rounding of its argument, so that is made up for.
+inline float gelu(float x) {
+  constexpr double factor = -0.70710678118654752;
+  const float near = x * float(factor);
+  const float rest = fmaf(x, float(factor - float(factor)), fmaf(x, float(factor), -near));
+  const float tail = x / 2 * erfc(near);
+  return x < -15 ? -0.0F : x < 0 ? fmaf(tail, -2 * near * rest, tail) : tail;
 }
 template <class T>
 inline T silu(T x) {
-  return is_minus_infinity(x) ? T(-0.0) : x / (1 + exp(-x));
+  return is_minus_infinity(x) ? T(-0.0) : x * sigmoid(x);
 }
 template <class T>
 inline T invert(T x) {

@@ -80,10 +80,11 @@ std::string Code::variable(std::uint32_t number) {
 }
 
 const std::string* Code::find(const std::string& key) const {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto found = scope->values.find(key); found != scope->values.end())
+  for (std::size_t depth = scopes_.size(); depth-- > 0;) {
+    const Scope& scope = scopes_[depth];
+    if (const auto found = scope.values.find(key); found != scope.values.end())
       return &found->second;
-    if (scope->is_apart) break;
+    if (scope.is_apart) break;
   }
   return nullptr;
 }
@@ -158,7 +159,7 @@ void Code::fail_if(std::string_view condition, FaultSite site,
   if (find(fmt::format("never {}", condition)) != nullptr) return;
   open(fmt::format("if ({})", condition));
   line("if (threadIdx.x == 0) {}", report(site, values));
-  line("return;");
+  line("return await_copies();");
   close();
   scopes_.back().values[fmt::format("never {}", condition)];
 }

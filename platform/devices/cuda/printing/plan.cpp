@@ -227,9 +227,9 @@ class Planner {
           std::ranges::all_of(uses, [&](const Use& other) { return reads_no_more(other, counts); });
       const bool is_piece = graph_.storages[use.view->root].space == ir::Space::piece;
       const bool is_steady = are_steady(counts);
-      plan_.ways[use.step].keeps_the_rest =
-          !(covers_all && (is_steady || begins_anew)) &&
-          !(&use == &first && begins_anew && (is_piece || is_steady));
+      const bool is_all_that_is_read = covers_all && (is_steady || begins_anew);
+      const bool finds_nothing = &use == &first && begins_anew && (is_piece || is_steady);
+      plan_.ways[use.step].keeps_the_rest = !is_all_that_is_read && !finds_nothing;
     }
   }
 
@@ -263,8 +263,8 @@ class Planner {
         sizes[home.place] = Size::max(sizes[home.place], bytes_of(graph_.storages[root]));
     }
     std::vector<std::pair<std::int64_t, Size>> places(sizes.begin(), sizes.end());
-    std::ranges::stable_sort(places, {}, [](const auto& place) {
-      return place.second.is_constant() ? place.second.value() : INT64_MAX;
+    std::ranges::sort(places, {}, [](const auto& place) {
+      return std::pair(place.second.is_constant() ? place.second.value() : INT64_MAX, place.first);
     });
     for (const auto& [place, bytes] : places) {
       const Size padded = ir::count_steps(bytes, 128) * 128;

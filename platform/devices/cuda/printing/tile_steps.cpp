@@ -164,8 +164,7 @@ class TileStep {
   void multiply_plainly(const std::string& sums) {
     const View& left = step_.inputs[0];
     const View& right = step_.inputs[1];
-    block_.will_read(left);
-    block_.will_read(right);
+    block_.barriers.access({block_.home_of(left).place, block_.home_of(right).place}, {});
     const Texts indices = row_indices();
     const Texts arguments{fmt::format("{} ? {} : 0", all_of(block_.has_elements(step_.counts)),
                                       code_.size(left.counts.back())),
