@@ -73,7 +73,7 @@ def measure(bench: Bench, backends: list[str], folder: str) -> list[float]:
 
 
 def main() -> None:
-    bench = read_options(__doc__, rounds=3)
+    bench = read_options(__doc__, rounds=2)
     peer = "aot_eager" if bench.is_dry else "inductor"  # Its C++ would take long to compile.
     with tempfile.TemporaryDirectory() as folder:
         times = measure(bench, ["plait", peer] * bench.rounds, folder)

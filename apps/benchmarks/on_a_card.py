@@ -12,7 +12,7 @@ import torch
 
 Call = Callable[[], object]
 
-ROUND_SECONDS = 0.02
+ROUND_SECONDS = 0.01
 #: Of the error's norm, as a share of the reference's.
 TOLERANCES = {torch.float32: 1e-5, torch.bfloat16: 2e-2}
 

@@ -40,10 +40,10 @@ def test_programs(build: Path) -> list[Path]:
     ]
 
 
-def libraries_of(binaries: list[Path]) -> dict[str, Path]:
+def libraries_of(binaries: list[Path]) -> set[tuple[str, Path]]:
     listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=True).stdout
     found = re.findall(r"^\s+(\S+) => (/.*) \(0x", listing, re.MULTILINE)
-    return {name: Path(path) for name, path in found if not NEVER_PACKED.match(name)}
+    return {(name, Path(path)) for name, path in found if not NEVER_PACKED.match(name)}
 
 
 def pack(build: Path, folder: Path) -> None:
@@ -55,7 +55,7 @@ def pack(build: Path, folder: Path) -> None:
     programs = [path for path in (build / "apps/cli/plait", *test_programs(build)) if path.exists()]
     for program in programs:
         shutil.copy(program, folder / "bin")
-    for name, path in libraries_of([*programs, *folder.glob("python/plait/**/*.so*")]).items():
+    for name, path in libraries_of([*programs, *folder.glob("python/plait/**/*.so*")]):
         if not path.resolve().is_relative_to(folder):
             shutil.copy(path, folder / ("lib/spare" if SPARE.match(name) else "lib") / name)
 

@@ -2,8 +2,9 @@
 """Tests Plait on this machine's GPU, in the folder that `./dev test --gpu` has gathered.
 
 The steps are the C++ suites (cpp), the device's conformance suite (check), the Python tests
-(python), compute-sanitizer on a sample (memcheck, racecheck) and the benchmarks. Each has a time
-limit, and one that fails does not stop the rest.
+(python), the CPU's Python tests of graphs and kernels (suites), compute-sanitizer on a sample
+(memcheck, racecheck) and the benchmarks. Each has a time limit, and one that fails does not stop
+the rest.
 """
 
 import argparse
@@ -36,7 +37,11 @@ from count_results import outcome_of  # noqa: E402
 SANITIZED_CASES = re.compile(
     r"TileProducts\.|Examples\.|Conformance\.(Moves|Carries|Adds|RefusesAW)"
 )
-BENCHMARK_SECONDS = 50
+SUITES = (
+    *("graph_axes", "graph_operators", "graph_rounding", "graph_sizes", "kernel_examples"),
+    *("kernel_mistakes", "kernel_operations", "kernel_spreading", "kernels", "random_kernels"),
+)
+BENCHMARK_SECONDS = 60
 SHOWN_REMARKS = 12
 
 
@@ -102,7 +107,7 @@ def run_check(step: Step, _: Choices) -> None:
         step.count("failed", f"plait check: {ending}")
 
 
-def run_python(step: Step, choices: Choices) -> None:
+def run_pytest(step: Step, arguments: list[str], match: str, workers: int) -> None:
     if not has_package(step):
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -110,17 +115,26 @@ def run_python(step: Step, choices: Choices) -> None:
         options = ["-v", "--tb=short", "--durations=15", "-p", "no:cacheprovider"]
         options += ["--continue-on-collection-errors", "--junit-xml", str(report)]
         if util.find_spec("xdist"):
-            # Each worker imports torch, and many tests start ranks.
-            options += ["-n", str((choices.jobs + 1) // 2), "--dist", "worksteal"]
-        ending = step.run(
-            [sys.executable, "-m", "pytest", "tests/python/cuda", "-k", choices.match, *options]
-        )
+            options += ["-n", str(workers), "--dist", "worksteal"]
+        ending = step.run([sys.executable, "-m", "pytest", *arguments, *options])
         for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
             if name := case.get("name"):  # An interrupted case has none.
                 step.count(outcome := outcome_of(case), name if outcome == "failed" else "")
-    matched_none = ending.status == 5 and choices.match
+    matched_none = ending.status == 5 and match
     if ending.status is None or (ending.status and not matched_none and not step.counts["failed"]):
         step.count("failed", f"pytest: {ending}")
+
+
+def run_python(step: Step, choices: Choices) -> None:
+    workers = (choices.jobs + 1) // 2  # Many of these tests start ranks.
+    run_pytest(step, ["tests/python/cuda", "-k", choices.match], choices.match, workers)
+
+
+def run_suites(step: Step, choices: Choices) -> None:
+    prepend("PYTHONPATH", PACK / "tests/python/cuda")
+    files = [f"tests/python/test_{name}.py" for name in SUITES]
+    wanted = "not reference and not timeline" + (f" and {choices.match}" if choices.match else "")
+    run_pytest(step, [*files, "-p", "on_cuda", "-k", wanted], choices.match, choices.jobs)
 
 
 def sanitizing_with(tool: str) -> Callable[[Step, Choices], None]:
@@ -162,12 +176,13 @@ def run_benchmarks(step: Step, choices: Choices) -> None:
 
 #: With their time limits in seconds, which add up to less than 8 minutes.
 STEPS: dict[str, tuple[Callable[[Step, Choices], None], float]] = {
-    "cpp": (run_cpp, 75),
-    "check": (run_check, 30),
-    "python": (run_python, 150),
-    "memcheck": (sanitizing_with("memcheck"), 35),
-    "racecheck": (sanitizing_with("racecheck"), 35),
-    "benchmarks": (run_benchmarks, 135),
+    "cpp": (run_cpp, 60),
+    "check": (run_check, 15),
+    "python": (run_python, 120),
+    "suites": (run_suites, 80),
+    "memcheck": (sanitizing_with("memcheck"), 30),
+    "racecheck": (sanitizing_with("racecheck"), 30),
+    "benchmarks": (run_benchmarks, 130),
 }
 
 
@@ -207,7 +222,9 @@ def read_options() -> argparse.Namespace:
         "--match", default="", help="only cases and benchmarks with this in their name"
     )
     parser.add_argument("--logs", type=Path, default=PACK / "logs", help="a folder for the logs")
-    parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 16))
+    parser.add_argument(
+        "--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 16), help="processes at once"
+    )
     parser.add_argument("--time-limit", type=float, help="seconds, in place of each step's own")
     parser.add_argument(
         "--command", nargs=argparse.REMAINDER, help="run only this, with the packed Plait at hand"
