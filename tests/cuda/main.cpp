@@ -18,12 +18,14 @@ const std::vector<const char*> devices{"cuda"};
 namespace {
 
 /// The cases of tests/graphs that run nothing on `devices`, or little but more compilations.
+/// And the one of 2^39 empty rows, since a card keeps a value for each row of a named length.
 constexpr const char* only_for_the_host =
     "-*AllocatesNothing:*Team*:Builders.*:Dumps.*:Workspaces.*:DeviceBuffers.*:*.TheReference*:"
     "KernelForm.AnIndexEnds*:KernelForm.Scopes*:*.TheOperationsDoNotGrow*:*.APassThatIsNeeded*:"
     "*.IsTunedOnCopies*:CollectiveNodes.Are*:CollectiveNodes.Fuse*:CollectiveNodes.Have*:"
     "CollectiveNodes.Must*:CollectiveNodes.Never*:CollectiveNodes.OfNo*:CollectiveNodes.S*:"
-    "*.TurningAPassOff*:CollectiveNodes.Take*:TuningMode.IsRefused*:TuningMode.Puts*";
+    "*.AnyNumberOfEmptyRows*:*.TurningAPassOff*:CollectiveNodes.Take*:TuningMode.IsRefused*:"
+    "TuningMode.Puts*";
 
 void add_conformance_tests() {
   const Registry parts = parts_for({});

@@ -34,6 +34,18 @@ TEST(WholeProducts, AreRightInEachTypeAndShape) {
   EXPECT_TRUE(!is_on_stand_in() || calls_of("cublasLtMatmul") > 0);
 }
 
+TEST(WholeProducts, TakeWindowsRepeatsAndCastsAndGiveATransposedResult) {
+  Graph graph;
+  const Tensor x = graph.input("x", bf16, {3, 20, 31});
+  const Tensor row = graph.input("row", bf16, {1, 9});
+  const Tensor window = x.view({2, 17, 24}, {1, 2, 3});
+  graph.output("turned", window.matmul(row.expand({24, 9})).transpose());
+  graph.output("cast", window.matmul(window.transpose()).cast(fp32));
+  graph.output("narrowed",
+               window.cast(fp32).matmul(window.cast(fp32), {.transpose_left = true}).cast(fp16));
+  EXPECT_TRUE(runs_right(graph, {}, 1e-2));
+}
+
 TEST(WholeProducts, AreRightIfTheLibraryHasNoAlgorithm) {
   SKIP_ON_A_CARD("lack an algorithm");
   in_fresh_process({"PLAIT_STAND_IN_REFUSE_BLAS=1"}, [] {
@@ -49,6 +61,14 @@ TEST(WholeProducts, KeepAllBitsOfFp32UnlessTf32IsAllowed) {
   EXPECT_TRUE(runs_right(graph, {}, 2e-6));
   EXPECT_TRUE(runs_right(graph, {.allow_tf32 = true}, 2e-3));
   EXPECT_FALSE(is_on_stand_in() && runs_right(graph, {.allow_tf32 = true}, 2e-6));
+}
+
+TEST(HostTiles, WhichHaveNoBoundRunInTheCardsMemory) {
+  Graph graph;
+  const Tensor x = graph.input("x", fp32, {"m", "k"});
+  graph.output("y", x.matmul(x, {.transpose_right = true}).softmax());
+  EXPECT_TRUE(runs_right(optimize(shared_runtime(), graph), {}, 1e-5,
+                         {sized(0, 37, 21, 0), sized(0, 1, 1, 0)}));
 }
 
 struct Tiles {

@@ -34,7 +34,7 @@ int run_statements(const std::string& statements, Results& results) {
                              sizeof results, nullptr);
 }
 
-TEST(StandIn, GivesPoisonToAThreadThatDoesNotWait) {
+TEST(StandIn, GivesPoisonToAThreadThatReadsTooSoon) {
   SKIP_ON_A_CARD("promise that");
   const auto poisoned = [](const std::string& statements) {
     Results results{};
@@ -42,20 +42,23 @@ TEST(StandIn, GivesPoisonToAThreadThatDoesNotWait) {
     return std::ranges::count(results, -1);
   };
   EXPECT_EQ(poisoned("shared[t] = t; __syncthreads(); results[t] = shared[127 - t];"), 0);
-  EXPECT_EQ(poisoned("shared[t] = t; __syncwarp(); results[t] = shared[127 - t];"), 64);
+  EXPECT_EQ(poisoned("if (t < 100) results[t] = t < 90 ? t : shared[t];"), 38);
   EXPECT_EQ(poisoned(R"(results[t] = 0; __syncthreads();
                         if (t == 0) { copy_later(shared, results, 16); results[4] = shared[0];
                                       await_copies(); results[5] = shared[0]; })"),
             1);
 }
 
-TEST(StandIn, FaultsOnEachBadAccess) {
+TEST(StandIn, FaultsOnABadAccessARaceAndADividedBarrier) {
   SKIP_ON_A_CARD("see all of these");
-  for (int step = 0;
-       const auto& [statements, code] : {std::pair{"results[t + 1] = 0;", 700},
-                                         {"results[t] = shared[t + 1];", 700},
-                                         {"job.pageable[t] = 0;", 700},
-                                         {"*(int4*)(results + 2) = *(int4*)shared;", 716}}) {
+  for (int step = 0; const auto& [statements, code] :
+                     {std::pair{"results[t + 1] = 0;", 700},
+                      {"results[t] = shared[t + 1];", 700},
+                      {"job.pageable[t] = 0;", 700},
+                      {"shared[t] = t; __syncwarp(); results[t] = shared[127 - t];", 715},
+                      {"results[t] = shared[t ^ 1]; shared[t] = 0;", 715},
+                      {"if (t < 64) __syncthreads(); else __syncthreads();", 715},
+                      {"*(int4*)(results + 2) = *(int4*)shared;", 716}}) {
     in_fresh_process(
         {},
         [statements = statements, code = code] {

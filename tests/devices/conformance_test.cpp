@@ -236,7 +236,7 @@ TEST(RegisteredDevices, CallsThatADeviceCannotServeAreRefusedAndTheGroupGoesOn) 
                 self.world.all_reduce(mine.buffer(DataType::int8), other.buffer(DataType::int8)));
             Buffer nowhere = doubles;
             nowhere.device = DeviceId{9};
-            EXPECT_FAILS(invalid_argument, "no device 9", self.world.broadcast(nowhere, 0));
+            EXPECT_FAILS(invalid_argument, "on device 9", self.world.broadcast(nowhere, 0));
             EXPECT_FAILS(invalid_argument, "on device 9", self.world.send(nowhere, 0));
             EXPECT_FAILS(invalid_argument, "do not fit", mine.buffer(DataType::int32, 1, 2));
             EXPECT_FAILS(invalid_argument, "the source has 1 fp64, but the destination 8 int8",

@@ -19,7 +19,8 @@ void expect_same_values_at_every_stage(const Graph& graph, Dice& dice, double to
                                        const std::vector<Values>& runs = {{}}) {
   CompileOptions options{.profile = dice.one_in(3) ? "ascend910b" : "host",
                          .threads = 1 + dice.below(4),
-                         .deterministic = dice.one_in(4)};
+                         .deterministic = dice.one_in(4),
+                         .device = devices[0]};
   std::deque<Buffers> expected;
   for (const Values& values : runs) expected.emplace_back(graph, values).interpret(graph);
   Graph stage = graph;

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "tests/cuda/stand_in/fiber.hpp"
+#include "tests/cuda/stand_in/races.hpp"
 #include "tests/cuda/stand_in/regions.hpp"
 
 namespace plait::stand_in {
@@ -70,6 +71,9 @@ struct Processor {
   Access* access = nullptr;
   Fiber scheduler = nullptr;
   std::optional<Refusal> failure;
+  Races races{shared_window};
+  /// The one at which threads wait, by its place in the source.
+  std::optional<int> barrier;
   int votes = 0;
   int counted_votes = 0;
 };
@@ -113,6 +117,7 @@ void Processor::settle_meeting(unsigned first, const Thread& member) {
     requests[lane] = other.request;
   }
   member.settle(requests);
+  races.note_warp_meeting(first);
   for (unsigned lane = 0; lane < warp_size; ++lane) {
     if (requests[lane] != nullptr) threads[first + lane].state = State::ready;
   }
@@ -145,6 +150,8 @@ void Processor::run_block() {
   std::fill_n(shared.begin(), launch->shared_bytes, static_cast<char>(poison));
   std::fill_n(writers.begin(), (launch->shared_bytes / chunk_bytes) + 1, Writer{});
   for (bool has_met = true; has_met;) {
+    races.note_block_barrier();
+    barrier.reset();
     std::ranges::shuffle(warps, random);
     for (const unsigned warp : warps) run_warp(warp * warp_size);
     counted_votes = std::exchange(votes, 0);
@@ -164,6 +171,17 @@ std::size_t offset_in(const void* start, const void* at) {
 void check_alignment(const void* at, std::size_t alignment) {
   if ((std::bit_cast<Address>(at) & (alignment - 1)) != 0)
     fault(misaligned_address, fmt::format("{} is not aligned to {} bytes", at, alignment));
+}
+
+std::size_t place_in_shared(const void* at, std::size_t bytes, std::size_t alignment) {
+  const std::size_t offset = offset_in(place.shared, at);
+  const std::size_t all = processor->launch->shared_bytes;
+  if (offset > all || bytes > all - offset) {
+    fault(illegal_address, fmt::format("{} bytes at offset {} of {} bytes of shared memory", bytes,
+                                       static_cast<std::int64_t>(offset), all));
+  }
+  check_alignment(at, alignment);
+  return offset;
 }
 
 bool is_constant_of_module(const void* at) {
@@ -223,14 +241,19 @@ void fault(int code, std::string reason) {
   __builtin_unreachable();
 }
 
+void check_atomic(const void* at, unsigned long bytes) {
+  if (offset_in(place.shared, at) >= shared_window) return check_global(at, bytes, bytes);
+  place_in_shared(at, bytes, bytes);
+}
+
 void check_shared(const void* at, std::size_t bytes, std::size_t alignment, bool is_write) {
-  const std::size_t offset = offset_in(place.shared, at);
-  const std::size_t all = processor->launch->shared_bytes;
-  if (offset > all || bytes > all - offset) {
-    fault(illegal_address, fmt::format("{} bytes at offset {} of {} bytes of shared memory", bytes,
-                                       static_cast<std::int64_t>(offset), all));
+  const std::size_t offset = place_in_shared(at, bytes, alignment);
+  if (const auto other = processor->races.note_access(place.thread.x, offset, bytes, is_write)) {
+    fault(illegal_instruction,
+          fmt::format(
+              "it {} offset {} of shared memory, which thread {} has {} since the last barrier",
+              is_write ? "writes" : "reads", offset, *other, is_write ? "read" : "written"));
   }
-  check_alignment(at, alignment);
   if (is_write) processor->writers[offset / chunk_bytes] = {place.thread.x, running->fences};
 }
 
@@ -257,11 +280,11 @@ void meet_lanes(unsigned mask, void* request, void (*settle)(const Requests&)) {
   pause_as(Thread::State::in_warp_meeting);
 }
 
-void meet_block() { pause_as(Thread::State::in_block_meeting); }
-
-int count_in_block(bool vote) {
+int meet_block(int barrier, bool vote) {
+  if (std::exchange(processor->barrier, barrier).value_or(barrier) != barrier)
+    fault(illegal_instruction, "it waits at another __syncthreads than other threads do");
   processor->votes += vote ? 1 : 0;
-  meet_block();
+  pause_as(Thread::State::in_block_meeting);
   return processor->counted_votes;
 }
 

@@ -28,6 +28,9 @@ std::vector<std::string> host_command() {
       "-std=c++17 -w -pipe -shared -fPIC -nostdinc -nostdlib -fvisibility=hidden -fno-exceptions "
       "-fno-rtti -fno-asynchronous-unwind-tables -fno-stack-protector -fno-strict-aliasing "
       "-fsigned-char -ffp-contract=off -fno-math-errno -fsanitize=kernel-address "
+#if defined(__clang__) || __GNUC__ >= 12
+      "-ftrivial-auto-var-init=pattern "
+#endif
 #ifdef __clang__
       "-mllvm -asan-instrumentation-with-call-threshold=0 -mllvm -asan-stack=0 "
       "-mllvm -asan-globals=0 "

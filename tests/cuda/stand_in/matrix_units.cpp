@@ -201,7 +201,10 @@ void begin_group_product(float* sums, const unsigned* left, const char* right, b
 
 void end_group_products() {
   Units& own = units();
-  for (Product& product : own.products) meet_lanes(whole_warp, &product, settle_group_product);
+  for (Product& product : own.products) {
+    check_shared(chunk_of(product, static_cast<int>(place.thread.x % 128)), 16, 16, false);
+    meet_lanes(whole_warp, &product, settle_group_product);
+  }
   own.products.clear();
   own.has_fenced_registers = false;
 }

@@ -37,8 +37,8 @@ PLAIT_VECTORS(int, int)
 PLAIT_VECTORS(uint, unsigned)
 PLAIT_VECTORS(float, float)
 
-inline void __syncthreads() { plait::stand_in::meet_block(); }
-inline int __syncthreads_or(int vote) { return plait::stand_in::count_in_block(vote) != 0; }
+#define __syncthreads() void(plait::stand_in::meet_block(__COUNTER__, false))
+#define __syncthreads_or(vote) int(plait::stand_in::meet_block(__COUNTER__, vote) != 0)
 inline void __syncwarp(unsigned mask = ~0U) { plait::stand_in::meet_warp(mask); }
 inline void __threadfence() { __sync_synchronize(); }
 inline void __threadfence_system() { __sync_synchronize(); }
@@ -78,11 +78,12 @@ auto __shfl_down_sync(unsigned mask, T value, unsigned distance, int width = 32)
 }
 
 // One thread runs at a time.
-#define PLAIT_ATOMIC(name, T, result, ...)       \
-  inline T name(T* at, ##__VA_ARGS__, T value) { \
-    const T old = *at;                           \
-    *at = result;                                \
-    return old;                                  \
+#define PLAIT_ATOMIC(name, T, result, ...)                                                      \
+  __attribute__((no_sanitize("kernel-address"))) inline T name(T* at, ##__VA_ARGS__, T value) { \
+    plait::stand_in::check_atomic(at, sizeof(T));                                               \
+    const T old = *at;                                                                          \
+    *at = result;                                                                               \
+    return old;                                                                                 \
   }
 #define PLAIT_INTEGER_ATOMICS(T)                        \
   PLAIT_ATOMIC(atomicAdd, T, old + value)               \

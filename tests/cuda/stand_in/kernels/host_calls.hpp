@@ -26,9 +26,9 @@ struct KernelEntry {
 /// That of the thread which runs.
 extern Place place;
 
-void meet_block();
+void check_atomic(const void* at, unsigned long bytes);
 /// Returns how many threads said yes.
-int count_in_block(bool vote);
+int meet_block(int barrier, bool vote);
 void meet_warp(unsigned mask);
 unsigned long long shuffle(unsigned mask, unsigned long long value, int source_lane);
 unsigned ballot(unsigned mask, bool vote);
