@@ -177,9 +177,9 @@ def run_benchmarks(step: Step, choices: Choices) -> None:
 #: With their time limits in seconds, which add up to less than 8 minutes.
 STEPS: dict[str, tuple[Callable[[Step, Choices], None], float]] = {
     "cpp": (run_cpp, 60),
-    "check": (run_check, 15),
-    "python": (run_python, 120),
-    "suites": (run_suites, 80),
+    "check": (run_check, 35),
+    "python": (run_python, 110),
+    "suites": (run_suites, 65),
     "memcheck": (sanitizing_with("memcheck"), 30),
     "racecheck": (sanitizing_with("racecheck"), 30),
     "benchmarks": (run_benchmarks, 130),
