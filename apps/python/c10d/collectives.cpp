@@ -137,8 +137,9 @@ Result Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& option
   const ConstBuffer data =
       root == rank_ ? work->staging.read(only(tensors)) : work->staging.write(only(tensors));
   return run(work, options, [&](Communicator& group, How how) {
-    return group.broadcast({const_cast<void*>(data.data), data.count, data.type, data.foreign},
-                           root, how);
+    return group.broadcast(
+        {const_cast<void*>(data.data), data.count, data.type, data.foreign, data.device}, root,
+        how);
   });
 }
 

@@ -1,5 +1,6 @@
 """Runs many checks on ranks that share the card. Each rank takes seconds to start using it."""
 
+import faulthandler
 import multiprocessing
 import tempfile
 import time
@@ -41,8 +42,10 @@ def run_on_ranks(size, checks, **options):
         for process in ranks:
             process.start()
         deadline = time.monotonic() + PATIENCE_S
-        for process in ranks:
-            process.join(max(deadline - time.monotonic(), 0))
+        while time.monotonic() < deadline and any(process.is_alive() for process in ranks):
+            if any(process.exitcode for process in ranks):
+                break
+            time.sleep(0.05)
         codes = [process.exitcode for process in ranks]
         for process in ranks:
             process.kill()
@@ -51,6 +54,7 @@ def run_on_ranks(size, checks, **options):
 
 
 def _run_rank(rank, size, checks, folder, options):
+    faulthandler.enable()
     torch.set_num_threads(1)
     torch.cuda.set_device(CARD)
     for number, check in enumerate(checks):
