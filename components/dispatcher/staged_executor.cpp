@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "components/dispatcher/plan_walk.hpp"
@@ -100,8 +101,8 @@ class StagedExecutor final : public Executable {
     for (Program::Place& place : walk_.slices()) {
       const auto use = uses.find(memory_of(place));
       if (use == uses.end()) continue;
-      const Slice& slice =
-          slices_.emplace_back(Slice{&place, std::size_t(std::distance(uses.begin(), use))});
+      const Slice& slice = slices_.emplace_back(
+          Slice{&place, static_cast<std::size_t>(std::distance(uses.begin(), use))});
       if (is_copied[&place][0]) loads_.slices.push_back(&slice);
       if (is_copied[&place][1]) stores_.slices.push_back(&slice);
     }

@@ -358,6 +358,25 @@ TEST(CallsOnCards, APeerThatDoesNotComeIsNamed) {
   });
 }
 
+TEST(CallsOnCards, ACardThatFailsEndsTheCallOnEveryRank) {
+  for (const std::size_t count : {few, many}) {
+    run_processes(2, [&](Rank& self) {
+      static const auto query = cuda::driver().query_event;
+      static std::atomic<bool> has_failed = false;
+      driver_calls().query_event.attempt = [](auto event) {
+        constexpr cuda::Result illegal_address = 700;
+        return has_failed ? illegal_address : query.attempt(event);
+      };
+      const OnCard values(self.runtime, Numbers(count));
+      self.world.all_reduce(values.buffer(), values.buffer());
+      self.meet();
+      has_failed = self.rank == 1;
+      EXPECT_FAILS(system, "rank 1: CUDA's cuEventQuery failed with error 700",
+                   self.world.all_reduce(values.buffer(), values.buffer()));
+    });
+  }
+}
+
 TEST(CallsOnCards, SurvivorsOfADeathShrinkAndShareSlotsAgain) {
   run_on_card({.ranks = 3, .hosting = Hosting::processes, .killed_rank = 2}, [](Rank& self) {
     const OnCard values(self.runtime, Numbers(many));

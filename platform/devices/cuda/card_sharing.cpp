@@ -13,7 +13,9 @@ namespace plait::cuda {
 namespace {
 
 constexpr int default_slot_mib = 128;
-constexpr int default_least_kib = 1024;
+/// An estimate: processes on one card take turns for each hand-over, and in the time of three the
+/// host copies and reduces about so much. Ranks with a card each may do better with less.
+constexpr int default_least_kib = 2048;
 
 struct CardKey {
   /// Random, since a process's number means nothing in another container.
