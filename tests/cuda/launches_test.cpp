@@ -171,6 +171,15 @@ TEST_F(Launching, IsCapturedIntoTheCallersGraphWhichOutlivesIt) {
   calls->destroy_executable_graph(replay);
 }
 
+TEST_F(Launching, RefusesAnInputThatIsNotAlignedToItsElements) {
+  std::vector<ConstBuffer> inputs = own.inputs;
+  inputs[1].data = static_cast<const std::byte*>(inputs[1].data) + 2;
+  EXPECT_TRUE(fails([&] { compiled.run(inputs, own.outputs); }, ErrorKind::invalid_argument,
+                    "\"table\" lies on a card, so it must be aligned"));
+  compiled.run(own.inputs, own.outputs);
+  EXPECT_TRUE(has_run(1));
+}
+
 TEST_F(Launching, ABadIndexGivesTheCpusMessageAtTheNextWaitAndTheNextRunWorks) {
   for (const int row : {4, -1, INT32_MAX}) {
     set_first_row(row);

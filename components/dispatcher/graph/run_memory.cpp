@@ -36,7 +36,14 @@ void RunMemory::bind(std::span<const std::int64_t> sizes, std::span<const ConstB
       ir::refuse(
           fmt::format("the buffer of {} lies on another device than the graph is compiled for",
                       describe_storage(*graph_.graph, graph_.ports[i])));
-    if (buffers_[i].device != DeviceId::cpu) graph_.setting.device.check(buffers_[i]);
+    if (buffers_[i].device == DeviceId::cpu) continue;
+    graph_.setting.device.check(buffers_[i]);
+    // A card would end its context at the first load.
+    if (buffers_[i].device == DeviceId::cuda && buffers_[i].count > 0 &&
+        reinterpret_cast<std::uintptr_t>(buffers_[i].data) % size_of(buffers_[i].type) != 0)
+      ir::refuse(
+          fmt::format("the buffer of {} lies on a card, so it must be aligned to its elements",
+                      describe_storage(*graph_.graph, graph_.ports[i])));
   }
 }
 

@@ -16,6 +16,8 @@ namespace {
 
 /// The driver blocks its caller from about twice as many.
 constexpr Ticket most_unfinished = 512;
+/// In one CUDA graph. A loop outside the kernels may have any number of trips.
+constexpr std::size_t most_gathered = 4096;
 
 class CudaQueue final : public Queue, private Poller::Client {
  public:
@@ -71,6 +73,7 @@ class CudaQueue final : public Queue, private Poller::Client {
     const std::scoped_lock lock(mutex_);
     finish_pageable();
     launches_.add(launch);
+    if (is_detached_ && launches_.size() >= most_gathered) launches_.flush(callers_stream_, true);
     return is_detached_ ? confirmed_ : ++latest_;
   }
 

@@ -111,10 +111,10 @@ void Launches::add(const KernelLaunch& launch) {
       ->add_to(state_->commands, launch, state_->registers);
 }
 
-bool Launches::is_empty() const { return state_->commands.list.empty(); }
+std::size_t Launches::size() const { return state_->commands.list.size(); }
 
 void Launches::flush(StreamHandle stream, bool is_detached) {
-  if (is_empty()) return;
+  if (size() == 0) return;
   State& state = *state_;
   Faults& faults = state.workshop->faults;
   Card& card = *state.workshop->card;

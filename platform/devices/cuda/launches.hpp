@@ -17,7 +17,7 @@ class Launches {
   ~Launches();
 
   void add(const KernelLaunch& launch);
-  [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] std::size_t size() const;
   /// Both leave it empty. With `is_detached`, faults are left to `Workshop::faults`.
   void flush(StreamHandle stream, bool is_detached);
   void clear() noexcept;

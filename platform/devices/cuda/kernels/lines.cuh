@@ -61,6 +61,7 @@ inline void find_top_indices(Line<int64> to, Index wanted, Line<T> line, Index c
   Entry last{0, -1};
   for (Index found = 0; found < wanted; ++found) {
     Entry best{0, -1};
+#pragma unroll 8
     for (Index at = threadIdx.x % 32; at < count; at += 32) {
       const Entry entry{widen(line[at]), at};
       if ((found == 0 || precedes(last, entry)) && precedes(entry, best)) best = entry;
