@@ -87,7 +87,7 @@ def test_an_unknown_device_or_operator_is_named():
     graph = plait.Graph()
     x = graph.input("x", "fp32", 2)
     graph.output("y", -x)
-    with pytest.raises(plait.Error, match=r"tpu.*cpu, reference"):
+    with pytest.raises(plait.Error, match=r"tpu.*cpu, cuda, reference"):
         graph.compile(device="tpu")
     with pytest.raises(AttributeError, match="softmix"):
         x.softmix()
