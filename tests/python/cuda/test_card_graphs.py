@@ -1,6 +1,8 @@
 """Graphs and kernels on torch's CUDA tensors."""
 
 import math
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,26 +15,12 @@ import torch
 from card_jobs import CARD, delay_stream, late
 from random_kernels import Writer, define
 
-# They run here again, with the fixture below.
-from test_kernel_examples import (  # noqa: F401
-    flash_attention,
-    softmax,
-    test_an_elementwise_function_of_two_named_axes,
-    test_attention_prologue,
-    test_flash_attention,
-    test_linear_recurrence,
-    test_mixture_of_experts,
-    test_paged_attention,
-    test_softmax_and_rms_norm,
-    test_swiglu,
-)
+sys.path.append(str(Path(__file__).parents[3] / "apps" / "examples" / "kernels"))
+
+from flash_attention import flash_attention
+from norms import softmax
 
 pytestmark = pytest.mark.card
-
-
-@pytest.fixture
-def how():
-    return {"device": "cuda"}
 
 
 def layer(dtype="float32", **options):

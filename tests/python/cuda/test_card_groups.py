@@ -139,6 +139,9 @@ def dtypes_and_reductions_give_the_bits_of_the_cpu(rank, size):
     dist.all_reduce(torch.empty(0, device=CARD))
     dist.all_reduce(mixed := values(rank, 999).to(CARD if rank else "cpu"))
     same(mixed, of_all(size, 999).sum(0))
+
+
+def sparse_tensors_are_summed(rank, size):
     dist.all_reduce(sparse := values(rank, 5, 3).to(CARD).to_sparse())
     same(sparse.to_dense(), of_all(size, 5, 3).sum(0))
 
@@ -184,7 +187,7 @@ def mistakes_are_refused_or_named(rank, size):
     with pytest.raises(RuntimeError, match="device"):
         dist.all_gather_into_tensor(torch.empty(4 * size), x)
     with pytest.raises(RuntimeError, match="captur"), torch.cuda.graph(torch.cuda.CUDAGraph()):
-        dist.all_reduce(x * 2)
+        dist.all_reduce(x)
     dist.all_reduce(x)
     same(x, torch.full((4,), float(size)))
     with pytest.raises(dist.DistBackendError, match="mismatch"):
@@ -212,13 +215,13 @@ def a_communicator_takes_torchs_stream(rank, size):
 
 
 def a_bound_world_gives_subgroups_and_meshes(rank, size):
+    mesh = init_device_mesh(CARD.type, (2, 2))
+    dist.all_reduce(x := late(values(rank, 5)), group=mesh.get_group(0))
+    same(x, of_all(size, 5)[rank % 2 :: 2].sum(0))
     pair = dist.new_group([0, 1])
     if rank < 2:
         dist.all_reduce(x := late(values(rank, 5)), group=pair)
         same(x, of_all(2, 5).sum(0))
-    mesh = init_device_mesh(CARD.type, (2, 2))
-    dist.all_reduce(x := late(values(rank, 5)), group=mesh.get_group(0))
-    same(x, of_all(size, 5)[rank % 2 :: 2].sum(0))
     dist.barrier()
 
 
@@ -251,6 +254,7 @@ def test_queued_work_has_the_semantics_of_nccl():
 def test_four_ranks_that_are_bound_to_one_card():
     checks = [
         dtypes_and_reductions_give_the_bits_of_the_cpu,
+        sparse_tensors_are_summed,
         inputs_may_overlap_outputs,
         objects_and_functional_collectives_work,
         a_bound_world_gives_subgroups_and_meshes,

@@ -28,7 +28,9 @@ def train(model, rank=0, size=1):
     def batch(step):
         return [part.to(CARD) for part in training_test.batch(step)]
 
-    return training_test.train(model, rank, size, batch=batch)
+    # One kernel for all parameters would refuse those that are split beside those that are not.
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.2, momentum=0.5, foreach=False)
+    return training_test.train(model, rank, size, optimizer, batch)
 
 
 def ddp(rank, size):
