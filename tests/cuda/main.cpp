@@ -26,6 +26,10 @@ constexpr const char* only_for_the_host =
     "CollectiveNodes.Must*:CollectiveNodes.Never*:CollectiveNodes.OfNo*:CollectiveNodes.S*:"
     "*.AnyNumberOfEmptyRows*:*.TurningAPassOff*:CollectiveNodes.Take*:TuningMode.IsRefused*:"
     "TuningMode.Puts*";
+/// These are slow on the stand-in, and others there cover the same. A filter can still name them.
+constexpr const char* only_for_a_card =
+    ":RandomGraphs.WithNamedSizesGiveTheSameBits*:RandomGraphs.OfInt32*:RandomGraphs.OfFp32*:"
+    "*.DeterministicSplitK*";
 
 void add_conformance_tests() {
   const Registry parts = parts_for({});
@@ -41,9 +45,11 @@ void add_conformance_tests() {
 }  // namespace plait::kit
 
 int main(int count, char** arguments) {
-  GTEST_FLAG_SET(filter, plait::kit::only_for_the_host);
+  using namespace plait::kit;
+  GTEST_FLAG_SET(filter,
+                 std::string(only_for_the_host) + (is_on_stand_in() ? only_for_a_card : ""));
   testing::InitGoogleMock(&count, arguments);
-  plait::kit::add_conformance_tests();
+  add_conformance_tests();
   // Each seed costs dozens of compilations.
   ::setenv("PLAIT_TEST_SEEDS", "8", 0);
   std::string cache = testing::TempDir() + "plait_cache.XXXXXX";

@@ -1,8 +1,8 @@
 #pragma once
 
 // Runs a kernel's blocks one after the other, each thread as a fiber. A warp runs as far as it can
-// before the next begins, and their order varies, so a missing barrier gives wrong values. In shared
-// memory it is a fault.
+// before the next begins, and their order varies, so a missing barrier gives wrong values. In
+// shared memory it is a fault.
 
 #include <array>
 #include <string>

@@ -88,7 +88,7 @@ void forbid_calls_on_this_thread();
 template <class T>
 class Handles {
  public:
-  T* add(std::shared_ptr<T> object) { return (objects_[object.get()] = object).get(); }
+  T* add(const std::shared_ptr<T>& object) { return (objects_[object.get()] = object).get(); }
   const std::shared_ptr<T>& operator[](const void* handle) const {
     const auto found = objects_.find(handle);
     require(found != objects_.end(), invalid_handle, "the handle is destroyed, or was never made");

@@ -131,6 +131,11 @@ PLAIT_ENTRY int cuGetErrorString(int code, const char** text) {
   return 0;
 }
 
+/// The real NVRTC asks for the driver's cache of code, and crashes if there is no such call.
+PLAIT_ENTRY int cuGetExportTable(const void** /*table*/, const void* /*name*/) {
+  return not_supported;
+}
+
 PLAIT_ENTRY int cuInit(unsigned flags) {
   return serve(__func__, Needs::nothing, [&] {
     require(flags == 0, invalid_value, "the flags must be 0");

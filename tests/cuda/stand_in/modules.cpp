@@ -90,7 +90,7 @@ PLAIT_ENTRY int cuModuleLoadData(void** handle, const char* image) {
     auto module = std::make_shared<Module>();
     module->card = current_card();
     module->library = open_image(image + sizeof header, header.bytes);
-    *handle = handles<Module>().add(std::move(module));
+    *handle = handles<Module>().add(module);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <future>
 #include <set>
 
 #include "tests/cuda/stand_in/calls.hpp"
@@ -23,14 +24,17 @@ struct Compilation {
 std::string image_of(const Program& program) {
   require(program.architecture.starts_with("sm_"), invalid_option, "a cubin needs an sm_");
   require(knob("REFUSE_COMPILING") == 0, compilation_failed, "error: the stand-in is told to fail");
-  if (const char* real = std::getenv("PLAIT_STAND_IN_NVRTC"); real != nullptr && *real != '\0') {
+  auto real_check = std::async(std::launch::async, [&] {
+    const char* real = std::getenv("PLAIT_STAND_IN_NVRTC");
+    if (real == nullptr || *real == '\0') return;
     std::set architectures{program.architecture};
     if (knob("BOTH_ARCHITECTURES") != 0) architectures.insert({"sm_80", "sm_90a"});
     for (const std::string& architecture : architectures)
       check_with_real_nvrtc(program, architecture);
-  }
+  });
   const int capability = std::stoi(program.architecture.substr(3));
   const std::string library = compile_for_host(program, capability);
+  real_check.get();
   const ImageHeader header{.bytes = library.size(), .capability = capability};
   return std::string(reinterpret_cast<const char*>(&header), sizeof header) + library;
 }

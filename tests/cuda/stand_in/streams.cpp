@@ -310,7 +310,7 @@ PLAIT_ENTRY int cuStreamEndCapture(void* handle, void** graph) {
     require(!capture.is_invalid, capture_invalidated);
     require(stream.point.steps.size() == made->steps.size(), capture_unjoined,
             "another stream has captured work that this one has not waited for");
-    *graph = handles<Graph>().add(std::move(made));
+    *graph = handles<Graph>().add(made);
   });
 }
 
@@ -322,7 +322,7 @@ PLAIT_ENTRY int cuGraphInstantiateWithFlags(void** executable, void* handle,
             "a graph that allocates can have only one instance");
     auto made = std::make_shared<ExecutableGraph>(ExecutableGraph{graph.steps});
     graph.instance = made;
-    *executable = handles<ExecutableGraph>().add(std::move(made));
+    *executable = handles<ExecutableGraph>().add(made);
   });
 }
 

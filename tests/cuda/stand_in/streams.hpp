@@ -5,7 +5,7 @@
 namespace plait::stand_in {
 
 /// Onto a stream of the current context, or into the graph that it captures.
-void enqueue(void* stream, Step step);
+void enqueue(void* handle, Step step);
 bool is_capturing(void* stream);
 /// The graph that the stream captures has a step that allocates or frees.
 void note_memory_step(void* stream);
