@@ -12,6 +12,7 @@
 
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/gil.hpp"
+#include "apps/python/core/graph_arguments.hpp"
 #include "apps/python/core/imported_torch.hpp"
 
 namespace nb = nanobind;
@@ -131,11 +132,10 @@ CudaStream stream_on(int card) {
 nb::dict stream_keyword_for(nb::handle object) {
   nb::dict keyword;
   if (!nb::hasattr(object, "__dlpack_device__")) return keyword;
-  const nb::object device = object.attr("__dlpack_device__")();
-  if (static_cast<int>(nb::int_(device[0])) != nb::device::cuda::value) return keyword;
+  const Shape device = integers_of(object.attr("__dlpack_device__")(), "an array's device");
+  if (device.size() != 2 || device[0] != nb::device::cuda::value) return keyword;
   constexpr std::uintptr_t legacy_default = 1;
-  const auto handle =
-      std::bit_cast<std::uintptr_t>(stream_on(static_cast<int>(nb::int_(device[1]))).handle);
+  const auto handle = std::bit_cast<std::uintptr_t>(stream_on(static_cast<int>(device[1])).handle);
   keyword["stream"] = handle == 0 ? legacy_default : handle;
   return keyword;
 }

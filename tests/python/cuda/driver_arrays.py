@@ -1,12 +1,13 @@
 """An array library for a card, as small as DLPack allows. It needs nothing but CUDA's driver."""
 
 import ctypes
+import enum
 import functools
 from ctypes import byref, c_size_t, c_uint8, c_void_p
 
 import numpy as np
 
-CUDA, MANAGED = 2, 13
+CUDA, MANAGED = enum.IntEnum("DeviceType", {"CUDA": 2, "MANAGED": 13})
 _NON_BLOCKING = 1
 _READ_ONLY = 1
 

@@ -40,8 +40,8 @@ class Block(nn.Module):
 
 
 def assert_plait_ran_the_most(report):
-    assert not {*MATMULS, "aten.mul", "aten._fused_rms_norm"} & report.in_pytorch.keys(), report
-    assert all(graph.compilations <= graph.segments for graph in report.graphs), report
+    assert not {*MATMULS, "aten.mul"} & report.in_pytorch.keys(), report
+    assert not any("norm" in name for name in report.in_pytorch), report
 
 
 @pytest.mark.parametrize(
@@ -56,8 +56,11 @@ def test_an_operation_and_its_gradient_run_in_plait_as_in_pytorch(name):
 def test_a_block_trains_at_changing_batches_and_lengths(dtype):
     block = Block().to(CARD, dtype)
     fast = compiled(block, dynamic=True)
+    compilations = set()
     for batch, length in (3, 10), (2, 257), (6, 5):
         assert_same(block, fast, leaf(batch, length, 128, dtype=dtype), tolerance=TOLERANCES[dtype])
+        compilations.add(sum(graph.compilations for graph in plait.torch.compile_report().graphs))
+    assert len(compilations) == 1
     assert_plait_ran_the_most(plait.torch.compile_report())
 
 

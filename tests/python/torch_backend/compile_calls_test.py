@@ -241,3 +241,14 @@ def test_a_package_without_its_entry_point_registers_the_backend(monkeypatch):
 
 def test_torch_alone_knows_the_backend_which_runs_on_its_threads_and_in_a_forked_child():
     run_together([sys.executable, PROGRAMS / "compile_and_fork.py"], OMP_NUM_THREADS="2")
+
+
+@in_child
+def test_a_call_that_is_only_nearly_like_those_before_it_is_not_taken_for_one():
+    """No guard of Dynamo's looks at a gradient."""
+    x, seed = leaf(6, 6), torch.randn(6, 6)
+    y = compiled(lambda x: x * 2)(x)
+    for given in (*[seed] * 4, seed + 1, seed._neg_view(), seed.T, seed[0].expand(6, 6), seed):
+        torch.testing.assert_close(
+            torch.autograd.grad(y, x, given, retain_graph=True)[0], given * 2
+        )

@@ -90,7 +90,7 @@ def _try_eagerly(node: fx.Node, rule: Rule) -> None:
     elif rule.takes_sizes:
         return
     # A card's are tried on the CPU too, since each kernel that PyTorch loads there takes long.
-    if device_of(node) != CPU and (rule.is_only_on_cards or given.get("half_to_float")):
+    if device_of(node) != CPU and (rule.differs_on_cards or given.get("half_to_float")):
         return
     if "device" in given:
         given["device"] = CPU

@@ -19,11 +19,11 @@ class Repeat:
         self._places = [i for i, given in enumerate(inputs) if isinstance(given, torch.Tensor)]
         self._numbers = [(i, given) for i, given in enumerate(inputs) if i not in self._places]
         tensors = [inputs[place] for place in self._places]
+        sizes: list[Any] = [list(tensor.shape) for tensor in tensors]
+        strides: list[Any] = [list(tensor.stride()) for tensor in tensors]
         # They also compare the dtypes, the devices, and the modes and transforms that are active.
         self._guards = TensorGuards(
-            *tensors,
-            dynamic_dims_sizes=[list(tensor.shape) for tensor in tensors],
-            dynamic_dims_strides=[list(tensor.stride()) for tensor in tensors],
+            *tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides
         )
 
     def addresses_of(self, inputs: Sequence[Any], setting: Setting) -> list[int] | None:

@@ -28,11 +28,14 @@ def device_of(node: fx.Node) -> torch.device:
 
 
 def expected_layout(node: fx.Node) -> Layout | int | None:
-    """That of the traced call, unless it would depend on a storage."""
+    """That of the traced call, unless it would depend on a storage or on data."""
     example = example_of(node)
-    if not isinstance(example, torch.Tensor):
-        return hint(example)
-    shape, strides = shape_of(example), tuple(map(hint, example.stride()))
+    try:
+        if not isinstance(example, torch.Tensor):
+            return hint(example)
+        shape, strides = shape_of(example), tuple(map(hint, example.stride()))
+    except UnsupportedError:
+        return None
     with _disable_current_modes():
         layout = layout_of(torch.empty_strided(shape, strides, dtype=example.dtype, device="meta"))
     return None if layout is None or layout.has_gaps else layout

@@ -86,7 +86,7 @@ def layer_norm(
     return _results(forms, x, [y, centre, scale])
 
 
-@rule(aten.native_layer_norm_backward.default, takes_sizes=True)
+@rule(aten.native_layer_norm_backward.default, takes_sizes=True, differs_on_cards=True)
 def layer_norm_backward(
     forms: Sequence[Form | None],
     grad: Value,
@@ -110,7 +110,7 @@ def layer_norm_backward(
     return _results(forms, x, [of_x, over_rows(grad.wide() * normal), over_rows(grad.wide())])
 
 
-@rule(aten._fused_rms_norm.default, takes_sizes=True, is_only_on_cards=True)
+@rule(aten._fused_rms_norm.default, takes_sizes=True, differs_on_cards=True)
 def rms_norm(
     forms: Sequence[Form],
     x: Value,
@@ -126,7 +126,7 @@ def rms_norm(
     return _results(forms, x, [y if weight is None else y * spread(weight, x.shape).wide(), scale])
 
 
-@rule(aten._fused_rms_norm_backward.default, takes_sizes=True, is_only_on_cards=True)
+@rule(aten._fused_rms_norm_backward.default, takes_sizes=True, differs_on_cards=True)
 def rms_norm_backward(
     forms: Sequence[Form | None],
     grad: Value,

@@ -41,8 +41,8 @@ class Rule:
     communicates: bool = False
     #: It waits for a collective, and so belongs to the side that runs that.
     waits: bool = False
-    #: PyTorch has no kernel of it for the CPU.
-    is_only_on_cards: bool = False
+    #: PyTorch's kernel for the CPU is missing, or takes other types than that for a card.
+    differs_on_cards: bool = False
 
 
 RULES: dict[object, Rule] = {}
