@@ -1,5 +1,6 @@
 // Matmuls: whole ones, which go to cuBLASLt, and those of a kernel's tiles, on the matrix units.
 
+#include "apps/kit/expectations.hpp"
 #include "plait/kernel.hpp"
 #include "tests/cuda/cards.hpp"
 
@@ -63,6 +64,36 @@ TEST(WholeProducts, KeepAllBitsOfFp32UnlessTf32IsAllowed) {
   EXPECT_FALSE(is_on_stand_in() && runs_right(graph, {.allow_tf32 = true}, 2e-6));
 }
 
+TEST(WholeProducts, RunAgainAfterThePassesButOnlyOnACard) {
+  const Graph graph = optimize(shared_runtime(), whole_products(fp32), {.profile = "cuda"});
+  EXPECT_TRUE(runs_right(graph, {}, 1e-5, {product_sizes[1]}));
+  EXPECT_TRUE(fails([&] { CompiledGraph(shared_runtime(), graph, {.profile = "cuda"}); },
+                    ErrorKind::invalid_argument, "choose the device cuda"));
+}
+
+// The long row has all threads share each row, so the sums of 128 rows would need 32 KiB to change
+// hands. The local tensor leaves less of an sm_90's shared memory.
+TEST(Folds, OfManyShortRowsFitBesideFullSharedMemory) {
+  const Kernel::Body body = [](KernelBuilder& kernel, const std::vector<Tensor>& given) {
+    for (const Size& point : kernel.parallel(2)) {
+      const Tensor local = kernel.zeros(fp32, {2, 26000});
+      local[{point}] = given[0][{point, Slice{0, 26000}}];
+      given[2][{point}] = given[0][{point}];
+      given[2][{point, Slice{0, 26000}}] = local[{0}];
+      given[3][{point}] = given[1][{point}].sum({-1});
+    }
+  };
+  Graph graph;
+  const Tensor rows = graph.zeros(fp32, {2, 30001});
+  const Tensor sums = graph.zeros(fp32, {2, 128});
+  graph.call(
+      {"folds", {{"long"}, {"short"}, {"rows"}, {"sums"}}, body},
+      {graph.input("long", fp32, {2, 30001}), graph.input("short", fp32, {2, 128, 3}), rows, sums});
+  graph.output("rows", rows);
+  graph.output("sums", sums);
+  EXPECT_TRUE(runs_right(graph, {}, 1e-5));
+}
+
 TEST(HostTiles, WhichHaveNoBoundRunInTheCardsMemory) {
   Graph graph;
   const Tensor x = graph.input("x", fp32, {"m", "k"});
@@ -121,6 +152,32 @@ TEST_P(TileProducts, AreRightOnWholeAndRaggedTiles) {
   EXPECT_TRUE(
       runs_right(tile_products(tiles), {}, tiles.type == fp32 ? 1e-5 : 5e-3,
                  {{{"m", tiles.rows}, {"steps", 3}}, {{"m", tiles.rows + 3}, {"steps", 1}}}));
+}
+
+TEST_P(TileProducts, NeverSeeTheNanBeyondARaggedDepth) {
+  const Tiles& tiles = GetParam();
+  const int depth = tiles.depth + 3;
+  const Kernel::Body body = [&](KernelBuilder& kernel, const std::vector<Tensor>& given) {
+    for (const Size& point : kernel.parallel(2)) {
+      const Tensor sums = kernel.zeros(fp32, {tiles.rows, tiles.columns});
+      for (const Size& first : kernel.loop(0, depth, tiles.depth)) {
+        const Slice part{first, Size::min(first + tiles.depth, depth)};
+        sums[{}] +=
+            given[0][{part}].matmul(given[1][{part}], {.transpose_left = true, .type = fp32});
+      }
+      given[2][{point}] = sums;
+    }
+  };
+  Graph graph;
+  const auto before_nan = [&](const char* name, int width) {
+    const Tensor nan = graph.zeros(tiles.type, {tiles.depth, width}) / 0;
+    return graph.concat({graph.input(name, tiles.type, {depth, width}), nan}, 0);
+  };
+  const Tensor result = graph.zeros(fp32, {2, tiles.rows, tiles.columns});
+  graph.call({"ragged", {{"left"}, {"right"}, {"result"}}, body},
+             {before_nan("left", tiles.rows), before_nan("right", tiles.columns), result});
+  graph.output("y", result);
+  EXPECT_TRUE(runs_right(graph, {}, 1e-5));
 }
 
 INSTANTIATE_TEST_SUITE_P(, TileProducts,

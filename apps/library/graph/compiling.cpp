@@ -5,6 +5,7 @@
 #include "apps/library/communicator_state.hpp"
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/runtime_core.hpp"
+#include "interfaces/graph/require.hpp"
 #include "interfaces/host/actor_names.hpp"
 #include "interfaces/host/text.hpp"
 #include "interfaces/schemas/dispatcher.capnp.h"
@@ -77,6 +78,13 @@ PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph
   const int threads = count_threads(core, options);
   const auto groups = groups_of(*graph, options, core);
   Device& device = core.devices()[options.device];
+  const bool has_whole_matmul =
+      std::ranges::count(graph->operations, ir::Kind::matmul, &ir::Operation::kind) > 0;
+  ir::require(
+      !has_whole_matmul || !is_word(options.profile, "cuda") || device.tile_profile() == "cuda",
+      "the profile cuda leaves large matmuls to a GPU's library, which the device {} lacks; choose "
+      "the device cuda, or another profile",
+      options.device);
   device.wake_up();
   for (const ir::Operation& operation : graph->operations) {
     if (operation.is_collective()) device.prepare_moves(graph->type_of(operation.output()));

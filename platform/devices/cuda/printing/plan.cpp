@@ -58,7 +58,8 @@ class Planner {
     if (!plan_.layout.has_matrix_units) choose_plain_layout();
     for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
       const View* largest = largest_tile_of(plan_.steps[i]);
-      plan_.ways[i].is_on_tiles = largest != nullptr && fits(TileShape::of(largest->shape));
+      plan_.ways[i].is_on_tiles = largest != nullptr && fits(TileShape::of(largest->shape)) &&
+                                  exchange_bytes(plan_.steps[i]) <= most_exchange_bytes;
     }
     choose_registers();
     lay_out_panels();
@@ -88,6 +89,15 @@ class Planner {
 
   [[nodiscard]] bool fits(TileShape tile) const {
     return plan_.layout.elements_for(tile.rows, tile.columns) <= most_held_elements;
+  }
+
+  /// What a step on tiles needs for a fold whose rows lie in several warps.
+  [[nodiscard]] std::int64_t exchange_bytes(const Step& step) const {
+    if (step.kind != ir::Kind::reduce || plan_.layout.lanes <= 32 ||
+        step.inputs[0].shape.back() == 1)
+      return 0;
+    const std::int64_t rows = plan_.layout.rows_for(TileShape::of(step.output->shape).rows);
+    return plan_.layout.threads / 32 * rows * 8;
   }
 
   /// Four warps have 64 rows. More than three such groups would leave each too few registers.
@@ -282,13 +292,9 @@ class Planner {
     }
     plan_.exchange_offset = plan_.shared_bytes;
     for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
-      const Step& step = plan_.steps[i];
-      if (step.kind != ir::Kind::reduce || !plan_.ways[i].is_on_tiles || plan_.layout.lanes <= 32 ||
-          step.inputs[0].shape.back() == 1)
-        continue;
-      const std::int64_t rows = plan_.layout.rows_for(TileShape::of(step.output->shape).rows);
-      plan_.shared_bytes = std::max(plan_.shared_bytes,
-                                    plan_.exchange_offset + (plan_.layout.threads / 32 * rows * 8));
+      if (!plan_.ways[i].is_on_tiles) continue;
+      plan_.shared_bytes =
+          std::max(plan_.shared_bytes, plan_.exchange_offset + exchange_bytes(plan_.steps[i]));
     }
   }
 
