@@ -32,8 +32,8 @@ using GraphClass = nb::class_<Graph>;
 /// A graph that has been given no device is compiled again when arrays on a card first come.
 class CardVersion {
  public:
-  CardVersion(Graph graph, const CompileOptions& options)
-      : graph_(std::move(graph)), options_(for_card(options)) {}
+  CardVersion(const Graph& graph, const CompileOptions& options)
+      : graph_(graph), options_(for_card(options)) {}
 
   /// In the groups' turn, and without the GIL.
   CompiledGraph& get(const Runtime& runtime) {
