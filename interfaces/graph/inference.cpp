@@ -37,10 +37,13 @@ Form common_form(std::span<const Form> forms, bool are_tiles) {
   for (const Form& form : forms) {
     for (std::size_t axis = 0; axis < form.valid.size(); ++axis) {
       const std::size_t to = axis + result.shape.size() - form.shape.size();
-      if (form.shape[axis] != result.shape[to] || form.is_full(axis)) continue;
+      const bool repeats = form.shape[axis] != result.shape[to];
+      if (form.is_full(axis) || (repeats && !are_tiles)) continue;
+      // An element that is not valid is not so wherever it is repeated.
+      const Size own = repeats ? form.count(axis) * result.shape[to] : form.valid[axis];
       Size& valid = result.valid[to];
-      valid = are_tiles && !result.is_full(to) ? Size::min(valid, form.valid[axis])
-                                               : meet(valid, form.valid[axis], form.shape[axis]);
+      valid = are_tiles && !result.is_full(to) ? Size::min(valid, own)
+                                               : meet(valid, own, result.shape[to]);
     }
   }
   for (const Form& form : are_tiles ? forms.first(0) : forms) check_repeated(form, result);

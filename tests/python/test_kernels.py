@@ -439,3 +439,22 @@ def test_operations_that_the_cpu_does_in_one_pass_give_what_they_give_apart(work
     expected = np.broadcast_to(work(a.astype(float), b, c, np.exp), a.shape)
     update(a, b, c)
     np.testing.assert_allclose(a, expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_window_of_one_element_that_is_empty_is_not_repeated(device, count):
+    @plait.kernel
+    def repeat(x, b, y, n):
+        for p in plait.parallel(2):
+            one = b[0 : plait.min(1, n[0])]
+            y[0, p] = x[p] + one
+            y[1, p] = one
+            y[2, p] += one
+            y[3, p] = (x[p] * one).sum()
+            y[4, p] = x[0 : plait.min(1, n[0])]
+
+    y = np.full((5, 2, 4), 7, np.float32)
+    ones, tens = np.ones((2, 4), np.float32), np.full(4, 10, np.float32)
+    repeat(ones, tens, y, np.array([count]), device=device)
+    wanted = (11, 10, 17, 40, 1) if count else (7, 7, 7, 0, 7)
+    assert y.reshape(5, 8).tolist() == [[value] * 8 for value in wanted]

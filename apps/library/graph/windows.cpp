@@ -136,6 +136,7 @@ ir::TensorId spread_over(GraphState& state, const Tensor& given, const ir::Form&
   if (shape == over.shape) return value;
   ir::Alias layout = layout_of(graph, value);
   while (form.shape.size() > over.shape.size() && form.shape[0] == 1) {
+    if (form.shape.size() > 1 && !form.is_full(0)) form.valid[1] = form.count(1) * form.count(0);
     for (Sizes* sizes : {&form.shape, &form.valid, &layout.strides}) sizes->erase(sizes->begin());
   }
   const std::size_t rank = over.shape.size();
@@ -143,7 +144,8 @@ ir::TensorId spread_over(GraphState& state, const Tensor& given, const ir::Form&
   layout.strides = ir::padded(layout.strides, rank, 0);
   for (std::size_t axis = 0; axis < rank; ++axis) {
     if (form.shape[axis] != 1 || over.shape[axis] == 1) continue;
-    form.shape[axis] = form.valid[axis] = over.shape[axis];
+    form.valid[axis] = form.count(axis) * over.shape[axis];
+    form.shape[axis] = over.shape[axis];
     layout.strides[axis] = 0;
   }
   if (form.shape != over.shape)
