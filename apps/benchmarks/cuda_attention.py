@@ -31,7 +31,9 @@ def attend(backend: SDPBackend, q: torch.Tensor, k: torch.Tensor, v: torch.Tenso
 
 def compare(bench: Bench, heads: int, tokens: int, width: int) -> str:
     inputs = torch.randn(3, heads, tokens, width, device=bench.device, dtype=torch.bfloat16)
-    expected = torch.cat([attend(SDPBackend.MATH, *head.float()) for head in inputs.chunk(heads, 1)])
+    expected = torch.cat(
+        [attend(SDPBackend.MATH, *head.float()) for head in inputs.chunk(heads, 1)]
+    )
     q, k, v = inputs
     result = torch.full_like(q, math.nan)
     calls: dict[str, Call] = {"Plait": lambda: flash_attention(q, k, v, result, **ON_A_GPU)}
