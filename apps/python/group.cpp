@@ -102,13 +102,18 @@ void Group::await_copies() {
   last_copy_.reset();
 }
 
-void Group::before_call(const CallOptions& how, std::function<bool()> step) {
-  if (how.stream != nullptr && !has_ended(last_collective_)) {
-    last_collective_ = how.stream->run(std::move(step));
-    return;
+bool Group::queue_if_busy(const CallOptions& how, const std::function<bool()>& step) {
+  if (has_ended(last_collective_)) return false;
+  if (how.stream == nullptr) {
+    await_queued();
+    return false;
   }
-  if (!has_ended(last_collective_)) await_queued();
-  run_here(step);
+  last_collective_ = how.stream->run(step);
+  return true;
+}
+
+void Group::before_call(const CallOptions& how, const std::function<bool()>& step) {
+  if (!queue_if_busy(how, step)) run_here(step);
 }
 
 Event Group::after_call(const CallOptions& how, std::function<bool()> step) {

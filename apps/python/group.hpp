@@ -39,8 +39,10 @@ class Group {
 
   // For `make`, to give its copies their place among the group's calls. `step` is as for
   // `Stream::run`, and with a stream in `how` it may run after these have returned.
-  void before_call(const CallOptions& how, std::function<bool()> step);
+  void before_call(const CallOptions& how, const std::function<bool()>& step);
   Event after_call(const CallOptions& how, std::function<bool()> step);
+  /// As `before_call`, but false leaves the work to the caller. The earlier calls have then ended.
+  bool queue_if_busy(const CallOptions& how, const std::function<bool()>& step);
   /// For a `make` that is not queued, and reads the program's memory by itself.
   void await_queued() { last_collective_.wait(); }
 

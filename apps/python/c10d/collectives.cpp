@@ -109,16 +109,15 @@ Result Backend::run(c10::intrusive_ptr<Work> work, const Wishes& options, Make m
   Copies& in = work->staging.copies_in;
   Copies& back = work->staging.copies_back;
   const auto with_copies = [&](Communicator& group, How how) {
-    // A blocking call copies in one piece, which all of torch's threads can share.
-    const auto steps_of = [queued = options.asyncOp](Copies& copies) {
-      return [&copies, queued] {
-        if (!queued) copies.make_all();
-        return copies.step();
-      };
-    };
-    if (!in.are_made()) group_.before_call(how, steps_of(in));
+    // This thread copies in one piece, which all of torch's threads can share, and for which it
+    // need not wait on a card.
+    if (!in.are_made() && !group_.queue_if_busy(how, [&in] { return in.step(); })) in.make_all();
     Event last = make(group, how);
-    return back.are_made() ? last : group_.after_call(how, steps_of(back));
+    if (back.are_made()) return last;
+    return group_.after_call(how, [&back, queued = options.asyncOp] {
+      if (!queued) back.make_all();
+      return back.step();
+    });
   };
   CallOptions when = how_long(options.timeout);
   when.after = mark_call(*work, work->staging.device());
@@ -385,7 +384,8 @@ Result Backend::barrier(const c10d::BarrierOptions& options) {
     card = static_cast<c10::DeviceIndex>(options.device_ids[0]);
   const CallPoint* point = card < 0 ? nullptr : &work->mark_call({at::kCUDA, card});
   return run(work, options, [&](Communicator& group, How how) {
-    if (point != nullptr) group_.before_call(how, [point] { return point->is_reached(); });
+    // Not `before_call`, which would have this thread wait even if the barrier is queued.
+    if (point != nullptr) group_.after_call(how, [point] { return point->is_reached(); });
     return group.barrier(how);
   });
 }

@@ -104,6 +104,16 @@ def a_queued_call_does_not_wait_for_the_stream(rank, size):
     same(x, of_all(size, 6, 50).sum(0) * size**2)
 
 
+def a_queued_call_does_not_wait_for_its_copies(rank, size):
+    parts, x = list(values(rank, size, 50).to(CARD)), blank(50)
+    dist.reduce_scatter(x, parts)  # The first one allocates.
+    delay_stream(1_000_000_000)
+    work = dist.reduce_scatter(x, parts, async_op=True)
+    assert not torch.cuda.current_stream().query()
+    work.wait()
+    same(x, of_all(size, size, 50).sum(0)[rank])
+
+
 def a_future_gives_its_results_to_callbacks_and_other_streams(rank, size):
     def double(done):
         delay_stream()
@@ -169,6 +179,11 @@ def a_barrier_waits_for_the_stream(rank, size):
     dist.all_reduce(torch.ones(1, device=CARD))
     delay_stream(200_000_000)
     dist.barrier()
+    assert torch.cuda.current_stream().query()
+    delay_stream(1_000_000_000)
+    work = dist.barrier(async_op=True)
+    assert not torch.cuda.current_stream().query()
+    work.wait()
     assert torch.cuda.current_stream().query()
 
 
@@ -242,6 +257,7 @@ def test_queued_work_has_the_semantics_of_nccl():
         2,
         [
             a_queued_call_does_not_wait_for_the_stream,
+            a_queued_call_does_not_wait_for_its_copies,
             a_future_gives_its_results_to_callbacks_and_other_streams,
             a_dropped_input_is_not_reused_too_early,
             a_barrier_waits_for_the_stream,
