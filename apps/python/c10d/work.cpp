@@ -91,9 +91,11 @@ bool Work::try_to_settle() {
 }
 
 void Work::complete(c10::ivalue::Future& future) const {
+  // The card may be what has failed, and a branch would then throw.
+  if (error_) return future.setError(error_);
   // A future has its users wait for the stream that is current now.
   const c10::OptionalStreamGuard guard(point_ ? std::optional(point_->branch()) : std::nullopt);
-  error_ ? future.setError(error_) : future.markCompleted(results_);
+  future.markCompleted(results_);
 }
 
 c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
