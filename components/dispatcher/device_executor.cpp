@@ -111,7 +111,8 @@ class DeviceExecutor final : public Executable {
   }
 
   Progress follow(const Ballot& result) {
-    slots_->is_given_up = result.has(Ballot::setup_failed);
+    // A quick peer's failure may show in the first vote, but others still await this rank's key.
+    slots_->is_given_up = phase_ == Phase::confirming && result.has(Ballot::setup_failed);
     if (result.has(Ballot::declines) || !result.has(Ballot::is_large) || slots_->is_given_up)
       return run(*through_host_);
     if (phase_ == Phase::confirming || !result.has(Ballot::needs_setup))
