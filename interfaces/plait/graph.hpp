@@ -259,8 +259,8 @@ class PLAIT_API CompiledGraph {
   Event run(Stream& stream, std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs,
             std::span<const SizeValue> sizes = {});
   /// For the device `cuda`: queues the run on the caller's stream, which may be capturing a CUDA
-  /// graph, and returns. A fault is thrown by a later launch or by `Runtime::synchronize`. But a run
-  /// that needs the host, for a collective, a buffer or a branch, has ended when this returns.
+  /// graph, and returns. A fault is thrown by a later launch or by `Runtime::synchronize`. But a
+  /// run that needs the host, for a collective, a buffer or a branch, has ended when this returns.
   void launch(CudaStream stream, std::span<const ConstBuffer> inputs,
               std::span<const Buffer> outputs, std::span<const SizeValue> sizes = {});
 

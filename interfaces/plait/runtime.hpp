@@ -127,8 +127,8 @@ class PLAIT_API Runtime {
   /// Copies to, from or within a device, and returns when that is done. The buffers have the same
   /// type and count, and do not overlap.
   void copy(ConstBuffer from, Buffer to) const;
-  /// Waits for a CUDA stream. Throws the first fault, such as a bad index, of the graphs and kernels
-  /// that were launched and have ended.
+  /// Waits for a CUDA stream. Throws the first fault, such as a bad index, of the graphs and
+  /// kernels that were launched and have ended.
   void synchronize(CudaStream stream) const;
   /// Refuses a buffer that is not in its device's memory, as far as the device can tell. A runtime
   /// has one CUDA card: that of the first buffer which it sees, or else the caller's current one.
