@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -57,6 +58,15 @@ class Value:
         return self.tensor.shape
 
     @property
+    def frozen(self) -> torch.Tensor | None:
+        """Its elements, if they are known while exporting. Never under `torch.compile`."""
+        return None
+
+    def freeze(self, elements: torch.Tensor) -> Value:
+        """Another value of this graph, which holds these elements in every run."""
+        return Frozen(self.graph, elements)
+
+    @property
     def rank(self) -> int:
         return len(self.shape)
 
@@ -104,3 +114,72 @@ class Value:
         value = self.with_rank(len(shape))
         full = tuple(own if new == -1 else new for own, new in zip(value.shape, shape, strict=True))
         return value if full == value.shape else self.holding(value.tensor.expand(full))
+
+
+class Frozen(Value):
+    """A weight, or what PyTorch has folded from weights. It becomes a constant of the graph only if
+    its `tensor` is used, so a rule is free to store it in another form."""
+
+    _elements: torch.Tensor
+    #: The format in which it is packed, as `export` names it. None keeps its type.
+    weights: str | None
+
+    def __init__(
+        self, graph: plait.Graph, elements: torch.Tensor, weights: str | None = None
+    ) -> None:
+        vars(self).update(graph=graph, dtype=elements.dtype, _elements=elements, weights=weights)
+
+    def __repr__(self) -> str:
+        return f"Frozen({self.dtype}, {self.shape})"
+
+    @functools.cached_property
+    def tensor(self) -> plait.Tensor:  # type: ignore[override]
+        elements = self._elements.detach()
+        once = elements[tuple(slice(None if stride else 1) for stride in elements.stride())]
+        stored = once.to(torch.uint8) if self.dtype == torch.bool else once
+        constant = self.graph.constant(stored.contiguous())
+        return constant if once.shape == elements.shape else constant.expand(self.shape)
+
+    @property
+    def shape(self) -> Extents:
+        return tuple(self._elements.shape)
+
+    @property
+    def frozen(self) -> torch.Tensor:
+        return self._elements
+
+    def freeze(self, elements: torch.Tensor) -> Value:
+        return Frozen(self.graph, elements, self.weights)
+
+    def cast(self, dtype: torch.dtype) -> plait.Tensor:
+        return self.tensor if dtype == self.dtype else self.freeze(self._elements.to(dtype)).tensor
+
+    def permute(self, order: Sequence[int]) -> Value:
+        if tuple(order) == tuple(range(self.rank)):
+            return self
+        return self.freeze(self._elements.permute(*order))
+
+    def reshape(self, shape: Sequence[Extent]) -> Value:
+        numbers = _numbers(shape)
+        if numbers is None or numbers == self.shape:
+            return super().reshape(shape)
+        return self.freeze(self._elements.reshape(numbers))
+
+    def window(self, shape: Sequence[Extent], offset: Sequence[Extent]) -> Value:
+        counts, starts = _numbers(shape), _numbers(offset)
+        if counts is None or starts is None or counts == self.shape:
+            return super().window(shape, offset)
+        bounds = zip(starts, counts, strict=True)
+        return self.freeze(self._elements[tuple(slice(at, at + count) for at, count in bounds)])
+
+    def expand(self, shape: Sequence[Extent]) -> Value:
+        numbers = _numbers(shape)
+        if numbers is None or numbers == self.shape:
+            return super().expand(shape)
+        return self.freeze(self._elements.expand(numbers))
+
+
+def _numbers(extents: Sequence[Extent]) -> Integers | None:
+    """None if one has a name."""
+    numbers = tuple(extent for extent in extents if isinstance(extent, int))
+    return numbers if len(numbers) == len(extents) else None

@@ -1,0 +1,43 @@
+"""Rounds weights to a few bits, with one scale for each group of neighbours."""
+
+import torch
+
+GROUP = 32
+
+#: By bits: the steps to try for a group's largest magnitude, beyond the lowest code. More than 0
+#: clips it, for the sake of the others.
+_REACHES = {8: (0.0, -1.0, -2.0, -3.0), 4: (0.0, -0.8, -0.4, 0.4, 0.8, 1.2)}
+#: So many groups stay in the cache while the scales are tried.
+_GROUPS_AT_ONCE = 2048
+
+
+def quantize(rows: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Codes from 0 up, as uint8, and the bf16 scale of each group along a row. An element is about
+    (code - 2^(bits - 1)) * scale."""
+    groups = rows.reshape(-1, GROUP)
+    parts = [_search(part.float(), bits) for part in groups.split(_GROUPS_AT_ONCE)]
+    codes, scales = map(torch.cat, zip(*parts, strict=True))
+    return codes.view(rows.shape), scales.view(len(rows), -1)
+
+
+def _search(groups: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Takes the scale with the least squared error. Its sign gives the group's largest magnitude
+    to the negative codes, of which there is one more."""
+    half = 2 ** (bits - 1)
+    x = groups.T.contiguous()
+
+    def rounded(scale: torch.Tensor) -> torch.Tensor:
+        return (x * (1 / scale).nan_to_num_(0, 0, 0)).round_().clamp_(-half, half - 1)
+
+    low, high = x.amin(0), x.amax(0)
+    largest = torch.where(high > -low, high, low)
+    best, least = largest, torch.full_like(largest, torch.inf)
+    for reach in _REACHES[bits]:
+        scale = (largest / -(half + reach)).bfloat16().float()
+        codes = rounded(scale)
+        if bits < 8:  # With more bits, bf16 is too coarse for the best fit to differ.
+            fitted = (codes * x).sum(0) / (codes * codes).sum(0).clamp_(min=1)
+            scale = fitted.bfloat16().float()
+        error = torch.addcmul(x, codes, scale, value=-1).square_().sum(0)
+        best, least = torch.where(error < least, scale, best), torch.minimum(error, least)
+    return (rounded(best) + half).T.to(torch.uint8), best.bfloat16()
