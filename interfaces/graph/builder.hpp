@@ -12,7 +12,7 @@ class Builder {
  public:
   /// What it appends takes the wishes, label and line of `model`, and its place in or outside a
   /// kernel.
-  explicit Builder(Graph& graph, const Operation& model = {})
+  explicit Builder(Graph& graph, const Operation& model = {}, bool is_for_host = false)
       : graph_(graph),
         model_{.wishes = model.wishes,
                .in_kernel = model.in_kernel,
@@ -20,10 +20,13 @@ class Builder {
                .label = model.label,
                .line = model.line},
         first_(graph.operations.size()),
-        first_storage_(graph.storages.size()) {}
+        first_storage_(graph.storages.size()),
+        is_for_host_(is_for_host) {}
 
   [[nodiscard]] Graph& graph() const { return graph_; }
   [[nodiscard]] bool is_in_kernel() const { return model_.in_kernel; }
+  /// Whether an operator is lowered for a CPU, whose tiles need not fit a chip's buffers.
+  [[nodiscard]] bool is_for_host() const { return is_for_host_; }
   [[nodiscard]] Form form(TensorId x) const { return graph_.form_of(x); }
 
   /// With the outputs that it has.
@@ -77,6 +80,7 @@ class Builder {
   Operation model_;
   std::size_t first_;
   std::size_t first_storage_;
+  bool is_for_host_;
 };
 
 }  // namespace plait::ir
