@@ -191,7 +191,7 @@ def test_pytorch_stands_in_at_sizes_that_plait_refuses(monkeypatch):
 def test_equal_layers_share_what_is_compiled():
     def stack(x, weight):
         for _ in range(4):
-            x = layer(x, weight).sin()
+            x = layer(x, weight).tan()
         return x
 
     (graph,) = check(stack, leaf(4, 6).detach(), leaf(6, 6).detach()).graphs

@@ -108,7 +108,7 @@ EXACT |= {aten.cat, aten.clone, aten.threshold_backward}
 def alone():
     for x in map(edges, TYPES):
         names = "abs neg relu exp log sqrt rsqrt tanh erf sigmoid silu gelu reciprocal leaky_relu"
-        for operation in operations(names + " logical_not bitwise_not clone"):
+        for operation in operations(names + " logical_not bitwise_not clone sin cos floor round"):
             yield operation, x
         yield aten.gelu.default, x, {"approximate": "tanh"}
         for dtype in TYPES:
@@ -143,6 +143,8 @@ def along_axes():
     for dtype in TYPES:
         x = edges(dtype).view(16, 2)
         yield aten.amax.default, x, [1]
+        for operation in (*operations("cumsum argmax argmin"), *operations("any all", "dim")):
+            yield operation, x, 1
         for result in None, *TYPES:
             yield aten.sum.dim_IntList, x, [1], {"dtype": result}
             yield aten.mean.dim, x, [1], {"dtype": result}

@@ -2,11 +2,12 @@
 
 import math
 
+import plait.torch
 import pytest
 import torch
 from torch.nn import functional
 
-from .compiling import check, compiled, in_child, leaf
+from .compiling import assert_same, check, compiled, in_child, leaf
 
 pytestmark = pytest.mark.usefixtures("warm_dynamo")
 
@@ -65,7 +66,68 @@ def moves(x, y):
 @in_child
 def test_an_operation_and_its_gradient_run_in_plait_as_in_pytorch(family):
     forward, _ = check(family, leaf(3, 4, 5), leaf(5)).graphs
-    assert forward.in_pytorch.keys() <= {"aten.scalar_tensor"}, forward
+    assert not forward.in_pytorch, forward
+
+
+def fills(x, _index):
+    rows = x.shape[1]
+    return [
+        *(torch.arange(rows) + rows, torch.arange(rows, 1, -2) * 2),
+        *(x + torch.full((rows, 1), 0.3), torch.ones_like(x) * x, x.new_zeros(rows, 1) - x),
+        *(x.new_ones((), dtype=torch.bool) & (x > 0), torch.where(x > 0, 0.0, -math.inf)),
+        *(torch.ones(rows, rows).tril(-1), x.triu(1), x / rows, torch.arange(7) < rows),
+    ]
+
+
+def indexed(x, index):
+    back, column = index - 3, index[:, None]
+    return [
+        *(x[back], x[:, back], x[column, back], x[back, :, column], x[:, back, column]),
+        *(x.index_select(1, index), x.gather(2, index.expand(2, 3, 2)), (x > 0)[back]),
+        *(x.index_copy(1, index, x[:, :2] * 2), x.scatter(0, index.expand(1, 2, 2), 7)),
+        x.scatter_add(2, index.expand(3, 3, 2), x),
+        *(x.index_put([back], x[1]), x.index_put([back, index], x[0, 0, 0])),
+    ]
+
+
+def parts(x, index):
+    y = x * 2
+    y[:, 1:3] = x[:, :2]
+    y[-1] = x[0, 0]
+    y[..., ::2] = 3
+    y[index, :, index] = x[0, :, 0]
+    return [
+        *(y, x[:, 1::2] * 2, x[:, : x.shape[1] - 1] * 2, x.repeat(2, 1, 2, 1)),
+        *(functional.pad(x, (1, 2, -1, 1), value=0.5), torch.stack(x.unbind(2), -1)),
+        torch.cat([torch.tensor([]), x], -2),
+    ]
+
+
+def scans(x, _index):
+    high = x > 0.5
+    return [
+        *(x.cumsum(1), high.cumsum(-1), x.argmax(), x.argmin(1, keepdim=True), *x.topk(2, 1)),
+        *(high.any(), high.all(1), x.any(-1, keepdim=True), x.sin(), x.cos(), (x * 9).long()),
+    ]
+
+
+@pytest.mark.parametrize("family", [fills, indexed, parts, scans])
+@in_child
+def test_masks_indices_and_scans_run_in_one_segment_for_all_sizes(family):
+    fast, index = compiled(family), torch.tensor([2, 0])
+    for rows in 4, 9:
+        x = leaf(3, rows, 5).detach()
+        torch._dynamo.mark_dynamic(x, 1)
+        assert_same(family, fast, x, index)
+    (graph,) = plait.torch.compile_report().graphs
+    assert (graph.segments, graph.compilations, graph.in_pytorch) == (1, 1, {}), graph
+
+
+@pytest.mark.parametrize("bad", [(0, 4), (0, -5), (3, 0)])
+@in_child
+def test_an_index_outside_its_own_axis_raises(bad):
+    with pytest.raises(IndexError, match=f"the index {sum(bad)} is outside"):
+        compiled(lambda x, i, j: x[i, j])(torch.ones(3, 4), *torch.tensor(bad)[:, None])
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -113,18 +175,17 @@ def test_a_16_bit_sum_rounds_its_number_and_a_bound_that_overflows_is_refused():
 @in_child
 def test_what_plait_lacks_runs_in_pytorch_with_a_reason():
     def mixed(x, empty, wide):
-        return (x * 2).sin()[::2].cumsum(0) + 1, empty + 1, wide @ wide, (x * 200).to(torch.int8)
+        return (x * 2).tan()[::2].cumprod(0) + 1, empty + 1, wide @ wide
 
     report = check(mixed, leaf(6), leaf(0, 3), leaf(2, 2, dtype=torch.float64))
-    assert report.graphs[0].in_plait == {"aten.mul": 2, "aten.add": 1}
+    assert report.graphs[0].in_plait == {"aten.mul": 1, "aten.add": 1}
     assert report.graphs[0].reasons == {
-        "aten.sin": "Plait has no such operation",
-        "aten.cumsum": "Plait has no such operation",
+        "aten.tan": "Plait has no such operation",
+        "aten.cumprod": "Plait has no such operation",
         "aten.add": "it has an empty tensor",
         "aten.mm": "it has a tensor of torch.float64",
-        "aten._to_copy": "the integer for NaN, or a float out of range, is PyTorch's choice",
     }
-    assert "PyTorch    1 aten.sin: Plait has no such operation" in str(report)
+    assert "PyTorch    1 aten.tan: Plait has no such operation" in str(report)
 
 
 @in_child

@@ -11,6 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx.graph import _BoxedCodeGen
 
 from plait.torch._compile.decompositions import DECOMPOSITIONS
+from plait.torch._compile.empty_parts import drop_empty_parts
 from plait.torch._compile.partition import Partition
 from plait.torch._compile.placement import place
 from plait.torch._compile.report import GraphReport, Kind, reporters
@@ -30,6 +31,7 @@ class _SplitGraph:
     """A graph of which Plait runs some segments, and PyTorch the rest."""
 
     def __init__(self, kind: Kind, module: fx.GraphModule, _example_inputs: object) -> None:
+        drop_empty_parts(module.graph)
         placement = place(module.graph)
         partition = Partition(module.graph, placement)
         # It takes a list and empties it, so that a saved tensor is freed after its last use.

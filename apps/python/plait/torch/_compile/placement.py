@@ -24,7 +24,7 @@ _WHOLES = {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.
 class Placement:
     #: What Plait computes.
     computed: set[fx.Node] = field(default_factory=set)
-    #: Views that both can make. Each side makes those that it reads, so none is ever copied.
+    #: Views and fills that both can make. Each side makes those that it reads, so none is copied.
     views: set[fx.Node] = field(default_factory=set)
     #: Why PyTorch runs each of the other operations.
     reasons: dict[fx.Node, str] = field(default_factory=dict)
@@ -47,14 +47,16 @@ def place(graph: fx.Graph) -> Placement:
         except (UnsupportedError, plait.Error) as refusal:
             placement.reasons[node] = str(refusal)
         else:
-            (placement.views if rule.is_view else placement.computed).add(node)
+            (placement.views if rule.is_view or rule.fills else placement.computed).add(node)
     return placement
 
 
 def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
     rule = RULES.get(node.target)
-    if rule is None or not tensors_of(node) or not node.all_input_nodes:
+    if rule is None or not tensors_of(node) or not (node.all_input_nodes or rule.fills):
         raise UnsupportedError("Plait has no such operation")
+    if rule.on_cpu_only and device_of(node) != CPU:
+        raise UnsupportedError("Plait has it only for the CPU")
     if rule.waits and not placement.computed.issuperset(node.all_input_nodes):
         raise UnsupportedError("its collective runs in PyTorch")
     for result in tensors_of(node):
@@ -69,7 +71,7 @@ def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
             raise UnsupportedError("it has tensors on several devices")
 
     inputs = node.all_input_nodes
-    given = [_stand_in(each, rule) for each in inputs]
+    given = [_stand_in(each, _takes_as_size(node, rule, each)) for each in inputs]
     (lowered,) = Recipe.of(inputs, [node], [node]).lower(plait.Graph(), given)
     values = lowered if isinstance(lowered, list) else [lowered]
     forms = [(value.dtype, value.shape) for value in values if value is not None]
@@ -95,8 +97,10 @@ def _try_eagerly(node: fx.Node, rule: Rule) -> None:
     if "device" in given:
         given["device"] = CPU
 
-    def one_element(source: fx.Node) -> torch.Tensor:
+    def one_element(source: fx.Node) -> torch.Tensor | int:
         example = example_of(source)
+        if not isinstance(example, torch.Tensor):
+            return hint(example)
         return torch.zeros((1,) * example.ndim, dtype=example.dtype, device="cpu")
 
     try:
@@ -108,12 +112,24 @@ def _try_eagerly(node: fx.Node, rule: Rule) -> None:
         raise UnsupportedError(f"PyTorch gives {result.dtype}, and not the type that was traced")
 
 
-def _stand_in(node: fx.Node, rule: Rule) -> Layout | int:
+def _takes_as_size(node: fx.Node, rule: Rule, source: fx.Node) -> bool:
+    """A name's value is never negative, and an operand must fit its tensor's type in every call."""
+    example = example_of(source)
+    symbols = example.node.expr.free_symbols if isinstance(example, torch.SymInt) else ()
+    if not all(symbol.is_nonnegative for symbol in symbols):
+        return False
+    if not rule.takes_size_as_operand or node.args[1] is not source or device_of(node) != CPU:
+        return rule.takes_sizes
+    types = [x.dtype for x in tensors_of(node.all_input_nodes[0])]
+    return len(node.args) == 2 and not node.kwargs and types in ([torch.int64], [torch.float32])
+
+
+def _stand_in(node: fx.Node, may_be_size: bool) -> Layout | int:
     example = example_of(node)
     if isinstance(example, torch.Tensor):
         _check(example)
         return Layout(example.dtype, shape_of(example))
-    if rule.takes_sizes and isinstance(example, (int, torch.SymInt)):
+    if may_be_size and isinstance(example, (int, torch.SymInt)):
         return hint(example)
     raise UnsupportedError("an argument changes from call to call")
 

@@ -1,5 +1,6 @@
 """Some nodes of a traced graph, as plain data that holds for all sizes."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,10 +31,11 @@ class Step:
     kwargs: Any
     form: Any
 
-    def lower(self, *args: Any, **kwargs: Any) -> Any:
+    def lower(self, graph: plait.Graph, /, *args: Any, **kwargs: Any) -> Any:
         if self.operation is operator.getitem:
             return operator.getitem(*args)
-        return RULES[self.operation].lower(self.form, *args, **kwargs)
+        rule = RULES[self.operation]
+        return rule.lower(self.form, *([graph] if rule.fills else []), *args, **kwargs)
 
     def run_in_pytorch(self, *args: Any, **kwargs: Any) -> Any:
         result = self.operation(*args, **kwargs)
@@ -81,7 +83,7 @@ class Recipe:
             given.read(graph, f"input{index}") if isinstance(given, Layout) else given
             for index, given in enumerate(inputs)
         ]
-        return self._follow(values, lambda step: step.lower)
+        return self._follow(values, lambda step: functools.partial(step.lower, graph))
 
     def run_in_pytorch(self, inputs: Sequence[Any]) -> list[Any]:
         return self._follow(list(inputs), lambda step: step.run_in_pytorch)

@@ -1,6 +1,7 @@
 """Runs a recipe in Plait, on the memory of PyTorch's tensors."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ _MOST_BINDINGS = 64
 #: And those whose layouts need not. They are tried in turn.
 _MOST_REPEATS = 4
 
+_BAD_INDEX = re.compile(r"the index -?\d+ is outside")
 _NOT_PLAIN = "in some calls, a tensor's elements do not lie in its memory as they are"
 
 
@@ -97,7 +99,7 @@ class Segment:
         # A transform or a mode that is active wraps all new tensors alike.
         if outputs and not is_plain(outputs[0]):
             return self._leave_to_pytorch(inputs, _NOT_PLAIN)
-        if binding is self._latest and not copies:
+        if binding is self._latest and addresses and not copies:
             self._note_repeat(inputs, layouts, setting, binding)
         self._latest = binding
         return self._call(binding, addresses, outputs)
@@ -134,8 +136,8 @@ class Segment:
         try:
             binding.compiled._run_at(addresses, binding.sizes, current_stream(self._device))
         except plait.Error as error:
-            if str(error).startswith("gather: "):
-                raise IndexError(f"index out of range in an embedding ({error})") from None
+            if _BAD_INDEX.search(str(error)):
+                raise IndexError(f"index out of range ({error})") from None
             if self._groups:
                 raise torch.distributed.DistBackendError(f"Plait error: {error}") from error
             raise

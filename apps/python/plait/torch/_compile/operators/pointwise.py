@@ -3,13 +3,14 @@
 import functools
 import math
 import operator
+import platform
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from plait import Tensor
+from plait import Size, Tensor
 from plait.torch._compile.assumptions import Extents
 from plait.torch._compile.operators.card_layout import on_card
 from plait.torch._compile.operators.registry import Form, Function, aten, rule
@@ -21,21 +22,23 @@ _TANH_GELU_SCALE = math.sqrt(2 / math.pi)
 _TANH_GELU_CUBIC = 0.044715
 
 
-def pointwise(*operations: object) -> Callable[[Function], Function]:
+def pointwise(*operations: object, **traits: bool) -> Callable[[Function], Function]:
     """For a function that takes the result's dtype, and values that it casts by itself."""
 
     def register(compute: Function) -> Function:
-        rule(*operations)(functools.partial(_where_it_fuses, compute))
+        rule(*operations, **traits)(functools.partial(_where_it_fuses, compute))
         return compute
 
     return register
 
 
-def formula(*operations: object, rounds_numbers: bool = False) -> Callable[[Function], Function]:
+def formula(
+    *operations: object, rounds_numbers: bool = False, **traits: bool
+) -> Callable[[Function], Function]:
     """Tensors take the result's type first. Some of PyTorch's kernels do that to numbers too."""
 
     def register(function: Function) -> Function:
-        @pointwise(*operations)
+        @pointwise(*operations, **traits)
         def compute(dtype: torch.dtype, *args: Any, **kwargs: Any) -> Any:
             def operand(given: Any) -> Any:
                 if isinstance(given, Value):
@@ -58,6 +61,8 @@ def _operand(x: Value, dtype: torch.dtype) -> Tensor:
 def _rounded(number: Any, dtype: torch.dtype) -> Any:
     if number is None or dtype == widened(dtype):
         return number
+    if isinstance(number, Size):
+        raise UnsupportedError(f"it rounds a size to {dtype}")
     with _disable_current_modes():
         return torch.tensor(number, dtype=torch.float32, device="cpu").to(dtype).item()
 
@@ -109,6 +114,8 @@ def _shared_reshape(values: list[Value]) -> tuple[Extents, Extents] | None:
 
 for _name in ("abs", "relu", "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sigmoid"):
     formula(getattr(aten, _name).default)(getattr(Tensor, _name))
+for _name in ("sin", "cos", "floor", "ceil", "round"):
+    formula(getattr(aten, _name).default, on_cpu_only=True)(getattr(Tensor, _name))
 formula(aten.neg.default)(operator.neg)
 formula(aten.minimum.default)(Tensor.minimum)
 formula(aten.maximum.default)(Tensor.maximum)
@@ -122,21 +129,23 @@ def _scale(apply: Callable[..., Tensor], dtype: torch.dtype, x: Value, y: Value 
     return apply(_operand(x, dtype), _operand(y, widened(dtype) if is_single else dtype))
 
 
-pointwise(aten.mul.Tensor, aten.mul.Scalar)(functools.partial(_scale, operator.mul))
-pointwise(aten.div.Tensor, aten.div.Scalar)(functools.partial(_scale, operator.truediv))
+for _packet, _apply in (aten.mul, operator.mul), (aten.div, operator.truediv):
+    pointwise(_packet.Tensor, _packet.Scalar, takes_size_as_operand=True)(
+        functools.partial(_scale, _apply)
+    )
 
 
-@formula(aten.add.Tensor, aten.add.Scalar, rounds_numbers=True)
+@formula(aten.add.Tensor, aten.add.Scalar, rounds_numbers=True, takes_size_as_operand=True)
 def add(x: Operand, y: Operand, alpha: float = 1) -> Operand:
     return x + (y if alpha == 1 else y * alpha)
 
 
-@formula(aten.sub.Tensor, aten.sub.Scalar, rounds_numbers=True)
+@formula(aten.sub.Tensor, aten.sub.Scalar, rounds_numbers=True, takes_size_as_operand=True)
 def sub(x: Operand, y: Operand, alpha: float = 1) -> Operand:
     return x - (y if alpha == 1 else y * alpha)
 
 
-@formula(aten.rsub.Tensor, aten.rsub.Scalar, rounds_numbers=True)
+@formula(aten.rsub.Tensor, aten.rsub.Scalar, rounds_numbers=True, takes_size_as_operand=True)
 def rsub(x: Operand, y: Operand, alpha: float = 1) -> Operand:
     return sub(y, x, alpha)
 
@@ -246,11 +255,29 @@ def dropout_backward(grad: Tensor, mask: Tensor, scale: float) -> Tensor:
 # Types and truth
 
 
-@pointwise(aten._to_copy.default)
-def to_copy(result: torch.dtype, x: Value, **_placement: object) -> Tensor:
-    if x.dtype.is_floating_point and not result.is_floating_point and result != torch.bool:
+@rule(aten._to_copy.default)
+def convert(form: Form, x: Value, **_placement: object) -> Value:
+    if form.is_on_card and _truncates(x.dtype, form.dtype):
         raise UnsupportedError("the integer for NaN, or a float out of range, is PyTorch's choice")
-    return x.cast(result)
+    return _where_it_fuses(to_copy, form, x)
+
+
+def to_copy(result: torch.dtype, x: Value) -> Tensor:
+    return _truncated(x, result) if _truncates(x.dtype, result) else x.cast(result)
+
+
+def _truncates(source: torch.dtype, result: torch.dtype) -> bool:
+    return source.is_floating_point and not result.is_floating_point and result != torch.bool
+
+
+def _truncated(x: Value, result: torch.dtype) -> Tensor:
+    """PyTorch wraps through a wider integer, and leaves what that cannot hold to the processor."""
+    through = torch.int64 if result in (torch.int64, torch.uint8) else torch.int32
+    whole = x.wide().cast(str(through))
+    if platform.machine() == "x86_64":
+        least = torch.iinfo(through).min
+        whole = (x.wide().abs() < -float(least)).where(whole, least)
+    return x.holding(whole, result).tensor
 
 
 @pointwise(aten.where.self)
@@ -261,6 +288,13 @@ def where(dtype: torch.dtype, condition: Value, yes: Value | float, no: Value) -
 @pointwise(aten.masked_fill.Scalar)
 def masked_fill(dtype: torch.dtype, x: Value, mask: Value, value: float) -> Tensor:
     return where(dtype, mask, bool(value) if dtype == torch.bool else value, x)
+
+
+@pointwise(aten.masked_fill.Tensor, on_cpu_only=True)
+def masked_fill_from(dtype: torch.dtype, x: Value, mask: Value, value: Value) -> Tensor:
+    if value.dtype != dtype:
+        raise UnsupportedError("its value has another type")
+    return where(dtype, mask, value, x)
 
 
 @pointwise(aten.logical_not.default, aten.bitwise_not.default)
@@ -288,10 +322,13 @@ def _compare(test: Callable[..., Tensor], _: torch.dtype, x: Value, y: Value | f
     def stand_in(value: Value) -> torch.Tensor:
         return torch.empty((1,) * value.rank, dtype=value.dtype, device="meta")
 
-    common = torch.result_type(stand_in(x), stand_in(y) if isinstance(y, Value) else y)
+    other = stand_in(y) if isinstance(y, Value) else 1 if isinstance(y, Size) else y
+    common = torch.result_type(stand_in(x), other)
     return test(x.cast(common), _cast(y, common))
 
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     _packet = getattr(aten, _name)
-    pointwise(_packet.Tensor, _packet.Scalar)(functools.partial(_compare, getattr(operator, _name)))
+    pointwise(_packet.Tensor, _packet.Scalar, takes_size_as_operand=True)(
+        functools.partial(_compare, getattr(operator, _name))
+    )

@@ -22,6 +22,8 @@ class Form(NamedTuple):
     device: torch.device
     #: Never true on the CPU.
     is_read_once: bool
+    #: For a rule that `updates`: nothing needs its first argument any more, which is a state.
+    is_in_place: bool = False
 
     @property
     def is_on_card(self) -> bool:
@@ -43,6 +45,14 @@ class Rule:
     waits: bool = False
     #: PyTorch's kernel for the CPU is missing, or takes other types than that for a card.
     differs_on_cards: bool = False
+    #: PyTorch runs it for tensors on a card.
+    on_cpu_only: bool = False
+    #: It reads no tensor's elements, so `lower` takes the graph after the form.
+    fills: bool = False
+    #: The result is the first argument with a part replaced: see `Form.is_in_place`.
+    updates: bool = False
+    #: Its second argument may be a size, which counts as a number of the tensor's type.
+    takes_size_as_operand: bool = False
 
 
 RULES: dict[object, Rule] = {}

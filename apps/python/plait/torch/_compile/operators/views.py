@@ -55,21 +55,39 @@ def squeeze(_: Form, x: Value, dim: int | Sequence[int] | None = None) -> Value:
     return x.reshape([n for axis, n in enumerate(x.shape) if axis not in axes or is_at_least(n, 2)])
 
 
-@rule(aten.slice.Tensor, is_view=True)
+def bounds(extent: Extent, start: Extent | None, end: Extent | None) -> tuple[Extent, Extent]:
+    """Of a slice, within the axis and in order."""
+    first = 0 if start is None else position(start, extent)
+    last = extent if end is None else position(end, extent)
+    return first, last if is_at_least(last, first) else first
+
+
+@rule(aten.slice.Tensor, is_view=True, takes_sizes=True)
 def slice_(
-    _: Form, x: Value, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+    form: Form,
+    x: Value,
+    dim: int = 0,
+    start: Extent | None = None,
+    end: Extent | None = None,
+    step: Extent = 1,
 ) -> Value:
-    if step != 1:
+    first, last = bounds(x.shape[dim], start, end)
+    if step == 1:
+        return narrow(x, x.axis(dim), first, last - first)
+    if form.is_on_card:
         raise UnsupportedError("it has a step")
-    extent = x.shape[dim]
-    first, last = position(start or 0, extent), extent if end is None else position(end, extent)
-    return narrow(x, x.axis(dim), first, last - first if is_at_least(last, first) else 0)
+    return x.holding(x.tensor[(*[slice(None)] * x.axis(dim), slice(first, last, fixed(step)))])
 
 
 @rule(aten.select.int, is_view=True)
 def select(_: Form, x: Value, dim: int, index: int) -> Value:
     axis = x.axis(dim)
     return narrow(x, axis, position(index, x.shape[axis]), 1).reshape(replaced(x.shape, axis))
+
+
+@rule(aten.unbind.int, is_view=True, on_cpu_only=True)
+def unbind(forms: Sequence[Form], x: Value, dim: int = 0) -> list[Value]:
+    return [select(form, x, dim, index) for index, form in enumerate(forms)]
 
 
 @rule(aten.split.Tensor, aten.split_with_sizes.default, is_view=True, takes_sizes=True)
