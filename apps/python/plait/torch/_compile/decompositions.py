@@ -1,4 +1,4 @@
-"""Opens up PyTorch's fused operations that hide matmuls. A transformer uses them for inference."""
+"""Opens up those of PyTorch's operations that hide matmuls, or arithmetic that could fuse."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from plait.torch._compile.operators.optimizers import FOR_EACH
 
 aten = torch.ops.aten
 
@@ -79,6 +81,17 @@ def _encoder_layer(
     return x.contiguous()
 
 
+def _dropout(x: Tensor, share: float, is_training: bool | None) -> Any:
+    """PyTorch draws the mask as it would have, but need not wait for `x`. The rest then fuses."""
+    is_plain = x.is_cpu and x.is_floating_point() and x.is_contiguous()
+    if not is_plain or is_training is False or not 0 < share < 1:
+        return NotImplemented
+    mask = aten.bernoulli.p(torch.empty(x.shape, dtype=torch.bool, device=x.device), 1 - share)
+    return aten.native_dropout_backward(x, mask, 1 / (1 - share)), mask
+
+
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    **FOR_EACH,
+    aten.native_dropout.default: _dropout,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
 }

@@ -52,6 +52,8 @@ class Value:
     #: How it was made, if it is on a card and read only once. Halves come with their axis.
     formula: Formula | None = None
     halves: tuple[int, Value, Value] | None = None
+    #: It has as many axes.
+    expanded_from: Value | None = None
 
     @property
     def shape(self) -> Extents:
@@ -113,7 +115,10 @@ class Value:
     def expand(self, shape: Sequence[Extent]) -> Value:
         value = self.with_rank(len(shape))
         full = tuple(own if new == -1 else new for own, new in zip(value.shape, shape, strict=True))
-        return value if full == value.shape else self.holding(value.tensor.expand(full))
+        if full == value.shape:
+            return value
+        source = value.expanded_from or value
+        return Value(self.graph, value.tensor.expand(full), self.dtype, expanded_from=source)
 
 
 class Frozen(Value):

@@ -8,6 +8,7 @@ import torch
 from plait import Tensor
 from plait.torch._compile.assumptions import Extent, fixed, is_at_least, position
 from plait.torch._compile.operators.pointwise import to_copy
+from plait.torch._compile.channels_last import ChannelsLast, channels_first, channels_last
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.operators.views import bounds, narrow, replaced, unsqueeze
 from plait.torch._compile.value import UnsupportedError, Value
@@ -25,6 +26,9 @@ def cat(form: Form, parts: Sequence[Value], dim: int = 0) -> Value:
     first = parts[0]
     if len(parts) == 1:
         return first.holding(first.cast(form.dtype), form.dtype)
+    if any(isinstance(part, ChannelsLast) for part in parts):
+        axis = (0, -1, *range(1, first.rank))[first.axis(dim)]
+        return channels_first(cat(form, [channels_last(part) for part in parts], axis))
     joined = first.graph.concat([part.cast(form.dtype) for part in parts], first.axis(dim))
     result = first.holding(joined, form.dtype)
     kinds = [(part.dtype, part.shape) for part in parts]
@@ -112,6 +116,19 @@ def writable(form: Form, x: Value, part: Tensor) -> Tensor:
 @rule(aten.embedding.default)
 def embedding(_: Form, table: Value, indices: Value, *_for_backward: object) -> Value:
     return table.holding(table.tensor.gather(indices.tensor))
+
+
+@rule(aten.embedding_dense_backward.default, takes_sizes=True, on_cpu_only=True)
+def embedding_backward(
+    _: Form, grad: Value, indices: Value, rows: Extent, padding: int, scales_by_frequency: bool
+) -> Value:
+    if scales_by_frequency:
+        raise UnsupportedError("it scales by frequency")
+    terms = grad.reshape((-1, grad.shape[-1]))
+    places = indices.tensor.reshape((-1, 1))
+    counted = terms.tensor if padding == -1 else (places == padding).where(0, terms.tensor)
+    zeros = grad.graph.zeros((), str(grad.dtype)).expand((rows, grad.shape[-1]))
+    return grad.holding(zeros.scatter_add(0, places.expand(terms.shape), counted))
 
 
 @rule(aten.slice_backward.default, takes_sizes=True)

@@ -24,6 +24,10 @@ class Form(NamedTuple):
     is_read_once: bool
     #: For a rule that `updates`: nothing needs its first argument any more, which is a state.
     is_in_place: bool = False
+    #: False for one of several results that nothing reads.
+    is_read: bool = True
+    #: So the rule may apply that relu at once.
+    feeds_only_relu: bool = False
 
     @property
     def is_on_card(self) -> bool:
