@@ -29,6 +29,7 @@ extension_headers = [
   'interfaces/graph/array.hpp',
   'interfaces/graph/builder.hpp',
   'interfaces/graph/collective_node.hpp',
+  'interfaces/graph/constant_bytes.hpp',
   'interfaces/graph/elementwise.hpp',
   'interfaces/graph/executable.hpp',
   'interfaces/graph/graph.hpp',

@@ -15,6 +15,7 @@
 
 #include "interfaces/device/device_profile.hpp"
 #include "interfaces/device/move_kernel.hpp"
+#include "interfaces/graph/constant_bytes.hpp"
 #include "interfaces/host/scheduler.hpp"
 #include "plait/buffer.hpp"
 
@@ -185,8 +186,7 @@ class Device {
   /// Refuses a kernel that it cannot run, and says why.
   virtual std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) = 0;
   /// Gives a constant its place in the device's memory, once for all launches.
-  virtual std::shared_ptr<const void> pack(
-      std::shared_ptr<const std::vector<std::byte>> constant) = 0;
+  virtual std::shared_ptr<const void> pack(std::shared_ptr<const ir::ConstantBytes> constant) = 0;
 
   /// For a device whose moves can run on the calling thread, with no queue; otherwise null.
   [[nodiscard]] virtual MoveKernel inline_move(DataType /*type*/, Op /*op*/) const {

@@ -61,10 +61,22 @@ TensorId Graph::add_window(TensorId of, const Box& box) {
   return tensors.size() - 1;
 }
 
+std::shared_ptr<const ConstantBytes> copy_constant(std::span<const std::byte> bytes) {
+  constexpr std::align_val_t line{64};
+  const std::shared_ptr<std::byte> copy(static_cast<std::byte*>(operator new(bytes.size(), line)),
+                                        [](std::byte* start) { operator delete(start, line); });
+  std::ranges::copy(bytes, copy.get());
+  return std::make_shared<const ConstantBytes>(std::span(copy.get(), bytes.size()), copy);
+}
+
 TensorId Graph::add_constant(const Form& form, std::vector<std::byte> data) {
+  return add_shared_constant(form, std::make_shared<const ConstantBytes>(std::move(data)));
+}
+
+TensorId Graph::add_shared_constant(const Form& form, std::shared_ptr<const ConstantBytes> data) {
   const TensorId tensor = add_tensor(form);
   storages.back().role = Role::constant;
-  storages.back().data = std::make_shared<const std::vector<std::byte>>(std::move(data));
+  storages.back().data = std::move(data);
   return tensor;
 }
 

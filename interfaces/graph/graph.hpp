@@ -23,6 +23,7 @@
 #include <vector>
 
 #include "interfaces/graph/collective_node.hpp"
+#include "interfaces/graph/constant_bytes.hpp"
 #include "interfaces/graph/elementwise.hpp"
 #include "interfaces/graph/shape.hpp"
 
@@ -82,7 +83,7 @@ struct Storage {
   bool is_state = false;
   std::optional<Alias> alias = {};
   /// A constant's elements.
-  std::shared_ptr<const std::vector<std::byte>> data = {};
+  std::shared_ptr<const ConstantBytes> data = {};
   /// Storages with the same slot take turns in one piece of memory; -1 has its own.
   std::int32_t slot = -1;
 };
@@ -292,6 +293,7 @@ struct Graph {
   /// A window on the same storage; `box` counts from the tensor's start.
   TensorId add_window(TensorId of, const Box& box);
   TensorId add_constant(const Form& form, std::vector<std::byte> data);
+  TensorId add_shared_constant(const Form& form, std::shared_ptr<const ConstantBytes> data);
   /// A constant whose elements are all `value`.
   TensorId add_filled(const Form& form, Number value);
 

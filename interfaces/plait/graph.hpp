@@ -36,6 +36,13 @@ struct InputOptions {
   bool nz = false;
 };
 
+/// Thread safety: a plain value.
+struct SaveOptions {
+  /// Large constants go to a safetensors file beside the graph file, whose name is that one's with
+  /// `.safetensors` added. By default they do if they came from such a file, or would not fit.
+  std::optional<bool> weights_file = {};
+};
+
 /// An input or output. Its buffer holds its elements in row-major order, with no gaps.
 ///
 /// Thread safety: a plain value.
@@ -86,11 +93,11 @@ class PLAIT_API Graph {
   /// The graph as it is now, which another thread may use while this one grows.
   [[nodiscard]] Graph snapshot() const;
 
-  /// Reads a binary or JSON graph file.
+  /// Reads a binary or JSON graph file, and maps its weights file, if it has one.
   static Graph load(const std::filesystem::path& path);
   static Graph load(const std::filesystem::path& path, const Runtime& runtime);
   /// Writes JSON if the name ends in `.json`, and otherwise the binary form.
-  void save(const std::filesystem::path& path) const;
+  void save(const std::filesystem::path& path, SaveOptions options = {}) const;
 
   /// An extent may have a name, as in `{"batch", "tokens", 768}`. Axes of one name agree.
   Tensor input(const std::string& name, DataType type, const Sizes& shape,
@@ -110,6 +117,9 @@ class PLAIT_API Graph {
   /// Several calls may name one output.
   void atomic_add(const std::string& name, const Sizes& shape, const Tensor& value,
                   const Sizes& offset);
+
+  /// Has a run refused if this size is negative in it. The text says what must hold.
+  void require(const Size& at_least_zero, const std::string& text);
 
   /// Makes a kernel a node. What it writes is a state, or a tensor such as `zeros` gives.
   void call(const Kernel& kernel, const std::vector<Tensor>& arguments);
@@ -136,6 +146,8 @@ class PLAIT_API Graph {
   void set_cube_tile(const Shape& tile);
   void set_vector_tile(const Shape& tile);
   void set_split_k(std::optional<bool> split);
+  /// What timelines and traces call the operations added from now on. Empty lets Plait name them.
+  void name_work(std::string label);
 
   /// In the order in which runs take them. With no `batch`, at the largest.
   [[nodiscard]] std::vector<Port> inputs(std::optional<std::int64_t> batch = {}) const;

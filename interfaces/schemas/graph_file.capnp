@@ -16,6 +16,14 @@ struct Graph {
   tensors @2 :List(Tensor);  # If left out, tensor i is all of storage i.
   operations @3 :List(Operation);
   conditions @4 :List(Condition);
+  weights @5 :Weights;  # Left out if it has no weights file.
+}
+
+struct Weights {
+  # Of the whole file.
+
+  bytes @0 :Int64;
+  crc32 @1 :UInt32;
 }
 
 struct Condition {
@@ -71,6 +79,7 @@ struct Storage {
   data @9 :Data;  # Little-endian. In JSON, two hexadecimal digits for each byte.
   shapeSizes @10 :List(Text);
   state @11 :Bool;
+  weightsOffset @12 :Int64;  # In place of values or data: where in the weights file it starts.
 }
 
 struct Tensor {

@@ -96,7 +96,7 @@ std::vector<std::byte> constant_of(file::Storage::Reader from, DataType type) {
   return data;
 }
 
-ir::Storage storage_of(file::Storage::Reader from) {
+ir::Storage storage_of(file::Storage::Reader from, const std::optional<MappedWeights>& weights) {
   if (from.hasType() != (from.hasShape() || from.hasShapeSizes()))
     refuse("give both its type and its shape, or leave both to shape inference");
   const auto name = from.getName();
@@ -117,8 +117,13 @@ ir::Storage storage_of(file::Storage::Reader from) {
                      alias.getOffset() + (alias.hasStart() ? Size(string_of(alias.getStart())) : 0),
                      sizes_of(alias.getStrides(), alias.getStridesSizes()), alias.getWindow()};
   }
-  if (storage.role == ir::Role::constant) {
-    storage.data = std::make_shared<const std::vector<std::byte>>(constant_of(from, storage.type));
+  if (from.getWeightsOffset() != 0) {
+    if (storage.role != ir::Role::constant || from.hasValues() || from.hasData())
+      refuse("it has a weights_offset, so it must be a constant with no values or data");
+    if (!weights) refuse("it has a weights_offset, but the graph has no weights");
+    storage.data = weights->constant_at(from.getWeightsOffset(), storage);
+  } else if (storage.role == ir::Role::constant) {
+    storage.data = ir::copy_constant(constant_of(from, storage.type));
   } else if (from.hasValues() || from.hasData()) {
     refuse("it has values or data, so its role must be constant");
   }
@@ -275,10 +280,18 @@ void check_graph_file_version(std::int64_t version) {
                        graph_file_version));
 }
 
-ir::Graph decode(file::Graph::Reader from, const Operators& operators) {
+ir::Graph decode(file::Graph::Reader from, const Operators& operators,
+                 const std::filesystem::path& weights_path) {
   check_graph_file_version(from.getVersion());
+  std::optional<MappedWeights> weights;
+  if (from.hasWeights()) {
+    if (weights_path.empty()) refuse("it has a weights file, so it must be loaded by its path");
+    weights.emplace(weights_path,
+                    WeightsSeal{from.getWeights().getBytes(), from.getWeights().getCrc32()});
+  }
   ir::Graph graph;
-  decode_all("storage", from.getStorages(), most_parts, graph.storages, storage_of);
+  decode_all("storage", from.getStorages(), most_parts, graph.storages,
+             [&](file::Storage::Reader storage) { return storage_of(storage, weights); });
   decode_all("tensor", from.getTensors(), most_parts, graph.tensors,
              [&](file::Tensor::Reader tensor) { return tensor_of(tensor, graph); });
   for (ir::StorageId id = 0; !from.hasTensors() && id < graph.storages.size(); ++id)

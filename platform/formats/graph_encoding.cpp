@@ -74,11 +74,10 @@ void encode_part(const ir::Invocation& call, file::Operation::Builder into) {
   }
 }
 
-void encode_constant(const std::vector<std::byte>& data, DataType type,
-                     file::Storage::Builder into) {
+void encode_constant(std::span<const std::byte> data, DataType type, file::Storage::Builder into) {
   if (data.size() > most_constant_bytes)
-    refuse(fmt::format("a constant has {} bytes; the limit is {}, so make it an input", data.size(),
-                       most_constant_bytes));
+    refuse(fmt::format("a constant has {} bytes; the limit is {}, so save it with a weights file",
+                       data.size(), most_constant_bytes));
   std::vector<double> values;
   const std::size_t count = data.size() / size_of(type);
   for (std::size_t i = 0; i < count && count <= most_spelt_values; ++i) {
@@ -111,7 +110,6 @@ void encode_part(const ir::Storage& storage, file::Storage::Builder into) {
     encode_sizes(storage.alias->strides, alias, &file::Alias::Builder::initStrides,
                  &file::Alias::Builder::initStridesSizes);
   }
-  if (storage.role == ir::Role::constant) encode_constant(*storage.data, storage.type, into);
 }
 
 void encode_tensors(const ir::Graph& graph, file::Graph::Builder into) {
@@ -188,13 +186,21 @@ void encode_part(const ir::Operation& operation, file::Operation::Builder into) 
 
 }  // namespace
 
-void encode(const ir::Graph& graph, file::Graph::Builder into) {
+void encode(const ir::Graph& graph, const WeightsLayout* weights, file::Graph::Builder into) {
   check_count("storages", graph.storages.size(), most_parts);
   check_count("tensors", graph.tensors.size(), most_parts);
   check_count("operations", graph.operations.size(), ir::most_operations);
   into.setVersion(graph_file_version);
   auto storages = into.initStorages(graph.storages.size());
-  for (unsigned i = 0; i < storages.size(); ++i) encode_part(graph.storages[i], storages[i]);
+  for (unsigned i = 0; i < storages.size(); ++i) {
+    const ir::Storage& storage = graph.storages[i];
+    encode_part(storage, storages[i]);
+    if (weights != nullptr && weights->offset_of(i) > 0) {
+      storages[i].setWeightsOffset(weights->offset_of(i));
+    } else if (storage.role == ir::Role::constant) {
+      encode_constant(*storage.data, storage.type, storages[i]);
+    }
+  }
   encode_tensors(graph, into);
   auto operations = into.initOperations(graph.operations.size());
   for (unsigned i = 0; i < operations.size(); ++i) encode_part(graph.operations[i], operations[i]);

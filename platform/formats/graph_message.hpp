@@ -7,6 +7,7 @@
 
 #include "interfaces/graph/operator.hpp"
 #include "interfaces/schemas/graph_file.capnp.h"
+#include "platform/formats/weights_file.hpp"
 
 namespace plait {
 
@@ -41,10 +42,12 @@ void check_count(std::string_view what, std::size_t count, std::size_t most);
 /// Refuses a version that is missing (0) or newer than ours.
 void check_graph_file_version(std::int64_t version);
 
-void encode(const ir::Graph& graph, file::Graph::Builder into);
+/// With no `weights`, all constants are in the message.
+void encode(const ir::Graph& graph, const WeightsLayout* weights, file::Graph::Builder into);
 
 /// Refuses unknown names and fields that contradict each other. The result still needs `ir::check`.
-ir::Graph decode(file::Graph::Reader from, const Operators& operators);
+ir::Graph decode(file::Graph::Reader from, const Operators& operators,
+                 const std::filesystem::path& weights_path);
 
 /// Makes kernels of what a file of version 1 has given to one core. The graph passes `ir::check`.
 void make_kernels_of_blocks(ir::Graph& graph);

@@ -123,8 +123,7 @@ class FlawedDevice final : public Device {
   std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) override {
     return device_->compile(kernel);
   }
-  std::shared_ptr<const void> pack(
-      std::shared_ptr<const std::vector<std::byte>> constant) override {
+  std::shared_ptr<const void> pack(std::shared_ptr<const ir::ConstantBytes> constant) override {
     return device_->pack(std::move(constant));
   }
 

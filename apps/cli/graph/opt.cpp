@@ -13,6 +13,7 @@
 #include "apps/library/graph/graph_state.hpp"
 #include "apps/library/parts.hpp"
 #include "interfaces/host/text.hpp"
+#include "platform/formats/weights_file.hpp"
 #include "platform/os/file.hpp"
 
 namespace plait {
@@ -49,13 +50,16 @@ std::vector<std::filesystem::path> dump_paths(std::vector<std::string> stages,
 }
 
 void prepare_outputs(const std::vector<std::string>& passes, const PortFiles& inputs,
-                     const OptOptions& options) {
+                     bool has_weights, const OptOptions& options) {
   FileUses files = files_of_printing_command();
   files.reads("the graph", options.graph);
+  files.reads("the weights", weights_path_of(options.graph));
   for (const auto& [name, path] : inputs) files.reads("the input " + name, path);
   std::vector<std::filesystem::path> paths = dump_paths(passes, options);
   for (const auto& path : paths) files.writes("--dump", path);
   if (!options.save.empty()) files.writes("--save", paths.emplace_back(options.save));
+  if (!options.save.empty() && has_weights)
+    files.writes("the weights of --save", paths.emplace_back(weights_path_of(options.save)));
   if (!options.timeline.empty()) files.writes("--timeline", paths.emplace_back(options.timeline));
   if (!options.dump.empty())
     naming_file("write", options.dump, [&] { std::filesystem::create_directories(options.dump); });
@@ -83,7 +87,8 @@ int run_opt(const OptOptions& options) {
   const std::vector<std::string> passes = passes_of(options.passes);
   const Graph before = detail::load_graph(options.graph, parts_for({}).all_operators());
   OptPrediction prediction(before, options);
-  prepare_outputs(passes, prediction.files(), options);
+  const bool has_weights = needs_weights_file(detail::Access::state(before).graph());
+  prepare_outputs(passes, prediction.files(), has_weights, options);
   ProgressLine progress;
   progress.show("running the passes");
   const Graph after = run_passes(before, passes, options);
@@ -95,7 +100,8 @@ int run_opt(const OptOptions& options) {
                                                                         options.compare == "always",
                                                                         sizes_given(options.sizes));
   progress.clear();
-  if (!options.save.empty() && values.wrong == 0) after.save(options.save);
+  if (!options.save.empty() && values.wrong == 0)
+    after.save(options.save, {.weights_file = has_weights});
 
   if (options.json) {
     nlohmann::ordered_json report{

@@ -14,6 +14,7 @@
 #include "apps/library/parts.hpp"
 #include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/shape.hpp"
+#include "platform/formats/weights_file.hpp"
 #include "platform/os/file.hpp"
 
 namespace plait {
@@ -75,6 +76,7 @@ int run_graph(const RunOptions& options) {
   PortFiles targets = output_files(options, graph);
   FileUses common = files_of_printing_command();
   common.reads("the graph", options.graph);
+  common.reads("the weights", weights_path_of(options.graph));
   FileUses as_given = common;
   add_ports(as_given, sources, targets);
 

@@ -131,6 +131,11 @@ Tensor Graph::arange(DataType type, const Size& count, const Size& start, const 
   });
 }
 
+void Graph::require(const Size& at_least_zero, const std::string& text) {
+  if (state_->recording) refuse("a kernel can require nothing; do so in the graph that calls it");
+  state_->edit([&](ir::Graph& graph) { graph.conditions.push_back({at_least_zero, text}); });
+}
+
 Tensor Graph::constant(ConstBuffer values, const Shape& shape) {
   check_type(values.type);
   ir::check_shape(shape);
@@ -140,7 +145,8 @@ Tensor Graph::constant(ConstBuffer values, const Shape& shape) {
                        ir::volume_of(shape), values.count));
   const auto* bytes = static_cast<const std::byte*>(values.data);
   return build_in(state_, [&](GraphState& state) {
-    return state.shared->add_constant({values.type, shape}, {bytes, bytes + bytes_of(values)});
+    return state.shared->add_shared_constant({values.type, shape},
+                                             ir::copy_constant({bytes, bytes_of(values)}));
   });
 }
 
@@ -252,6 +258,8 @@ void Graph::set_vector_tile(const Shape& tile) {
 }
 
 void Graph::set_split_k(std::optional<bool> split) { state_->wishes.split_k = split; }
+
+void Graph::name_work(std::string label) { state_->label = std::move(label); }
 
 std::vector<Port> Graph::inputs(std::optional<std::int64_t> batch) const {
   return Ports(*with_shapes(*state_)).describe(Role::input, batch);

@@ -53,7 +53,7 @@ class Trips {
     const ir::Storage& a = graph_.storages[first];
     const ir::Storage& b = graph_.storages[second];
     if (a.type != b.type || a.shape != b.shape) return false;
-    if (a.data && b.data) return *a.data == *b.data;
+    if (a.data && b.data) return a.data == b.data || std::ranges::equal(*a.data, *b.data);
     if (a.alias && b.alias) {
       return a.alias->offset == b.alias->offset && a.alias->strides == b.alias->strides &&
              are_same_storage(a.alias->root, b.alias->root);

@@ -204,6 +204,13 @@ void run_at(Compiled& self, const std::vector<std::uintptr_t>& addresses,
                runner_of(self));
 }
 
+Timeline timeline_at(Compiled& self, const std::vector<std::uintptr_t>& addresses,
+                     const std::vector<std::int64_t>& sizes) {
+  Timeline timeline;
+  self.call.at(addresses, sizes, std::nullopt, runner_of(self, &timeline));
+  return timeline;
+}
+
 nb::object interpret(const Graph& self, const nb::args& arrays, const nb::kwargs& keywords) {
   const Graph now = self.snapshot();
   return GraphCall(now)(arrays, keywords, [&](const GraphCall::Arguments& given) {
@@ -278,6 +285,14 @@ void bind_building(GraphClass& type) {
       [](Graph& self, nb::handle tile) { self.set_vector_tile(integers_of(tile, "tile")); },
       "tile"_a.none(), "For the last axes of the operations added from now on.");
   type.def("set_split_k", &Graph::set_split_k, "split"_a.none());
+  type.def("name_work", &Graph::name_work, "label"_a,
+           "What timelines and traces call the operations added from now on.");
+  type.def(
+      "require",
+      [](Graph& self, nb::handle at_least_zero, const std::string& text) {
+        self.require(size_from(at_least_zero, "at_least_zero"), text);
+      },
+      "at_least_zero"_a, "text"_a, "Has a run refused if this size is negative in it.");
 }
 
 nb::tuple shape_of_port(const Port& port) {
@@ -330,6 +345,7 @@ void bind_graph(nb::module_& module) {
       .def("timeline", timeline_of, "One call, measured. For its results, give arrays as out.")
       .def("_run_at", run_at, "addresses"_a, "sizes"_a = std::vector<std::int64_t>(),
            "stream"_a = nb::none())
+      .def("_timeline_at", timeline_at, "addresses"_a, "sizes"_a)
       .def_prop_ro("size_names", [](const Compiled& self) { return self.call.size_names(); })
       .def_prop_ro("tasks", [](const Compiled& self) { return self.compiled.tasks(); })
       .def_prop_ro(
@@ -351,12 +367,15 @@ void bind_graph(nb::module_& module) {
       "path"_a, "Reads a binary or JSON graph file.");
   type.def(
       "save",
-      [](const Graph& self, nb::handle path) {
+      [](const Graph& self, nb::handle path, std::optional<bool> weights_file) {
         const std::string file = path_of(path, "path");
         const Graph now = self.snapshot();
-        without_gil([&] { now.save(file); });
+        without_gil([&] { now.save(file, {weights_file}); });
       },
-      "path"_a, "Writes JSON if the name ends in .json, and otherwise the binary form.");
+      "path"_a, nb::kw_only(), "weights_file"_a = nb::none(),
+      "Writes JSON if the name ends in .json, and otherwise the binary form. With weights_file, "
+      "large constants go to PATH.safetensors; by default, if they came from such a file or would "
+      "not fit.");
   type.def("interpret", interpret, "Like a compiled graph's call, but slow, and the reference.");
   bind_compiling(type, "optimize", optimized, "A new graph: this one after the passes.");
   bind_compiling(type, "compile", compile,

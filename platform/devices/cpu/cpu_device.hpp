@@ -21,8 +21,7 @@ class CpuDevice final : public Device {
   std::shared_ptr<void> allocate(std::size_t bytes) override;
   std::unique_ptr<Queue> make_queue() override;
   std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) override;
-  std::shared_ptr<const void> pack(
-      std::shared_ptr<const std::vector<std::byte>> constant) override {
+  std::shared_ptr<const void> pack(std::shared_ptr<const ir::ConstantBytes> constant) override {
     return {constant, constant->data()};
   }
   [[nodiscard]] MoveKernel inline_move(DataType type, Op op) const override;

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "platform/net/gcrypt.hpp"
+#include "platform/os/cache_folder.hpp"
 #include "platform/os/file.hpp"
 #include "platform/os/read_file.hpp"
-#include "platform/os/variables.hpp"
 
 namespace plait::cuda {
 namespace {
@@ -25,13 +25,6 @@ constexpr std::size_t hash_bytes = 32;
 
 std::string hash_of(std::string_view text) { return hash_256(GCRY_MD_SHA256, text); }
 
-fs::path cache_root() {
-  if (const auto own = variable("PLAIT_CACHE")) return *own;
-  if (const auto shared = variable("XDG_CACHE_HOME")) return fs::path(*shared) / "plait";
-  const auto home = variable("HOME");
-  return home ? fs::path(*home) / ".cache" / "plait" : fs::path();
-}
-
 bool is_private(const fs::path& path) {
   struct stat status {};
   return ::lstat(path.c_str(), &status) == 0 && status.st_uid == ::geteuid() &&
@@ -40,16 +33,7 @@ bool is_private(const fs::path& path) {
 
 }  // namespace
 
-CodeCache::CodeCache() {
-  start_gcrypt();
-  const fs::path root = cache_root();
-  if (root.empty()) return;
-  std::error_code error;
-  fs::create_directories(root, error);
-  const fs::path folder = fs::absolute(root / "cuda", error);
-  ::mkdir(folder.c_str(), S_IRWXU);
-  folder_ = folder;
-}
+CodeCache::CodeCache() : folder_(make_cache_folder("cuda")) { start_gcrypt(); }
 
 fs::path CodeCache::path_for(std::string_view key) const {
   const std::string hash = hash_of(key);

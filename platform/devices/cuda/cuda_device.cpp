@@ -75,8 +75,7 @@ std::shared_ptr<const KernelProgram> CudaDevice::compile(const ir::Kernel& kerne
   return make_program(workshop(), kernel);
 }
 
-std::shared_ptr<const void> CudaDevice::pack(
-    std::shared_ptr<const std::vector<std::byte>> constant) {
+std::shared_ptr<const void> CudaDevice::pack(std::shared_ptr<const ir::ConstantBytes> constant) {
   Card& card = *workshop()->card;
   std::shared_ptr<void> memory = card.allocate(constant->size());
   if (constant->empty()) return memory;

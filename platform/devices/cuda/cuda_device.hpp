@@ -39,7 +39,7 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Queue> make_queue() override;
   std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) override;
-  std::shared_ptr<const void> pack(std::shared_ptr<const std::vector<std::byte>> constant) override;
+  std::shared_ptr<const void> pack(std::shared_ptr<const ir::ConstantBytes> constant) override;
 
  private:
   Queues& queues(std::optional<int> card = {});

@@ -16,7 +16,7 @@ std::shared_ptr<const KernelProgram> ReferenceDevice::compile(const ir::Kernel& 
 }
 
 std::shared_ptr<const void> ReferenceDevice::pack(
-    std::shared_ptr<const std::vector<std::byte>> constant) {
+    std::shared_ptr<const ir::ConstantBytes> constant) {
   std::shared_ptr<void> place = allocate(constant->size());
   const ReferenceMemory::Bytes bytes = memory_->resolve(place.get(), constant->size());
   std::ranges::copy(*constant, bytes.data);

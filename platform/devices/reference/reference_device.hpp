@@ -22,7 +22,7 @@ class ReferenceDevice final : public Device {
   std::shared_ptr<void> allocate(std::size_t bytes) override { return memory_->allocate(bytes); }
   void discard(void* data, std::size_t bytes) override;
   std::shared_ptr<const KernelProgram> compile(const ir::Kernel& kernel) override;
-  std::shared_ptr<const void> pack(std::shared_ptr<const std::vector<std::byte>> constant) override;
+  std::shared_ptr<const void> pack(std::shared_ptr<const ir::ConstantBytes> constant) override;
   std::unique_ptr<Queue> make_queue() override {
     return std::make_unique<ReferenceQueue>(memory_, scheduler_);
   }

@@ -96,11 +96,12 @@ class CostWriter {
       return;
     }
     const Register place = formulas_.add(layout.offset);
-    program_.steps.push_back({.code = Step::Code::element,
-                              .operation = &element,
-                              .variables = {formulas_.declare(element.variable)},
-                              .contents = root.data ? std::span(*root.data) : given->second,
-                              .place = place});
+    program_.steps.push_back(
+        {.code = Step::Code::element,
+         .operation = &element,
+         .variables = {formulas_.declare(element.variable)},
+         .contents = root.data ? std::span<const std::byte>(*root.data) : given->second,
+         .place = place});
   }
 
   Register extent_of(const ir::Form& form, std::size_t axis) {
