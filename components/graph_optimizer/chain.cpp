@@ -1,6 +1,7 @@
 #include "components/graph_optimizer/chain.hpp"
 
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/panels.hpp"
 
 namespace plait {
 
@@ -27,7 +28,7 @@ Chain::Chain(const Graph& graph, const Surroundings& surroundings, std::span<con
     if (size_of(graph.type_of(tensor)) > size_of(widest)) widest = graph.type_of(tensor);
   };
   for (const Operation& operation : all) {
-    if (operation.kind != Kind::matmul) {
+    if (!is_product(operation)) {
       operations.push_back(operation);
       for (const TensorId input : operation.inputs) {
         meet(input);

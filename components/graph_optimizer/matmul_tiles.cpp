@@ -26,16 +26,6 @@ Sizes operand_shape(const Graph& graph, const Operation& matmul, std::size_t sid
   return swapped_if(matmul.transposed[side], graph.tensors[matmul.inputs[side]].shape);
 }
 
-/// Cuts an extent into even steps of at most about `most`; into a multiple of `sharers` of them, if
-/// it is long enough.
-Size even_step(const Size& extent, std::int64_t most, std::int64_t unit, std::int64_t sharers = 1) {
-  const Size needed = count_steps(extent, most);
-  const Size pieces = sharers == 1 ? needed
-                                   : clamp(extent / least_shared_side, needed,
-                                           count_steps(needed, sharers) * sharers);
-  return Size::max(count_steps(count_steps(extent, pieces), unit), 1) * unit;
-}
-
 class MatmulTiles {
  public:
   MatmulTiles(Builder& build, const Surroundings& surroundings, const Operation& matmul)
@@ -96,7 +86,7 @@ class MatmulTiles {
     for_each_tile(build_, grid, [&](const Box& box) {
       const TensorId sums = sums_at_home ? graph_.add_window(result, box) : new_sums(box);
       multiply(box, sums, 0, count_steps(depth_, k_));
-      if (!epilogue.operations.empty()) return finish(epilogue, sums, box, band_elements);
+      if (!epilogue.operations.empty()) return finish_in_bands(build_, surroundings_, epilogue, result, sums, box, band_elements);
       if (!sums_at_home) store_tile(build_, sums, result, box.offset);
     });
   }
@@ -185,22 +175,6 @@ class MatmulTiles {
     });
   }
 
-  /// The epilogue takes the sums in bands that are no larger than its own tiles.
-  void finish(const Chain& epilogue, TensorId sums, const Box& box, std::int64_t band_elements) {
-    TileGrid bands{box.shape, tile_within(box.shape, band_elements)};
-    for (std::size_t axis = 0; axis < box.shape.size(); ++axis)
-      bands.extents[axis] = Size::min(box.valid[axis], box.shape[axis]);
-    for_each_tile(build_, bands, [&](const Box& band) {
-      const Form in_box = Form{result_.type, box.shape, box.valid}.part(band).spell_out();
-      const Box in_result{plus(band.offset, box.offset), band.shape, in_box.valid};
-      const bool is_ready = surroundings_.is_host && graph_.type_of(sums) == result_.type;
-      epilogue.emit(build_, in_result,
-                    {{matmul_.output(),
-                      is_ready ? graph_.add_window(sums, band)
-                               : load_tile(build_, sums, band.offset, result_.part(in_result))}});
-    });
-  }
-
   Builder& build_;
   Graph& graph_;
   const Surroundings& surroundings_;
@@ -213,6 +187,30 @@ class MatmulTiles {
 };
 
 }  // namespace
+
+Size even_step(const Size& extent, std::int64_t most, std::int64_t unit, std::int64_t sharers) {
+  const Size needed = count_steps(extent, most);
+  const Size pieces = sharers == 1 ? needed
+                                   : clamp(extent / least_shared_side, needed,
+                                           count_steps(needed, sharers) * sharers);
+  return Size::max(count_steps(count_steps(extent, pieces), unit), 1) * unit;
+}
+
+void finish_in_bands(Builder& build, const Surroundings& surroundings, const Chain& epilogue,
+                     TensorId result, TensorId sums, const Box& box, std::int64_t band_elements) {
+  const Form whole = build.form(result);
+  TileGrid bands{box.shape, tile_within(box.shape, band_elements)};
+  for (std::size_t axis = 0; axis < box.shape.size(); ++axis)
+    bands.extents[axis] = Size::min(box.valid[axis], box.shape[axis]);
+  for_each_tile(build, bands, [&](const Box& band) {
+    const Form in_box = Form{whole.type, box.shape, box.valid}.part(band).spell_out();
+    const Box in_result{plus(band.offset, box.offset), band.shape, in_box.valid};
+    const bool is_ready = surroundings.is_host && build.form(sums).type == whole.type;
+    epilogue.emit(build, in_result,
+                  {{result, is_ready ? build.graph().add_window(sums, band)
+                                     : load_tile(build, sums, band.offset, whole.part(in_result))}});
+  });
+}
 
 std::vector<TilingQuestion> matmul_questions(const Graph& graph, const Operation& matmul) {
   TilingQuestion question{

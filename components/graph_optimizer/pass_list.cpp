@@ -25,6 +25,7 @@ constexpr std::array default_list{
     // The fused graph.
     &passes::collective_pipelining,
     &passes::collective_order,
+    &passes::weight_packing,
     &passes::lowering,
     &passes::whole_matmuls,
     &passes::fusion,

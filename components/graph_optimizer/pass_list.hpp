@@ -22,6 +22,7 @@ extern const Pass all_reduce_fusion;
 extern const Pass broadcast_fusion;
 extern const Pass collective_pipelining;
 extern const Pass collective_order;
+extern const Pass weight_packing;
 extern const Pass lowering;
 extern const Pass whole_matmuls;
 extern const Pass fusion;

@@ -32,6 +32,8 @@ Cube largest_for_host(const Cube& whole, bool right_is_transposed, const ChipPro
   const std::int64_t m = std::max(profile.l2_cache_bytes / (k * sum_bytes), least_side);
   // One sum is made in one pass along both operands, with nothing packed.
   if (whole.m == 1 && whole.n == 1) return {1, 32 * k, 1};
+  // Up to 8 rows pack nothing, and read whole columns as one stream.
+  if (whole.m <= 8 && right_is_transposed) return {m, 32 * k, least_side};
   // With few rows, reading the right operand is most of the work, and goes best along its memory.
   if (whole.m <= least_side && right_is_transposed) return {m, 2 * k, std::max(m / 8, least_side)};
   // It is used once, so little of it need be packed at a time, which then stays in the cache.

@@ -84,8 +84,9 @@ Form transposed(Form form, bool swaps) {
 Form of_matmul(const Operation& operation, const Forms& inputs,
                const std::optional<Form>& declared) {
   using enum DataType;
-  require_one_type(inputs);
   const DataType type = inputs[0].type;
+  // A tile of 16-bit floats on the right may be widened as it is read.
+  if (!operation.multiplies() || type != fp32 || !is_half(inputs[1].type)) require_one_type(inputs);
   require(has_matmul(type), "it takes fp32, fp16, bf16, int8, int16 and int32, not {}",
           name_of(type));
   std::array sides{transposed(inputs[0], operation.transposed[0]),

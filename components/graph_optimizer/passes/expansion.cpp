@@ -6,10 +6,12 @@
 #include <utility>
 
 #include "components/graph_optimizer/matmul_tiles.hpp"
+#include "components/graph_optimizer/panel_tiles.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "components/graph_optimizer/reduction_tiles.hpp"
 #include "interfaces/graph/conditions.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/panels.hpp"
 
 namespace plait {
 namespace {
@@ -33,7 +35,7 @@ void for_each_group(const Graph& graph, Members operations, Visit visit) {
       return operation.group >= 0 && operation.group == operations[first].group &&
              is_expanded(graph, operation) &&
              (operation.kind == Kind::map || operation.kind == Kind::reduce ||
-              operation.kind == Kind::matmul);
+              is_product(operation));
     };
     while (last < operations.size() && belongs(operations[first]) && belongs(operations[last]))
       ++last;
@@ -102,6 +104,8 @@ void ask_about(const Graph& graph, const Surroundings& surroundings, Members gro
   if (const Operation* matmul = find(group, Kind::matmul)) {
     std::ranges::move(matmul_questions(graph, *matmul), std::back_inserter(questions));
     ++question.buffers;
+  } else if (find(group, Kind::call) != nullptr) {
+    ++question.buffers;
   } else if (ends_with_its_reduction(group)) {
     question.kind = Question::Kind::reduction;
     question.axis = static_cast<int>(group.back().axes[0]);
@@ -161,6 +165,9 @@ class Expansion {
                            first.in_kernel ? context_.profile.with_one_core() : context_.profile);
     }
     const Tiling& tiling = next_tiling();
+    if (const Operation* product = find(group, Kind::call))
+      return expand_panel_product(build, surroundings_, group, *product, tiling.tile,
+                                  first.in_kernel ? 1 : context_.profile.cube_cores);
     Chain chain(graph_, surroundings_, group);
     if (ends_with_its_reduction(group)) {
       const bool folds_rows = group.back().axes[0] + 1 == std::ssize(chain.shape);
@@ -240,7 +247,7 @@ void check_expandable(const Graph& graph) {
   for (const Operation& operation : graph.operations) {
     const bool is_simple = operation.kind == Kind::reduce
                                ? operation.keep_axes && operation.axes.size() == 1
-                               : operation.kind == Kind::map || operation.kind == Kind::matmul ||
+                               : operation.kind == Kind::map || is_product(operation) ||
                                      only_writes(operation) || is_copy(operation);
     if (!is_simple && is_expanded(graph, operation))
       refuse(fmt::format("it cannot tile this {}; run lowering first", name_of(operation)));

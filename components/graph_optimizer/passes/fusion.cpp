@@ -9,6 +9,7 @@
 
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/panels.hpp"
 #include "interfaces/graph/usage.hpp"
 
 namespace plait {
@@ -103,7 +104,7 @@ class Fusion {
       const Operation& reader = graph_.operations[member];
       return std::ranges::any_of(reader.inputs, [&](TensorId input) {
         return graph_.root_of(input) == graph_.root_of(written) &&
-               (reader.kind == Kind::matmul || !is_same_place(graph_, input, written));
+               (is_product(reader) || !is_same_place(graph_, input, written));
       });
     });
   }
@@ -126,7 +127,7 @@ class Fusion {
     FusedGroup group{.members = {time},
                      .shape = graph_.tensors[operation.output()].shape,
                      .vector_tile = operation.wishes.vector,
-                     .has_matmul = operation.kind == Kind::matmul,
+                     .has_matmul = is_product(operation),
                      .reduces = operation.kind == Kind::reduce};
     const auto count = [&](TensorId tensor) {
       group.bytes += std::max<std::int64_t>(4, size_of(graph_.type_of(tensor)));

@@ -1,6 +1,6 @@
 // Has each operator spell itself out, so that later passes know only elementwise operations,
-// reductions of one kept axis, matmuls, gathers, copies and kernels. 16-bit floats are summed in
-// fp32.
+// reductions of one kept axis, matmuls, gathers, copies and kernels; and for a CPU, products with
+// packed weights. 16-bit floats are summed in fp32.
 
 #include <utility>
 
@@ -9,6 +9,7 @@
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/operator.hpp"
+#include "interfaces/graph/panels.hpp"
 
 namespace plait {
 namespace {
@@ -46,7 +47,7 @@ void flatten_batch(Builder& build, Operation matmul) {
   const Form right = build.form(matmul.inputs[1]);
   const std::size_t rank = left.shape.size();
   if (rank == 2 || at_least(left.shape[rank - 2], few_rows) || volume_of(left.shape) == 0 ||
-      matmul.transposed[0] || right.shape.size() != 2 || !right.valid.empty() ||
+      matmul.transposed[0] || (!matmul.call && right.shape.size() != 2) || !right.valid.empty() ||
       graph.storage_of(matmul.inputs[0]).nz || graph.storage_of(result).nz)
     return;
   for (std::size_t axis = 1; axis < rank; ++axis) {
@@ -82,22 +83,32 @@ void copy_what_it_overwrites(Graph& graph, Operation& operation) {
   }
 }
 
-void lower_operation(Graph& graph, Operation operation, int depth) {
+void lower_operation(Graph& graph, Operation operation, bool is_for_host, int depth) {
   if (!is_tiled(graph, operation)) copy_what_it_overwrites(graph, operation);
   const auto count = std::ssize(graph.operations);
-  Builder build(graph, operation);
-  if (operation.call) {
+  Builder build(graph, operation, is_for_host);
+  if (operation.call && !(is_for_host && multiplies_panels(operation))) {
     if (depth == most_lowering_depth) refuse(operation.call->callee->name + " is made of itself");
     operation.call->callee->lower(build, operation);
     std::vector<Operation> parts(graph.operations.begin() + count, graph.operations.end());
     graph.operations.resize(count);
-    for (Operation& part : parts) lower_operation(graph, std::move(part), depth + 1);
+    for (Operation& part : parts) lower_operation(graph, std::move(part), is_for_host, depth + 1);
     return;
+  }
+  // Only a CPU widens a right operand as it reads it.
+  if (operation.multiplies() && !is_for_host &&
+      graph.type_of(operation.inputs[0]) != graph.type_of(operation.inputs[1])) {
+    operation.inputs[1] = build.wide(operation.inputs[1]);
+    return graph.operations.push_back(std::move(operation));
   }
   if (operation.in_kernel || !is_tiled(graph, operation)) {
     if (operation.kind == Kind::reduce) lower_reduction(build, operation);
     if (operation.kind == Kind::matmul)
       (operation.is_on_tiles() ? multiply_tiles : flatten_batch)(build, operation);
+    if (operation.call && !operation.is_on_tiles() &&
+        volume_of(build.form(operation.inputs[0]).shape) !=
+            volume_of(std::span<const Size>(build.form(operation.inputs[0]).shape).last(2)))
+      flatten_batch(build, operation);
     if (operation.kind == Kind::map && operation.function == Elementwise::pow)
       multiply_out(build, operation);
   }
@@ -111,7 +122,7 @@ void lower_operations(Graph& graph, const PassContext& context) {
         graph.space_of(operation.output()) == Space::ddr) {
       graph.operations.push_back(std::move(operation));
     } else {
-      lower_operation(graph, std::move(operation), 0);
+      lower_operation(graph, std::move(operation), context.profile.is_host(), 0);
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "platform/devices/cpu/cpu_program.hpp"
 
+#include "platform/devices/cpu/kernels/tiles/packed.hpp"
 #include "platform/devices/cpu/product.hpp"
 
 namespace plait {
@@ -25,9 +26,9 @@ CpuProgram::Extent CpuProgram::measure(std::span<const std::int64_t> sizes,
   registers.resize(std::max(registers.size(), formulas_.register_count()));
   formulas_.begin(sizes, registers.data());
   std::int64_t packing = 0;
-  for (const auto& [kernels, rows, depth, columns] : body_.products)
+  for (const auto& [kernels, rows, depth, columns, format] : body_.products)
     packing = std::max(
-        packing, room_for_product(*kernels, registers[rows], registers[depth], registers[columns]));
+        packing, kernels == nullptr ? room_for_panels(format, registers[rows], registers[depth]) : room_for_product(*kernels, registers[rows], registers[depth], registers[columns]));
   return {registers[points_], registers[body_.work],
           register_bytes() + registers[body_.tile_bytes] + packing};
 }

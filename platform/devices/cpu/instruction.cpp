@@ -2,8 +2,10 @@
 
 #include "interfaces/graph/kernel.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "platform/devices/cpu/add_locks.hpp"
 #include "platform/devices/cpu/along_axis.hpp"
 #include "platform/devices/cpu/kernels/tiles/matrix.hpp"
+#include "platform/devices/cpu/kernels/tiles/packed.hpp"
 #include "platform/devices/cpu/product.hpp"
 
 namespace plait {
@@ -74,11 +76,6 @@ class Walk {
     Addresses addresses{};
     for (std::size_t i = 0; i < instruction_.operand_count; ++i)
       addresses[i] = address_in(frame_, instruction_.operands[i]);
-    if (instruction_.code != Code::add_atomically) return go(0, addresses);
-    const std::uint32_t base = instruction_.operands[0].base;
-    const auto buffer =
-        base == Instruction::scratch ? 0 : reinterpret_cast<std::uintptr_t>(frame_.buffers[base]);
-    const std::scoped_lock lock(frame_.locks[(buffer / 64) % 251 % frame_.locks.size()]);
     go(0, addresses);
   }
 
@@ -123,7 +120,8 @@ class Walk {
               instruction_.operands[i].type};
     };
     TileCall& call = fill_call(registers[rows.count], registers[columns.count], matrix);
-    if (instruction_.code != Code::zero && instruction_.code != Code::product) {
+    if (instruction_.code != Code::zero && instruction_.code != Code::product &&
+        instruction_.code != Code::panel_product) {
       instruction_.kernel(call);
     } else {
       work_on(call, {1, {}});
@@ -191,6 +189,8 @@ class Walk {
     switch (instruction_.code) {
       case Code::product:
         return multiply_batch(call, batch);
+      case Code::panel_product:
+        return multiply_by_panels(call);
       case Code::gather:
         return copy_row(call);
       case Code::along_axis:
@@ -204,6 +204,8 @@ class Walk {
         call.inputs[0] = {const_cast<std::byte*>(zero_element.data()), 0, 0, call.output.type};
         break;
       case Code::add_atomically:
+        if (instruction_.operands[0].base != Instruction::scratch)
+          return frame_.locks.add(call, instruction_.kernel);
         call.inputs = {call.output, call.inputs[0]};
         break;
       default:
@@ -222,6 +224,16 @@ class Walk {
         *instruction_.matmul,
         {call, number(3) > 0, batch.count, {batch.strides[0], batch.strides[1], batch.strides[2]}},
         frame_.packing);
+  }
+
+  void multiply_by_panels(TileCall& call) const {
+    call.depth = number(0);
+    call.columns = number(3);
+    call.output.column_stride = 1;
+    call.inputs[0].column_stride = number(1);
+    for (Matrix& packed : std::span(call.inputs).subspan(1)) packed = transposed(packed);
+    multiply_panels(panel_multipliers().front(), static_cast<ir::PanelFormat>(number(2)), call,
+                    frame_.packing);
   }
 
   void copy_row(TileCall call) const {

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -30,6 +29,9 @@ struct Instruction {
     fold,
     /// `numbers` are the depth, its strides in operands 1 and 2, and whether it adds.
     product,
+    /// Operand 1 times packed weights, perhaps with scales. `numbers` are the depth, its stride in
+    /// operand 1, the format and the columns. The last loop counts panels.
+    panel_product,
     /// Operand 2 is an index, by which operand 1 moves on. `numbers` are its rows and their stride.
     gather,
     /// `numbers` are the extent and the stride of the `Line` of the operand that has one.
@@ -98,8 +100,7 @@ struct Instruction {
   bool looks_ahead = false;
 };
 
-/// The locks that atomic adds share, by buffer.
-using AddLocks = std::array<std::mutex, 16>;
+class AddLocks;
 
 /// What one thread runs a kernel with.
 struct KernelFrame {

@@ -6,7 +6,9 @@
 #include <cstring>
 #include <numeric>
 
+#include "platform/devices/cpu/kernels/tiles/map.hpp"
 #include "platform/devices/cpu/kernels/tiles/matrix.hpp"
+#include "platform/devices/cpu/kernels/tiles/shallow.hpp"
 #include "platform/devices/cpu/kernels/tiles/vector_loops.hpp"
 
 namespace plait {
@@ -55,17 +57,40 @@ void multiply_tiny(Product product) {
 
 void multiply_packed(const MatmulKernels& kernels, TileCall call, bool adds, std::byte* room) {
   auto& [left, right, none] = call.inputs;
+  const bool is_mixed = left.type != right.type;
   if (call.depth > 0 && (left.column_stride != 1 || !kernels.reads_left_in_place())) {
     kernels.pack_left({call.rows, call.depth, 0, {room}, {left}});
     left = {room, 0, 0, left.type};
     room += ir::round_up(static_cast<std::int64_t>(kernels.left_bytes(call.rows, call.depth)), 64);
   }
   if (call.depth > 0 &&
-      (right.column_stride != 1 || !kernels.reads_right_in_place(right.row_stride, call.columns))) {
+      (is_mixed || right.column_stride != 1 || !kernels.reads_right_in_place(right.row_stride, call.columns))) {
     kernels.pack_right({call.depth, call.columns, 0, {room}, {right}});
     right = {room, 0, 0, right.type};
   }
   (adds ? kernels.multiply_add : kernels.multiply)(call);
+}
+
+/// The left operand as fp32, in `room` if it is not.
+TileCall with_wide_left(const VectorLoops& loops, TileCall call, std::byte* room) {
+  if (call.inputs[0].type == DataType::fp32) return call;
+  const Matrix wide{room, call.depth, 1};
+  map_tile(loops, Elementwise::cast, {call.rows, call.depth, 0, wide, {call.inputs[0]}});
+  call.inputs[0] = wide;
+  return call;
+}
+
+/// Rows that lie far apart are read a few at a time, each along its memory. What has been
+/// prefetched is in the cache, whatever its stride.
+void combine_few_rows(const VectorLoops& loops, const TileCall& call, bool adds) {
+  if (call.prefetcher != nullptr || call.inputs[1].row_stride <= most_near_stride || call.depth == 0)
+    return loops.few_rows(call, adds);
+  for (std::int64_t first = 0; first < call.depth; first += few_rows_lead) {
+    TileCall band = call;
+    band.depth = std::min(few_rows_lead, call.depth - first);
+    band.inputs = {part_from(call.inputs[0], 0, first), part_from(call.inputs[1], first, 0)};
+    loops.few_rows(band, adds || first > 0);
+  }
 }
 
 }  // namespace
@@ -73,34 +98,47 @@ void multiply_packed(const MatmulKernels& kernels, TileCall call, bool adds, std
 std::int64_t room_for_product(const MatmulKernels& kernels, std::int64_t rows, std::int64_t depth,
                               std::int64_t columns) {
   return static_cast<std::int64_t>(kernels.left_bytes(rows, depth) + 64 +
-                                   kernels.right_bytes(depth, columns));
+                                   kernels.right_bytes(depth, columns)) +
+         (std::min(rows, most_dot_side) * depth * bytes_of(DataType::fp32));
 }
 
 void multiply(const MatmulKernels& kernels, Product product, std::byte* room) {
   const TileCall& call = product.call;
   if (call.depth == 0 && product.adds) return;
-  const bool is_fp32 = call.inputs[0].type == DataType::fp32;
+  if (!product.adds && is_shallow(call))
+    return shallow_loops().front()(call, product.count, product.strides);
+  const Matrix& right = call.inputs[1];
+  const bool is_fp32 = right.type == DataType::fp32;
   if (is_fp32 && call.rows <= 2 * most_tiny_side && call.columns <= most_tiny_side &&
       call.depth <= most_tiny_depth) {
     constexpr std::array by_columns{multiply_tiny<1>, multiply_tiny<2>, multiply_tiny<3>,
                                     multiply_tiny<4>};
     return by_columns[call.columns - 1](product);
   }
-  const bool is_dots = is_fp32 && std::min(call.rows, call.columns) <= most_dot_side &&
+  const bool is_dots = is_float(right.type) &&
+                       (is_fp32 ? std::min(call.rows, call.columns) : call.rows) <= most_dot_side &&
                        call.depth >= least_dot_depth && call.inputs[0].column_stride == 1 &&
-                       call.inputs[1].row_stride == 1;
+                       right.row_stride == 1;
   const VectorLoops& loops = vector_loops().front();
-  const Matrix& right = call.inputs[1];
-  // What has been prefetched is in the cache, whatever its stride.
-  const bool is_few = is_fp32 && call.rows <= most_tiny_side && right.column_stride == 1 &&
-                      call.columns % (2 * loops.lanes) == 0 &&
-                      (call.prefetcher != nullptr || right.row_stride <= most_near_stride);
+  const std::int64_t few_columns =
+      is_float(right.type) && call.rows <= most_tiny_side && right.column_stride == 1
+          ? call.columns - (call.columns % (2 * loops.lanes))
+          : 0;
   for (; product.count > 0; --product.count, go_to_next(product)) {
-    if (is_dots || is_few) {
-      (is_dots ? loops.dots : loops.few_rows)(call, product.adds);
-    } else {
-      multiply_packed(kernels, call, product.adds, room);
+    if (is_dots) {
+      loops.dots(with_wide_left(loops, call, room), product.adds);
+      continue;
     }
+    TileCall rest = call;
+    if (few_columns > 0) {
+      TileCall few = with_wide_left(loops, call, room);
+      few.columns = few_columns;
+      combine_few_rows(loops, few, product.adds);
+      rest.columns -= few_columns;
+      rest.output = part_from(call.output, 0, few_columns);
+      rest.inputs[1] = part_from(right, 0, few_columns);
+    }
+    if (rest.columns > 0) multiply_packed(kernels, rest, product.adds, room);
   }
 }
 

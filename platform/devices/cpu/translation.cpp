@@ -240,7 +240,7 @@ class Translator {
   void flatten(Instruction& instruction) const {
     if (instruction.code != Code::map && instruction.code != Code::zero &&
         instruction.code != Code::fold && instruction.code != Code::product &&
-        instruction.code != Code::pair)
+        instruction.code != Code::panel_product && instruction.code != Code::pair)
       return;
     std::vector<Instruction::Loop>& loops = instruction.loops;
     const auto kept = loops.end() - static_cast<std::ptrdiff_t>(instruction.kept_loops);
@@ -255,6 +255,7 @@ class Translator {
     if (operation.opens()) return open(operation);
     if (operation.views() || operation.assembles()) return add_copy(operation);
     if (operation.multiplies()) return add_product(operation);
+    if (multiplies_panels(operation)) return add_panel_product(operation);
     if (operation.kind == Kind::to_l0 || (operation.rearranges() && operation.is_on_tiles()))
       return add_rearranging(operation);
     switch (operation.kind) {
@@ -536,6 +537,43 @@ class Translator {
     instruction.loops.pop_back();
     result_.products.push_back({instruction.matmul, formulas_.add(bounds.end()[-3]),
                                 formulas_.add(bounds.back()), formulas_.add(bounds.end()[-2])});
+  }
+
+  void add_panel_product(const Operation& product) {
+    if (!product.is_on_tiles()) refuse_without(product, "expansion");
+    const TensorId sums = product.output();
+    const TensorId left = product.inputs[0];
+    ir::require(has_unit_stride(graph_, sums), "a multiply's sums must lie side by side in each row");
+    Sizes bounds = graph_.tensors[sums].shape;
+    Registers counts = counts_of(graph_.form_of(sums));
+    Registers extents = counts_of(graph_.form_of(left));
+    const Register depth = extents.back();
+    result_.products.push_back({nullptr, formulas_.add(bounds.end()[-2]), depth, zero_,
+                                panel_format_of(graph_, product)});
+    // Even one row has to read all the weights.
+    bounds.end()[-2] = bounds.end()[-2] + 7;
+    bounds.push_back(graph_.tensors[left].shape.back());
+    note_work(bounds, 16);
+    Instruction& instruction = begin(product, Code::panel_product, counts, 2);
+    attach(instruction, sums);
+    const Register columns = std::exchange(counts.back(), depth);
+    const Registers strides = place(instruction, left, graph_.tensors[left].offset, counts);
+    for (std::size_t axis = 0; axis + 1 < strides.size(); ++axis)
+      instruction.loops[axis].strides[1] = strides[axis];
+    instruction.numbers = {
+        depth, strides.back(),
+        formulas_.constant(static_cast<std::int64_t>(result_.products.back().format)), columns};
+    Instruction::Loop& panels = instruction.loops.back();
+    panels.count = formulas_.quotient(formulas_.round_up(columns, ir::panel_width),
+                                      formulas_.constant(ir::panel_width));
+    for (const TensorId packed : std::span(product.inputs).subspan(1)) {
+      const ir::Tensor& tensor = graph_.tensors[packed];
+      ir::require(has_dense_panels(graph_, packed), "the panels of a packed weight must have no gaps");
+      extents = registers_of(tensor.shape);
+      extents[0] = panels.count;
+      const Register stride = place(instruction, packed, tensor.offset, extents)[0];
+      panels.strides[instruction.operand_count - 1] = stride;
+    }
   }
 
   const ir::Kernel& kernel_;

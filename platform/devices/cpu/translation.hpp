@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "interfaces/graph/kernel.hpp"
+#include "interfaces/graph/panels.hpp"
 #include "platform/devices/cpu/instruction.hpp"
 
 namespace plait {
@@ -12,10 +13,12 @@ struct Translation {
 
   /// The largest operands that a product may have.
   struct ProductBounds {
+    /// Null if the right one is packed already, in `format`.
     const MatmulKernels* kernels;
     Register rows;
     Register depth;
     Register columns;
+    ir::PanelFormat format = {};
   };
 
   std::vector<Instruction> instructions;

@@ -9,6 +9,7 @@
 #include "platform/devices/cpu/kernels/tiles/fold.hpp"
 #include "platform/devices/cpu/kernels/tiles/map.hpp"
 #include "platform/devices/cpu/kernels/tiles/matmul.hpp"
+#include "platform/devices/cpu/kernels/tiles/packed.hpp"
 
 namespace plait {
 namespace {
@@ -52,7 +53,10 @@ const MatmulKernels& matmul_kernels() {
 class CpuTileKernels final : public TileKernels {
  public:
   /// The first look at the CPU allocates, which a kernel must not.
-  CpuTileKernels() { vector_loops(); }
+  CpuTileKernels() {
+    vector_loops();
+    panel_multipliers();
+  }
 
   TileKernel map(Elementwise function, DataType /*input*/, DataType /*output*/) const override {
     static constexpr auto kernels = []<std::size_t... I>(std::index_sequence<I...>) {

@@ -35,6 +35,9 @@ constexpr bool pair_prefetches(Elementwise second, bool folds = false) {
 /// No instruction set has more.
 inline constexpr std::int64_t most_lanes = 16;
 
+/// `few_rows` prefetches the right operand so many rows ahead.
+inline constexpr std::int64_t few_rows_lead = 16;
+
 struct FoldLoops {
   /// Folds each row into one of the output's consecutive elements.
   TileKernel rows = nullptr;
@@ -60,7 +63,8 @@ struct VectorLoops {
   PanelLoop (*panels)(DataType from, DataType packed);
   /// Two operations in fp32, of which the second may fold rows. The first's inputs come first.
   TileKernel (*pair)(Elementwise first, Elementwise second, bool folds);
-  /// An fp32 product whose depth, of at least `lanes`, has a stride of 1 in both operands.
+  /// A product of fp32 and of fp32, bf16 or fp16, whose depth, of at least `lanes`, has a stride of 1
+  /// in both operands.
   void (*dots)(const TileCall& call, bool adds);
   /// One of up to 4 rows, whose right operand has a column stride of 1, and `2 * lanes` columns or
   /// a multiple of that.
