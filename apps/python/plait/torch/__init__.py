@@ -11,9 +11,18 @@ from plait import _torch_entry
 from plait.torch._backend import load_native, plait_backend_of
 from plait.torch._compile.report import compile_report
 from plait.torch._custom_op import custom_op
+from plait.torch._export import export
 from plait.torch._tuning import apply_profile, tune
 
-__all__ = ["apply_profile", "compile_report", "custom_op", "empty", "recent_calls", "tune"]
+__all__ = [
+    "apply_profile",
+    "compile_report",
+    "custom_op",
+    "empty",
+    "export",
+    "recent_calls",
+    "tune",
+]
 
 _torch_entry.register()
 _torch_entry.register_compiler()

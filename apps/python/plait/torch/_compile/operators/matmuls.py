@@ -27,6 +27,15 @@ def addmm(
     return left.holding(total)
 
 
+def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
+    """Only `export` sees it whole."""
+    dtype = widened(x.dtype)
+    right = weight.permute(range(weight.rank)[::-1])
+    total = x.holding(_product(x.reshape((-1, x.shape[-1])), right, dtype), dtype).tensor
+    result = x.holding(total if bias is None else total + bias.wide())
+    return result.reshape((*x.shape[:-1], *weight.shape[:-1]))
+
+
 def _type_of_product(form: Form) -> torch.dtype:
     """On the CPU it stays in the cache for what follows. A card's library writes it to memory."""
     return form.dtype if form.is_on_card else widened(form.dtype)
