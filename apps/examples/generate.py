@@ -10,10 +10,9 @@ import json
 import sys
 import time
 
-from tokenizers.decoders import DecodeStream
-
 import plait
 from plait.generation import CausalModel
+from tokenizers.decoders import DecodeStream
 
 
 class ProgressLine:

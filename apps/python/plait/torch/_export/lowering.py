@@ -15,6 +15,7 @@ from plait.torch._compile.operators import RULES
 from plait.torch._compile.operators.matmuls import linear
 from plait.torch._compile.operators.views import narrow
 from plait.torch._compile.recipe import Recipe
+from plait.torch._compile.rotary import join_rotations
 from plait.torch._compile.traced import example_of, tensors_of
 from plait.torch._compile.value import Frozen, UnsupportedError, Value
 from plait.torch._export.folding import fold
@@ -28,6 +29,7 @@ _NO_RULE = "Plait has no such operation"
 
 
 def lower(traced: Traced, weights: str | None) -> plait.Graph:
+    join_rotations(traced.graph)
     fold(traced.graph, traced.frozen)
     lowering = _Lowering(traced, weights)
     with noting_assumptions(traced.sizes.values) as assumptions:
@@ -120,6 +122,7 @@ class _Lowering:
         return Value(self.graph, self._states[node].read(), example.dtype)
 
     def _compute(self, node: fx.Node) -> None:
+        self.graph.name_work(_name_of(node))
         if node in self._products:
             self._values.update(self._products.lower(node, self._value_of))
             return

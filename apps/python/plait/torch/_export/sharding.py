@@ -36,7 +36,7 @@ class Shard:
         if sum(map(self._cut_block, model.modules())) != 2 * model.config.num_hidden_layers:
             raise ArgumentValueError(
                 "invalid_argument",
-                f"{type(model).__name__} has neither Llama's layers nor GPT-2's; run it on one rank",
+                f"{type(model).__name__} has neither Llama's layers nor GPT-2's; use one rank",
             )
         self._cut_vocabulary(model)
 

@@ -76,7 +76,9 @@ class Sizes:
         if len(unknown) == 1:
             (symbol,) = unknown
             self._names[symbol] = Size(name)
-            self.values[name] = int(number.node.shape_env.size_hint(symbol))
+            self.values[name] = int(
+                number.node.shape_env.create_symintnode(symbol, hint=None).node.hint
+            )
 
 
 def _surpluses(relation: str, difference: Extent) -> Iterator[Extent]:
