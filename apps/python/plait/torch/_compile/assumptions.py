@@ -45,9 +45,14 @@ def is_at_least(a: Extent, b: Extent) -> bool:
     return holds
 
 
+def typical(extent: Extent) -> int:
+    """Its number in the call at hand. It may guide a choice that is right for all numbers."""
+    return value_of(extent, _lowering.get()[0]) if isinstance(extent, Size) else extent
+
+
 def fixed(extent: Extent) -> int:
     """Its number. Each other one needs another compilation."""
-    number = value_of(extent, _lowering.get()[0]) if isinstance(extent, Size) else extent
+    number = typical(extent)
     is_at_least(extent, number)
     is_at_least(number, extent)
     return number
