@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+import plait
 from plait._errors import ArgumentValueError, Error
 
 Progress = Callable[[str], object]
@@ -24,6 +25,7 @@ STAGE, REFUSAL = "stage: ", "refusal: "
 
 _WEIGHTS = ("fp32", "bf16", "int8", "int4")
 _PACKAGE = Path(__file__).parent.parent
+_EXPORTING = ("torch/_compile", "torch/_export")
 
 
 @contextlib.contextmanager
@@ -40,12 +42,10 @@ def prepared(
         source = _stamps(Path(model).iterdir())
     else:
         source = revision = _revision_of(model)
-    versions = [importlib.metadata.version(name) for name in ("torch", "transformers")]
-    own_files = [Path(top, name) for top, _, names in _walk_package() for name in names]
 
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "plait", "models")
     slot = home / f"{Path(model).name}-{_digest(model)}" / f"{weights}-{rank}-of-{ranks}"
-    folder = slot / _digest(source, versions, _stamps(own_files))
+    folder = slot / _digest(source, _exporter())
     slot.mkdir(parents=True, exist_ok=True)
     with open(slot.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -56,8 +56,14 @@ def prepared(
         yield folder
 
 
-def _walk_package() -> Iterator[tuple[str, list[str], list[str]]]:
-    return (entry for entry in os.walk(_PACKAGE, followlinks=True) if "__pycache__" not in entry[0])
+def _exporter() -> str:
+    """It changes with whatever code has a part in an export."""
+    try:
+        versions = [importlib.metadata.version(name) for name in ("torch", "transformers")]
+    except importlib.metadata.PackageNotFoundError as error:
+        raise Error("system", f"generation needs {error.name}; install it with pip") from None
+    sources = sorted(path for name in _EXPORTING for path in (_PACKAGE / name).rglob("*.py"))
+    return _digest(plait.__version__, versions, [_digest(path.read_bytes()) for path in sources])
 
 
 def _stamps(paths: Iterable[Path]) -> str:

@@ -63,9 +63,12 @@ class Packed(NamedTuple):
         return rows
 
 
-def packed(matrix: Value, weights: str | None = None) -> Packed:
+def packed(
+    matrix: Value, weights: str | None = None, importance: torch.Tensor | None = None
+) -> Packed:
     """Of a frozen [K, N]; or of [..., K, N], whose matrices then follow each other along the
-    panels. `weights` is one of `FORMATS`, and by default the export's."""
+    panels. `weights` is one of `FORMATS`, and by default the export's. `importance` weighs the
+    errors of the rows."""
     assert isinstance(matrix, Frozen)
     weights = weights or matrix.weights or ("bf16" if matrix.dtype == torch.bfloat16 else "fp32")
     depth, columns = matrix.frozen.shape[-2:]
@@ -75,7 +78,8 @@ def packed(matrix: Value, weights: str | None = None) -> Packed:
         return Packed(matrix.freeze(_in_panels(stored)).tensor, None, depth, columns)
 
     bits = 8 if weights == "int8" else 4
-    codes, scales = quantize(_padded(by_column, -1, GROUP), bits)
+    importance = None if importance is None else _padded(importance, -1, GROUP)
+    codes, scales = quantize(_padded(by_column, -1, GROUP), bits, importance)
     if bits == 4:
         low, high = codes.unflatten(1, (-1, 2, GROUP // 2)).unbind(2)
         codes = (low | high << 4).flatten(1)

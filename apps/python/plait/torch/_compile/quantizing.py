@@ -6,25 +6,32 @@ GROUP = 32
 
 #: By bits: the steps to try for a group's largest magnitude, beyond the lowest code. More than 0
 #: clips it, for the sake of the others.
-_REACHES = {8: (0.0, -1.0, -2.0, -3.0), 4: (0.0, -0.8, -0.4, 0.4, 0.8, 1.2)}
+_REACHES = {8: (0.0, -1.0, -2.0, -3.0), 4: (0.0, -1.2, -0.9, -0.6, -0.3, 0.3, 0.6, 0.9)}
 #: So many groups stay in the cache while the scales are tried.
 _GROUPS_AT_ONCE = 2048
 
 
-def quantize(rows: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor]:
+def quantize(
+    rows: torch.Tensor, bits: int, importance: torch.Tensor | None = None
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Codes from 0 up, as uint8, and the bf16 scale of each group along a row. An element is about
-    (code - 2^(bits - 1)) * scale."""
-    groups = rows.reshape(-1, GROUP)
-    parts = [_search(part.float(), bits) for part in groups.split(_GROUPS_AT_ONCE)]
+    (code - 2^(bits - 1)) * scale. `importance` weighs the errors along a row."""
+    weights = torch.ones(rows.shape[1]) if importance is None else importance
+    parts = [
+        _search(part.float(), weights.expand_as(part), bits)
+        for part in rows.split(_GROUPS_AT_ONCE * GROUP // rows.shape[1] + 1)
+    ]
     codes, scales = map(torch.cat, zip(*parts, strict=True))
     return codes.view(rows.shape), scales.view(len(rows), -1)
 
 
-def _search(groups: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _search(
+    rows: torch.Tensor, importance: torch.Tensor, bits: int
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Takes the scale with the least squared error. Its sign gives the group's largest magnitude
     to the negative codes, of which there is one more."""
     half = 2 ** (bits - 1)
-    x = groups.T.contiguous()
+    x, weights = (each.reshape(-1, GROUP).T.contiguous() for each in (rows, importance))
 
     def rounded(scale: torch.Tensor) -> torch.Tensor:
         return (x * (1 / scale).nan_to_num_(0, 0, 0)).round_().clamp_(-half, half - 1)
@@ -36,8 +43,9 @@ def _search(groups: torch.Tensor, bits: int) -> tuple[torch.Tensor, torch.Tensor
         scale = (largest / -(half + reach)).bfloat16().float()
         codes = rounded(scale)
         if bits < 8:  # With more bits, bf16 is too coarse for the best fit to differ.
-            fitted = (codes * x).sum(0) / (codes * codes).sum(0).clamp_(min=1)
-            scale = fitted.bfloat16().float()
-        error = torch.addcmul(x, codes, scale, value=-1).square_().sum(0)
+            weighted = codes * weights
+            fitted = (weighted * x).sum(0) / (weighted * codes).sum(0)
+            scale = fitted.nan_to_num_(0).bfloat16().float()
+        error = torch.addcmul(x, codes, scale, value=-1).square_().mul_(weights).sum(0)
         best, least = torch.where(error < least, scale, best), torch.minimum(error, least)
     return (rounded(best) + half).T.to(torch.uint8), best.bfloat16()

@@ -25,7 +25,7 @@ torch.library.impl("plait::rotate", "default", _rotate)
 
 @rule(torch.ops.plait.rotate.default, takes_sizes=True)
 def rotate(form: Form, x: Value, cos: Value, sin: Value) -> Value:
-    """Each half of the result is a sum of both halves of `x`, with factors that all layers share."""
+    """Each half of the result is a sum of the halves of `x`, with factors that layers share."""
 
     def halves(value: Value) -> Value:
         stored = value.with_rank(x.rank).permute(form.order)

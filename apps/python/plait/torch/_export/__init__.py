@@ -1,15 +1,12 @@
 """Writes a PyTorch model as a graph file, which runs without PyTorch."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from plait._errors import ArgumentValueError
-
-_log = logging.getLogger("plait.export")
+from plait._errors import ArgumentTypeError, ArgumentValueError
 
 
 def export(
@@ -26,17 +23,21 @@ def export(
     """
     # Importing `plait.torch` must load no native code.
     from plait.torch._compile.packing import FORMATS
+    from plait.torch._export.calibration import find_importances
     from plait.torch._export.lowering import lower
     from plait.torch._export.tracing import trace
 
+    if not isinstance(model, torch.nn.Module):
+        raise ArgumentTypeError("invalid_argument", f"the model is a {type(model)}; give a Module")
+    if not isinstance(args, (tuple, list, Mapping)):
+        raise ArgumentTypeError(
+            "invalid_argument", f"args is a {type(args)}; give a tuple, or a dict by name"
+        )
     if weights not in (None, *FORMATS):
         raise ArgumentValueError(
             "invalid_argument", f"weights is {weights!r}; give None or one of {', '.join(FORMATS)}"
         )
-    with torch.no_grad():
-        _log.info("tracing the model")
-        traced = trace(model, args, dynamic_shapes)
-        _log.info("packing its weights")
-        graph = lower(traced, weights)
-    _log.info("saving it")
-    graph.save(path, weights_file=True)
+    positional, named = ((), dict(args)) if isinstance(args, Mapping) else (tuple(args), {})
+    traced = trace(model, positional, named, dynamic_shapes)
+    importances = find_importances(model, positional, named) if weights == "int4" else {}
+    lower(traced, weights, importances).save(path, weights_file=True)

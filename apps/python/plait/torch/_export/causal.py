@@ -1,8 +1,7 @@
 """Exports a causal model of Hugging Face as one step of generation, with its cache as states."""
 
 import inspect
-import logging
-import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,13 +9,19 @@ import transformers
 from torch import Tensor
 from torch.export import Dim
 
+import plait
 from plait._errors import ArgumentValueError
 from plait.torch._compile.operators.registry import Form, rule
 from plait.torch._compile.value import Value
-from plait.torch._export import export
+from plait.torch._export.calibration import find_importances
+from plait.torch._export.lowering import lower
 from plait.torch._export.sharding import Shard
+from plait.torch._export.tracing import trace
 
-_log = logging.getLogger("plait.export")
+#: What Hugging Face's models may pass to their attention.
+_OTHER_ATTENTIONS = ("softcap", "s_aux", "position_bias")
+#: How many, and their length.
+_SHORT_TEXTS = (32, 16)
 
 torch.library.define(
     "plait::attend_to_past", "(Tensor q, Tensor k, Tensor v, float scale) -> Tensor"
@@ -49,7 +54,6 @@ def _attention(
     return torch.ops.plait.attend_to_past(q, k, v, scale), None
 
 
-_OTHER_ATTENTIONS = ("softcap", "s_aux", "position_bias")
 transformers.AttentionInterface.register("plait", _attention)
 
 
@@ -100,9 +104,9 @@ def context_of(config: Any) -> int:
     return int(min(filter(None, (getattr(config, name, None) for name in names)), default=2**31))
 
 
-def export_step(
-    model: Any, path: str | os.PathLike[str], weights: str, rank: int = 0, ranks: int = 1
-) -> None:
+def step_of(
+    model: Any, weights: str, rank: int, ranks: int, progress: Callable[[str], object]
+) -> plait.Graph:
     """Changes the model, which is of no other use afterwards."""
     config = model.config
     if not getattr(model, "_supports_attention_backend", False):
@@ -111,17 +115,21 @@ def export_step(
             f"{type(model).__name__} has an attention of its own; "
             "give a model of a family such as Llama's or GPT-2's",
         )
+    importances = {}
+    if weights == "int4":
+        progress("finding the weights that matter most")
+        texts = torch.zeros(_SHORT_TEXTS, dtype=torch.int64)
+        importances = find_importances(model.eval(), [texts], {"use_cache": False})
+
+    progress("tracing the model")
     config._attn_implementation = "plait"
-    shard = Shard(model.eval(), rank, ranks)
+    shard = Shard(model.eval(), rank, ranks, importances)
     width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     stored_as = torch.float32 if weights == "fp32" else torch.float16
     shape = (2, len(shard.key_heads), 16, width)
     cache = [torch.zeros(shape, dtype=stored_as) for _ in range(config.num_hidden_layers)]
-    room = Dim("room")
-    export(
-        _Step(model, shard),
-        (torch.zeros(5, dtype=torch.int64), 7, 3, cache),
-        path,
-        ({0: Dim("tokens")}, Dim.DYNAMIC, Dim.DYNAMIC, [{2: room}] * len(cache)),
-        weights,
-    )
+    example = (torch.zeros(5, dtype=torch.int64), 7, 3, cache)
+    shapes = ({0: Dim("tokens")}, Dim.DYNAMIC, Dim.DYNAMIC, [{2: Dim("room")}] * len(cache))
+    traced = trace(_Step(model, shard), example, {}, shapes)
+    progress("packing its weights")
+    return lower(traced, weights, importances)

@@ -18,6 +18,7 @@ from plait.torch._compile.recipe import Recipe
 from plait.torch._compile.rotary import join_rotations
 from plait.torch._compile.traced import example_of, tensors_of
 from plait.torch._compile.value import Frozen, UnsupportedError, Value
+from plait.torch._export.calibration import Importances
 from plait.torch._export.folding import fold
 from plait.torch._export.products import Products
 from plait.torch._export.tracing import Traced
@@ -28,10 +29,10 @@ aten = torch.ops.aten
 _NO_RULE = "Plait has no such operation"
 
 
-def lower(traced: Traced, weights: str | None) -> plait.Graph:
+def lower(traced: Traced, weights: str | None, importances: Importances) -> plait.Graph:
     join_rotations(traced.graph)
     fold(traced.graph, traced.frozen)
-    lowering = _Lowering(traced, weights)
+    lowering = _Lowering(traced, weights, importances)
     with noting_assumptions(traced.sizes.values) as assumptions:
         for node in traced.graph.nodes:
             lowering.add(node)
@@ -44,12 +45,12 @@ def lower(traced: Traced, weights: str | None) -> plait.Graph:
 
 
 class _Lowering:
-    def __init__(self, traced: Traced, weights: str | None) -> None:
+    def __init__(self, traced: Traced, weights: str | None, importances: Importances) -> None:
         self.graph = plait.Graph()
         self._traced = traced
         self._sizes = traced.sizes
         self._weights = weights
-        self._products = Products(self.graph, traced.graph, traced.frozen, weights)
+        self._products = Products(self.graph, traced.graph, traced.frozen, weights, importances)
         self._updates = {
             node: update
             for state, last in traced.states.items()

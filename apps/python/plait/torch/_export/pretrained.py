@@ -1,7 +1,6 @@
 """The process in which `plait.generation` exports a pretrained model."""
 
 import json
-import logging
 import sys
 from pathlib import Path
 
@@ -10,15 +9,17 @@ import transformers
 
 import plait
 from plait.generation._preparing import FACTS, GRAPH, REFUSAL, STAGE, TOKENIZER
-from plait.torch._export.causal import context_of, export_step
+from plait.torch._export.causal import context_of, step_of
 
-_log = logging.getLogger("plait.export")
+
+def _begin(stage: str) -> None:
+    print(STAGE + stage, flush=True)
 
 
 def export_pretrained(
     source: str, revision: str, weights: str, rank: str, ranks: str, folder: str
 ) -> None:
-    _log.info("loading the model")
+    _begin("loading the model")
     model = transformers.AutoModelForCausalLM.from_pretrained(
         source, revision=revision, dtype=torch.float32
     )
@@ -29,14 +30,11 @@ def export_pretrained(
     tokenizer.backend_tokenizer.no_padding()
     tokenizer.backend_tokenizer.save(str(Path(folder, TOKENIZER)))
     Path(folder, FACTS).write_text(json.dumps({"context": context_of(model.config)}))
-    export_step(model, Path(folder, GRAPH), weights, int(rank), int(ranks))
+    step = step_of(model, weights, int(rank), int(ranks), _begin)
+    step.save(Path(folder, GRAPH), weights_file=True)
 
 
 if __name__ == "__main__":
-    _stages = logging.StreamHandler(sys.stdout)
-    _stages.setFormatter(logging.Formatter(f"{STAGE}%(message)s"))
-    _log.addHandler(_stages)
-    _log.setLevel(logging.INFO)
     try:
         export_pretrained(*sys.argv[1:])
     except (plait.Error, OSError, ValueError) as error:

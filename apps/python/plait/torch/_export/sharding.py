@@ -13,6 +13,7 @@ from plait._errors import ArgumentValueError
 from plait.torch._compile.operators.registry import Form, rule
 from plait.torch._compile.quantizing import GROUP
 from plait.torch._compile.value import Value
+from plait.torch._export.calibration import Importances
 
 torch.library.define("plait::sum_over_ranks", "(Tensor x) -> Tensor")
 torch.library.register_fake("plait::sum_over_ranks", torch.empty_like)
@@ -25,7 +26,9 @@ def _sum_over_ranks(_: Form, x: Value) -> Value:
 
 
 class Shard:
-    def __init__(self, model: Any, rank: int, ranks: int) -> None:
+    def __init__(self, model: Any, rank: int, ranks: int, importances: Importances) -> None:
+        """The importances are cut too."""
+        self._importances = importances
         self._rank, self._ranks = rank, ranks
         self._heads = model.config.num_attention_heads
         key_heads = getattr(model.config, "num_key_value_heads", None) or self._heads
@@ -57,13 +60,13 @@ class Shard:
 
         if has("q_proj", "k_proj", "v_proj", "o_proj"):
             queries, keys = self._columns_of_heads(block.head_dim)
-            _keep_outputs(block.q_proj, queries)
-            _keep_outputs(block.k_proj, keys)
-            _keep_outputs(block.v_proj, keys)
+            self._keep_outputs(block.q_proj, queries)
+            self._keep_outputs(block.k_proj, keys)
+            self._keep_outputs(block.v_proj, keys)
             self._keep_inputs(block.o_proj, queries, counts=bool(self._query_heads))
         elif has("c_attn", "c_proj", "split_size"):
             queries, _ = self._columns_of_heads(block.head_dim)
-            _keep_outputs(
+            self._keep_outputs(
                 block.c_attn, torch.cat([queries + i * block.split_size for i in range(3)])
             )
             self._keep_inputs(block.c_proj, queries, counts=bool(self._query_heads))
@@ -89,7 +92,7 @@ class Shard:
         share = self._share_of(narrowing.weight.shape[1 - _output_axis(narrowing)])
         columns = torch.arange(share.start, share.stop)
         for product in widening:
-            _keep_outputs(product, columns)
+            self._keep_outputs(product, columns)
         self._keep_inputs(narrowing, columns)
 
     def _cut_vocabulary(self, model: Any) -> None:
@@ -97,7 +100,7 @@ class Shard:
         is_tied = embedding.weight is head.weight
         vocabulary = len(head.weight)
         tokens = self._tokens = self._share_of(vocabulary)
-        _keep_outputs(head, torch.arange(tokens.start, tokens.stop))
+        self._keep_outputs(head, torch.arange(tokens.start, tokens.stop))
         rows = embedding.weight[tokens.start : tokens.stop]
         embedding.weight = head.weight if is_tied else nn.Parameter(rows.clone())
         embedding.padding_idx = None
@@ -121,9 +124,25 @@ class Shard:
             )
         return range(units.start * unit, min(units.stop * unit, count))
 
+    def _replace_weight(self, product: Any, weight: Tensor, inputs: Tensor | slice) -> None:
+        axis = 1 - _output_axis(product)
+        old = (product.weight.data_ptr(), product.weight.shape[axis])
+        if old in self._importances:
+            new = (weight.data_ptr(), weight.shape[axis])
+            self._importances[new] = self._importances.pop(old)[inputs]
+        product.weight = nn.Parameter(weight)
+
+    def _keep_outputs(self, product: Any, kept: Tensor) -> None:
+        weight = product.weight.index_select(_output_axis(product), kept)
+        self._replace_weight(product, weight, slice(None))
+        if product.bias is not None:
+            product.bias = nn.Parameter(product.bias[kept])
+        if not isinstance(product, nn.Linear):
+            product.nf = len(kept)
+
     def _keep_inputs(self, product: Any, kept: Tensor, counts: bool = True) -> None:
         weight = product.weight.index_select(1 - _output_axis(product), kept)
-        product.weight = nn.Parameter(weight * counts)
+        self._replace_weight(product, weight * counts, kept)
         if product.bias is not None:
             product.bias = nn.Parameter(product.bias * (self._rank == 0))
         product.register_forward_hook(lambda _, __, y: torch.ops.plait.sum_over_ranks(y))
@@ -149,11 +168,3 @@ def _share_of_heads(heads: int, key_heads: int, rank: int, ranks: int) -> tuple[
 def _output_axis(product: Any) -> int:
     """GPT-2's `Conv1D` is a `Linear` whose weight is transposed."""
     return 0 if isinstance(product, nn.Linear) else 1
-
-
-def _keep_outputs(product: Any, kept: Tensor) -> None:
-    product.weight = nn.Parameter(product.weight.index_select(_output_axis(product), kept))
-    if product.bias is not None:
-        product.bias = nn.Parameter(product.bias[kept])
-    if not isinstance(product, nn.Linear):
-        product.nf = len(kept)

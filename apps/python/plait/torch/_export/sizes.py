@@ -8,6 +8,7 @@ import torch
 from plait import Size
 from plait.torch._compile.assumptions import Extent, Extents, Values
 from plait.torch._compile.naming import converted
+from plait.torch._compile.traced import hint
 from plait.torch._compile.value import UnsupportedError
 
 #: PyTorch traces as if no size were less, and takes its result to hold for 0 and 1 too.
@@ -76,9 +77,7 @@ class Sizes:
         if len(unknown) == 1:
             (symbol,) = unknown
             self._names[symbol] = Size(name)
-            self.values[name] = int(
-                number.node.shape_env.create_symintnode(symbol, hint=None).node.hint
-            )
+            self.values[name] = hint(number.node.shape_env.create_symintnode(symbol, hint=None))
 
 
 def _surpluses(relation: str, difference: Extent) -> Iterator[Extent]:

@@ -11,7 +11,6 @@ from torch import fx
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from plait._errors import ArgumentTypeError
 from plait.torch._compile.decompositions import DECOMPOSITIONS
 from plait.torch._compile.operators import RULES
 from plait.torch._export.folding import BATCH_NORM
@@ -36,16 +35,9 @@ class Traced:
 
 
 def trace(
-    model: torch.nn.Module, args: Sequence[Any] | Mapping[str, Any], dynamic_shapes: Any
+    model: torch.nn.Module, positional: tuple[Any, ...], named: dict[str, Any], dynamic_shapes: Any
 ) -> Traced:
-    if not isinstance(model, torch.nn.Module):
-        raise ArgumentTypeError("invalid_argument", f"the model is a {type(model)}; give a Module")
-    if not isinstance(args, (tuple, list, Mapping)):
-        raise ArgumentTypeError(
-            "invalid_argument", f"args is a {type(args)}; give a tuple, or a dict by name"
-        )
-    positional, named = ((), dict(args)) if isinstance(args, Mapping) else (tuple(args), {})
-    with _without_new_cache(model):
+    with torch.no_grad(), _without_new_cache(model):
         program = torch.export.export(
             model,
             positional,
@@ -54,7 +46,7 @@ def trace(
             strict=False,
             prefer_deferred_runtime_asserts_over_guards=True,
         )
-    program = program.run_decompositions(_decompositions())
+        program = program.run_decompositions(_decompositions())
     traced = Traced(program.graph, Sizes(), {}, {}, {}, {})
     arguments = {**inspect.signature(model.forward).bind_partial(*positional).arguments, **named}
     _find_inputs(traced, program, arguments, dynamic_shapes)
