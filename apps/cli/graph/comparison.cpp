@@ -67,8 +67,9 @@ double count_steps(const ir::Graph& graph, std::span<const SizeValue> sizes) {
 
 /// The extent that every indexed axis has, if there is one.
 std::optional<std::int64_t> index_limit(const ir::Graph& graph, std::span<const SizeValue> sizes) {
-  constexpr std::array<std::string_view, 6> indexing{"gather",  "gather_along", "take_along_axis",
-                                                     "scatter", "scatter_add",  "scatter_along"};
+  constexpr std::array<std::string_view, 7> indexing{"gather",  "gather_along", "take_along_axis",
+                                                     "scatter", "scatter_add",  "scatter_along",
+                                                     "put"};
   std::optional<std::int64_t> limit;
   for (const ir::Operation& operation : graph.operations) {
     if (std::ranges::count(indexing, name_of(operation)) == 0 || operation.is_collective())

@@ -24,6 +24,8 @@ struct GraphState {
   std::map<ir::StorageId, bool> indexed_copies = {};
   /// By tensor: it was made in a kernel, a loop or a branch that has ended.
   std::vector<bool> has_expired = {};
+  /// Of the operations that are added outside kernels.
+  std::string label = {};
 
   [[nodiscard]] const ir::Graph& graph() const { return *shared; }
   ir::Graph& own_graph() {

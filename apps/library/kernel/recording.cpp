@@ -58,8 +58,9 @@ void adopt_appended(GraphState& state, std::size_t first_operation, std::size_t 
                     std::size_t first_condition) {
   ir::Graph& graph = *state.shared;
   if (!state.recording) {
-    for (const ir::Operation& operation : std::span(graph.operations).subspan(first_operation)) {
+    for (ir::Operation& operation : std::span(graph.operations).subspan(first_operation)) {
       if (operation.in_kernel) continue;
+      if (operation.label.empty()) operation.label = state.label;
       for (const ir::TensorId input : operation.inputs) require_current(state, input);
     }
     return;

@@ -7,9 +7,13 @@ import os
 from typing import Any
 
 from plait import _exit  # noqa: F401 (its handler must be among the first)
+from plait._hugging_face import adapt_once_imported
 
 #: The process that imported torch.
 FIRST_PROCESS = os.getpid()
+
+#: A segment is one call already, so the second asks for nothing more.
+_MODES = ("default", "reduce-overhead")
 
 
 def on_import_of_torch() -> None:
@@ -21,6 +25,7 @@ def on_import_of_torch() -> None:
 def register() -> None:
     from torch.distributed import distributed_c10d as c10d
 
+    adapt_once_imported()
     if "PLAIT" not in c10d.Backend._plugins:
         c10d.Backend.register_backend("plait", _create, extended_api=True, devices=["cpu", "cuda"])
         _stand_in_for_gloo_on_request(c10d)
@@ -28,8 +33,10 @@ def register() -> None:
 
 def compile_graph(module: Any, example_inputs: Any, **settings: Any) -> Any:
     """The backend of `torch.compile`, and its entry point."""
-    if refused := sorted(settings.keys() & {"mode", "options"}):
-        raise TypeError(f'the backend "plait" takes no {" and no ".join(refused)}')
+    if "options" in settings:
+        raise TypeError('the backend "plait" takes no options')
+    if (mode := settings.get("mode", "default")) not in _MODES:
+        raise TypeError(f'the backend "plait" takes no mode "{mode}"; give {" or ".join(_MODES)}')
     from plait.torch._compile import backend
 
     return backend.compile_graph(module, example_inputs)

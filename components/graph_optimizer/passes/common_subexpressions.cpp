@@ -31,6 +31,7 @@ bool does_the_same(const Graph& graph, const Operation& first, Operation second)
   const bool same_form = graph.form_of(first.output()) == graph.form_of(second.output());
   second.outputs = first.outputs;
   if (first.call && second.call && *first.call == *second.call) second.call = first.call;
+  second.label = first.label;
   return same_form && first == second;
 }
 

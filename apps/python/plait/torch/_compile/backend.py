@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import must_recompute
 from torch.fx.graph import _BoxedCodeGen
 
 from plait.torch._compile.decompositions import DECOMPOSITIONS
@@ -15,7 +16,9 @@ from plait.torch._compile.empty_parts import drop_empty_parts
 from plait.torch._compile.partition import Partition
 from plait.torch._compile.placement import place
 from plait.torch._compile.report import GraphReport, Kind, reporters
-from plait.torch._compile.traced import tensors_of
+from plait.torch._compile.rotary import join_rotations
+from plait.torch._compile.timing import Timing
+from plait.torch._compile.traced import is_drawn_again, name_of, note_missing_examples
 
 
 def compile_graph(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -24,6 +27,7 @@ def compile_graph(module: fx.GraphModule, example_inputs: Sequence[Any]) -> Call
         fw_compiler=functools.partial(_SplitGraph, "forward"),
         bw_compiler=functools.partial(_SplitGraph, "backward"),
         decompositions=DECOMPOSITIONS,
+        keep_inference_input_mutations=True,
     )(module, example_inputs)
 
 
@@ -31,18 +35,28 @@ class _SplitGraph:
     """A graph of which Plait runs some segments, and PyTorch the rest."""
 
     def __init__(self, kind: Kind, module: fx.GraphModule, _example_inputs: object) -> None:
+        note_missing_examples(module.graph)
         drop_empty_parts(module.graph)
+        join_rotations(module.graph)
         placement = place(module.graph)
         partition = Partition(module.graph, placement)
         # It takes a list and empties it, so that a saved tensor is freed after its last use.
         partition.graph.set_codegen(_BoxedCodeGen())
         self._boxed_call = True
-        self._forward = fx.GraphModule(module, partition.graph).forward
+        split = fx.GraphModule(module, partition.graph)
+        self._forward = split.forward
+        self._timing = Timing(split)
+        # A card works while the host goes on, so the host's clock says nothing of it.
+        self._is_timed = not placement.uses_card
 
         self._preparations = partition.preparations
         self._kind = kind
         self._segments = [(segment, _names(nodes)) for segment, nodes in partition.segments]
         self._left = [(name, why) for n, why in placement.reasons.items() for name in _names([n])]
+        again = module.graph.nodes if kind == "backward" else ()
+        self._recomputed = Counter(
+            _names([node for node in again if must_recompute(node) or is_drawn_again(node)])
+        )
         self.runs = 0
         reporters[self] = None
 
@@ -50,6 +64,8 @@ class _SplitGraph:
         if self._preparations:
             self._prepare()
         self.runs += 1
+        if self._is_timed and self.runs >= self._timing.next_run:
+            return self._timing.time_run(self.runs, inputs)
         return self._forward(inputs)
 
     def _prepare(self) -> None:
@@ -76,15 +92,16 @@ class _SplitGraph:
             in_plait=in_plait,
             in_pytorch=Counter(name for name, _ in left),
             reasons=dict(left),
+            recomputed=self._recomputed.copy(),
+            seconds=self._timing.seconds_of(self.runs),
         )
+
+    def reset_counts(self) -> None:
+        self.runs = 0
+        self._timing.restart()
+        for segment, _ in self._segments:
+            segment.reset_counts()
 
 
 def _names(nodes: Sequence[fx.Node]) -> list[str]:
-    """Of those that compute tensors: not views, parts of tuples, or arithmetic on sizes."""
-    return [
-        str(getattr(node.target, "overloadpacket", node.target))
-        for node in nodes
-        if tensors_of(node)
-        and hasattr(node.target, "namespace")
-        and not getattr(node.target, "is_view", False)
-    ]
+    return [name for node in nodes if (name := name_of(node))]

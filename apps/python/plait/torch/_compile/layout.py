@@ -9,7 +9,7 @@ import torch
 
 import plait
 from plait.torch._compile.assumptions import Extent, Extents, Values, numbers_of
-from plait.torch._compile.value import Integers, Value, inverse
+from plait.torch._compile.value import Integers, UnsupportedError, Value, inverse
 
 _PLAIN_KEYS = functools.reduce(
     operator.or_,
@@ -66,8 +66,12 @@ class Layout(NamedTuple):
             self.dtype, shape, Window(box, extents, tuple(map(name, window.offset)), window.axes)
         )
 
-    def read(self, graph: plait.Graph, name: str) -> Value:
+    def read(self, graph: plait.Graph, name: str, is_state: bool = False) -> Value:
         """Adds an input, and returns the tensor that lies in it."""
+        if is_state:
+            if self.window is not None:
+                raise UnsupportedError("it changes an input that is not contiguous")
+            return Value(graph, graph.state(name, str(self.dtype), self.shape), self.dtype)
         window = self.window
         stored_as = torch.uint8 if self.dtype == torch.bool else self.dtype
         port = graph.input(name, str(stored_as), window.box if window else self.shape)

@@ -125,7 +125,7 @@ class _Namer:
         ]
         self._twins: dict[object, Size] | None = {} if joins else None
         # A symbol by itself is the surest source.
-        places.sort(key=lambda place: not place[0].is_Symbol)
+        places.sort(key=lambda place: (not place[0].is_Symbol, len(self.numbers[place[1]]) == 1))
         while any([self._solve(*place) for place in places]):  # noqa: C419 (all must be tried)
             pass
         self.untold = sorted({s for place in places for s in self._unknown(place[0])}, key=str)
@@ -154,7 +154,11 @@ class _Namer:
         name = f"n{len(self.sources)}"
         self._names[expression] = size = Size(name)
         number = self.numbers[index][axis]
-        if self._twins is not None and number.node.expr == expression and len(self.numbers[index]) > 1:
+        if (
+            self._twins is not None
+            and number.node.expr == expression
+            and len(self.numbers[index]) > 1
+        ):
             traced = tuple(map(hint, self.numbers[index])), axis
             self._names[expression] = self._twins.setdefault(traced, size)
             if self._names[expression] is not size:

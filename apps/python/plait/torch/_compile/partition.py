@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterable
 from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
 
+from plait.torch._compile.devices import CPU
 from plait.torch._compile.naming import Naming, symbol_of, untold_symbols
 from plait.torch._compile.placement import Placement
 from plait.torch._compile.recipe import Recipe
 from plait.torch._compile.segment import Segment
 from plait.torch._compile.traced import device_of
+from plait.torch._compile.writes import ends_of, may_stay_in_state, write_early
 
 
 class Partition:
@@ -27,15 +29,22 @@ class Partition:
         self._views = placement.views
         self._copies: dict[fx.Node, fx.Node] = {}
         self._open: dict[fx.Node, None] = {}
+        self._open_writes: dict[fx.Node, None] = {}
         self._by_recipe: dict[str, Segment] = {}
         self._by_symbol = {symbol_of(node): node for node in traced.find_nodes(op="placeholder")}
 
+        writes = set(placement.writes)
+        write_early(traced, placement.writes)
         for node in traced.nodes:
             if node in placement.computed:
                 self._add_to_open(node)
+            elif node in writes and self._open and device_of(next(iter(self._open))) == CPU:
+                self._open_writes[node] = None
             elif node not in placement.views:
                 if _must_follow_all(node) or self._reads_open(node):
                     self._close()
+                if node in writes:
+                    placement.reasons[node] = "PyTorch computes what it writes"
                 self._copy_of(node)
 
     def _add_to_open(self, node: fx.Node) -> None:
@@ -54,7 +63,9 @@ class Partition:
 
     def _is_read_outside(self, node: fx.Node) -> bool:
         return any(
-            self._is_read_outside(user) if user in self._views else user not in self._open
+            self._is_read_outside(user)
+            if user in self._views
+            else user not in self._open and user not in self._open_writes
             for user in node.users
         )
 
@@ -67,23 +78,32 @@ class Partition:
     def _close(self) -> None:
         if not self._open:
             return
-        outputs = [node for node in self._open if self._is_read_outside(node)]
-        inputs, nodes = self._with_views(self._open)
+        writes = list(self._open_writes)
+        states = [ends_of(write)[0] for write in writes]
+        ends = [ends_of(write) for write in writes if may_stay_in_state(write)]
+        homes = {new: state for state, new in ends if new in self._open}
+        outputs = [node for node in self._open if node not in homes and self._is_read_outside(node)]
+        inputs, nodes = self._with_views([*self._open, *writes])
+        nodes = [node for node in nodes if node not in self._open_writes]
+        # A graph's ports have the states after the inputs.
+        inputs = [*(node for node in inputs if node not in states), *states]
         inputs += [self._by_symbol[s] for s in untold_symbols(inputs) if s in self._by_symbol]
-        recipe = Recipe.of(inputs, nodes, outputs)
-        if outputs or recipe.groups:
+        recipe = Recipe.of(inputs, nodes, outputs, writes)
+        if outputs or writes or recipe.groups:
             segment = self._segment_for(recipe, inputs)
-            self.segments.append((segment, list(self._open)))
+            self.segments.append((segment, [*self._open, *writes]))
             call = self.graph.call_function(segment.run, tuple(map(self._copy_of, inputs)))
             for index, node in enumerate(outputs):
                 self._copies[node] = self.graph.call_function(operator.getitem, (call, index))
-        self._open = {}
+            for node, state in (*homes.items(), *zip(writes, states, strict=True)):
+                self._copies.setdefault(node, self._copies[state])
+        self._open, self._open_writes = {}, {}
 
     def _segment_for(self, recipe: Recipe, inputs: list[fx.Node]) -> Segment:
-        naming = Naming.of(inputs)
-        key = repr((recipe, naming))
+        namings = Naming.of(inputs)
+        key = repr((recipe, namings))
         if key not in self._by_recipe:
-            self._by_recipe[key] = Segment(recipe, naming)
+            self._by_recipe[key] = Segment(recipe, namings)
             if preparation := self._by_recipe[key].preparation(inputs):
                 self.preparations.append(preparation)
         return self._by_recipe[key]

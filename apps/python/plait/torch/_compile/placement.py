@@ -1,6 +1,7 @@
 """Decides which nodes Plait runs, by lowering each one alone at the sizes that were traced."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -13,8 +14,16 @@ from plait.torch._compile.devices import CPU, is_cpu_scalar
 from plait.torch._compile.layout import Layout
 from plait.torch._compile.operators import RULES, Rule
 from plait.torch._compile.recipe import Recipe
-from plait.torch._compile.traced import device_of, example_of, hint, shape_of, tensors_of
+from plait.torch._compile.traced import (
+    device_of,
+    example_of,
+    expected_layout,
+    hint,
+    shape_of,
+    tensors_of,
+)
 from plait.torch._compile.value import UnsupportedError
+from plait.torch._compile.writes import ends_of, is_write
 
 _FLOATS = {torch.float32, torch.bfloat16, torch.float16}
 _WHOLES = {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
@@ -26,10 +35,14 @@ class Placement:
     computed: set[fx.Node] = field(default_factory=set)
     #: Views and fills that both can make. Each side makes those that it reads, so none is copied.
     views: set[fx.Node] = field(default_factory=set)
+    #: The `copy_`s into inputs that a segment can make.
+    writes: list[fx.Node] = field(default_factory=list)
     #: Why PyTorch runs each of the other operations.
     reasons: dict[fx.Node, str] = field(default_factory=dict)
     #: Whether any tensor of the graph is on a card.
     uses_card: bool = False
+    #: The trials that have passed, which a model's equal layers need not repeat.
+    fitting: set[str] = field(default_factory=set)
 
 
 def place(graph: fx.Graph) -> Placement:
@@ -43,12 +56,31 @@ def place(graph: fx.Graph) -> Placement:
                     side.add(node)
             continue
         try:
+            if is_write(node):
+                _check_write(node)
+                placement.writes.append(node)
+                continue
             rule = _rule_that_fits(node, placement)
         except (UnsupportedError, plait.Error) as refusal:
             placement.reasons[node] = str(refusal)
         else:
             (placement.views if rule.is_view or rule.fills else placement.computed).add(node)
     return placement
+
+
+def _check_write(write: fx.Node) -> None:
+    state, contents = map(example_of, ends_of(write))
+    _check(state)
+    _check(contents)
+    if state.device != CPU or contents.device != CPU:
+        raise UnsupportedError("Plait has it only for the CPU")
+    if state.dtype in (torch.bool, torch.float64) or contents.dtype != state.dtype:
+        raise UnsupportedError(f"it writes {contents.dtype} to {state.dtype}")
+    layout = expected_layout(ends_of(write)[0])
+    if not isinstance(layout, Layout) or layout.window is not None:
+        raise UnsupportedError("it changes an input that is not contiguous")
+    if shape_of(contents) != shape_of(state) or any(user.op != "output" for user in write.users):
+        raise UnsupportedError("it does not give an input its last contents")
 
 
 def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
@@ -59,7 +91,7 @@ def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
         raise UnsupportedError("Plait has it only for the CPU")
     if rule.waits and not placement.computed.issuperset(node.all_input_nodes):
         raise UnsupportedError("its collective runs in PyTorch")
-    for result in tensors_of(node):
+    for result in _read_results(node):
         # A number that changes from call to call comes as a float64 scalar, so Plait may read one.
         if result.dtype == torch.float64:
             raise UnsupportedError(f"it has a tensor of {result.dtype}")
@@ -72,14 +104,37 @@ def _rule_that_fits(node: fx.Node, placement: Placement) -> Rule:
 
     inputs = node.all_input_nodes
     given = [_stand_in(each, _takes_as_size(node, rule, each)) for each in inputs]
-    (lowered,) = Recipe.of(inputs, [node], [node]).lower(plait.Graph(), given)
+    recipe = Recipe.of(inputs, [node], [node])
+    trial = repr((recipe.steps, given))
+    if trial in placement.fitting:
+        return rule
+    (lowered,) = recipe.lower(plait.Graph(), given)
     values = lowered if isinstance(lowered, list) else [lowered]
-    forms = [(value.dtype, value.shape) for value in values if value is not None]
-    if forms != [(result.dtype, shape_of(result)) for result in tensors_of(node)]:
+    forms = [value and (value.dtype, value.shape) for value in _that_are_read(node, values)]
+    if forms != [(result.dtype, shape_of(result)) for result in _read_results(node)]:
         raise UnsupportedError("Plait's result would have another type or shape")
     if not rule.is_view and not rule.communicates:
         _try_eagerly(node, rule)
+    placement.fitting.add(trial)
     return rule
+
+
+def _that_are_read(node: fx.Node, parts: Sequence[Any]) -> list[Any]:
+    """A rule may leave out the others, such as the indices of a pooling."""
+    examples = example_of(node)
+    if not isinstance(examples, (tuple, list)):
+        return list(parts)
+    read = {user.args[1] for user in node.users if user.target is operator.getitem}
+    if len(parts) != len(examples):
+        raise UnsupportedError("Plait would give another number of results")
+    wanted = [i in read or not read for i in range(len(examples))]
+    pairs = zip(parts, examples, wanted, strict=True)
+    return [part for part, example, is_read in pairs if is_read and example is not None]
+
+
+def _read_results(node: fx.Node) -> list[torch.Tensor]:
+    example = example_of(node)
+    return _that_are_read(node, example if isinstance(example, (tuple, list)) else [example])
 
 
 def _try_eagerly(node: fx.Node, rule: Rule) -> None:

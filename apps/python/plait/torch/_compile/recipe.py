@@ -73,17 +73,24 @@ class Recipe:
 
     @staticmethod
     def of(
-        inputs: Sequence[fx.Node], nodes: Sequence[fx.Node], outputs: Sequence[fx.Node], writes: Sequence[fx.Node] = (),
+        inputs: Sequence[fx.Node],
+        nodes: Sequence[fx.Node],
+        outputs: Sequence[fx.Node],
+        writes: Sequence[fx.Node] = (),
     ) -> "Recipe":
         slots = {node: Slot(index) for index, node in enumerate([*inputs, *nodes])}
 
-        in_place = {node for write in writes for node in updates_in_place(write, slots)}
+        among = set(nodes)
+        in_place = {node for write in writes for node in updates_in_place(write, among)}
 
         def step(node: fx.Node) -> Step:
             args, kwargs = fx.map_arg((node.args, node.kwargs), slots.__getitem__)  # type: ignore
             form = _form_of(example_of(node), node)
             return Step(
-                node.target, args, kwargs, form._replace(is_in_place=True) if node in in_place else form
+                node.target,
+                args,
+                kwargs,
+                form._replace(is_in_place=True) if node in in_place else form,
             )
 
         results = tuple((slots[node], _form_of(example_of(node), node)) for node in outputs)
@@ -97,7 +104,7 @@ class Recipe:
     def lower(self, graph: plait.Graph, inputs: Sequence[Layout | Extent]) -> list[Any]:
         """Adds an input or a state for each layout, and the steps. Returns the outputs' values."""
         states = {state.index for state, _ in self.writes}
-        pass  # NAMEWORK _COPY
+        graph.name_work(_COPY)
         values: list[Any] = [
             given.read(graph, f"input{index}", index in states)
             if isinstance(given, Layout)
@@ -106,11 +113,11 @@ class Recipe:
         ]
 
         def labelled(step: Step) -> Callable[..., Any]:
-            pass  # NAMEWORK step.name
+            graph.name_work(step.name)
             return functools.partial(step.lower, graph)
 
         results = self._follow(values, labelled)
-        pass  # NAMEWORK _COPY
+        graph.name_work(_COPY)
         return _written(results, [(values[to.index], values[new.index]) for to, new in self.writes])
 
     def run_in_pytorch(self, inputs: Sequence[Any], *, writes: bool = True) -> list[Any]:

@@ -4,10 +4,18 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._ops import HigherOrderOperator, OpOverload
+from torch._prims.rng_prims import run_with_rng_state
 from torch.utils._python_dispatch import _disable_current_modes
 
 from plait.torch._compile.layout import Layout, layout_of, memory_order
 from plait.torch._compile.value import Integers, UnsupportedError
+
+_UNDECLARED_VIEWS = {
+    torch.ops.aten._unsafe_view.default,
+    torch.ops.aten.unsafe_split.Tensor,
+    torch.ops.aten.unsafe_split_with_sizes.default,
+}
 
 
 def example_of(node: fx.Node) -> Any:
@@ -15,10 +23,38 @@ def example_of(node: fx.Node) -> Any:
     return node.meta.get("val")
 
 
+def note_missing_examples(graph: fx.Graph) -> None:
+    """Checkpointing notes nothing about the random numbers that it draws again."""
+    for node in filter(is_drawn_again, graph.nodes):
+        if example_of(node) is None and any(map(tensors_of, node.all_input_nodes[1:])):
+            operation: Any = node.args[1]
+            args, kwargs = fx.map_arg((node.args[2:], node.kwargs), example_of)
+            node.meta["val"] = operation(*args, **kwargs)
+
+
+def is_drawn_again(node: fx.Node) -> bool:
+    return node.target is run_with_rng_state
+
+
 def tensors_of(node: fx.Node) -> list[torch.Tensor]:
     example = example_of(node)
     parts = example if isinstance(example, (tuple, list)) else [example]
     return [part for part in parts if isinstance(part, torch.Tensor)]
+
+
+def name_of(node: fx.Node) -> str | None:
+    """Of one that computes tensors: not a view, a part of a tuple, or arithmetic on sizes."""
+    operation: Any = node.target
+    if isinstance(operation, HigherOrderOperator):
+        # Checkpointing wraps a random operation in one, so that it draws the same twice.
+        operation = next((arg for arg in node.args if isinstance(arg, OpOverload)), operation)
+    elif not tensors_of(node) or not hasattr(operation, "namespace") or is_view(operation):
+        return None
+    return str(getattr(operation, "overloadpacket", operation))
+
+
+def is_view(operation: object) -> bool:
+    return operation in _UNDECLARED_VIEWS or getattr(operation, "is_view", False)
 
 
 def device_of(node: fx.Node) -> torch.device:

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from plait import Tensor
-from plait.torch._compile.assumptions import fixed
+from plait.torch._compile.assumptions import fixed, is_at_least
 from plait.torch._compile.operators.registry import Form, aten, rule
+from plait.torch._compile.operators.views import replaced
 from plait.torch._compile.value import UnsupportedError, Value
 
 
@@ -24,7 +25,7 @@ def flash_attention(
     scale: float | None = None,
 ) -> list[Value]:
     options = _options(query, dropout_p, is_causal, scale)
-    others = [*_without_repeats(key, value), *_mask(attn_mask)]
+    others = _with_one_length([*_without_repeats(key, value), *_mask(attn_mask)])
     if forms[1].is_read:
         result, logsumexp = query.tensor.attention(*others, **options, logsumexp=True)
     else:
@@ -83,6 +84,17 @@ def _options(query: Value, dropout: float, is_causal: bool, scale: float | None)
         raise UnsupportedError("it drops some weights at random")
     scale = 1 / math.sqrt(fixed(query.shape[-1])) if scale is None else scale
     return {"scale": float(scale), "causal": is_causal}
+
+
+def _with_one_length(operands: list[Tensor]) -> list[Tensor]:
+    """Dynamo gives the keys, the values and a mask each a name of its own for their length."""
+    length = operands[0].shape[2]
+    for place, x in enumerate(operands[1:], 1):
+        axis = 2 if place == 1 else x.ndim - 1
+        own = x.shape[axis] if x.ndim else 1
+        if own not in (1, length) and is_at_least(own, length) and is_at_least(length, own):
+            operands[place] = x.view(replaced(x.shape, axis, length), [0] * x.ndim)
+    return operands
 
 
 def _without_repeats(key: Value, value: Value) -> list[Tensor]:

@@ -9,9 +9,13 @@ import torch
 
 from plait import Tensor
 from plait.torch._compile.assumptions import Extent, Extents
+from plait.torch._compile.operators.moves import writable
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.operators.views import replaced
 from plait.torch._compile.value import Integers, UnsupportedError, Value, inverse
+
+#: `put` writes row by row. For shorter ones `scatter` is faster, though it copies the whole.
+_LEAST_ROW = 64
 
 _indexed = functools.partial(rule, on_cpu_only=True)
 
@@ -74,6 +78,12 @@ def index_put(
 
 
 def _put(form: Form, x: Value, axis: int, indices: Tensor, slices: Value) -> Value:
+    row = x.shape[-1]
+    is_short = isinstance(row, int) and row < _LEAST_ROW
+    if axis < x.rank - 1 and (form.is_in_place or not is_short):
+        result = writable(form, x, slices.tensor)
+        result.put(indices, slices.tensor, axis=axis)
+        return x.holding(result)
     spread = indices.reshape(replaced([1] * x.rank, axis, *indices.shape)).expand(slices.shape)
     return x.holding(x.tensor.scatter(axis, spread, slices.tensor))
 

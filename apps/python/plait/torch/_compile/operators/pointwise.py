@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from plait import Size, Tensor
 from plait.torch._compile.assumptions import Extents
+from plait.torch._compile.channels_last import ChannelsLast, channels_first, channels_last
 from plait.torch._compile.operators.card_layout import on_card
 from plait.torch._compile.operators.registry import Form, Function, aten, rule
 from plait.torch._compile.value import UnsupportedError, Value, inverse, widened
@@ -87,14 +88,18 @@ def _where_it_fuses(compute: Callable[..., Tensor], form: Form, *args: Any, **kw
         return on_card(apply, form, values)
 
     rank = len(form.order)
+    plain = form._replace(order=tuple(range(rank)))
+    if any(isinstance(x, ChannelsLast) and x.rank == rank for x in values):
+        turned = each(lambda x: channels_last(x.with_rank(rank)))
+        return channels_first(_where_it_fuses(compute, plain, *turned, **kwargs))
     if form.order != tuple(range(rank)):
         turned = each(lambda x: x.with_rank(rank).permute(form.order))
-        plain = form._replace(order=tuple(range(rank)))
         return _where_it_fuses(compute, plain, *turned, **kwargs).permute(inverse(form.order))
 
     if reshape := _shared_reshape(values):
         before, after = reshape
-        return apply([x.reshape(before) if x.shape == after else x for x in values]).reshape(after)
+        shapes = {(*after[:-1], 1): (*before[:-1], 1), after[-1:]: after[-1:], after: before}
+        return apply([x.reshape(shapes.get(x.shape, x.shape)) for x in values]).reshape(after)
     return apply(values)
 
 
@@ -104,21 +109,28 @@ def _shared_reshape(values: list[Value]) -> tuple[Extents, Extents] | None:
         if value.reshaped_from is None:
             continue
         before, after = value.reshaped_from.shape, value.shape
-        row = after[-1:] if before[-1:] == after[-1:] else ()
-        if all(other.shape in (after, row, ()) for other in values):
+        lines = (after[-1:], (*after[:-1], 1)) if before[-1:] == after[-1:] else ()
+        if all(other.shape in (after, (), *lines) for other in values):
             return before, after
     return None
 
 
 # Arithmetic
 
-for _name in ("abs", "relu", "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sigmoid"):
+for _name in ("abs", "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sigmoid"):
     formula(getattr(aten, _name).default)(getattr(Tensor, _name))
 for _name in ("sin", "cos", "floor", "ceil", "round"):
     formula(getattr(aten, _name).default, on_cpu_only=True)(getattr(Tensor, _name))
 formula(aten.neg.default)(operator.neg)
 formula(aten.minimum.default)(Tensor.minimum)
 formula(aten.maximum.default)(Tensor.maximum)
+
+
+@rule(aten.relu.default)
+def relu(form: Form, x: Value) -> Value:
+    if isinstance(x, ChannelsLast) and x.is_rectified:
+        return x
+    return _where_it_fuses(lambda dtype, y: _operand(y, dtype).relu(), form, x)
 
 
 def _scale(apply: Callable[..., Tensor], dtype: torch.dtype, x: Value, y: Value | float) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from plait import Tensor
+from plait.torch._compile.channels_last import ChannelsLast, channels_first, channels_last
 from plait.torch._compile.operators.card_layout import spread
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.value import UnsupportedError, Value, widened
@@ -21,6 +22,13 @@ def sum_(form: Form, x: Value, dim: Dims = None, keepdim: bool = False, **_dtype
 
 @rule(aten.mean.default, aten.mean.dim)
 def mean(form: Form, x: Value, dim: Dims = None, keepdim: bool = False, **_dtype: object) -> Value:
+    if isinstance(x, ChannelsLast) and sorted(map(x.axis, dim or ())) == [*range(2, x.rank)]:
+        means = mean(form, channels_last(x), range(1, x.rank - 1), keepdim)
+        return channels_first(means) if keepdim else means
+    rows = x.reshaped_from
+    is_of_rows = keepdim and x.rank > 0 and [*map(x.axis, dim or ())] == [x.rank - 1]
+    if is_of_rows and rows and rows.shape[-1:] == x.shape[-1:] and not form.is_on_card:
+        return mean(form, rows, [-1], keepdim).reshape((*x.shape[:-1], 1))  # Where it fuses.
     terms = x.cast(widened(form.dtype))  # Unlike a sum's, they are not rounded to 16 bits first.
     return x.holding(terms.mean(_axes(x, dim), keepdims=keepdim), form.dtype)
 
