@@ -72,6 +72,10 @@ class Fusion {
   /// Each operation starts a group, which swallows those that feed it. So groups are in the order
   /// of their last members.
   void place(int time) {
+    if (replaces_state(graph_.operations[time], time)) {
+      graph_.operations[time].kind = Kind::map;
+      graph_.operations[time].offset.reset();
+    }
     const Operation& operation = graph_.operations[time];
     FusedGroup group = alone(operation, time);
     const bool may_fuse = group.is_open && !group.has_matmul;
@@ -84,8 +88,9 @@ class Fusion {
         swallow(group, feeder);
       feeder.is_open = false;
     }
-    group.is_open =
-        group.is_open && !group.folds_in_parts && is_value(graph_, usage_, operation.output());
+    const bool writes_port = group.is_open && is_plain_port(operation.output());
+    group.is_open = group.is_open && !group.folds_in_parts &&
+                    (writes_port || is_value(graph_, usage_, operation.output()));
     for (const int member : group.members) {
       group_of_[member] = groups_.size();
       for (const TensorId output : graph_.operations[member].outputs)
@@ -93,9 +98,31 @@ class Fusion {
     }
     groups_.push_back(std::move(group));
     for (const TensorId output : operation.outputs) {
-      for (const int reader : std::exchange(readers_[graph_.root_of(output)], {}))
-        groups_[group_of_[reader]].is_open = false;
+      for (const int reader : std::exchange(readers_[graph_.root_of(output)], {})) {
+        if (!writes_port || group_of_[reader] != group_of_[time])
+          groups_[group_of_[reader]].is_open = false;
+      }
     }
+  }
+
+  /// An output or a state that is written once, and always taken whole. A CPU works on it where it
+  /// lies, as it does on a value.
+  [[nodiscard]] bool is_plain_port(TensorId tensor) const {
+    const Storage& storage = graph_.storage_of(tensor);
+    const Usage& use = usage_[graph_.root_of(tensor)];
+    return is_host_ && storage.role == Role::output && !storage.nz && !storage.rows &&
+           use.writes == 1 && use.is_written_once && use.has_one_tensor && !use.has_alias &&
+           graph_.is_whole(tensor) && !graph_.operations[use.first_write].is_ragged();
+  }
+
+  /// New contents cannot be laid inside a state that was read before. As an elementwise copy, their
+  /// write joins the group that makes them.
+  [[nodiscard]] bool replaces_state(const Operation& write, int time) const {
+    return write.kind == Kind::assemble && write.function == Elementwise::cast &&
+           !is_tiled(graph_, write) && is_plain_port(write.output()) &&
+           usage_[graph_.root_of(write.output())].first_read < time &&
+           graph_.form_of(write.inputs[0]) == graph_.form_of(write.output()) &&
+           box_written(graph_, write).offset == graph_.tensors[write.output()].offset;
   }
 
   /// Whether one tile's write of this could reach what another tile of the group has yet to read.
@@ -135,7 +162,8 @@ class Fusion {
     std::ranges::for_each(operation.inputs, count);
     count(operation.output());
     const auto is_final = [&](TensorId input) {
-      return operation.on_pieces || usage_[graph_.root_of(input)].last_write < time;
+      return operation.on_pieces || usage_[graph_.root_of(input)].last_write < time ||
+             is_plain_port(input);
     };
     group.is_open = !is_tiled(graph_, operation) &&
                     std::ranges::all_of(operation.inputs, is_final) &&

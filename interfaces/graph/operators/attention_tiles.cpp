@@ -189,8 +189,10 @@ ir::TensorId AttentionTiles::fetch(ir::TensorId x, DataType type) {
 
 ir::TensorId AttentionTiles::product(ir::TensorId left, ir::TensorId right,
                                      std::array<bool, 2> transposed) {
+  // A CPU widens 16-bit keys and values as it reads them.
+  const bool stays = build_.is_for_host() && type_ == DataType::fp32;
   const ir::Operation multiply{.kind = ir::Kind::multiply,
-                               .inputs = {fetch(left, type_), fetch(right, type_)},
+                               .inputs = {fetch(left, type_), stays ? right : fetch(right, type_)},
                                .transposed = transposed};
   return fetch(build_.add(multiply, ir::Form{DataType::fp32}), DataType::fp32);
 }

@@ -10,6 +10,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <numeric>
@@ -83,11 +84,35 @@ struct Fold {
     return reinterpret_cast<const T*>(matrix.data) + row * matrix.row_stride;
   }
 
-  static void rows(const TileCall& call) {
+  /// The CPU's own minimum and maximum are quicker, but lose a NaN. A sum beside them keeps it.
+  /// False if there may be one.
+  static HWY_INLINE bool find_extreme(const T* from, std::int64_t columns, T& extreme) {
+    const auto better = [](V a, V b) HWY_ATTR {
+      return Function == Elementwise::min ? hn::Min(a, b) : hn::Max(a, b);
+    };
+    V best = at(from + columns - lanes);
+    V sum = best;
+    for (std::int64_t column = 0; column + lanes < columns; column += 2 * lanes) {
+      const V first = at(from + column);
+      const V second = at(from + std::min(column + lanes, columns - lanes));
+      best = better(best, better(first, second));
+      sum = sum + (first + second);
+    }
+    extreme = hn::GetLane(Function == Elementwise::min ? hn::MinOfLanes(D(), best)
+                                                       : hn::MaxOfLanes(D(), best));
+    return hn::AllFalse(D(), hn::IsNaN(sum));
+  }
+
+  static void rows(const TileCall& given) {
+    const TileCall call = given;
     for (std::int64_t row = 0; row < call.rows; ++row) {
       const T* from = row_of(call.inputs[0], row);
-      reinterpret_cast<T*>(call.output.data)[row] = fold_row(
-          call.columns, [from](std::int64_t column) HWY_ATTR { return at(from + column); });
+      T& result = reinterpret_cast<T*>(call.output.data)[row];
+      if constexpr (Function != Elementwise::add && std::is_floating_point_v<T>) {
+        if (find_extreme(from, call.columns, result)) continue;
+      }
+      result = fold_row(call.columns,
+                        [from](std::int64_t column) HWY_ATTR { return at(from + column); });
     }
   }
 

@@ -31,7 +31,11 @@ HWY_INLINE Floats all(float value) { return hn::Set(FloatTag(), value); }
 
 /// Unlike `Min`, this keeps a NaN on every target.
 HWY_INLINE Floats at_most(Floats x, float limit) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return hn::Min(all(limit), x);  // Of a number and a NaN, x86's minimum is the second.
+#else
   return hn::IfThenElse(x > all(limit), all(limit), x);
+#endif
 }
 
 template <class... Rest>
@@ -61,10 +65,14 @@ struct Exponential {
     exponent = shifted - as_words(shifter);
   }
 
-  /// In two steps, as 2^exponent itself may be out of range.
   [[nodiscard]] HWY_INLINE Floats scale(Floats value) const {
+#if HWY_TARGET == HWY_AVX3
+    return {_mm512_maskz_scalef_ps(0xFFFF, value.raw, whole.raw)};
+#else
+    // In two steps, as 2^exponent itself may be out of range.
     const Words half = as_words(hn::ShiftRight<1>(hn::BitCast(IntTag(), exponent)));
     return value * power_of_two(half) * power_of_two(exponent - half);
+#endif
   }
 
   static HWY_INLINE Floats power_of_two(Words n) {
@@ -83,8 +91,7 @@ HWY_INLINE Floats exp_of(Floats x) {
   // Masked softmax inputs are common, and some CPUs are slow to underflow.
   const auto vanishes = x < all(-104);
 #if HWY_TARGET == HWY_AVX3
-  // Of a number and a NaN, this minimum is the second.
-  const Exponential power(Floats{_mm512_min_ps(all(89).raw, x.raw)});
+  const Exponential power(at_most(x, 89));
   return {_mm512_maskz_scalef_ps(hn::Not(vanishes).raw, power.fraction.raw, power.whole.raw)};
 #else
   // Most results are normal numbers, whose exponent can just be added to. The bits are the same.

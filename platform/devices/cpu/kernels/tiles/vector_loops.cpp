@@ -103,8 +103,11 @@ TileKernel find_pair(Elementwise first, Elementwise second, bool folds) {
   if (folds) return are(mul, add) ? Fold<add, float>::rows_of_products : nullptr;
   if (are(sub, exp)) return sweep_tile<OperatorPair<sub, exp>>;
   if (are(silu, mul)) return sweep_tile<OperatorPair<silu, mul>>;
+  if (are(sigmoid, mul)) return sweep_tile<OperatorPair<sigmoid, mul>>;
+  if (are(div, add)) return sweep_tile<OperatorPair<div, add>>;
   if (are(mul, add)) return sweep_tile<OperatorPair<mul, add>>;
   if (are(mul, mul)) return sweep_tile<OperatorPair<mul, mul>>;
+  if (are(add, relu)) return sweep_tile<OperatorPair<add, relu>>;
   if (are(add, add)) return sweep_tile<OperatorPair<add, add>>;
   return are(sub, mul) ? sweep_tile<OperatorPair<sub, mul>> : nullptr;
 }
