@@ -16,6 +16,8 @@ platform_lib = static_library(
   'plait_platform',
   'devices/builtin_devices.cpp',
   'devices/cpu/along_axis.cpp',
+  'devices/cpu/backlog.cpp',
+  'devices/cpu/cpu_code.cpp',
   'devices/cpu/cpu_device.cpp',
   'devices/cpu/cpu_program.cpp',
   'devices/cpu/cpu_queue.cpp',

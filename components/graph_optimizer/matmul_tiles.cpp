@@ -86,7 +86,8 @@ class MatmulTiles {
     for_each_tile(build_, grid, [&](const Box& box) {
       const TensorId sums = sums_at_home ? graph_.add_window(result, box) : new_sums(box);
       multiply(box, sums, 0, count_steps(depth_, k_));
-      if (!epilogue.operations.empty()) return finish_in_bands(build_, surroundings_, epilogue, result, sums, box, band_elements);
+      if (!epilogue.operations.empty())
+        return finish_in_bands(build_, surroundings_, epilogue, result, sums, box, band_elements);
       if (!sums_at_home) store_tile(build_, sums, result, box.offset);
     });
   }
@@ -206,9 +207,10 @@ void finish_in_bands(Builder& build, const Surroundings& surroundings, const Cha
     const Form in_box = Form{whole.type, box.shape, box.valid}.part(band).spell_out();
     const Box in_result{plus(band.offset, box.offset), band.shape, in_box.valid};
     const bool is_ready = surroundings.is_host && build.form(sums).type == whole.type;
-    epilogue.emit(build, in_result,
-                  {{result, is_ready ? build.graph().add_window(sums, band)
-                                     : load_tile(build, sums, band.offset, whole.part(in_result))}});
+    epilogue.emit(
+        build, in_result,
+        {{result, is_ready ? build.graph().add_window(sums, band)
+                           : load_tile(build, sums, band.offset, whole.part(in_result))}});
   });
 }
 

@@ -37,9 +37,8 @@ std::pair<Size, std::int64_t> panel_tile(const Sizes& result, std::int64_t panel
       std::max(needed, std::min(round_up(needed, sharers_beside(bands)), worthwhile));
   // Kernels take up to 4 panels at a time.
   const std::int64_t even = divide_up(panels, strips);
-  const std::int64_t width = divide_up(panels, round_up(even, 4)) == strips && strips > cores
-                                 ? round_up(even, 4)
-                                 : even;
+  const std::int64_t width =
+      divide_up(panels, round_up(even, 4)) == strips && strips > cores ? round_up(even, 4) : even;
   const std::int64_t others = divide_up(panels, width) * range_of(matrices).least;
   const Size height = even_step(rows, most_panel_rows, 6, sharers_beside(others));
   return {Size::min(height, Size::max(rows, 1)), std::min(width, panels)};

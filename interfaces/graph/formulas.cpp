@@ -97,6 +97,19 @@ Formulas::Register Formulas::add(const Size& size) {
   return total;
 }
 
+void Formulas::finish() {
+  names_ = decltype(names_)();
+  constants_ = decltype(constants_)();
+  variables_ = decltype(variables_)();
+  atoms_ = decltype(atoms_)();
+  results_.clear();
+}
+
+std::size_t Formulas::digest() const {
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(initial_.data()), std::span(initial_).size_bytes()});
+}
+
 void Formulas::begin(std::span<const std::int64_t> sizes, std::int64_t* registers) const {
   std::ranges::copy(initial_, registers);
   std::ranges::copy(sizes.first(given_count_), registers);

@@ -33,6 +33,8 @@ class Formulas {
   struct Variable {
     Register place = 0;
     std::uint32_t level = 0;
+
+    friend bool operator==(const Variable&, const Variable&) = default;
   };
 
   /// Runs bring the values of the names, which are sorted, and then those of the `given`
@@ -58,6 +60,11 @@ class Formulas {
   Register max(Register a, Register b) { return apply(Code::max, a, b, b); }
   Register round_up(Register a, std::int64_t to);
 
+  /// Nothing more will be added. It forgets the names, so that equal steps compare equal.
+  void finish();
+  [[nodiscard]] std::size_t digest() const;
+  friend bool operator==(const Formulas&, const Formulas&) = default;
+
   /// Its value, if that is the same in all runs.
   [[nodiscard]] std::optional<std::int64_t> known(Register place) const;
   [[nodiscard]] std::size_t register_count() const { return initial_.size(); }
@@ -78,6 +85,8 @@ class Formulas {
     Register a;
     Register b;
     Register c;
+
+    friend bool operator==(const Step&, const Step&) = default;
   };
 
   [[noreturn]] static void refuse_overflow();

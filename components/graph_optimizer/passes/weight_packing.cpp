@@ -47,10 +47,10 @@ TensorId add_panels(Graph& graph, const Storage& weight, bool is_transposed) {
       std::byte* to = &bytes[(((first / panel_width * steps) + (row / in_word)) * step_bytes) +
                              (row % in_word * element)];
       for (std::int64_t at = first; at < std::min(first + panel_width, columns); ++at, to += 4)
-        std::memcpy(to,
-                    &(*weight.data)[(is_transposed ? (at * depth) + row : (row * columns) + at) *
-                                    element],
-                    element);
+        std::memcpy(
+            to,
+            &(*weight.data)[(is_transposed ? (at * depth) + row : (row * columns) + at) * element],
+            element);
     }
   }
   return graph.add_shared_constant({weight.type, {panels, steps, step_bytes / element}},
@@ -73,9 +73,10 @@ void pack_weights(Graph& graph, const PassContext& context) {
                                  operation.transposed[1]);
     Builder build(graph, operation);
     const Attributes columns{{"columns", graph.tensors[operation.output()].shape.back()}};
-    build.give(operation.output(), build.add({.kind = Kind::call,
-                                              .inputs = {operation.inputs[0], entry->second},
-                                              .call = std::make_shared<Invocation>(callee, columns)}));
+    build.give(operation.output(),
+               build.add({.kind = Kind::call,
+                          .inputs = {operation.inputs[0], entry->second},
+                          .call = std::make_shared<Invocation>(callee, columns)}));
   }
 }
 

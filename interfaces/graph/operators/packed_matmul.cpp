@@ -110,7 +110,8 @@ ir::TensorId with_depth(ir::Builder& build, ir::TensorId x, std::int64_t count) 
   if (count == depth) return x;
   form.shape.back() = form.valid.back() = count;
   const Sizes start(form.shape.size());
-  if (count < depth) return build.add({.kind = ir::Kind::view, .inputs = {x}, .offset = start}, form);
+  if (count < depth)
+    return build.add({.kind = ir::Kind::view, .inputs = {x}, .offset = start}, form);
   const ir::TensorId padded = build.zeros(form.simplify());
   build.store(padded, x);
   return padded;
@@ -145,8 +146,10 @@ ir::TensorId unpacked(ir::Builder& build, const ir::Operation& product, PanelFor
                       .axes = std::move(order)});
   };
   if (!is_quantized(format)) {
-    weight = by_columns(weight, {shape[0], shape[1], panel_width, step_depth(format)}, {0, 2, 1, 3});
-    return build.reshape(build.cast(weight, build.form(weight).type), {shape[0] * panel_width, depth});
+    weight =
+        by_columns(weight, {shape[0], shape[1], panel_width, step_depth(format)}, {0, 2, 1, 3});
+    return build.reshape(build.cast(weight, build.form(weight).type),
+                         {shape[0] * panel_width, depth});
   }
   const Size groups = depth / group_depth;
   weight = by_columns(build.cast(weight, DataType::int32),
@@ -155,13 +158,12 @@ ir::TensorId unpacked(ir::Builder& build, const ir::Operation& product, PanelFor
     const ir::TensorId shifts = build.reshape(
         build.add({.kind = ir::Kind::iota, .sizes = {0, 4}}, ir::Form{DataType::int32, {2}}),
         {2, 1, 1});
-    weight =
-        build.map(bitwise_and, {build.map(right_shift, {weight, shifts}), build.number(weight, 15)});
+    weight = build.map(bitwise_and,
+                       {build.map(right_shift, {weight, shifts}), build.number(weight, 15)});
   }
   weight = build.map(sub, {weight, build.number(weight, format == PanelFormat::int4 ? 8 : 128)});
-  const ir::TensorId scales =
-      by_columns(build.wide(product.inputs[2]), {shape[0], groups, 1, 1, panel_width, 1},
-                 {0, 4, 1, 2, 3, 5});
+  const ir::TensorId scales = by_columns(
+      build.wide(product.inputs[2]), {shape[0], groups, 1, 1, panel_width, 1}, {0, 4, 1, 2, 3, 5});
   return build.reshape(build.map(mul, {build.cast(weight, DataType::fp32), scales}),
                        {shape[0] * panel_width, depth});
 }
@@ -178,9 +180,10 @@ void lower_packed(ir::Builder& build, const ir::Operation& product) {
   const ir::TensorId x = build.cast(product.inputs[0], all.type);
   const ir::TensorId left = is_quantized(format) ? rounded_in_groups(build, x, depth / group_depth)
                                                  : with_depth(build, x, depth);
-  build.give(product.output(),
-             build.add({.kind = ir::Kind::matmul, .inputs = {left, weight}, .transposed = {false, true}},
-                       ir::Form{DataType::fp32}));
+  build.give(
+      product.output(),
+      build.add({.kind = ir::Kind::matmul, .inputs = {left, weight}, .transposed = {false, true}},
+                ir::Form{DataType::fp32}));
 }
 
 Operator packed_named(std::string name, std::string help, std::vector<std::string> inputs,
@@ -230,7 +233,8 @@ Operator operators::quantized_matmul() {
   using enum DataType;
   return packed_named(
       "quantized_matmul",
-      "x, rounded to int8 in groups of 32, times a matrix of int8 or int4 that is packed in panels.",
+      "x, rounded to int8 in groups of 32, times a matrix of int8 or int4 that is packed in "
+      "panels.",
       {"x", "weight", "scales"},
       {{{{fp32, {"rows", 32}}, {uint8, {1, 8, 64}}, {bf16, {1, 1, 16}}}, {{"columns", 16}}},
        {{{fp32, {"rows", 40}}, {uint8, {2, 8, 64}}, {bf16, {2, 2, 16}}}, {{"columns", 19}}}});

@@ -10,7 +10,9 @@
 namespace plait {
 
 CpuDevice::CpuDevice(const DeviceProfile& profile, Scheduler& scheduler)
-    : profile_(profile), resources_(std::make_shared<CpuResources>(scheduler)) {}
+    : profile_(profile),
+      resources_(std::make_shared<CpuResources>(scheduler)),
+      codes_(std::make_shared<CodeTable>()) {}
 
 std::shared_ptr<void> CpuDevice::allocate(std::size_t bytes) {
   return map_private(std::max<std::size_t>(bytes, 1));
@@ -19,7 +21,7 @@ std::shared_ptr<void> CpuDevice::allocate(std::size_t bytes) {
 std::unique_ptr<Queue> CpuDevice::make_queue() { return make_cpu_queue(resources_); }
 
 std::shared_ptr<const KernelProgram> CpuDevice::compile(const ir::Kernel& kernel) {
-  return std::make_shared<CpuProgram>(kernel);
+  return std::make_shared<CpuProgram>(kernel, *codes_);
 }
 
 MoveKernel CpuDevice::inline_move(DataType type, Op op) const { return move_kernel(type, op); }

@@ -6,6 +6,7 @@
 
 namespace plait {
 
+class CodeTable;
 struct CpuResources;
 
 /// This machine's CPUs and memory.
@@ -29,6 +30,7 @@ class CpuDevice final : public Device {
  private:
   DeviceProfile profile_;
   std::shared_ptr<CpuResources> resources_;
+  std::shared_ptr<CodeTable> codes_;
 };
 
 }  // namespace plait

@@ -2,11 +2,11 @@
 
 #include "interfaces/device/device.hpp"
 #include "interfaces/graph/kernel.hpp"
-#include "platform/devices/cpu/translation.hpp"
+#include "platform/devices/cpu/cpu_code.hpp"
 
 namespace plait {
 
-/// A kernel as instructions. It holds for all sizes, and any number of threads may run it at once.
+/// A kernel with its code. It holds for all sizes, and any number of threads may run it at once.
 class CpuProgram final : public KernelProgram {
  public:
   /// What a launch comes to.
@@ -18,8 +18,7 @@ class CpuProgram final : public KernelProgram {
     std::int64_t scratch_bytes = 0;
   };
 
-  /// Refuses an operation that no tile kernel does, and names the pass that would have replaced it.
-  explicit CpuProgram(ir::Kernel kernel);
+  CpuProgram(ir::Kernel kernel, CodeTable& codes);
 
   [[nodiscard]] const ir::Kernel& kernel() const { return kernel_; }
   [[nodiscard]] bool is_ordered() const { return kernel_.is_ordered; }
@@ -33,16 +32,11 @@ class CpuProgram final : public KernelProgram {
            AddLocks& locks, Stopwatch* stopwatch) const;
 
  private:
-  using Register = Instruction::Register;
-
   [[nodiscard]] std::int64_t register_bytes() const;
 
+  std::shared_ptr<SharedCode> shared_;
+  std::size_t size_count_;
   ir::Kernel kernel_;
-  ir::Formulas formulas_;
-  std::vector<Register> grid_;
-  std::vector<ir::Formulas::Variable> indices_;
-  Register points_ = 0;
-  Translation body_;
 };
 
 }  // namespace plait

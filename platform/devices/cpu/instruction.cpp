@@ -24,9 +24,15 @@ alignas(std::int64_t) constexpr std::array<std::byte, 8> zero_element{};
   };
   const auto is_empty = [&](Instruction::Register place) { return frame.registers[place] == 0; };
   if (std::ranges::any_of(check.extents, is_empty)) return;
+  std::vector<ir::TensorId> operands;
+  for (const ir::Operation& operation : frame.kernel.body) {
+    operands.insert(operands.end(), operation.inputs.begin(), operation.inputs.end());
+    operands.insert(operands.end(), operation.outputs.begin(), operation.outputs.end());
+  }
+  const ir::Operation& operation = frame.kernel.body[instruction.operation];
   if (check.whole.empty())
-    ir::refuse_beyond_batch(frame.graph, *instruction.operation, check.tensor);
-  ir::refuse_window(frame.graph, *instruction.operation, check.tensor, values(check.offset),
+    ir::refuse_beyond_batch(*frame.kernel.graph, operation, operands[check.operand]);
+  ir::refuse_window(*frame.kernel.graph, operation, operands[check.operand], values(check.offset),
                     values(check.extents), values(check.whole));
 }
 
@@ -239,14 +245,15 @@ class Walk {
   void copy_row(TileCall call) const {
     const std::int64_t index = load(call.inputs[1].data, call.inputs[1].type).whole;
     if (index < 0 || index >= number(0))
-      ir::refuse_overreach(frame_.graph, *instruction_.operation, {index, 0, number(0)});
+      ir::refuse_overreach(*frame_.kernel.graph, frame_.kernel.body[instruction_.operation],
+                           {index, 0, number(0)});
     call.rows = 1;
     call.inputs[0].data += index * number(1) * bytes_of(call.inputs[0].type);
     instruction_.kernel(call);
   }
 
   void work_along_axis(const TileCall& call) const {
-    const ir::Operation& operation = *instruction_.operation;
+    const ir::Operation& operation = frame_.kernel.body[instruction_.operation];
     const Line line{number(0), number(1)};
     const bool flag = !operation.sizes.empty() && operation.sizes[0].value() != 0;
     const bool selects = operation.kind == ir::Kind::top_indices;
@@ -256,7 +263,7 @@ class Walk {
                                                     ? gather_along(call, line)
                                                     : scatter_along(call, line, flag);
     if (outside)
-      ir::refuse_overreach(frame_.graph, operation,
+      ir::refuse_overreach(*frame_.kernel.graph, operation,
                            {*outside, operation.axes[0], line.extent, selects});
   }
 
@@ -326,7 +333,8 @@ void execute(std::span<const Instruction> all, std::size_t first, std::size_t en
     const auto number = [&](std::size_t index) {
       return frame.registers[instruction.numbers[index]];
     };
-    if (frame.stopwatch != nullptr) frame.stopwatch->reach(*instruction.operation);
+    if (frame.stopwatch != nullptr)
+      frame.stopwatch->reach(frame.kernel.body[instruction.operation]);
     switch (instruction.code) {
       case Code::repeat:
         instruction.looks_ahead ? repeat_looking_ahead(all, at, frame)
@@ -335,7 +343,7 @@ void execute(std::span<const Instruction> all, std::size_t first, std::size_t en
         break;
       case Code::check:
         if (number(0) < 0 || number(0) >= number(1))
-          ir::refuse_check(*instruction.operation, number(0), number(1));
+          ir::refuse_check(frame.kernel.body[instruction.operation], number(0), number(1));
         break;
       case Code::element:
       case Code::peek:

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "interfaces/graph/formulas.hpp"
-#include "interfaces/graph/graph.hpp"
+#include "interfaces/graph/kernel.hpp"
 #include "platform/devices/cpu/stopwatch.hpp"
 #include "platform/devices/cpu/tile_kernels.hpp"
 
@@ -62,25 +62,33 @@ struct Instruction {
     DataType type = DataType::uint8;
     /// In bytes.
     Register offset = 0;
+
+    friend bool operator==(const Operand&, const Operand&) = default;
   };
 
   struct Loop {
     Register count = 0;
     /// In elements.
     std::array<Register, most_operands> strides{};
+
+    friend bool operator==(const Loop&, const Loop&) = default;
   };
 
   /// A window that may leave its storage.
   struct Check {
     /// Negative if it does, or if it is empty and would.
     Register room = 0;
-    ir::TensorId tensor = 0;
+    /// Its place among the operands of all the body's operations, each with its inputs first.
+    std::uint32_t operand = 0;
     std::vector<Register> offset = {};
     std::vector<Register> extents = {};
     std::vector<Register> whole = {};
+
+    friend bool operator==(const Check&, const Check&) = default;
   };
 
-  const ir::Operation* operation = nullptr;
+  /// Its place in the kernel's body.
+  std::uint32_t operation = 0;
   Code code = Code::map;
   TileKernel kernel = nullptr;
   const MatmulKernels* matmul = nullptr;
@@ -98,13 +106,15 @@ struct Instruction {
   std::size_t body_end = 0;
   /// Of a repeat: its body begins with instructions that prefetch.
   bool looks_ahead = false;
+
+  friend bool operator==(const Instruction&, const Instruction&) = default;
 };
 
 class AddLocks;
 
 /// What one thread runs a kernel with.
 struct KernelFrame {
-  const ir::Graph& graph;
+  const ir::Kernel& kernel;
   const ir::Formulas& formulas;
   std::span<std::byte* const> buffers;
   std::int64_t* registers;

@@ -63,8 +63,8 @@ void multiply_packed(const MatmulKernels& kernels, TileCall call, bool adds, std
     left = {room, 0, 0, left.type};
     room += ir::round_up(static_cast<std::int64_t>(kernels.left_bytes(call.rows, call.depth)), 64);
   }
-  if (call.depth > 0 &&
-      (is_mixed || right.column_stride != 1 || !kernels.reads_right_in_place(right.row_stride, call.columns))) {
+  if (call.depth > 0 && (is_mixed || right.column_stride != 1 ||
+                         !kernels.reads_right_in_place(right.row_stride, call.columns))) {
     kernels.pack_right({call.depth, call.columns, 0, {room}, {right}});
     right = {room, 0, 0, right.type};
   }
@@ -83,7 +83,8 @@ TileCall with_wide_left(const VectorLoops& loops, TileCall call, std::byte* room
 /// Rows that lie far apart are read a few at a time, each along its memory. What has been
 /// prefetched is in the cache, whatever its stride.
 void combine_few_rows(const VectorLoops& loops, const TileCall& call, bool adds) {
-  if (call.prefetcher != nullptr || call.inputs[1].row_stride <= most_near_stride || call.depth == 0)
+  if (call.prefetcher != nullptr || call.inputs[1].row_stride <= most_near_stride ||
+      call.depth == 0)
     return loops.few_rows(call, adds);
   for (std::int64_t first = 0; first < call.depth; first += few_rows_lead) {
     TileCall band = call;
@@ -105,8 +106,10 @@ std::int64_t room_for_product(const MatmulKernels& kernels, std::int64_t rows, s
 void multiply(const MatmulKernels& kernels, Product product, std::byte* room) {
   const TileCall& call = product.call;
   if (call.depth == 0 && product.adds) return;
-  if (!product.adds && is_shallow(call))
-    return shallow_loops().front()(call, product.count, product.strides);
+  if (!product.adds && has_shallow_bands(call))
+    return shallow_loops().front().bands(call, product.count, product.strides);
+  if (is_interleaved(call, product.strides))
+    return shallow_loops().front().interleaved(call, product.count, product.adds);
   const Matrix& right = call.inputs[1];
   const bool is_fp32 = right.type == DataType::fp32;
   if (is_fp32 && call.rows <= 2 * most_tiny_side && call.columns <= most_tiny_side &&

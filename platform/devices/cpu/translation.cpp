@@ -28,6 +28,10 @@ class Translator {
         zero_(formulas.constant(0)),
         one_(formulas.constant(1)) {
     result_.work = result_.tile_bytes = zero_;
+    for (std::uint32_t number = 0; const Operation& operation : kernel.body) {
+      for (const TensorId input : operation.inputs) operand_numbers_.emplace(input, number++);
+      for (const TensorId output : operation.outputs) operand_numbers_.emplace(output, number++);
+    }
     lay_out_tiles();
   }
 
@@ -138,8 +142,8 @@ class Translator {
 
   Instruction& begin(const Operation& operation, Code code, const Registers& counts,
                      std::size_t kept_loops = 0) {
-    Instruction& instruction =
-        result_.instructions.emplace_back(Instruction{.operation = &operation, .code = code});
+    Instruction& instruction = result_.instructions.emplace_back(Instruction{
+        .operation = static_cast<std::uint32_t>(&operation - kernel_.body.data()), .code = code});
     for (const Register count : counts)
       instruction.loops.push_back({count, {zero_, zero_, zero_, zero_}});
     instruction.kept_loops = kept_loops;
@@ -157,7 +161,7 @@ class Translator {
       layout.strides.erase(layout.strides.end() - 3);
     }
     Registers strides = registers_of(layout.strides);
-    Instruction::Check check{zero_, tensor, registers_of(offset), extents,
+    Instruction::Check check{zero_, operand_numbers_.at(tensor), registers_of(offset), extents,
                              registers_of(storage.shape)};
     Register first = formulas_.add(layout.offset);
     for (std::size_t axis = 0; axis < offset.size(); ++axis) {
@@ -177,8 +181,9 @@ class Translator {
       for (std::size_t axis = 0; axis < offset.size(); ++axis)
         room =
             formulas_.multiply_add(formulas_.difference(one_, extents[axis]), strides[axis], room);
-      instruction.checks.push_back(
-          {.room = formulas_.min(room, first), .tensor = tensor, .extents = extents});
+      instruction.checks.push_back({.room = formulas_.min(room, first),
+                                    .operand = operand_numbers_.at(tensor),
+                                    .extents = extents});
     }
     instruction.operands[instruction.operand_count++] = operand_at(layout.root, first);
     return strides;
@@ -530,7 +535,8 @@ class Translator {
       instruction.numbers[side + 1] = instruction.loops.back().strides[side + 1];
       // With no depth, nothing of an operand is read.
       for (Instruction::Check& check : instruction.checks) {
-        if (check.tensor == multiply.inputs[side] && check.extents.size() == loops.size())
+        if (check.operand == operand_numbers_.at(multiply.inputs[side]) &&
+            check.extents.size() == loops.size())
           check.extents[depth_axes[side]] = depth;
       }
     }
@@ -543,13 +549,14 @@ class Translator {
     if (!product.is_on_tiles()) refuse_without(product, "expansion");
     const TensorId sums = product.output();
     const TensorId left = product.inputs[0];
-    ir::require(has_unit_stride(graph_, sums), "a multiply's sums must lie side by side in each row");
+    ir::require(has_unit_stride(graph_, sums),
+                "a multiply's sums must lie side by side in each row");
     Sizes bounds = graph_.tensors[sums].shape;
     Registers counts = counts_of(graph_.form_of(sums));
     Registers extents = counts_of(graph_.form_of(left));
     const Register depth = extents.back();
-    result_.products.push_back({nullptr, formulas_.add(bounds.end()[-2]), depth, zero_,
-                                panel_format_of(graph_, product)});
+    result_.products.push_back(
+        {nullptr, formulas_.add(bounds.end()[-2]), depth, zero_, panel_format_of(graph_, product)});
     // Even one row has to read all the weights.
     bounds.end()[-2] = bounds.end()[-2] + 7;
     bounds.push_back(graph_.tensors[left].shape.back());
@@ -568,7 +575,8 @@ class Translator {
                                       formulas_.constant(ir::panel_width));
     for (const TensorId packed : std::span(product.inputs).subspan(1)) {
       const ir::Tensor& tensor = graph_.tensors[packed];
-      ir::require(has_dense_panels(graph_, packed), "the panels of a packed weight must have no gaps");
+      ir::require(has_dense_panels(graph_, packed),
+                  "the panels of a packed weight must have no gaps");
       extents = registers_of(tensor.shape);
       extents[0] = panels.count;
       const Register stride = place(instruction, packed, tensor.offset, extents)[0];
@@ -584,6 +592,7 @@ class Translator {
   Register zero_;
   Register one_;
   std::uint32_t variables_ = graph_.variables;
+  std::map<TensorId, std::uint32_t> operand_numbers_;
   std::map<ir::StorageId, Register> tile_places_;
   /// Counts, each with an extent that it never exceeds.
   std::set<std::pair<Register, Register>> bounds_;

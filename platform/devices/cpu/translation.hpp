@@ -19,6 +19,8 @@ struct Translation {
     Register depth;
     Register columns;
     ir::PanelFormat format = {};
+
+    friend bool operator==(const ProductBounds&, const ProductBounds&) = default;
   };
 
   std::vector<Instruction> instructions;
@@ -26,6 +28,8 @@ struct Translation {
   /// Of one point: a guess in elements of vector work, and the bytes of its tiles.
   Register work = 0;
   Register tile_bytes = 0;
+
+  friend bool operator==(const Translation&, const Translation&) = default;
 };
 
 /// The kernel's body. `formulas` know the grid's indices. Refuses an operation that no tile kernel

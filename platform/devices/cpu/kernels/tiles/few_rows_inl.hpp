@@ -79,7 +79,8 @@ HWY_INLINE void dot_block(const TileCall& call, std::int64_t row, std::int64_t c
   const std::int64_t right_stride = call.inputs[1].column_stride;
   const auto* left = reinterpret_cast<const float*>(call.inputs[0].data) + (row * left_stride);
   using Element = typename Right::Element;
-  const auto* right = reinterpret_cast<const Element*>(call.inputs[1].data) + (column * right_stride);
+  const auto* right =
+      reinterpret_cast<const Element*>(call.inputs[1].data) + (column * right_stride);
   const std::int64_t depth = call.depth;
   Floats sums[ways * results];
 #pragma GCC unroll 16
@@ -194,7 +195,8 @@ HWY_INLINE std::int64_t combine_columns(const TileCall& call, std::int64_t colum
                                                              bytes_of(call.inputs[1].type);
   for (; column + (Vectors * lanes) <= call.columns; column += Vectors * lanes) {
     const auto* left = reinterpret_cast<const float*>(factors.data);
-    const auto* right = reinterpret_cast<const typename Right::Element*>(call.inputs[1].data) + column;
+    const auto* right =
+        reinterpret_cast<const typename Right::Element*>(call.inputs[1].data) + column;
     Floats sums[Vectors * Rows];
 #pragma GCC unroll 16
     for (Floats& sum : sums) sum = hn::Zero(d);

@@ -47,6 +47,8 @@ class PanelProduct {
         unpacks_(format == PanelFormat::int4 && !streams_),
         weight_stride_(call.inputs[1].row_stride * bytes_of(call.inputs[1].type)) {
     if (unpacks_) kernels_ = &multiplier.unpacked;
+    if (multiplier.amx != nullptr && format != PanelFormat::fp32 && call.rows >= least_amx_rows)
+      amx_ = multiplier.amx();
     is_quantized(format) ? round_left() : stage_left();
   }
 
@@ -57,7 +59,8 @@ class PanelProduct {
     const std::int64_t whole_panels = call_.columns / panel_width;
     for (std::int64_t step = 0; step < steps; step += block_steps) {
       for (std::int64_t panel = 0; panel * panel_width < call_.columns;) {
-        const auto left = static_cast<std::uint64_t>(std::max<std::int64_t>(whole_panels - panel, 1));
+        const auto left =
+            static_cast<std::uint64_t>(std::max<std::int64_t>(whole_panels - panel, 1));
         const std::int64_t panels =
             streams_ ? 1 : std::min<std::int64_t>(std::bit_floor(left), kernels_->panels);
         multiply_block(step, std::min(block_steps, steps - step), panel, panels);
@@ -83,10 +86,12 @@ class PanelProduct {
     const bool is_odd = format_ == PanelFormat::bf16 && call_.depth % 2 != 0;
     const auto convert_to = [&](DataType type) {
       if (left.type == type && left.column_stride == 1 && !is_odd) return;
-      left = converted(left, call_.rows, type, take_room(call_.rows * staged_row_bytes(call_.depth)));
+      left =
+          converted(left, call_.rows, type, take_room(call_.rows * staged_row_bytes(call_.depth)));
     };
     if (format_ == PanelFormat::bf16) convert_to(DataType::bf16);
-    if (format_ == PanelFormat::fp32 || !multiplier_.multiplies_bf16) convert_to(DataType::fp32);
+    if (format_ == PanelFormat::fp32 || (!multiplier_.multiplies_bf16 && amx_ == nullptr))
+      convert_to(DataType::fp32);
     for (std::int64_t row = 0; is_odd && row < call_.rows; ++row)
       std::memset(part_from(left, row, call_.depth).data, 0, size_of(left.type));
     left_ = left.data;
@@ -111,7 +116,8 @@ class PanelProduct {
   void multiply_block(std::int64_t step, std::int64_t steps, std::int64_t panel,
                       std::int64_t panels) const {
     const std::int64_t depth_before = step * step_depth(format_);
-    const std::byte* weights = call_.inputs[1].data + (panel * weight_stride_) + (step * step_bytes);
+    const std::byte* weights =
+        call_.inputs[1].data + (panel * weight_stride_) + (step * step_bytes);
     const auto address = reinterpret_cast<std::uintptr_t>(weights);
     BlockCall block{.left = left_ + (depth_before * left_group_bytes_ / group_depth),
                     .left_stride = left_stride_,
@@ -131,6 +137,7 @@ class PanelProduct {
     const std::int64_t columns = call_.columns - (panel * panel_width);
     if (streams_) return multiply_rows(block, call_.rows, 1, columns);
     if (unpacks_) unpack(block, panels);
+    if (amx_ != nullptr) return multiply_on_amx(block, std::min(columns, panels * panel_width));
     // Groups of rows are about equal, as one with few rows could not hide the latency of its sums.
     const std::int64_t groups = divide_up(call_.rows, kernels_->rows);
     const std::int64_t shares = std::max<std::int64_t>(groups / panels, 1);
@@ -139,8 +146,8 @@ class PanelProduct {
     block.ahead_step = divide_up(step_bytes, shares * (unpacks_ ? 2 : 1));
     for (std::int64_t group = 0, next = 0, share = 0; group < groups; ++group) {
       const std::int64_t rows = least_rows + (group < taller_groups ? 1 : 0);
-      block.ahead = address + ((panels + next) * weight_stride_) +
-                    (share * block.ahead_step * block.steps);
+      block.ahead =
+          address + ((panels + next) * weight_stride_) + (share * block.ahead_step * block.steps);
       multiply_rows(block, rows, panels, columns);
       block.left += rows * block.left_stride;
       block.sums += rows * block.sums_stride;
@@ -156,6 +163,13 @@ class PanelProduct {
     block.weights = room_;
     block.weight_stride = bytes;
     block.steps *= 2;
+  }
+
+  void multiply_on_amx(const BlockCall& block, std::int64_t columns) const {
+    const AmxKernels::Kernel kernel = is_quantized(format_) ? amx_->groups : amx_->bf16;
+    kernel({call_.rows, columns, block.steps, block.left, block.left_stride, block.weights,
+            step_bytes, block.weight_stride, block.sums, block.sums_stride, block.adds,
+            block.scales, block.scale_stride});
   }
 
   /// The output has so many `columns` from this panel on.
@@ -182,6 +196,7 @@ class PanelProduct {
   bool streams_;
   bool unpacks_;
   std::int64_t weight_stride_;
+  const AmxKernels* amx_ = nullptr;
   const std::byte* left_ = nullptr;
   std::int64_t left_stride_ = 0;
   /// Of 32 elements in a row.

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "interfaces/graph/panels.hpp"
+#include "platform/devices/cpu/kernels/tiles/amx.hpp"
 #include "platform/devices/cpu/tile_kernels.hpp"
 
 namespace plait {
@@ -61,8 +62,12 @@ struct PanelMultiplier {
   BlockKernels unpacked;
   /// Whether its left operand for bf16 is bf16. Otherwise that is widened to fp32 again.
   bool multiplies_bf16;
-  void (*round_row)(const std::byte* row, std::int64_t depth, std::int32_t offset, RoundedGroup* to);
+  void (*round_row)(const std::byte* row, std::int64_t depth, std::int32_t offset,
+                    RoundedGroup* to);
   void (*unpack)(const std::byte* from, std::int64_t groups, std::byte* to);
+  /// If it gives any kernels, they take the products with enough rows, but for fp32. They need
+  /// weights to be seen as unsigned.
+  FindAmx amx = nullptr;
 };
 
 /// Those that this CPU can run, the best first.

@@ -1,6 +1,7 @@
 #pragma once
 
-// The kernels of a `PanelMultiplier`, written once for every instruction set. That is a struct with:
+// The kernels of a `PanelMultiplier`, written once for every instruction set. That is a struct
+// with:
 //
 //   Floats, Words            vectors of 32-bit lanes
 //   shape_for(Weights)       the rows and the panels whose sums it keeps in registers
@@ -11,8 +12,8 @@
 //   add_bytes<Small>(sums, left, right)
 //                            adds four products to each lane. `left` is signed. `right` is from 0
 //                            to 15 if it is `Small`, and otherwise any signed byte plus 128
-//   byte_offset              128 if `add_bytes` takes the latter as it is, or 0 if it subtracts that
-//   sums_small_in_halves     whether small products go to 16-bit sums, for `add_halves(sums)`
+//   byte_offset              128 if `add_bytes` takes the latter as it is, or 0 if it subtracts
+//   that sums_small_in_halves     whether small products go to 16-bit sums, for `add_halves(sums)`
 //   run<Function>(arguments) calls it from a function that may use its instructions
 //
 // Vectors pass by reference, because the way to pass one by value depends on the caller's target.
@@ -39,7 +40,7 @@ struct BlockShape {
 template <class Isa, Weights Kind, int Rows, int Panels>
 class Block {
  public:
-  [[gnu::always_inline]] static void multiply(const BlockCall& given) {
+  static void multiply(const BlockCall& given) {
     Block block(given);
     Floats sums[Rows][vectors] = {};
 #pragma GCC unroll 24
@@ -77,21 +78,22 @@ class Block {
   }
 
   /// Reads the next step.
-  [[gnu::always_inline]] void load(Words (&to)[vectors]) {
+  void load(Words (&to)[vectors]) {
     __builtin_prefetch(reinterpret_cast<const void*>(call_.ahead), 0, 2);  // NOLINT(*-int-to-ptr)
     call_.ahead += call_.ahead_step;
 #pragma GCC unroll 4
     for (int i = 0; i < vectors; ++i)
-      std::memcpy(&to[i],
-                  call_.weights + (i / in_panel * call_.weight_stride) + (i % in_panel * sizeof(Words)),
-                  sizeof(Words));
+      std::memcpy(
+          &to[i],
+          call_.weights + (i / in_panel * call_.weight_stride) + (i % in_panel * sizeof(Words)),
+          sizeof(Words));
     call_.weights += ir::step_bytes;
   }
 
   /// Calls `add(sums, left, right)` with the word at this offset in each row.
   template <class Sums, class Add>
-  [[gnu::always_inline]] void for_each_sum(Sums (&sums)[Rows][vectors], std::int64_t offset,
-                                           const Words (&right)[vectors], Add add) const {
+  void for_each_sum(Sums (&sums)[Rows][vectors], std::int64_t offset, const Words (&right)[vectors],
+                    Add add) const {
 #pragma GCC unroll 6
     for (int row = 0; row < Rows; ++row) {
       Words factor;
@@ -101,7 +103,7 @@ class Block {
     }
   }
 
-  [[gnu::always_inline]] void add_step(Floats (&sums)[Rows][vectors]) {
+  void add_step(Floats (&sums)[Rows][vectors]) {
     const auto multiply_add = [](auto&... operands) { Isa::multiply_add(operands...); };
     Words right[vectors];
     load(right);
@@ -123,7 +125,7 @@ class Block {
   }
 
   /// Few sums are kept several times over, so that their additions do not wait for each other.
-  [[gnu::always_inline]] void add_floats(Floats (&sums)[Rows][vectors]) {
+  void add_floats(Floats (&sums)[Rows][vectors]) {
     std::int64_t left = call_.steps;
     if constexpr (constexpr int ways = 4 / (Rows * vectors); ways > 1) {
       Floats parts[ways][Rows][vectors] = {};
@@ -140,9 +142,11 @@ class Block {
     for (; left > 0; --left) add_step(sums);
   }
 
-  [[gnu::always_inline]] void add_group(Floats (&sums)[Rows][vectors]) {
+  void add_group(Floats (&sums)[Rows][vectors]) {
     constexpr bool in_halves = is_small && Isa::sums_small_in_halves;
-    const auto add_bytes = [](auto&... operands) { Isa::template add_bytes<is_small>(operands...); };
+    const auto add_bytes = [](auto&... operands) {
+      Isa::template add_bytes<is_small>(operands...);
+    };
     const auto field = [&](Words& to, int row, std::size_t offset) {
       Isa::broadcast(to, call_.left + (row * call_.left_stride) + offset);
     };
@@ -177,14 +181,15 @@ class Block {
         whole += word;
       }
       field(word, i / vectors, offsetof(RoundedGroup, scale));
-      Isa::multiply_add(sums[i / vectors][i % vectors],
-                        reinterpret_cast<Words>(__builtin_convertvector(whole, Floats)),
-                        reinterpret_cast<Words>(reinterpret_cast<Floats>(word) * scales[i % vectors]));
+      Isa::multiply_add(
+          sums[i / vectors][i % vectors],
+          reinterpret_cast<Words>(__builtin_convertvector(whole, Floats)),
+          reinterpret_cast<Words>(reinterpret_cast<Floats>(word) * scales[i % vectors]));
     }
     call_.left += sizeof(RoundedGroup);
   }
 
-  [[gnu::always_inline]] void load_scales(Floats (&to)[vectors]) {
+  void load_scales(Floats (&to)[vectors]) {
 #pragma GCC unroll 4
     for (int i = 0; i < vectors; ++i) {
       const std::byte* from =
@@ -200,8 +205,8 @@ class Block {
   BlockCall call_;
 };
 
-[[gnu::always_inline]] inline void round_to_groups(const std::byte* row, std::int64_t depth,
-                                                   std::int32_t offset, RoundedGroup* to) {
+inline void round_to_groups(const std::byte* row, std::int64_t depth, std::int32_t offset,
+                            RoundedGroup* to) {
   // Adding this leaves the nearest integer in a float's last bits.
   constexpr float rounder = 0x1.8p23F;
   for (; depth > 0; depth -= ir::group_depth, row += ir::group_depth * sizeof(float), ++to) {
@@ -230,8 +235,8 @@ class Block {
   }
 }
 
-[[gnu::always_inline]] inline void unpack_groups(const std::byte* __restrict from,
-                                                 std::int64_t groups, std::byte* __restrict to) {
+inline void unpack_groups(const std::byte* __restrict from, std::int64_t groups,
+                          std::byte* __restrict to) {
   constexpr std::int64_t bytes = 4 * ir::step_bytes;
   for (; groups > 0; --groups, from += bytes, to += 2 * bytes) {
     for (std::int64_t i = 0; i < bytes; ++i) {

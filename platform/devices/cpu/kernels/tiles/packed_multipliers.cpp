@@ -6,6 +6,8 @@
 #include <cpuid.h>
 
 #include "platform/devices/cpu/kernels/tiles/packed_x86.hpp"
+#elif defined(__aarch64__)
+#include "platform/devices/cpu/kernels/tiles/arm_multipliers.hpp"
 #endif
 
 namespace plait {
@@ -60,6 +62,7 @@ std::vector<PanelMultiplier> find_panel_multipliers() {
       found.push_back(panel_multiplier_of<Avx512, Avx512, PanelsOnAvx512<true>>("avx512_bf16"));
     found.push_back(has_vnni ? panel_multiplier_of<Avx512>("avx512_vnni")
                              : panel_multiplier_of<PanelsOnAvx2, Avx512>("avx512"));
+    if (has_vnni) found.front().amx = find_amx;
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     std::array<unsigned, 4> features{};
@@ -68,6 +71,10 @@ std::vector<PanelMultiplier> find_panel_multipliers() {
       found.push_back(panel_multiplier_of<PanelsOnAvxVnni, PanelsOnAvx2>("avx_vnni"));
     found.push_back(panel_multiplier_of<PanelsOnAvx2>("avx2"));
   }
+#elif defined(__aarch64__)
+  if (has_arm_dot_products())
+    found.push_back(panel_multiplier_of<PanelsOnArmDot, PanelsOnNeon>("arm_dot"));
+  found.push_back(panel_multiplier_of<PanelsOnNeon>("neon"));
 #endif
   found.push_back(panel_multiplier_of<PortablePanels>("portable"));
   return found;

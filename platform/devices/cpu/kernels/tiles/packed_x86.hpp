@@ -20,7 +20,11 @@ struct PanelsOnAvx2 {
   static constexpr bool sums_small_in_halves = true;
 
   static constexpr BlockShape shape_for(Weights kind) {
-    return {kind == Weights::fp32 ? 6 : kind == Weights::bf16 ? 5 : kind == Weights::int4 ? 2 : 4, 1};
+    return {kind == Weights::fp32   ? 6
+            : kind == Weights::bf16 ? 5
+            : kind == Weights::int4 ? 2
+                                    : 4,
+            1};
   }
 
   [[PLAIT_AVX2]] static void broadcast(Words& to, const std::byte* word) {

@@ -63,8 +63,8 @@ struct VectorLoops {
   PanelLoop (*panels)(DataType from, DataType packed);
   /// Two operations in fp32, of which the second may fold rows. The first's inputs come first.
   TileKernel (*pair)(Elementwise first, Elementwise second, bool folds);
-  /// A product of fp32 and of fp32, bf16 or fp16, whose depth, of at least `lanes`, has a stride of 1
-  /// in both operands.
+  /// A product of fp32 and of fp32, bf16 or fp16, whose depth, of at least `lanes`, has a stride of
+  /// 1 in both operands.
   void (*dots)(const TileCall& call, bool adds);
   /// One of up to 4 rows, whose right operand has a column stride of 1, and `2 * lanes` columns or
   /// a multiple of that.
