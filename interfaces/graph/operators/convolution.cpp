@@ -2,8 +2,10 @@
 // that the window's taps see there.
 
 #include "interfaces/graph/inference.hpp"
+#include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/operators/operators.hpp"
 #include "interfaces/graph/operators/sliding_window.hpp"
+#include "interfaces/graph/panels.hpp"
 #include "interfaces/graph/require.hpp"
 
 namespace plait::operators {
@@ -84,17 +86,16 @@ class Convolution {
                 "the weight must be [the window's extents, channels / groups, filters], not {}",
                 ir::describe(weight));
     for (const ir::Form& factor : std::span(inputs).subspan(1))
-      ir::require(factor.valid.empty(), "a weight or bias cannot be batched or cut short");
+      ir::require(
+          factor.valid.empty() && ir::is_constant(factor.shape) && ir::volume_of(factor.shape) != 0,
+          "only x may be empty, batched, or have names in its shape");
     return {weight.begin(), weight.end() - 2};
   }
 };
 
 void compute_convolution(std::vector<ir::Array>& inputs, const ir::Invocation& call,
                          std::vector<ir::Array>& results) {
-  std::vector<ir::Form> forms;
-  forms.reserve(inputs.size());
-  for (const ir::Array& input : inputs) forms.push_back({input.type, input.shape});
-  const Convolution convolution(forms, call);
+  const Convolution convolution(input_forms(inputs), call);
   const std::int64_t depth = convolution.depth.value();
   const std::int64_t in_a_group = (convolution.filters / convolution.groups).value();
   ir::for_each_index(results[0].valid, [&](const Shape& pixel) {
@@ -135,21 +136,49 @@ class ConvolutionLowering {
            window.axes[0].stride * window.axes[1].stride == 1;
   }
 
+  /// For each row of taps, a batch of products: one for each row of pixels and each channel.
   void weigh_each_channel(ir::TensorId x, ir::TensorId y) {
-    const ir::TensorId weight = build_.wide(weight_);
-    const auto fold = [&](ir::TensorId total, ir::TensorId seen, const ir::Box& block,
-                          const Size& row, const Size& column) {
-      const ir::Box tap{{(row * own_.window.axes[1].taps) + column, block.offset[3]},
-                        {1, block.shape[3]},
-                        {1, block.valid[3]}};
-      const ir::TensorId product =
-          build_.map(Elementwise::mul, {seen, build_.graph().add_window(weight, tap)});
-      build_.append({.inputs = {product, total}, .outputs = {total}, .function = Elementwise::add});
-    };
-    const auto finish = [&](ir::TensorId total, const ir::Box& block) {
-      store_sums(build_, total, bias_, own_.relu, y, block);
-    };
-    fold_taps(build_, own_.window, x, y, {0, fold, finish});
+    ir::Graph& graph = build_.graph();
+    const SlidingWindow& window = own_.window;
+    const SlidingWindow::Axis& across = window.axes[1];
+    const Sizes shape = window.block_of_channels();
+    window.require_room(build_);
+    for_each_block(build_, build_.form(y), shape, [&](const ir::Box& block) {
+      const Size& channels = shape[3];
+      // With the channels as the last axis of the batch.
+      const auto by_channel = [&](ir::TensorId tile, const Size& offset, Sizes extents,
+                                  Sizes strides) {
+        extents.insert(extents.begin() + 1, channels);
+        strides.insert(strides.begin() + 1, 1);
+        Sizes valid = extents;
+        valid[1] = block.valid[3];
+        return add_alias(graph, ir::Form{DataType::fp32, extents, valid}.simplify(),
+                         {graph.root_of(tile), offset, strides, true});
+      };
+      const ir::TensorId loaded = window.load(build_, x, block, DataType::fp32, 0);
+      const ir::TensorId weight = build_.cast(
+          graph.add_window(
+              weight_,
+              {{0, block.offset[3]}, {window.taps(), channels}, {window.taps(), block.valid[3]}}),
+          DataType::fp32);
+      const ir::TensorId sums =
+          build_.tile(ir::Form{DataType::fp32, shape, block.valid}.simplify());
+      const Size line = build_.form(loaded).shape[2] * channels;
+      build_.loop(window.axes[0].taps, [&](const Size& row) {
+        const SlidingWindow::Axis& down = window.axes[0];
+        build_.append({.kind = ir::Kind::multiply_add,
+                       .inputs = {by_channel(loaded, row * down.dilation * line,
+                                             {shape[1], shape[2], across.taps},
+                                             {line * down.stride, channels * across.stride,
+                                              channels * across.dilation}),
+                                  by_channel(weight, row * across.taps * channels,
+                                             {1, across.taps, 1}, {0, channels, 1})},
+                       .outputs = {by_channel(sums, 0, {shape[1], shape[2], 1},
+                                              {shape[2] * channels, channels, 1})},
+                       .sizes = {row}});
+      });
+      store_sums(build_, sums, bias_, own_.relu, y, block);
+    });
   }
 
   void multiply_all_patches(ir::TensorId x, ir::TensorId y) {
@@ -168,29 +197,47 @@ class ConvolutionLowering {
     build_.give(y, own_.relu ? build_.map(Elementwise::relu, {sums}) : sums);
   }
 
+  /// The weight of each group in turn, as `packed_matmul` takes it.
+  ir::TensorId in_panels(const Size& length, const Size& filters) {
+    const Size panels = ir::count_steps(filters, ir::panel_width);
+    ir::TensorId whole = build_.reshape(build_.wide(weight_), {length, own_.groups, filters});
+    if (filters != panels * ir::panel_width) {
+      const ir::TensorId zeros =
+          build_.zeros({DataType::fp32, {length, own_.groups, panels * ir::panel_width}});
+      build_.store(zeros, whole);
+      whole = zeros;
+    }
+    whole = build_.reshape(whole, {length, own_.groups * panels, ir::panel_width});
+    return build_.cast(
+        build_.add({.kind = ir::Kind::transpose, .inputs = {whole}, .axes = {1, 0, 2}}),
+        DataType::fp32);
+  }
+
   /// The patches of a block never leave the cache. A block has the filters of one group.
   void multiply_block_by_block(ir::TensorId x, ir::TensorId y) {
     const SlidingWindow& window = own_.window;
     const Size length = own_.depth * window.taps();
     const Size filters = own_.filters / own_.groups;
     const Size pixels = build_.is_for_host() ? ir::clamp(65536 / length, 56, 448) : 16;
-    const Sizes shape = window.block(pixels, pixels, filters);
+    const Sizes shape = window.block(pixels, window.axes[0].extent == 1 ? pixels : 32, filters);
+    const ir::TensorId weight = in_panels(length, filters);
+    const Size panels = ir::count_steps(filters, ir::panel_width);
     window.require_room(build_);
     for_each_block(build_, build_.form(y), shape, [&](const ir::Box& block) {
       ir::Box seen = block;
-      seen.offset[3] = block.offset[3] / filters * own_.depth;
+      const Size group = block.offset[3] / filters;
+      seen.offset[3] = group * own_.depth;
       seen.shape[3] = seen.valid[3] = own_.depth;
-      const DataType type = build_.form(x).type;
-      const ir::TensorId loaded = window.load(build_, x, seen, type, 0);
+      const ir::TensorId loaded = window.load(build_, x, seen, DataType::fp32, 0);
       const Sizes all{1, shape[1], shape[2], length};
-      const ir::TensorId patches = build_.tile({type, all});
+      const ir::TensorId patches = build_.tile({DataType::fp32, all});
       store_patches(build_, window, loaded, patches, {Sizes(4), all, all});
-      const ir::TensorId sums = build_.add(
-          {.kind = ir::Kind::multiply,
-           .inputs = {restride(build_, patches, {shape[1] * shape[2], length}, {length, 1}),
-                      build_.graph().add_window(weight_,
-                                                {{0, block.offset[3]}, {length, filters}})}},
-          ir::Form{DataType::fp32});
+      const ir::TensorId sums = build_.tile({DataType::fp32, {shape[1] * shape[2], filters}});
+      multiply_by_panels(build_,
+                         restride(build_, patches, {shape[1] * shape[2], length}, {length, 1}),
+                         build_.graph().add_window(
+                             weight, {{group * panels, 0, 0}, {panels, length, ir::panel_width}}),
+                         sums);
       store_sums(build_, restride(build_, sums, shape, ir::row_major_strides(shape)), bias_,
                  own_.relu, y, block);
     });
@@ -204,10 +251,7 @@ class ConvolutionLowering {
 };
 
 void lower_convolution(ir::Builder& build, const ir::Operation& operation) {
-  std::vector<ir::Form> forms;
-  forms.reserve(operation.inputs.size());
-  for (const ir::TensorId input : operation.inputs) forms.push_back(build.form(input));
-  ConvolutionLowering lowering(build, operation, {forms, *operation.call});
+  ConvolutionLowering lowering(build, operation, {input_forms(build, operation), *operation.call});
   on_images(build, operation, [&](ir::TensorId x, ir::TensorId y) { lowering.write(x, y); });
 }
 

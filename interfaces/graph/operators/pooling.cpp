@@ -73,22 +73,28 @@ template <Elementwise Function>
 void lower_pooling(ir::Builder& build, const ir::Operation& pooling) {
   constexpr bool averages = Function == Elementwise::add;
   const SlidingWindow window = pooling_window(build.form(pooling.inputs[0]), *pooling.call);
+  const double neutral = averages ? 0 : -HUGE_VAL;
+  const DataType type = window.input.type == DataType::fp64 ? DataType::fp64 : DataType::fp32;
   const auto divisor = [&](ir::TensorId total, const ir::Box& block) {
     if (!window.is_padded() || pooling.call->size("counts_padding") != 0)
       return build.size(total, window.taps());
-    const DataType type = build.form(total).type;
     return build.map(Elementwise::mul, {count_inner_taps(build, window, block, 1, type),
                                         count_inner_taps(build, window, block, 2, type)});
   };
+  window.require_room(build);
   on_images(build, pooling, [&](ir::TensorId x, ir::TensorId y) {
-    const auto fold = [&](ir::TensorId total, ir::TensorId seen, const auto&... /*where*/) {
-      build.append({.inputs = {total, seen}, .outputs = {total}, .function = Function});
-    };
-    const auto finish = [&](ir::TensorId total, const ir::Box& block) {
+    for_each_block(build, build.form(y), window.block_of_channels(), [&](const ir::Box& block) {
+      const ir::TensorId loaded = window.load(build, x, block, type, neutral);
+      ir::TensorId total = build.cast(window.seen_by_tap(build, loaded, block, 0, 0), type);
+      build.loop(window.taps() - 1, [&](const Size& trip) {
+        const std::int64_t columns = window.axes[1].taps;
+        const ir::TensorId seen =
+            window.seen_by_tap(build, loaded, block, (trip + 1) / columns, (trip + 1) % columns);
+        build.append({.inputs = {total, seen}, .outputs = {total}, .function = Function});
+      });
       if (averages) total = build.map(Elementwise::div, {total, divisor(total, block)});
       store_sums(build, total, {}, false, y, block);
-    };
-    fold_taps(build, window, x, y, {averages ? 0 : -HUGE_VAL, fold, finish});
+    });
   });
 }
 

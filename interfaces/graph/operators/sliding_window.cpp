@@ -2,6 +2,7 @@
 
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
+#include "interfaces/graph/operators/operators.hpp"
 #include "interfaces/graph/require.hpp"
 
 namespace plait::operators {
@@ -117,6 +118,17 @@ Sizes SlidingWindow::block(const Size& most_pixels, const Size& most_columns,
   return {1, even_part(axes[0].pixels(), most_pixels / columns), columns, channels};
 }
 
+Sizes SlidingWindow::block_of_channels() const {
+  constexpr std::int64_t most_elements = 6144;
+  constexpr std::int64_t most_channels = 192;
+  constexpr std::int64_t most_columns = 16;
+  constexpr std::int64_t vector = 16;
+  const Size& all = input.shape.back();
+  const Size channels =
+      ir::clamp(ir::count_steps(even_part(all, most_channels), vector) * vector, 1, all);
+  return block(most_elements / channels, most_columns, channels);
+}
+
 ir::TensorId SlidingWindow::load(ir::Builder& build, ir::TensorId images, const ir::Box& block,
                                  DataType type, double padding) const {
   ir::Graph& graph = build.graph();
@@ -211,31 +223,28 @@ void store_sums(ir::Builder& build, ir::TensorId sums, std::optional<ir::TensorI
   build.append(last);
 }
 
-void fold_taps(ir::Builder& build, const SlidingWindow& window, ir::TensorId x, ir::TensorId y,
-               const TapFold& work) {
-  // A block's totals, and what it sees of them, should stay in the first-level cache.
-  constexpr std::int64_t most_elements = 4096;
-  constexpr std::int64_t most_channels = 128;
-  constexpr std::int64_t most_columns = 16;
-  const ir::Form result = build.form(y);
-  const DataType type = result.type == DataType::fp64 ? result.type : DataType::fp32;
-  const Size channels = ir::clamp(result.shape[3], 1, most_channels);
-  const Sizes shape = window.block(most_elements / channels, most_columns, channels);
-  window.require_room(build);
-  for_each_block(build, result, shape, [&](const ir::Box& block) {
-    const ir::TensorId loaded = window.load(build, x, block, type, work.neutral);
-    const ir::Form form = ir::Form{type, shape, block.valid}.simplify();
-    const ir::TensorId total = build.tile(form);
-    build.append({.kind = ir::Kind::expand,
-                  .inputs = {build.number(total, work.neutral)},
-                  .outputs = {total}});
-    build.loop(window.axes[0].taps, [&](const Size& row) {
-      build.loop(window.axes[1].taps, [&](const Size& column) {
-        work.fold(total, window.seen_by_tap(build, loaded, block, row, column), block, row, column);
-      });
-    });
-    work.finish(total, block);
-  });
+std::vector<ir::Form> input_forms(const ir::Builder& build, const ir::Operation& operation) {
+  std::vector<ir::Form> forms;
+  forms.reserve(operation.inputs.size());
+  for (const ir::TensorId input : operation.inputs) forms.push_back(build.form(input));
+  return forms;
+}
+
+std::vector<ir::Form> input_forms(const std::vector<ir::Array>& inputs) {
+  std::vector<ir::Form> forms;
+  forms.reserve(inputs.size());
+  for (const ir::Array& input : inputs) forms.push_back({input.type, input.shape});
+  return forms;
+}
+
+void multiply_by_panels(ir::Builder& build, ir::TensorId rows, ir::TensorId panels,
+                        ir::TensorId sums) {
+  const Attributes attributes{{"columns", build.form(sums).shape.back()}};
+  build.append({.kind = ir::Kind::call,
+                .inputs = {rows, panels},
+                .outputs = {sums},
+                .call = std::make_shared<const ir::Invocation>(
+                    std::make_shared<const Operator>(packed_matmul()), attributes)});
 }
 
 }  // namespace plait::operators

@@ -50,6 +50,8 @@ struct SlidingWindow {
   /// The shape of blocks that divide the result about evenly.
   [[nodiscard]] Sizes block(const Size& most_pixels, const Size& most_columns,
                             const Size& channels) const;
+  /// The same for work that keeps the channels apart, and wants a block in the first-level cache.
+  [[nodiscard]] Sizes block_of_channels() const;
   /// A tile with all that a block's windows cover of some images, and `padding` beyond their edges.
   ir::TensorId load(ir::Builder& build, ir::TensorId images, const ir::Box& block, DataType type,
                     double padding) const;
@@ -80,16 +82,12 @@ ir::TensorId restride(ir::Builder& build, ir::TensorId own, const Sizes& shape,
 void store_sums(ir::Builder& build, ir::TensorId sums, std::optional<ir::TensorId> bias, bool relu,
                 ir::TensorId y, const ir::Box& block);
 
-/// Appends a kernel for a window that keeps the channels apart. `fold` gets a tile that starts as
-/// `neutral`, what one tap sees of the block, and the tap's row and column. `finish` gets the tile.
-struct TapFold {
-  double neutral = 0;
-  std::function<void(ir::TensorId total, ir::TensorId seen, const ir::Box& block, const Size& row,
-                     const Size& column)>
-      fold;
-  std::function<void(ir::TensorId total, const ir::Box& block)> finish;
-};
-void fold_taps(ir::Builder& build, const SlidingWindow& window, ir::TensorId x, ir::TensorId y,
-               const TapFold& work);
+/// The forms of an operation's inputs, in a lowering and in a reference.
+std::vector<ir::Form> input_forms(const ir::Builder& build, const ir::Operation& operation);
+std::vector<ir::Form> input_forms(const std::vector<ir::Array>& inputs);
+
+/// Appends `sums = rows · panels`, for tiles and a window of a packed weight.
+void multiply_by_panels(ir::Builder& build, ir::TensorId rows, ir::TensorId panels,
+                        ir::TensorId sums);
 
 }  // namespace plait::operators

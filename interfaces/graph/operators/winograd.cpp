@@ -12,6 +12,7 @@
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/operators/operators.hpp"
 #include "interfaces/graph/operators/sliding_window.hpp"
+#include "interfaces/graph/panels.hpp"
 #include "interfaces/graph/require.hpp"
 
 namespace plait::operators {
@@ -22,8 +23,6 @@ std::int64_t knob(const char* name, std::int64_t usual) {
   return given ? std::atoll(given) : usual;
 }
 
-constexpr std::int64_t filters_in_a_panel = 16;
-
 struct Winograd {
   Winograd(const std::vector<ir::Form>& inputs, const ir::Invocation& call)
       : pixels(inputs[0], {taps_of(inputs)}, call),
@@ -32,9 +31,9 @@ struct Winograd {
         step(inputs[4].shape[0].value()),
         channels(inputs[0].shape[3].value()),
         filters(inputs[2].shape[0].value()),
-        panels(ir::divide_up(filters, filters_in_a_panel)),
+        panels(ir::divide_up(filters, ir::panel_width)),
         relu(call.size("relu") != 0) {
-    const Sizes weight{side * side * panels, channels, filters_in_a_panel};
+    const Sizes weight{side * side * panels, channels, ir::panel_width};
     ir::require(inputs[1].shape == weight, "the weight has the shape {}, but needs {}",
                 ir::describe(inputs[1].shape), ir::describe(weight));
     for (SlidingWindow::Axis& axis : squares.axes) {
@@ -77,10 +76,7 @@ struct Winograd {
 
 void compute_winograd(std::vector<ir::Array>& inputs, const ir::Invocation& call,
                       std::vector<ir::Array>& results) {
-  std::vector<ir::Form> forms;
-  forms.reserve(inputs.size());
-  for (const ir::Array& input : inputs) forms.push_back({input.type, input.shape});
-  const Winograd own(forms, call);
+  const Winograd own(input_forms(inputs), call);
   ir::Array& weight = inputs[1];
   ir::Array& into = inputs[3];
   ir::Array& back = inputs[4];
@@ -97,11 +93,10 @@ void compute_winograd(std::vector<ir::Array>& inputs, const ir::Invocation& call
     ir::for_each_index({own.side, own.side, own.channels}, [&](const Shape& term) {
       const std::int64_t a = term[0];
       const std::int64_t b = term[1];
-      const std::int64_t panel =
-          (((a * own.side) + b) * own.panels) + (filter / filters_in_a_panel);
+      const std::int64_t panel = (((a * own.side) + b) * own.panels) + (filter / ir::panel_width);
       sum += back[{pixel[1] % own.step, a}].real * back[{pixel[2] % own.step, b}].real *
              transformed({pixel[0], pixel[1] / own.step, pixel[2] / own.step, term[2]}, a, b) *
-             weight[{panel, term[2], filter % filters_in_a_panel}].real;
+             weight[{panel, term[2], filter % ir::panel_width}].real;
     });
     results[0][pixel].real = own.relu && sum < 0 ? 0 : sum;
   });
@@ -242,13 +237,8 @@ class WinogradLowering {
     };
     const ir::TensorId weight = graph.add_window(
         operation_.inputs[1],
-        {{part.offset[0] * own_.panels, 0, 0}, {own_.panels, own_.channels, filters_in_a_panel}});
-    build_.append({.kind = ir::Kind::call,
-                   .inputs = {rows_of(left), weight},
-                   .outputs = {rows_of(sums)},
-                   .call = std::make_shared<const ir::Invocation>(
-                       std::make_shared<const Operator>(packed_matmul()),
-                       Attributes{{"columns", own_.filters}})});
+        {{part.offset[0] * own_.panels, 0, 0}, {own_.panels, own_.channels, ir::panel_width}});
+    multiply_by_panels(build_, rows_of(left), weight, rows_of(sums));
   }
 
   ir::Builder& build_;
@@ -257,10 +247,7 @@ class WinogradLowering {
 };
 
 void lower_winograd(ir::Builder& build, const ir::Operation& operation) {
-  std::vector<ir::Form> forms;
-  forms.reserve(operation.inputs.size());
-  for (const ir::TensorId input : operation.inputs) forms.push_back(build.form(input));
-  WinogradLowering(build, operation, {forms, *operation.call}).write();
+  WinogradLowering(build, operation, {input_forms(build, operation), *operation.call}).write();
 }
 
 }  // namespace

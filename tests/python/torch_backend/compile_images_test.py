@@ -116,7 +116,7 @@ def test_each_form_of_pooling_gives_eagers_values_and_strides():
 
 @in_child
 def test_an_export_takes_the_convolutions_that_pytorch_is_faster_at(tmp_path):
-    model, x = nn.Sequential(nn.Conv2d(6, 9, 3, groups=3)).eval(), images(2, 6, 5, 7)
+    model, x = nn.Sequential(nn.Conv2d(24, 54, 3, groups=3)).eval(), images(2, 24, 20, 21)
     with torch.no_grad():
         (graph,) = check(model, x).graphs
     assert graph.reasons == {"aten.convolution": "PyTorch is faster at it with groups"}

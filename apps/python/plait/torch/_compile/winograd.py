@@ -5,28 +5,44 @@ A *square* of m by m pixels comes from one of s by s, where s = m + r - 1 for r 
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 import plait
+from plait.torch._compile.assumptions import fixed
 from plait.torch._compile.packing import PANEL, packed
-from plait.torch._compile.value import Value
+from plait.torch._compile.value import Integers, Value
 
 #: The polynomials are evaluated at the first s - 1 of these, and at infinity. Small numbers and
 #: their reciprocals keep the rounding errors low, and larger squares would not.
 _POINTS = (0, 1, -1, 1 / 2, -2)
-_STEPS = (2, 4)
+_STEPS = (2, 3, 4)
 
 # In multiply-adds of a matmul, for each element.
 _COST_OF_A_PATCH = 6
 _COST_OF_A_TRANSFORM = 24
-_COST_OF_READING_A_WEIGHT = 12
-_COST_OF_MAKING_A_WEIGHT = 60
+_COST_OF_READING_A_WEIGHT = 24
+_COST_OF_MAKING_A_WEIGHT = 80
 
 
-class Work(NamedTuple):
+class Window(NamedTuple):
+    """Of a convolution, with a number for each axis. The names are the operators' attributes."""
+
+    window: Integers
+    stride: Integers
+    padding: Integers
+    dilation: Integers
+
+    @staticmethod
+    def of(taps: Sequence[int], *rest: Sequence[int]) -> "Window":
+        axes = range(len(taps))
+        return Window(*(tuple(fixed(each[i % len(each)]) for i in axes) for each in (taps, *rest)))
+
+
+class _Work(NamedTuple):
     images: int
     #: Of the result.
     height: int
@@ -36,28 +52,35 @@ class Work(NamedTuple):
     filters: int
     is_frozen: bool
 
-    def direct_cost(self) -> int:
-        pixels, length = self.images * self.height * self.width, self.taps**2 * self.channels
-        return pixels * length * (self.filters + _COST_OF_A_PATCH) + self._cost_of_weights(
-            self.taps
-        )
+    def direct_cost(self) -> float:
+        pixels = self.images * self.height * self.width
+        patches = pixels * self.channels * _COST_OF_A_PATCH
+        return self.taps**2 * (patches + self._cost_of_a_matmul(pixels))
 
-    def cost_in_squares(self, step: int) -> int:
-        side = step + self.taps - 1
+    def cost_in_squares(self, step: int) -> float:
         squares = self.images * math.ceil(self.height / step) * math.ceil(self.width / step)
-        transforms = _COST_OF_A_TRANSFORM * (self.channels + self.filters)
-        products = self.channels * math.ceil(self.filters / PANEL) * PANEL
-        return squares * side**2 * (products + transforms) + self._cost_of_weights(side)
+        transforms = squares * (self.channels + self.filters) * _COST_OF_A_TRANSFORM
+        return (step + self.taps - 1) ** 2 * (transforms + self._cost_of_a_matmul(squares))
 
-    def _cost_of_weights(self, side: int) -> int:
-        each = _COST_OF_READING_A_WEIGHT if self.is_frozen else _COST_OF_MAKING_A_WEIGHT
-        return side**2 * self.channels * self.filters * each
+    def _cost_of_a_matmul(self, rows: int) -> float:
+        """Frozen weights come from memory while it computes, which hides most of the lesser."""
+        weights = self.channels * math.ceil(self.filters / PANEL) * PANEL
+        if self.is_frozen:
+            return weights * math.hypot(rows, _COST_OF_READING_A_WEIGHT)
+        return weights * (rows + _COST_OF_MAKING_A_WEIGHT)
 
-    def best_step(self) -> int | None:
-        """The cheapest m, or None for a direct convolution."""
-        steps = [step for step in _STEPS if step + self.taps - 2 <= len(_POINTS)]
-        best = min(steps, key=self.cost_in_squares, default=None)
-        return best if best and self.cost_in_squares(best) < self.direct_cost() else None
+
+def best_step(shape: Integers, filters: int, window: Window, is_frozen: bool) -> int | None:
+    """The cheapest m for an input with PyTorch's axes, or None for a direct convolution."""
+    taps = window.window[0]
+    if window.window != (taps, taps) or taps == 1 or math.prod(window.stride + window.dilation) > 1:
+        return None
+    images, channels, *extents = shape
+    height, width = (n + 2 * pad - taps + 1 for n, pad in zip(extents, window.padding, strict=True))
+    work = _Work(images, height, width, taps, channels, filters, is_frozen)
+    steps = [step for step in _STEPS if step + taps - 2 <= len(_POINTS)]
+    best = min(steps, key=work.cost_in_squares, default=None)
+    return best if best and work.cost_in_squares(best) < work.direct_cost() else None
 
 
 class _Transforms(NamedTuple):

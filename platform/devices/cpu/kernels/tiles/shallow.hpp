@@ -1,7 +1,7 @@
 #pragma once
 
-// Products of so little depth that a band of the right operand fits the registers, as Winograd's
-// transforms are. Nothing is packed, and a batch is one call.
+// Batches of fp32 products with so little depth that packing would cost more than they do. A batch
+// is one call.
 
 #include <array>
 #include <cstdint>
@@ -11,14 +11,23 @@
 
 namespace plait {
 
-/// Overwrites `count` results, whose output and operands each lie `strides` elements apart.
-using ShallowLoop = void (*)(const TileCall& call, std::int64_t count,
-                             const std::array<std::int64_t, 3>& strides);
+/// From one product to the next, in elements: of the output, the left and the right operand.
+using BatchStrides = std::array<std::int64_t, 3>;
 
-/// Whether the loops take this product.
-bool is_shallow(const TileCall& call);
+struct ShallowLoops {
+  /// For what `has_shallow_bands`. It overwrites the output.
+  void (*bands)(const TileCall& call, std::int64_t count, const BatchStrides& strides);
+  /// For what `is_interleaved`.
+  void (*interleaved)(const TileCall& call, std::int64_t count, bool adds);
+};
+
+/// Whether a band of the right operand's columns fits the registers, as in Winograd's transforms.
+bool has_shallow_bands(const TileCall& call);
+/// Whether each product has one column, and its elements lie beside those of the next, as the
+/// channels of a depthwise convolution do.
+bool is_interleaved(const TileCall& call, const BatchStrides& strides);
 
 /// Those of every instruction set that this CPU can run, the best first.
-std::span<const ShallowLoop> shallow_loops();
+std::span<const ShallowLoops> shallow_loops();
 
 }  // namespace plait

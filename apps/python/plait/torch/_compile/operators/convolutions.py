@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 
@@ -12,23 +11,12 @@ from plait.torch._compile.channels_last import ChannelsLast, channels_first, cha
 from plait.torch._compile.operators.matmuls import linear
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.packing import packed
-from plait.torch._compile.value import Frozen, Integers, UnsupportedError, Value
-from plait.torch._compile.winograd import Work, convolve_in_squares
+from plait.torch._compile.value import Frozen, UnsupportedError, Value
+from plait.torch._compile.winograd import Window, best_step, convolve_in_squares
 
 #: With so many, writing all patches out costs little beside the matmul, which then takes the weight
 #: as it lies or as it is packed, and fuses with what follows.
 _MANY_FILTERS = 256
-
-
-class _Window(NamedTuple):
-    window: Integers
-    stride: Integers
-    padding: Integers
-    dilation: Integers
-
-    @property
-    def is_pointwise(self) -> bool:
-        return math.prod(self.window + self.stride) == 1 and not any(self.padding)
 
 
 @rule(aten.convolution.default, takes_sizes=True, on_cpu_only=True)
@@ -50,18 +38,13 @@ def convolution(
         raise UnsupportedError("its tensors are not floats of one type")
     groups, weight = fixed(groups), _with_fixed_shape(weight)
     bias = bias and _with_fixed_shape(bias)
-    filters, depth, *taps = map(fixed, weight.shape)
-    if weight.frozen is None:
-        _leave_slow_cases(x.dtype, groups, depth, filters)
-    lists = taps, stride, padding, dilation
-    window = _Window(
-        *(tuple(fixed(each[i % len(each)]) for i in range(len(taps))) for each in lists)
-    )
+    filters, _, *taps = map(fixed, weight.shape)
+    window = Window.of(taps, stride, padding, dilation)
     images = channels_last(x)
     images = images.reshape((*images.shape[:-1], fixed(images.shape[-1])))
     relu = form.feeds_only_relu
 
-    if groups == 1 and (step := _winograd_step(images, weight, window)):
+    if groups == 1 and (step := _winograd_step(x, weight, window)):
         result = convolve_in_squares(images, weight, bias, step, padding=window.padding, relu=relu)
     elif groups == 1 and (math.prod(taps) == 1 or filters >= _MANY_FILTERS):
         return channels_first(_multiply_patches(images, weight, bias, window))
@@ -83,31 +66,17 @@ def _with_fixed_shape(x: Value) -> Value:
     return x.window(shape, (0,) * x.rank)
 
 
-def _leave_slow_cases(dtype: torch.dtype, groups: int, depth: int, filters: int) -> None:
-    if dtype != torch.float32:
-        raise UnsupportedError(f"PyTorch is faster at it in {dtype}")
-    if groups > 1 and (depth, filters) != (1, groups):
-        raise UnsupportedError("PyTorch is faster at it with groups")
-
-
-def _winograd_step(images: Value, weight: Value, window: _Window) -> int | None:
-    if images.rank != 4 or images.dtype != torch.float32:
-        return None
-    filters, channels, taps, across = map(fixed, weight.shape)
+def _winograd_step(x: Value, weight: Value, window: Window) -> int | None:
+    """Its weights are fp32, which would undo an export's narrower format where that counts."""
+    filters = fixed(weight.shape[0])
     is_narrowed = isinstance(weight, Frozen) and weight.weights not in (None, "fp32")
-    if taps != across or taps == 1 or math.prod(window.stride + window.dilation) > 1:
+    if x.dtype != torch.float32 or (is_narrowed and filters >= _MANY_FILTERS):
         return None
-    if is_narrowed and filters >= _MANY_FILTERS:
-        return None
-    count, *extents = map(typical, images.shape[:3])
-    height, width = (n + 2 * pad - taps + 1 for n, pad in zip(extents, window.padding, strict=True))
-    return Work(
-        count, height, width, taps, channels, filters, weight.frozen is not None
-    ).best_step()
+    return best_step(tuple(map(typical, x.shape)), filters, window, weight.frozen is not None)
 
 
-def _multiply_patches(images: Value, weight: Value, bias: Value | None, window: _Window) -> Value:
-    if not window.is_pointwise:
+def _multiply_patches(images: Value, weight: Value, bias: Value | None, window: Window) -> Value:
+    if math.prod(window.window + window.stride) > 1 or any(window.padding):
         images = images.holding(images.tensor.patches(**window._asdict()))
     filters = weight.shape[0]
     matrix = channels_last(weight).reshape((filters, -1))
