@@ -19,6 +19,9 @@ constexpr std::int64_t most_tiny_depth = 16;
 constexpr std::int64_t most_dot_side = 8;
 constexpr std::int64_t most_near_stride = 128;
 constexpr std::int64_t least_dot_depth = 32;
+constexpr std::int64_t least_stripped_rows = 24;
+constexpr std::int64_t strip_columns = 64;
+constexpr std::int64_t least_stripped_elements = 32768;
 
 float float_at(const std::byte* first, std::int64_t index) {
   float value = 0;
@@ -37,7 +40,7 @@ void go_to_next(Product& product) {
 
 template <int Columns>
 void multiply_tiny(Product product) {
-  const auto& [rows, columns, depth, output, inputs, prefetcher] = product.call;
+  const auto& [rows, columns, depth, output, inputs, prefetcher, ahead] = product.call;
   for (; product.count > 0; --product.count, go_to_next(product)) {
     for (std::int64_t row = 0; row < rows; ++row) {
       auto* to = reinterpret_cast<float*>(output.data) + (row * output.row_stride);
@@ -55,6 +58,37 @@ void multiply_tiny(Product product) {
   }
 }
 
+/// The lines of a matrix that has a stride of 1.
+Runs runs_of(const Matrix& matrix, std::int64_t row, std::int64_t column, std::int64_t rows,
+             std::int64_t columns) {
+  if (matrix.column_stride != 1) return runs_of(transposed(matrix), column, row, columns, rows);
+  const std::int64_t element = bytes_of(matrix.type);
+  const std::int64_t lines = divide_up(columns * element, 64);
+  return {reinterpret_cast<std::uintptr_t>(matrix.data) +
+              (((row * matrix.row_stride) + column) * element),
+          lines, lines, (matrix.row_stride * element) - (lines * 64), lines * rows};
+}
+
+/// A large right operand comes from memory. So it is packed a strip of columns at a time, and the
+/// work on one prefetches the next. After the last, that is most likely the first of the next
+/// depth.
+void multiply_in_strips(const MatmulKernels& kernels, const TileCall& call, bool adds,
+                        std::byte* room) {
+  const Matrix& right = call.inputs[1];
+  for (std::int64_t first = 0; first < call.columns; first += strip_columns) {
+    const std::int64_t next = first + strip_columns;
+    Runs ahead = next < call.columns ? runs_of(right, 0, next, call.depth, strip_columns)
+                                     : runs_of(right, call.depth, 0, call.depth, strip_columns);
+    TileCall strip = call;
+    strip.columns = std::min(strip_columns, call.columns - first);
+    strip.output = part_from(call.output, 0, first);
+    strip.inputs[1] = {room, 0, 0, right.type};
+    strip.ahead = &ahead;
+    kernels.pack_right({call.depth, strip.columns, 0, {room}, {part_from(right, 0, first)}});
+    (adds ? kernels.multiply_add : kernels.multiply)(strip);
+  }
+}
+
 void multiply_packed(const MatmulKernels& kernels, TileCall call, bool adds, std::byte* room) {
   auto& [left, right, none] = call.inputs;
   const bool is_mixed = left.type != right.type;
@@ -65,6 +99,9 @@ void multiply_packed(const MatmulKernels& kernels, TileCall call, bool adds, std
   }
   if (call.depth > 0 && (is_mixed || right.column_stride != 1 ||
                          !kernels.reads_right_in_place(right.row_stride, call.columns))) {
+    if (call.prefetcher == nullptr && call.depth * call.columns >= least_stripped_elements &&
+        call.rows >= least_stripped_rows && (right.row_stride == 1 || right.column_stride == 1))
+      return multiply_in_strips(kernels, call, adds, room);
     kernels.pack_right({call.depth, call.columns, 0, {room}, {right}});
     right = {room, 0, 0, right.type};
   }

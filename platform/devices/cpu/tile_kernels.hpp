@@ -18,6 +18,24 @@ struct Matrix {
   DataType type = DataType::fp32;
 };
 
+/// Runs of cache lines, a stride apart, for an inner loop to prefetch. The addresses need not be
+/// valid.
+struct Runs {
+  std::uintptr_t next = 0;
+  std::int64_t left_in_run = 0;
+  std::int64_t lines_in_run = 0;
+  /// From the end of a run to the start of the next.
+  std::int64_t gap = 0;
+  std::int64_t lines = 0;
+
+  void fetch_line() {
+    __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);  // NOLINT(*-int-to-ptr)
+    const bool ends_run = --left_in_run == 0;
+    next += ends_run ? gap + 64 : 64;
+    left_in_run = ends_run ? lines_in_run : left_in_run;
+  }
+};
+
 /// The operands of one kernel. Any extent may be 0, and no byte outside them is read or written.
 struct TileCall {
   std::int64_t rows = 0;
@@ -28,6 +46,8 @@ struct TileCall {
   std::array<Matrix, 3> inputs;
   /// If there is one, `multiply` steps it as it goes.
   Prefetcher* prefetcher = nullptr;
+  /// `multiply` prefetches these too, evenly, inside its innermost loop.
+  Runs* ahead = nullptr;
 };
 
 /// Runs on any thread, and allocates nothing.

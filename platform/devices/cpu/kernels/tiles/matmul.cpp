@@ -116,6 +116,8 @@ void Matmul::multiply(const TileCall& call, bool add) const {
                   call.columns * word_bytes);
     return;
   }
+  if (multiplier_.amx != nullptr && call.rows >= least_amx_rows && multiplier_.amx() != nullptr)
+    return multiply_on(*multiplier_.amx(), call, add);
   const std::int64_t width = multiplier_.panel_columns;
   const std::int64_t steps = multiplier_.steps(call.depth);
   const bool left_is_packed = call.inputs[0].column_stride == 0;
@@ -133,7 +135,8 @@ void Matmul::multiply(const TileCall& call, bool add) const {
   const std::int64_t taller_groups = call.rows % groups;
 
   MicroCall micro{
-      nullptr, left_stride, nullptr, right_stride, steps, nullptr, call.output.row_stride, add};
+      nullptr, left_stride, nullptr, right_stride, steps, nullptr, call.output.row_stride,
+      add,     call.ahead};
   const auto* left = reinterpret_cast<const std::uint32_t*>(call.inputs[0].data);
   const auto* right = reinterpret_cast<const std::uint32_t*>(call.inputs[1].data);
   auto* sums = reinterpret_cast<std::uint32_t*>(call.output.data);
@@ -154,6 +157,35 @@ void Matmul::multiply(const TileCall& call, bool add) const {
       }
       row += rows;
     }
+  }
+}
+
+/// Operands of its types are always packed.
+void Matmul::multiply_on(const AmxKernels& amx, const TileCall& call, bool add) const {
+  const std::int64_t width = multiplier_.panel_columns;
+  AmxCall panel{.rows = call.rows,
+                .columns = width,
+                .steps = multiplier_.steps(call.depth),
+                .left = call.inputs[0].data,
+                .left_stride = multiplier_.left_stride(call.depth) * word_bytes,
+                .right = call.inputs[1].data,
+                .step_stride = width * word_bytes,
+                .panel_stride = 16 * word_bytes,
+                .sums = call.output.data,
+                .sums_stride = call.output.row_stride * word_bytes,
+                .adds = add};
+  for (std::int64_t column = 0; column < call.columns; column += width) {
+    if (call.prefetcher != nullptr) call.prefetcher->step();
+    panel.columns = std::min(width, call.columns - column);
+    (multiplier_.biased ? amx.bytes : amx.bf16)(panel);
+    panel.right += multiplier_.panel_stride(call.depth) * word_bytes;
+    panel.sums += width * word_bytes;
+  }
+  for (std::int64_t row = 0; multiplier_.biased && row < call.rows; ++row) {
+    const std::uint32_t bias =
+        reinterpret_cast<const std::uint32_t*>(panel.left + (row * panel.left_stride))[panel.steps];
+    auto* sums = reinterpret_cast<std::uint32_t*>(call.output.data + (row * panel.sums_stride));
+    for (std::uint32_t& sum : std::span(sums, call.columns)) sum += bias;
   }
 }
 

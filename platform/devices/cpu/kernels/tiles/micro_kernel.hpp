@@ -7,7 +7,7 @@
 //   element, biased        as in `Multiplier`
 //   broadcast(to, word)    fills a vector with one word
 //   accumulate(sums, left, right)
-//   run<...>(call)         calls `multiply_panel` from a function that may use its instructions
+//   run<...>(call)         flattens `multiply_panel` into a function that may use its instructions
 //
 // Vectors pass by reference, because the way to pass one by value depends on the caller's target.
 
@@ -21,7 +21,24 @@
 namespace plait {
 
 template <class Isa, int Rows, int Vectors>
-[[gnu::always_inline]] inline void multiply_panel(const MicroCall& call) {
+void add_step(typename Isa::Vector (&sums)[Rows][Vectors], const std::uint32_t* left,
+              std::int64_t left_stride, const std::uint32_t* right) {
+  using Vector = typename Isa::Vector;
+  Vector rights[Vectors];
+#pragma GCC unroll 4
+  for (int i = 0; i < Vectors; ++i)
+    std::memcpy(&rights[i], right + (i * sizeof(Vector) / 4), sizeof(Vector));
+#pragma GCC unroll 6
+  for (int row = 0; row < Rows; ++row) {
+    Vector factor;
+    Isa::broadcast(factor, left + (row * left_stride));
+#pragma GCC unroll 4
+    for (int i = 0; i < Vectors; ++i) Isa::accumulate(sums[row][i], factor, rights[i]);
+  }
+}
+
+template <class Isa, int Rows, int Vectors>
+void multiply_panel(const MicroCall& call) {
   using Vector = typename Isa::Vector;
   constexpr std::int64_t lanes = sizeof(Vector) / 4;
   const std::uint32_t* left = call.left;
@@ -42,19 +59,20 @@ template <class Isa, int Rows, int Vectors>
     __builtin_prefetch(output + row * output_stride + i % Vectors * lanes, 1);
   }
 
+  Runs ahead = call.ahead != nullptr ? *call.ahead : Runs();
+  const std::int64_t fetching_steps = std::min(call.steps, 4 * ahead.lines);
+  ahead.lines -= divide_up(fetching_steps, 4);
+  std::int64_t step = 0;
+  for (; step + 4 <= fetching_steps; step += 4) {
+    ahead.fetch_line();
 #pragma GCC unroll 4
-  for (std::int64_t step = 0, steps = call.steps; step < steps; ++step, right += right_stride) {
-    Vector rights[Vectors];
-#pragma GCC unroll 4
-    for (int i = 0; i < Vectors; ++i) std::memcpy(&rights[i], right + i * lanes, sizeof(Vector));
-#pragma GCC unroll 6
-    for (int row = 0; row < Rows; ++row) {
-      Vector factor;
-      Isa::broadcast(factor, left + row * left_stride + step);
-#pragma GCC unroll 4
-      for (int i = 0; i < Vectors; ++i) Isa::accumulate(sums[row][i], factor, rights[i]);
-    }
+    for (int i = 0; i < 4; ++i, right += right_stride)
+      add_step<Isa>(sums, left + step + i, left_stride, right);
   }
+  if (call.ahead != nullptr) *call.ahead = ahead;
+#pragma GCC unroll 4
+  for (const std::int64_t steps = call.steps; step < steps; ++step, right += right_stride)
+    add_step<Isa>(sums, left + step, left_stride, right);
 
   const bool add = call.add;
 #pragma GCC unroll 24

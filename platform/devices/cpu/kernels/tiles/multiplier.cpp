@@ -7,6 +7,8 @@
 
 #ifdef __x86_64__
 #include "platform/devices/cpu/kernels/tiles/x86_multipliers.hpp"
+#elif defined(__aarch64__)
+#include "platform/devices/cpu/kernels/tiles/arm_multipliers.hpp"
 #endif
 
 namespace plait {
@@ -43,7 +45,7 @@ struct Portable {
   }
 
   template <class Isa, int Rows, int Vectors>
-  static void run(const MicroCall& call) {
+  [[gnu::flatten]] static void run(const MicroCall& call) {
     multiply_panel<Isa, Rows, Vectors>(call);
   }
 };
@@ -55,9 +57,11 @@ std::vector<Multiplier> find_multipliers() {
   if (__builtin_cpu_supports("avx512f")) {
     if (__builtin_cpu_supports("avx512bf16")) {
       found.push_back(multiplier_of<Avx512<float, bf16>>("avx512_bf16"));
+      found.back().amx = find_amx;
     }
     if (__builtin_cpu_supports("avx512vnni")) {
       found.push_back(multiplier_of<Avx512<std::uint32_t, int8>>("avx512_int8"));
+      found.back().amx = find_amx;
       found.push_back(multiplier_of<Avx512<std::uint32_t, int16>>("avx512_int16"));
     }
     found.push_back(multiplier_of<Avx512<float, fp32>>("avx512_fp32"));
@@ -67,6 +71,8 @@ std::vector<Multiplier> find_multipliers() {
     found.push_back(multiplier_of<Avx2<std::uint32_t, int16>>("avx2_int16"));
     found.push_back(multiplier_of<Avx2<std::uint32_t, int32>>("avx2_int32"));
   }
+#elif defined(__aarch64__)
+  if (has_arm_dot_products()) found.push_back(multiplier_of<ArmDot>("arm_dot_int8"));
 #endif
   found.push_back(multiplier_of<Portable<float, fp32>>("portable_fp32"));
   found.push_back(multiplier_of<Portable<std::uint32_t, int16>>("portable_int16"));

@@ -11,6 +11,7 @@
 #include <span>
 #include <string_view>
 
+#include "platform/devices/cpu/kernels/tiles/amx.hpp"
 #include "platform/devices/cpu/kernels/tiles/matrix.hpp"
 
 namespace plait {
@@ -25,6 +26,8 @@ struct MicroCall {
   std::uint32_t* sums;
   std::int64_t sums_stride;
   bool add;
+  /// If there are any, a line of them is prefetched every few steps.
+  Runs* ahead = nullptr;
 };
 
 using MicroKernel = void (*)(const MicroCall&);
@@ -44,6 +47,8 @@ struct Multiplier {
   std::span<const MicroKernel> kernels;
   /// The same for the first half of a panel.
   std::span<const MicroKernel> half_kernels;
+  /// If it gives any kernels, they take the products with enough rows.
+  FindAmx amx = nullptr;
 
   /// Whether operands of `type` can be packed for it.
   [[nodiscard]] bool takes(DataType type) const {

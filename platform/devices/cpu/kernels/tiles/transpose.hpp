@@ -19,7 +19,7 @@ class Transpose {
   /// input's columns at a time as a CPU prefetches.
   [[gnu::always_inline]] static void run(const TileCall& call) {
     constexpr std::int64_t band = std::max<std::int64_t>(side, 16);
-    const auto [rows, columns, depth, to, inputs, prefetcher] = call;
+    const auto [rows, columns, depth, to, inputs, prefetcher, ahead] = call;
     const Matrix& from = inputs[0];
     for (std::int64_t first = 0; first < columns; first += band) {
       for (std::int64_t i = 0; i < rows; i += side) {
