@@ -42,51 +42,110 @@ void compute_attention(std::vector<ir::Array>& inputs, const ir::Invocation& inv
     results[1].numbers = total.combine(Elementwise::log, total).combine(add, top).numbers;
 }
 
+/// Of each row: the largest score, and the sums that are relative to it.
+struct Carried {
+  ir::TensorId top;
+  ir::TensorId total;
+  ir::TensorId mix;
+};
+
+Carried attend(ir::Builder& build, operators::AttentionTiles& tiles, ir::TensorId values) {
+  using enum Elementwise;
+  const auto mix_of = [&](ir::TensorId weights, const Size& index) {
+    return tiles.product(weights, tiles.window_of_keys(values, tiles.chunk(index)));
+  };
+  const ir::TensorId scores = tiles.scores(0);
+  const ir::TensorId top = build.fold(max, scores, {3});
+  // Then a row that is all hidden has weights of 0, and no NaN.
+  tiles.update(top, max, tiles.number(-FLT_MAX));
+  tiles.exponentiate(scores, top);
+  const Carried carried{top, build.fold(add, scores, {3}), mix_of(scores, 0)};
+  if (tiles.chunks() == 1) return carried;
+  build.loop(tiles.chunks() - 1, [&](const Size& trip) {
+    const ir::TensorId more = tiles.scores(trip + 1);
+    const ir::TensorId next = build.map(max, {top, build.fold(max, more, {3})});
+    const ir::TensorId fading = build.map(Elementwise::exp, {build.map(sub, {top, next})});
+    const auto fade_into = [&](ir::TensorId sums, ir::TensorId addend) {
+      build.append(
+          {.inputs = {build.map(mul, {sums, fading}), addend}, .outputs = {sums}, .function = add});
+    };
+    tiles.exponentiate(more, next);
+    fade_into(carried.total, build.fold(add, more, {3}));
+    fade_into(carried.mix, mix_of(more, trip + 1));
+    tiles.update(top, max, next);
+  });
+  return carried;
+}
+
+/// A decoding step has one block for each key head, and those may be fewer than a CPU's cores.
+Size parts_for(const operators::AttentionCall& call) {
+  constexpr std::int64_t most_queries = 8;
+  constexpr std::int64_t least_keys = 256;
+  constexpr std::int64_t enough_points = 64;
+  const Size wanted = enough_points / Size::max(call.batch * call.key_heads, 1);
+  const Size has_few = 1 - ir::is_greater(call.queries, most_queries);
+  return Size::max(Size::min(call.keys / least_keys, wanted) * has_few, 1);
+}
+
+/// A point has all heads and parts of one token.
+void join_parts(ir::Builder& build, operators::AttentionTiles& tiles, const Carried& of_parts,
+                const Size& parts, ir::TensorId stored) {
+  using enum Elementwise;
+  const operators::AttentionCall& call = tiles.call();
+  build.kernel({call.batch * ir::is_greater(parts, 1), call.queries}, [&](const Sizes& point) {
+    const auto window = [&](ir::TensorId x, const Size& count) {
+      const Sizes shape{count, 1, call.heads, build.form(x).shape[3]};
+      return build.graph().add_window(x, {{point[0] * count, point[1], 0, 0}, shape});
+    };
+    const ir::TensorId tops = window(of_parts.top, parts);
+    const ir::TensorId fading =
+        build.map(Elementwise::exp, {build.map(sub, {tops, build.fold(max, tops, {0})})});
+    const auto sum = [&](ir::TensorId x) {
+      return build.fold(add, build.map(mul, {window(x, parts), fading}), {0});
+    };
+    const ir::TensorId mix = sum(of_parts.mix);
+    tiles.store(window(stored, 1), xdivy, mix, sum(of_parts.total));
+  });
+}
+
 void lower_attention(ir::Builder& build, const ir::Operation& attention) {
   using enum Elementwise;
   operators::AttentionTiles tiles(build, attention, attention_inputs);
   const operators::AttentionCall& call = tiles.call();
+  const auto room = [&](DataType type, const Size& batch, const Size& columns) {
+    return build.intermediate({type, {batch, call.queries, call.heads, columns}});
+  };
   std::vector<ir::TensorId> stored;
-  for (const ir::TensorId result : attention.outputs) {
-    const ir::Form form = build.form(result);
-    stored.push_back(
-        build.intermediate({form.type, {call.batch, call.queries, call.heads, form.shape[3]}}));
-  }
-  build.kernel({call.batch, call.key_heads, tiles.blocks()}, [&](const Sizes& point) {
-    const auto mix_of = [&](ir::TensorId weights, const Size& index) {
-      return tiles.product(weights, tiles.window_of_keys(attention.inputs[2], tiles.chunk(index)));
-    };
+  for (const ir::TensorId result : attention.outputs)
+    stored.push_back(room(build.form(result).type, call.batch, build.form(result).shape[3]));
+  const Size parts = build.is_for_host() && stored.size() == 1 ? parts_for(call) : 1;
+  const auto for_parts = [&](const Size& columns) {
+    return room(DataType::fp32, call.batch * parts * ir::is_greater(parts, 1), columns);
+  };
+  const Carried of_parts{for_parts(1), for_parts(1), for_parts(call.value_width)};
+  build.kernel({call.batch, call.key_heads, tiles.blocks(), parts}, [&](const Sizes& point) {
     tiles.begin_block(point[0], point[1], point[2]);
-    const ir::TensorId scores = tiles.scores(0);
-    const ir::TensorId top = build.fold(max, scores, {3});
-    // Then a row that is all hidden has weights of 0, and no NaN.
-    tiles.update(top, max, tiles.number(-FLT_MAX));
-    tiles.exponentiate(scores, top);
-    const ir::TensorId total = build.fold(add, scores, {3});
-    const ir::TensorId mix = mix_of(scores, 0);
-    const auto add_chunk = [&](const Size& trip) {
-      const ir::TensorId more = tiles.scores(trip + 1);
-      const ir::TensorId next = build.map(max, {top, build.fold(max, more, {3})});
-      const ir::TensorId fading = build.map(Elementwise::exp, {build.map(sub, {top, next})});
-      const auto fade_into = [&](ir::TensorId carried, ir::TensorId part) {
-        build.append({.inputs = {build.map(mul, {carried, fading}), part},
-                      .outputs = {carried},
-                      .function = add});
-      };
-      tiles.exponentiate(more, next);
-      fade_into(total, build.fold(add, more, {3}));
-      fade_into(mix, mix_of(more, trip + 1));
-      tiles.update(top, max, next);
+    if (parts != 1) tiles.take_part(point[3], parts);
+    const Carried own = attend(build, tiles, attention.inputs[2]);
+    const auto finish = [&] {
+      tiles.store_rows(tiles.by_heads(stored[0]), xdivy, own.mix, own.total);
     };
-    if (tiles.chunks() != 1) build.loop(tiles.chunks() - 1, add_chunk);
-    tiles.store_rows(tiles.by_heads(stored[0]), xdivy, mix, total);
+    if (parts != 1) {
+      if (!parts.is_constant()) build.when(2 - parts, finish);
+      return build.when(parts - 1, [&] {
+        for (const auto each : {&Carried::top, &Carried::total, &Carried::mix})
+          tiles.store_rows(tiles.by_heads(of_parts.*each), own.*each);
+      });
+    }
+    finish();
     if (stored.size() == 1) return;
     // A total is at least 1, unless all is hidden. Then PyTorch's logarithm is 0.
     const ir::TensorId one = tiles.number(1);
     tiles.store_rows(tiles.by_heads(stored[1]), add,
-                     build.map(Elementwise::log, {build.map(max, {total, one})}),
-                     build.map(mul, {top, build.map(min, {total, one})}));
+                     build.map(Elementwise::log, {build.map(max, {own.total, one})}),
+                     build.map(mul, {own.top, build.map(min, {own.total, one})}));
   });
+  if (parts != 1) join_parts(build, tiles, of_parts, parts, stored[0]);
   for (std::size_t i = 0; i < stored.size(); ++i)
     tiles.give_by_heads(attention.outputs[i], stored[i]);
 }

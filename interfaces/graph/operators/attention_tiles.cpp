@@ -82,15 +82,15 @@ void AttentionTiles::give_by_heads(ir::TensorId result, ir::TensorId stored) {
 }
 
 void AttentionTiles::begin_block(const Size& batch, const Size& key_head, const Size& block) {
-  batch_ = batch;
+  batch_ = batch_of_rows_ = batch;
   key_head_ = key_head;
   first_token_ = blocks() == 1 ? 0 : block * tokens_;
   valid_tokens_ = blocks() * tokens_ == call_.queries || tokens_ == 1
                       ? tokens_
                       : Size::min(call_.queries - first_token_, tokens_);
-  seen_keys_ = call_.diagonal
-                   ? ir::clamp(first_token_ + valid_tokens_ + *call_.diagonal, 0, call_.keys)
-                   : call_.keys;
+  seen_.end = call_.diagonal
+                  ? ir::clamp(first_token_ + valid_tokens_ + *call_.diagonal, 0, call_.keys)
+                  : call_.keys;
   if (type_ != DataType::fp32) {
     queries_ = load_rows(inputs_[0], type_);
     return;
@@ -102,14 +102,22 @@ void AttentionTiles::begin_block(const Size& batch, const Size& key_head, const 
                  .function = Elementwise::mul});
 }
 
+void AttentionTiles::take_part(const Size& part, const Size& parts) {
+  const Size length = ir::count_steps(call_.keys, parts);
+  const Size end = seen_.end - (part * length);
+  seen_ = {Size::max(end - length, 0), Size::max(end, 0)};
+  batch_of_rows_ = (batch_ * parts) + part;
+}
+
 Size AttentionTiles::chunks() const {
-  return ir::at_least(chunk_keys_, call_.keys) ? 1 : ir::count_steps(seen_keys_, chunk_keys_);
+  if (ir::at_least(chunk_keys_, call_.keys)) return 1;
+  return ir::count_steps(seen_.end - seen_.first, chunk_keys_);
 }
 
 AttentionTiles::Chunk AttentionTiles::chunk(const Size& index) const {
-  if (chunks() == 1) return {0, seen_keys_};
-  const Size end = seen_keys_ - (index * chunk_keys_);
-  return {Size::max(end - chunk_keys_, 0), end};
+  if (chunks() == 1) return seen_;
+  const Size end = seen_.end - (index * chunk_keys_);
+  return {Size::max(end - chunk_keys_, seen_.first), end};
 }
 
 ir::TensorId AttentionTiles::window_of_keys(ir::TensorId x, const Chunk& chunk) {
@@ -119,11 +127,11 @@ ir::TensorId AttentionTiles::window_of_keys(ir::TensorId x, const Chunk& chunk) 
                                {1, 1, chunk.end - chunk.first, width}});
 }
 
-ir::TensorId AttentionTiles::window_of_rows(ir::TensorId x, const Size& first_column,
-                                            const Size& columns, const Size& valid_columns) {
-  ir::Box box{{batch_, key_head_ * call_.group, first_token_, first_column},
+ir::TensorId AttentionTiles::window_of_rows(ir::TensorId x, const Size& batch, const Size& columns,
+                                            const Chunk& valid) {
+  ir::Box box{{batch, key_head_ * call_.group, first_token_, valid.first},
               {1, call_.group, tokens_, columns},
-              {1, call_.group, valid_tokens_, valid_columns}};
+              {1, call_.group, valid_tokens_, valid.end - valid.first}};
   for (std::size_t axis = 0; const Size& extent : build_.form(x).shape) {
     if (extent == 1) {
       box.offset[axis] = 0;
@@ -136,7 +144,7 @@ ir::TensorId AttentionTiles::window_of_rows(ir::TensorId x, const Size& first_co
 
 ir::TensorId AttentionTiles::window_of_rows(ir::TensorId x) {
   const Size columns = build_.form(x).shape[3];
-  return window_of_rows(x, 0, columns, columns);
+  return window_of_rows(x, batch_of_rows_, columns, {0, columns});
 }
 
 // A token's heads are neighbours, so that the valid rows have no gaps.
@@ -165,6 +173,10 @@ ir::TensorId AttentionTiles::load_rows(ir::TensorId x, DataType type) {
                  .outputs = {split_rows(tile)},
                  .offset = Sizes(4)});
   return tile;
+}
+
+void AttentionTiles::store_rows(ir::TensorId x, ir::TensorId tile) {
+  build_.store(window_of_rows(x), split_rows(tile));
 }
 
 void AttentionTiles::store_rows(ir::TensorId x, Elementwise function, ir::TensorId first,
@@ -204,7 +216,7 @@ ir::TensorId AttentionTiles::scores(const Size& index) {
   if (type_ != DataType::fp32) update(scores, Elementwise::mul, number(call_.scale));
   if (bias_) {
     update(split_rows(scores), Elementwise::add,
-           fetch(window_of_rows(*bias_, first, chunk_keys_, end - first), DataType::fp32));
+           fetch(window_of_rows(*bias_, batch_, chunk_keys_, {first, end}), DataType::fp32));
   }
   if (triangle_ && !ir::at_least(index, 1)) hide_beyond_diagonal(scores, index);
   return scores;
@@ -212,8 +224,8 @@ ir::TensorId AttentionTiles::scores(const Size& index) {
 
 void AttentionTiles::hide_beyond_diagonal(ir::TensorId scores, const Size& index) {
   const Size corner = first_token_ + *call_.diagonal;
-  const Size first = ir::clamp(corner, 0, seen_keys_);
-  const Size count = seen_keys_ - first;
+  const Size first = ir::clamp(corner, 0, seen_.end);
+  const Size count = seen_.end - first;
   const Size columns = Size::min(tokens_, chunk_keys_);
   build_.when(Size::min(Size::min(count, valid_tokens_ - 1), 1 - index), [&] {
     const ir::TensorId limits =

@@ -2,7 +2,8 @@
 
 // How `attention` and its gradient cut their work. A *block* is some tokens of a group's queries,
 // which are the rows of one product, so that keys are neither copied nor read once for each head.
-// It meets its keys a *chunk* at a time, from the last that it sees to the first.
+// It meets its keys a *chunk* at a time, from the last that it sees to the first. Where blocks are
+// few, each is shared by several points, which take a *part* of its keys.
 
 #include "interfaces/graph/operators/attention_call.hpp"
 
@@ -30,6 +31,9 @@ class AttentionTiles {
 
   /// All below are about this block, in a kernel.
   void begin_block(const Size& batch, const Size& key_head, const Size& block);
+  /// Leaves it one part of its keys. From then on its rows are those of the batch element
+  /// `batch * parts + part`, apart from the mask's.
+  void take_part(const Size& part, const Size& parts);
 
   [[nodiscard]] Size chunks() const;
   [[nodiscard]] Chunk chunk(const Size& index) const;
@@ -37,6 +41,7 @@ class AttentionTiles {
 
   /// A tile with the block's rows of a tensor that has one for each query.
   ir::TensorId load_rows(ir::TensorId x, DataType type);
+  void store_rows(ir::TensorId x, ir::TensorId tile);
   /// Stores `function` of two such tiles.
   void store_rows(ir::TensorId x, Elementwise function, ir::TensorId first, ir::TensorId second);
   /// The same for a window. On a CPU, it takes no tile between.
@@ -54,8 +59,8 @@ class AttentionTiles {
   ir::TensorId number(double value);
 
  private:
-  ir::TensorId window_of_rows(ir::TensorId x, const Size& first_column, const Size& columns,
-                              const Size& valid_columns);
+  ir::TensorId window_of_rows(ir::TensorId x, const Size& batch, const Size& columns,
+                              const Chunk& valid);
   ir::TensorId window_of_rows(ir::TensorId x);
   ir::TensorId new_rows(DataType type, const Size& columns);
   /// A tile of rows, with the axes that `window_of_rows` has.
@@ -79,7 +84,8 @@ class AttentionTiles {
   Size key_head_;
   Size first_token_;
   Size valid_tokens_;
-  Size seen_keys_;
+  Size batch_of_rows_;
+  Chunk seen_;
   ir::TensorId queries_ = 0;
 };
 

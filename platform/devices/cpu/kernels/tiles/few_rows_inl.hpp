@@ -68,6 +68,18 @@ HWY_INLINE void fetch_far(std::uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
 }
 
+/// What the loops prefetch begins some way into a right operand. Of one with no gaps, this asks for
+/// what lies before that.
+HWY_INLINE void fetch_start(const TileCall& call) {
+  const Matrix& right = call.inputs[1];
+  const bool is_dense = right.row_stride == call.columns || right.column_stride == call.depth;
+  if (call.prefetcher != nullptr || !is_dense ||
+      call.depth * call.columns * bytes_of(right.type) < 2 * least_lead_bytes)
+    return;
+  for (std::int64_t at = 0; at < least_lead_bytes; at += 64)
+    fetch_far(reinterpret_cast<std::uintptr_t>(right.data) + at);
+}
+
 /// The sums of `Rows` by `Columns` results are in registers. A few are kept several times over, so
 /// that their additions do not wait for each other.
 template <class Right, int Rows, int Columns>
@@ -85,7 +97,8 @@ HWY_INLINE void dot_block(const TileCall& call, std::int64_t row, std::int64_t c
   Floats sums[ways * results];
 #pragma GCC unroll 16
   for (Floats& sum : sums) sum = hn::Zero(d);
-  const auto step = [&](std::int64_t k, Floats* to, auto keep) HWY_ATTR {
+  const auto step = [&](std::int64_t k, Floats * to, auto keep) __attribute__((always_inline))
+  HWY_ATTR {
     Floats rights[Columns];
 #pragma GCC unroll 4
     for (int j = 0; j < Columns; ++j)
@@ -105,7 +118,7 @@ HWY_INLINE void dot_block(const TileCall& call, std::int64_t row, std::int64_t c
   std::int64_t k = 0;
   constexpr std::int64_t stride = std::max(ways * lanes, line_floats);
   constexpr int fetches = std::max(Columns / 2, 1);
-  const auto sweep = [&](auto fetch) HWY_ATTR {
+  const auto sweep = [&](auto fetch) __attribute__((always_inline)) HWY_ATTR {
     for (; k + stride <= depth; k += stride) {
       fetch();
 #pragma GCC unroll 4
@@ -124,6 +137,7 @@ HWY_INLINE void dot_block(const TileCall& call, std::int64_t row, std::int64_t c
     // Memory is fastest if it is asked in order, and columns with no gaps between them allow that.
     constexpr std::int64_t bytes = stride * sizeof(Element);
     constexpr std::int64_t lines = divide_up(Columns * bytes, 64);
+    constexpr std::int64_t most_lines = std::max<std::int64_t>(lines, Columns);
     const bool is_dense = right_stride == depth;
     const std::int64_t column_bytes = right_stride * sizeof(Element);
     const std::int64_t apart = is_dense ? 64 : column_bytes;
@@ -132,7 +146,7 @@ HWY_INLINE void dot_block(const TileCall& call, std::int64_t row, std::int64_t c
                                      : 2 * Columns * column_bytes);
     sweep([&]() HWY_ATTR {
 #pragma GCC unroll 4
-      for (int i = 0; i < std::max<std::int64_t>(lines, Columns); ++i) {
+      for (int i = 0; i < most_lines; ++i) {
         if (i < lines || !is_dense) fetch_far(ahead + (i * apart));
       }
       ahead += is_dense ? Columns * bytes : bytes;
@@ -175,6 +189,7 @@ HWY_INLINE void with_right_lanes(const TileCall& call, Work work) {
 }
 
 inline void multiply_by_dots(const TileCall& given, bool adds) {
+  fetch_start(given);
   with_right_lanes(given, [&]<class Right>(Right) HWY_ATTR {
     const TileCall call = given;
     std::int64_t column = 0;
@@ -245,6 +260,7 @@ HWY_INLINE void combine_rows(const TileCall call, bool adds) {
 }
 
 inline void multiply_few_rows(const TileCall& call, bool adds) {
+  fetch_start(call);
   with_right_lanes(call, [&]<class Right>(Right) HWY_ATTR {
     if (call.rows == 4) return combine_rows<Right, 4>(call, adds);
     if (call.rows == 3) return combine_rows<Right, 3>(call, adds);
