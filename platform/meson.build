@@ -21,6 +21,7 @@ platform_lib = static_library(
   'devices/cpu/cpu_device.cpp',
   'devices/cpu/cpu_program.cpp',
   'devices/cpu/cpu_queue.cpp',
+  'devices/cpu/epilogues.cpp',
   'devices/cpu/instruction.cpp',
   'devices/cpu/next_trip.cpp',
   'devices/cpu/pairs.cpp',

@@ -49,6 +49,9 @@ class Scheduler : public Clock {
   /// For `Job::wake`.
   virtual void enqueue(std::shared_ptr<Job> job) = 0;
 
+  /// Whether a job waits for a thread. If none does, a step may take a little longer.
+  [[nodiscard]] virtual bool has_waiting_job() const { return true; }
+
   /// From the job's own step: wakes it at `deadline`, or sooner if `rings` is given and `rings()`
   /// comes to differ from it. This replaces the job's earlier request; `never` and no `rings`
   /// withdraws it.

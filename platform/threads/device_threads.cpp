@@ -121,7 +121,10 @@ void DeviceThreads::sleep(TimePoint deadline, std::uint32_t rings) {
   if (is_current_thread()) {
     // A callback of the host waits. What it waits for may need this very thread, so it serves on.
     reactor_->poll();
-    if (!run_one_job() && rings == this->rings()) sleep_in_reactor(std::min(deadline, now() + 1ms));
+    std::shared_ptr<Job> job;
+    if (!run_one_job(job) && rings == this->rings())
+      sleep_in_reactor(std::min(deadline, now() + 1ms));
+    if (job) queue_.push(std::move(job));
     return;
   }
   sleeping_callers_.fetch_add(1);
@@ -135,9 +138,10 @@ void DeviceThreads::serve() {
   int blocked_in_a_row = 0;
   bool has_advanced = false;
   Yielder yielder;
+  std::shared_ptr<Job> job;
   while (!stopping_.load(std::memory_order_relaxed)) {
     try {
-      const std::optional<Progress> progress = run_one_job();
+      const std::optional<Progress> progress = run_one_job(job);
       const TimePoint time = now();
       if (!progress) {
         look_for_a_job(stay_up_until);
@@ -149,7 +153,7 @@ void DeviceThreads::serve() {
         has_advanced = true;
       }
       blocked_in_a_row = progress == Progress::blocked ? blocked_in_a_row + 1 : 0;
-      if (blocked_in_a_row > 0 && blocked_in_a_row >= queue_.size()) {
+      if (blocked_in_a_row > 0 && blocked_in_a_row > queue_.size()) {
         blocked_in_a_row = 0;
         // Told of no progress, it never moves the thread.
         yielder.yield(std::exchange(has_advanced, false) && !are_lent_);
@@ -166,12 +170,15 @@ void DeviceThreads::serve() {
   }
 }
 
-std::optional<Progress> DeviceThreads::run_one_job() {
-  std::shared_ptr<Job> job = queue_.pop();
+std::optional<Progress> DeviceThreads::run_one_job(std::shared_ptr<Job>& job) {
+  if (std::shared_ptr<Job> next = queue_.pop()) {
+    if (job) queue_.push(std::move(job));
+    job = std::move(next);
+  }
   if (!job) return std::nullopt;
   if (queue_.size() > 0) call_for_help();
   Progress progress{};
-  if (job->run(progress)) queue_.push(std::move(job));
+  if (!job->run(progress)) job.reset();
   return progress;
 }
 

@@ -38,6 +38,7 @@ class DeviceThreads final : public Scheduler {
 
   [[nodiscard]] TimePoint now() const override { return std::chrono::steady_clock::now(); }
   void enqueue(std::shared_ptr<Job> job) override;
+  [[nodiscard]] bool has_waiting_job() const override { return queue_.size() > 0; }
   void wake_later(Job& job, TimePoint deadline, std::optional<std::uint32_t> rings) override {
     resting_.wake_later(job, deadline, rings);
   }
@@ -50,7 +51,8 @@ class DeviceThreads final : public Scheduler {
  private:
   void work_as(int number);
   void serve();
-  std::optional<Progress> run_one_job();
+  /// A job that wants another step is left in `job`, and keeps its thread until another waits.
+  std::optional<Progress> run_one_job(std::shared_ptr<Job>& job);
   void look_for_a_job(TimePoint until);
   void sleep_in_reactor(TimePoint deadline);
   void call_for_help();

@@ -22,6 +22,7 @@ test(
   executable(
     'graphs_test',
     'host_devices.cpp',
+    'many_threads_test.cpp',
     'size_test.cpp',
     'timeline_test.cpp',
     link_whole: graph_suites_lib,

@@ -31,11 +31,24 @@ Shape shape_at(const Port& port, std::span<const SizeValue> sizes) {
   return shape;
 }
 
+/// A quick look, for a call that has a value for each size.
+bool has_shape_of(const Port& port, const Array& array, std::span<const SizeValue> sizes) {
+  return !port.batched && std::ranges::equal(port.sizes, array.shape, {},
+                                             [&](const Size& extent) { return extent.at(sizes); });
+}
+
+std::vector<std::string> titles_of(const std::vector<Port>& ports, const std::string& role) {
+  std::vector<std::string> titles;
+  titles.reserve(ports.size());
+  for (const Port& port : ports) titles.push_back("the " + role + " \"" + port.name + '"');
+  return titles;
+}
+
 /// The objects that are given for the inputs, or for the outputs.
 class Given {
  public:
-  Given(const std::vector<Port>& ports, std::string role)
-      : objects(ports.size()), ports_(ports), role_(std::move(role)) {}
+  Given(const std::vector<Port>& ports, const std::vector<std::string>& titles, std::string role)
+      : objects(ports.size()), ports_(ports), titles_(titles), role_(std::move(role)) {}
 
   void take_in_order(nb::handle sequence) {
     const nb::tuple items(sequence);
@@ -55,18 +68,23 @@ class Given {
     const auto port = std::ranges::find(ports_, nb::cast<std::string>(nb::str(key)), &Port::name);
     if (port == ports_.end())
       refuse_type("there is no " + role_ + " " + quoted(key) + "; " + listing());
-    const std::size_t index = port - ports_.begin();
+    take_at(port - ports_.begin(), array);
+  }
+
+  void take_at(std::size_t index, nb::handle array) {
     if (objects[index].is_valid()) refuse_type(title(index) + " is given twice");
     objects[index] = nb::borrow(array);
   }
 
   /// Refuses another dtype than the port's, and another shape than `shape`.
-  void check(std::size_t index, const Array& array, const std::vector<SizeValue>& sizes) const {
+  void check(std::size_t index, const Array& array, const std::vector<SizeValue>& sizes,
+             bool has_all_sizes) const {
     const DataType type = ports_[index].type;
     if (type_of(array, title(index).c_str()) != type)
       refuse_type(title(index) + " is " + array.element.name() + ", but the graph takes " +
                   dtype_name(type));
     const Port& port = ports_[index];
+    if (has_all_sizes && has_shape_of(port, array, sizes)) return;
     if (array.shape.size() != port.sizes.size())
       refuse_shape(index, array, port.batched ? tuple_of(port.shape) : tuple_of(port.sizes), "");
     const Shape shape = shape_at(port, sizes);
@@ -81,9 +99,7 @@ class Given {
     refuse_shape(index, array, tuple_of(shape), remark);
   }
 
-  [[nodiscard]] std::string title(std::size_t index) const {
-    return "the " + role_ + " \"" + ports_[index].name + '"';
-  }
+  [[nodiscard]] const std::string& title(std::size_t index) const { return titles_[index]; }
 
   std::vector<nb::object> objects;
 
@@ -101,6 +117,7 @@ class Given {
   }
 
   const std::vector<Port>& ports_;
+  const std::vector<std::string>& titles_;
   std::string role_;
 };
 
@@ -149,23 +166,42 @@ void take_outputs(Given& outputs, nb::handle out) {
 
 }  // namespace
 
+GraphCall::GraphCall(const Graph& graph)
+    : inputs_(graph.inputs()),
+      outputs_(graph.outputs()),
+      size_names_(graph.size_names()),
+      input_titles_(titles_of(inputs_, "input")),
+      output_titles_(titles_of(outputs_, "output")) {
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    if (outputs_[i].is_state) states_.emplace(outputs_[i].name, i);
+  }
+}
+
+void GraphCall::find_missing_sizes(std::span<const Port> ports,
+                                   std::span<const std::optional<Array>> arrays,
+                                   std::vector<SizeValue>& sizes) const {
+  for (std::size_t before = SIZE_MAX; std::exchange(before, sizes.size()) != sizes.size();) {
+    for (std::size_t i = 0; i < ports.size() && sizes.size() < size_names_.size(); ++i) {
+      if (arrays[i]) find_sizes(ports.subspan(i, 1), {&arrays[i]->shape, 1}, sizes);
+    }
+  }
+}
+
 nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywords,
                                  const Run& run) {
-  Given inputs(inputs_, "input");
-  Given outputs(outputs_, "output");
+  Given inputs(inputs_, input_titles_, "input");
+  Given outputs(outputs_, output_titles_, "output");
   Arguments arguments;
   std::vector<SizeValue>& sizes = arguments.sizes;
   inputs.take_in_order(arrays);
   for (const auto [key, value] : keywords) {
     const auto name = nb::cast<std::string>(key);
-    const auto size = std::ranges::find(size_names_, name);
     if (name == "out") {
       take_outputs(outputs, value);
-    } else if (std::ranges::any_of(outputs_, [&](const Port& port) {
-                 return port.is_state && port.name == name;
-               })) {
-      outputs.take(key, value);
-    } else if (size != size_names_.end() && !inputs.has(name)) {
+    } else if (const auto state = states_.find(name); state != states_.end()) {
+      outputs.take_at(state->second, value);
+    } else if (const auto size = std::ranges::find(size_names_, name);
+               size != size_names_.end() && !inputs.has(name)) {
       sizes.push_back({*size, size_from(value, name.c_str()).value()});
     } else {
       inputs.take(key, value);
@@ -177,17 +213,14 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
     if (array.card && !arguments.card) first_on_card = object;
     join_card(arguments.card, array.card);
   };
-  std::vector<Array> read;
-  std::vector<Shape> shapes;
+  std::vector<std::optional<Array>> read(inputs_.size());
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs.objects[i].is_valid()) refuse_type(inputs.title(i) + " is missing");
-    read.push_back(borrow_array(inputs.objects[i], Use::read, inputs.title(i).c_str()));
-    note_place(inputs.objects[i], read.back());
-    if (!size_names_.empty()) shapes.push_back(read.back().shape);
+    read[i].emplace(borrow_array(inputs.objects[i], Use::read, inputs.title(i).c_str()));
+    note_place(inputs.objects[i], *read[i]);
   }
-  find_sizes(inputs_, shapes, sizes);
+  find_missing_sizes(inputs_, read, sizes);
   std::vector<std::optional<Array>> written(outputs_.size());
-  shapes.assign(size_names_.empty() ? 0 : outputs_.size(), {});
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     if (!outputs.objects[i].is_valid() || outputs.objects[i].is_none()) {
       if (outputs_[i].is_state)
@@ -196,23 +229,24 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
     }
     written[i].emplace(borrow_array(outputs.objects[i], Use::write, outputs.title(i).c_str()));
     note_place(outputs.objects[i], *written[i]);
-    if (!size_names_.empty()) shapes[i] = written[i]->shape;
   }
-  find_sizes(outputs_, shapes, sizes);
+  find_missing_sizes(outputs_, written, sizes);
+  const bool has_all_sizes = sizes.size() == size_names_.size();
 
   std::vector<std::vector<std::uint8_t>> copies;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    inputs.check(i, read[i], sizes);
-    arguments.inputs.push_back(numbers_of(read[i], copies));
+    inputs.check(i, *read[i], sizes, has_all_sizes);
+    arguments.inputs.push_back(numbers_of(*read[i], copies));
   }
   // The runtime takes its card from the first buffer that it sees, and not from a new one.
   for (const std::optional<Array>& array : written) {
     if (array && array->card) process_runtime().check(array->buffer());
   }
-  for (const Array& array : read) {
-    if (array.card) process_runtime().check(array.buffer());
+  for (const std::optional<Array>& array : read) {
+    if (array->card) process_runtime().check(array->buffer());
   }
   nb::list results;
+  arguments.outputs.reserve(outputs_.size());
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     nb::object& object = outputs.objects[i];
     if (!written[i]) {
@@ -221,7 +255,7 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
                               : zeros_for(outputs_[i], shape);
       written[i].emplace(borrow_array(object, Use::write, outputs.title(i).c_str()));
     }
-    outputs.check(i, *written[i], sizes);
+    outputs.check(i, *written[i], sizes, has_all_sizes);
     arguments.outputs.push_back(written[i]->buffer());
     if (!outputs_[i].is_state) results.append(object);
   }

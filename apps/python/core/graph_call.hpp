@@ -4,6 +4,8 @@
 
 #include <functional>
 #include <span>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "apps/python/core/array.hpp"
@@ -23,8 +25,7 @@ class GraphCall {
   };
   using Run = std::function<void(const Arguments&)>;
 
-  explicit GraphCall(const Graph& graph)
-      : inputs_(graph.inputs()), outputs_(graph.outputs()), size_names_(graph.size_names()) {}
+  explicit GraphCall(const Graph& graph);
 
   [[nodiscard]] const std::vector<std::string>& size_names() const { return size_names_; }
 
@@ -41,9 +42,18 @@ class GraphCall {
           std::optional<CudaStream> stream, const Run& run);
 
  private:
+  void find_missing_sizes(std::span<const Port> ports, std::span<const std::optional<Array>> arrays,
+                          std::vector<SizeValue>& sizes) const;
+
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<std::string> size_names_;
+  // A decoding step brings dozens of states, so what can be is worked out once.
+  /// As in `the input "x"`.
+  std::vector<std::string> input_titles_;
+  std::vector<std::string> output_titles_;
+  /// Their places among the outputs.
+  std::unordered_map<std::string, std::size_t> states_;
 };
 
 }  // namespace plait::python

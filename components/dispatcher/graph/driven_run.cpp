@@ -118,6 +118,8 @@ void DrivenRun::end() noexcept {
 }
 
 Progress DrivenRun::advance(bool helps) {
+  // With enough queued, further launches are left for moments when the driver has to wait anyway.
+  if (helps && is_well_ahead() && queue_->help(0)) return Progress::advanced;
   bool advanced = queue_copies(memory_.copies_in, copied_in_);
   const bool has_ports = copied_in_ == memory_.copies_in.size();
   if (has_ports) {
@@ -133,6 +135,12 @@ Progress DrivenRun::advance(bool helps) {
     return Progress::done;
   if (has_ports && !graph_->tasks.empty() && step_tasks()) return Progress::advanced;
   return (helps && queue_->help(0)) || advanced ? Progress::advanced : Progress::blocked;
+}
+
+bool DrivenRun::is_well_ahead() {
+  constexpr Ticket enough_queued = 8;
+  return graph_->setting.device_id == DeviceId::cpu && graph_->tasks.empty() &&
+         latest_ - done_ > enough_queued && !queue_->poll(latest_ - enough_queued);
 }
 
 bool DrivenRun::queue_copies(std::span<const RunMemory::Copy> copies, std::size_t& next) {

@@ -82,6 +82,7 @@ class DrivenRun : public GraphRun {
   void begin();
   void end() noexcept;
   Progress advance(bool helps);
+  bool is_well_ahead();
   bool queue_copies(std::span<const RunMemory::Copy> copies, std::size_t& next);
   bool step_tasks();
   Progress progress_of(Task& task, const BoundGraph::TaskStage& stage);

@@ -77,6 +77,7 @@ StageOrder::StageOrder(const Graph& graph, bool deterministic) : stages(stages_o
   std::map<std::int64_t, Phase> phases;
   std::map<int, std::uint32_t> latest_on_stream;
   for (std::uint32_t stage = 0; stage < stages.size(); ++stage) {
+    task_flags.push_back(stages[stage][0].is_collective());
     if (is_task(stage)) {
       const int stream = stages[stage][0].collective->stream;
       if (stream < 0) refuse("a collective has no stream; it needs the pass stream_assignment");

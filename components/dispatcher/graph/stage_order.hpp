@@ -16,9 +16,11 @@ struct StageOrder {
   /// With `deterministic`, atomic adds to one storage keep their order.
   StageOrder(const ir::Graph& graph, bool deterministic);
 
-  [[nodiscard]] bool is_task(std::uint32_t stage) const { return stages[stage][0].is_collective(); }
+  [[nodiscard]] bool is_task(std::uint32_t stage) const { return task_flags[stage]; }
 
   std::vector<std::span<const ir::Operation>> stages;
+  /// By stage. A run would find the operations themselves in no cache.
+  std::vector<bool> task_flags;
   /// By node.
   std::vector<std::vector<std::uint32_t>> successors;
   std::vector<std::uint32_t> predecessor_counts;

@@ -23,7 +23,7 @@ class CpuQueue final : public Queue {
 
   void share(int threads, bool are_lent) override {
     seats_ = threads;
-    backlog_->hire(are_lent ? 0 : threads - 1);
+    backlog_->share(threads, are_lent);
   }
   bool help(int seat) override { return backlog_->run_a_piece(seat); }
 
@@ -35,16 +35,16 @@ class CpuQueue final : public Queue {
     const auto [points, work, scratch_bytes] = program.measure(launch.sizes, registers_);
     if (points == 0) return launch.after;
     make_room(scratch_bytes);
-    Backlog::Entry& entry = backlog_->next_entry();
-    entry.launch = launch;
-    entry.points = points;
-    entry.scratch = scratch_.data();
-    entry.scratch_per_seat = scratch_per_seat();
-    entry.points_per_piece =
+    Backlog::Work& next = backlog_->next_work();
+    next.launch = launch;
+    next.points = points;
+    next.scratch = scratch_.data();
+    next.scratch_per_seat = scratch_per_seat();
+    next.points_per_piece =
         seats_ == 0 || program.is_ordered() ? points : points_per_piece(points, work);
     if (seats_ > 0 && (points > least_work / (work + 1) || !is_idle()))
-      return backlog_->add(launch.after, ir::divide_up(points, entry.points_per_piece), seats_);
-    if (!backlog_->has_failed()) backlog_->run(entry, 0, 0);
+      return backlog_->add(launch.after, ir::divide_up(points, next.points_per_piece));
+    if (!backlog_->has_failed()) backlog_->run(next, 0, 0);
     return backlog_->latest();
   }
 
@@ -104,7 +104,7 @@ class CpuQueue final : public Queue {
     const std::int64_t least = ir::divide_up(least_work, work + 1);
     const std::int64_t most = std::max(least, 4 * least_work / (work + 1));
     return std::max(std::clamp(ir::divide_up(points, pieces_per_seat * seats_), least, most),
-                    ir::divide_up(points, 1 << (Backlog::piece_bits - 1)));
+                    ir::divide_up(points, Share::most_pieces * seats_));
   }
 
   [[nodiscard]] bool is_idle() const { return backlog_->done() == backlog_->latest(); }
@@ -116,9 +116,9 @@ class CpuQueue final : public Queue {
   }
 
   Ticket later(std::function<void()> action) {
-    Backlog::Entry& entry = backlog_->next_entry();
-    entry.launch = {};
-    entry.action = std::move(action);
+    Backlog::Work& next = backlog_->next_work();
+    next.launch = {};
+    next.action = std::move(action);
     return backlog_->add(backlog_->latest(), 1);
   }
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "interfaces/device/device.hpp"
-#include "platform/devices/cpu/instruction.hpp"
+#include "platform/devices/cpu/add_locks.hpp"
 #include "platform/devices/memory_pool.hpp"
 #include "platform/os/memory.hpp"
 

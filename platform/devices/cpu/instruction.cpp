@@ -238,8 +238,28 @@ class Walk {
     call.output.column_stride = 1;
     call.inputs[0].column_stride = number(1);
     for (Matrix& packed : std::span(call.inputs).subspan(1)) packed = transposed(packed);
+    const PanelEpilogue epilogue = read_epilogue();
     multiply_panels(panel_multipliers().front(), static_cast<ir::PanelFormat>(number(2)), call,
-                    frame_.packing);
+                    frame_.packing, instruction_.epilogue_length > 0 ? &epilogue : nullptr);
+  }
+
+  [[nodiscard]] PanelEpilogue read_epilogue() const {
+    PanelEpilogue epilogue;
+    const Instruction::Operand* sums = instruction_.operands.data();
+    Matrix* addend = epilogue.addends.data();
+    for (const Instruction& map : std::span(&instruction_ + 1, instruction_.epilogue_length)) {
+      const auto matrix = [&](std::size_t i) -> Matrix {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        return {reinterpret_cast<std::byte*>(address_in(frame_, map.operands[i])),
+                frame_.registers[map.loops[0].strides[i]], 1};
+      };
+      check_windows(map, frame_);
+      epilogue.result = matrix(0);
+      epilogue.rectifies = map.operand_count == 2;
+      if (!epilogue.rectifies) *addend++ = matrix(map.operands[1] == *sums ? 2 : 1);
+      sums = map.operands.data();
+    }
+    return epilogue;
   }
 
   void copy_row(TileCall call) const {
@@ -362,6 +382,7 @@ void execute(std::span<const Instruction> all, std::size_t first, std::size_t en
       default:
         if (frame.prefetcher != nullptr) frame.prefetcher->step();
         Walk(instruction, frame).run();
+        at += instruction.epilogue_length;
     }
   }
 }

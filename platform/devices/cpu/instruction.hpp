@@ -104,6 +104,8 @@ struct Instruction {
   std::vector<Check> checks = {};
   std::vector<ir::Formulas::Variable> variables = {};
   std::size_t body_end = 0;
+  /// Of a panel product: it does the work of so many instructions after it.
+  std::size_t epilogue_length = 0;
   /// Of a repeat: its body begins with instructions that prefetch.
   bool looks_ahead = false;
 
