@@ -45,6 +45,11 @@ compile() {
     -I "$root" -I "$root/interfaces" -isystem "$packages/usr/include")
 }
 
+# emulate CPU PROGRAM [ARGUMENT...]
+emulate() {
+  qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" -cpu "$@" --gtest_color=no 2>&1
+}
+
 need g++-aarch64-linux-gnu:"$compiler" qemu-user:qemu-aarch64
 [[ -d $packages ]] || fetch_libraries >&2
 
@@ -53,7 +58,7 @@ rm -rf "$objects"
 mkdir -p "$objects"
 # Joined, since their headers take longer to compile than they do.
 printf '#include "%s"\n' interfaces/{graph/elementwise,host/text,collective/vocabulary}.cpp >"$objects/interfaces.cpp"
-printf '#include "%s"\n' tests/platform/{move_kernel,tile_{fold,map,matmul}}_test.cpp >"$objects/tests.cpp"
+printf '#include "%s"\n' tests/platform/{move_kernel,tile_{fold,map,matmul,packed}}_test.cpp >"$objects/tests.cpp"
 compile "$objects" -O1 "$objects"/*.cpp
 
 passes=0 failures=0
@@ -65,8 +70,11 @@ for variant in "${variants[@]}"; do
     -lgtest_main -lgtest -lhwy -lfmt
 
   status=0
-  qemu-aarch64 -cpu "$cpu" -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" \
-    "$folder/tests" --gtest_color=no >"$folder/log" 2>&1 || status=$?
+  emulate "$cpu" "$folder/tests" >"$folder/log" || status=$?
+  # The same program finds the dot products of a later CPU.
+  if [[ $cpu == cortex-* ]]; then
+    emulate neoverse-n1 "$folder/tests" --gtest_filter='Tile*.*OfThisCpu*:*Arm*' >>"$folder/log" || status=$?
+  fi
   grep -vE '^(\[( RUN      |       OK |----------)\]|$)' "$folder/log" || true
   passed=$(grep -c '^\[       OK \]' "$folder/log" || true)
   lost=$(($(grep -c '^\[ RUN      \]' "$folder/log" || true) - passed))

@@ -6,6 +6,7 @@
 #include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
 #include "platform/devices/cpu/kernels/tiles/matmul.hpp"
 #include "platform/devices/cpu/kernels/tiles/micro_kernel.hpp"
+#include "tests/platform/amx_model.hpp"
 #include "tests/platform/fenced_tile.hpp"
 
 namespace plait {
@@ -165,6 +166,23 @@ TEST(TileMatmul, TheLayoutForBf16DotProductsMatchesATripleLoop) {
 
 TEST(TileMatmul, TheLayoutForUnsignedBySignedBytesMatchesATripleLoop) {
   check_edges(multiplier_of<StandIn<std::uint32_t, int8>>("int8 stand-in"));
+}
+
+TEST(TileMatmul, AmxTakesBf16AndInt8AndMatchesATripleLoopOnItsModel) {
+  Random random(multipliers().size());
+  for (Multiplier multiplier : {multiplier_of<StandIn<float, bf16>>("bf16 on AMX"),
+                                multiplier_of<StandIn<std::uint32_t, int8>>("int8 on AMX")}) {
+    multiplier.amx = AmxModel::find;
+    const Matmul matmul(vector_loops().front(), multiplier);
+    for (const Extents extents :
+         {Extents{8, 1, 1}, {16, 64, 16}, {32, 128, 64}, {51, 131, 83}, {33, 70, 113}}) {
+      for (const bool add : {false, true}) {
+        AmxModel::releases = 0;
+        check(matmul, multiplier.element, extents, add, random);
+        EXPECT_GT(AmxModel::releases, 0);
+      }
+    }
+  }
 }
 
 void check_unpacked(void (*loop)(const TileCall&, bool), Extents extents, Order right_order,

@@ -13,6 +13,7 @@ kernels_lib = static_library(
   'integer_average.cpp',
   'move.cpp',
   'cpu_tile_kernels.cpp',
+  'tiles/amx.cpp',
   'tiles/copy.cpp',
   'tiles/fold.cpp',
   'tiles/map.cpp',
