@@ -3,6 +3,7 @@ average_npy = executable('average_npy', 'average_npy.cpp', dependencies: [plait_
 keep_averaging = executable('keep_averaging', 'keep_averaging.cpp', dependencies: plait_dep)
 executable('first_graph', 'first_graph.cpp', dependencies: plait_dep)
 executable('first_kernel', 'first_kernel.cpp', dependencies: plait_dep)
+serve_encoder = executable('serve_encoder', 'serve_encoder.cpp', dependencies: plait_dep)
 train_mlp = executable('train_mlp', 'train_mlp.cpp', dependencies: [plait_dep, npy_dep])
 
 # Users build these outside the tree, with extending/CMakeLists.txt. Here they serve the tests.
