@@ -292,3 +292,24 @@ def test_they_survive_a_file_before_and_after_the_passes(suffix, tmp_path):
         loaded = plait.Graph.load(tmp_path / f"graph.{suffix}").compile()
         for result, exact in zip(loaded(given), graph.interpret(given), strict=True):
             assert_close(result, exact, ulps=8, scale=1)
+
+
+@pytest.mark.parametrize("how", [{}, {"device": "reference"}, {"profile": "ascend910b"}], ids=str)
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_put_writes_in_place_and_the_last_of_equal_indices_wins(axis, how):
+    target = np.arange(4 * 4 * 300, dtype=np.float32).reshape(4, 4, 300)
+    indices = np.array([3, 0, 3])
+    values = -np.ascontiguousarray(target.take([0, 1, 2], axis))
+    wanted = target.copy()
+    wanted[(*[slice(None)] * axis, indices)] = values
+
+    graph = plait.Graph()
+    given = graph.input("indices", "int64", (3,)), graph.input("values", "float32", values.shape)
+    graph.name_work("update")
+    graph.state("target", "float32", target.shape).put(*given, axis=axis)
+    compiled = graph.compile(**how)
+    compiled(indices, values, target=target)
+    np.testing.assert_array_equal(target, wanted)
+    assert '"update"' in compiled.graph.text()
+    with pytest.raises(plait.Error, match="the index 300 is outside the target of put"):
+        compiled(indices * 100, values, target=target)

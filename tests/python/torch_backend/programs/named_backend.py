@@ -17,7 +17,7 @@ def train(backend: str | None) -> tuple[Any, list[float]]:
     set_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
     config = LlamaConfig.from_dict({"vocab_size": 50, "num_hidden_layers": 1} | sizes)
-    rows = [dict.fromkeys(["input_ids", "labels"], list(range(i, i + 6))) for i in range(3, 11)]
+    rows = [{"input_ids": [*range(i, i + 6)], "labels": [*range(i, i + 6)]} for i in range(3, 11)]
     arguments = TrainingArguments(
         sys.argv[1],
         use_cpu=True,
@@ -43,7 +43,7 @@ def main() -> None:
     config = CompileConfig(backend="plait")
     tokens = model.generate(prompt, min_new_tokens=5, max_new_tokens=5, compile_config=config)
     assert tokens.equal(model.generate(prompt, min_new_tokens=5, max_new_tokens=5))
-    torch.testing.assert_close(losses, train("eager")[1], rtol=1e-3, atol=0)
+    torch.testing.assert_close(losses, train(None)[1], rtol=1e-3, atol=0)
 
     import plait.torch
 

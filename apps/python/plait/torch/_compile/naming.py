@@ -153,7 +153,7 @@ class _Namer:
     def _name(self, expression: Any, index: int, axis: int) -> None:
         name = f"n{len(self.sources)}"
         self._names[expression] = size = Size(name)
-        number = self.numbers[index][axis]
+        number: Any = self.numbers[index][axis]
         if (
             self._twins is not None
             and number.node.expr == expression

@@ -27,7 +27,7 @@ class Repeat:
         self._open_tensors = [place for place in self._open if place not in numbers]
         self._latest = self._shapes_of(inputs), binding
 
-        def guarded(place: int, numbers: Sequence[int]) -> list[int | None]:
+        def guarded(place: int, numbers: Sequence[int]) -> Any:
             return [None if place in self._open_tensors else number for number in numbers]
 
         # They also compare the dtypes, the devices, and the modes and transforms that are active.

@@ -42,6 +42,7 @@ def new_full(
     return full(form, graph, size, value)
 
 
+_fill(aten.zero.default)(functools.partial(full_like, value=0))
 for _name, _value in ("zeros", 0), ("ones", 1):
     _fill(getattr(aten, _name).default)(functools.partial(full, value=_value))
     _fill(getattr(aten, f"{_name}_like").default)(functools.partial(full_like, value=_value))
