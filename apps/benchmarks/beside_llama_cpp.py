@@ -76,9 +76,10 @@ def measure_bandwidth(options: argparse.Namespace) -> Figures:
     import numpy as np
 
     parts = [np.ones((2**15, 2**12), np.float32) for _ in range(options.threads)]
+    reads: list[Any] = [np.max, lambda part: part @ part[0]]
     seconds = []
     with ThreadPoolExecutor(options.threads) as threads:
-        for read in [np.max, lambda part: part @ part[0]] * 4:
+        for read in reads * 4:
             start = time.perf_counter()
             list(threads.map(read, parts))
             seconds.append(time.perf_counter() - start)

@@ -16,3 +16,12 @@ def warm_dynamo():
     import torch
 
     torch.compile(lambda x: x.sum(), backend="aot_eager", dynamic=True)(torch.ones(2))
+
+
+@pytest.fixture(scope="session")
+def warm_export():
+    """Imports what each forked test would otherwise import again."""
+    import torch
+    from transformers import AutoTokenizer, BertModel, GPT2Model, LlamaModel  # noqa: F401
+
+    torch.export.export(torch.nn.ReLU(), (torch.ones(2),)).run_decompositions()

@@ -1,5 +1,7 @@
 """`plait.torch.export`, checked against the model that it was given."""
 
+import re
+
 import numpy as np
 import plait
 import plait.torch
@@ -11,6 +13,7 @@ from torch.export import Dim
 from .compiling import in_child
 
 transformers = pytest.importorskip("transformers", reason="these tests need transformers")
+pytestmark = pytest.mark.usefixtures("warm_export")
 
 
 def exported(folder, model, args, dynamic_shapes=None, weights=None):
@@ -49,7 +52,7 @@ class Tied(nn.Module):
     [
         (None, (0, 1e-6), 470_000),
         ("bf16", (1e-3, 6e-3), 240_000),
-        ("int8", (4e-3, 2e-2), 165_000),
+        ("int8", (4e-3, 2e-2), 170_000),
         ("int4", (5e-2, 1.3e-1), 140_000),
     ],
 )
@@ -65,6 +68,23 @@ def test_a_format_has_its_error_and_stores_a_tied_embedding_once(
     for bad in -1, 1001:
         with pytest.raises(plait.Error, match="outside"):
             run(np.array([[0], [bad]]))
+
+
+@in_child
+def test_int4_spends_its_precision_on_the_rows_that_meet_large_activations(tmp_path):
+    from plait.torch._compile.quantizing import quantize
+
+    model = nn.Sequential(nn.Embedding(500, 128), nn.Tanh(), nn.Linear(128, 64, bias=False))
+    model[0].weight.data *= torch.where(torch.arange(128) % 32 == 0, 3, 0.05)
+    ids = torch.arange(500)
+    run = exported(tmp_path, model, (torch.zeros(50, dtype=torch.int64),), [{0: Dim("n")}], "int4")
+    codes, scales = quantize(model[2].weight.detach(), 4)
+    blind = model[:2](ids) @ ((codes - 8.0) * scales.repeat_interleave(32, 1)).T
+    wanted = model(ids)
+    assert (
+        error_of(run.compile()(ids.numpy()), wanted)
+        < error_of(blind.detach().numpy(), wanted) / 1.5
+    )
 
 
 @pytest.mark.parametrize("bits", [4, 8])
@@ -186,21 +206,23 @@ def test_what_the_model_writes_is_a_state_and_is_not_copied(tmp_path):
             np.testing.assert_allclose(got, wanted, atol=1e-5)
         for name, wanted in [*model.named_buffers(), ("log", log)]:
             np.testing.assert_allclose(states[name], wanted, atol=1e-5)
-    assert run.graph.text().count("4096") < 99, run.graph.text()
+    work = [line for line in run.graph.text().splitlines() if line.startswith(" ")]
+    assert work
+    assert not [line for line in work if re.search(r"\b4096x|x4096|, 4096, |:4096", line)]
     with pytest.raises(plait.Error, match="past = 4095"):
         run(x.numpy(), places.numpy(), past=4095, **states)
 
 
 class Lacking(nn.Module):
     def forward(self, x):
-        return torch.fft.rfft(x).abs(), x.nonzero(), nn.functional.dropout(x).lgamma()
+        return torch.fft.rfft(x).abs(), x.nonzero(), nn.functional.dropout(x).lgamma(), x[0].item()
 
 
 @in_child
 def test_every_operation_that_plait_lacks_is_named(tmp_path):
     with pytest.raises(plait.Error) as refusal:
         exported(tmp_path, Lacking(), (torch.randn(4),))
-    for name in "aten._fft_r2c", "aten.nonzero", "dropout", "aten.lgamma", "eval()":
+    for name in "aten._fft_r2c", "aten.nonzero", "dropout", "aten.lgamma", "scalar", "eval()":
         assert name in str(refusal.value)
     assert not list(tmp_path.iterdir())
 

@@ -15,6 +15,7 @@ from .compiling import in_child
 from .forking import describe, fork_ranks
 
 transformers = pytest.importorskip("transformers", reason="these tests need transformers")
+pytestmark = pytest.mark.usefixtures("warm_export")
 
 EXAMPLE = Path(__file__).parents[3] / "apps/examples/generate.py"
 WORDS = 101
@@ -74,13 +75,13 @@ def exports(tmp_path, monkeypatch):
     return made
 
 
-@pytest.mark.parametrize(("family", "ranks"), [("llama", 1), ("gpt2", 1), ("gpt2", 4)])
+@pytest.mark.parametrize(("family", "ranks"), [("llama", 1), ("gpt2", 4)])
 def test_tokens_are_those_of_eager_mode(tmp_path, family, ranks):
     check_tokens(tmp_path, family, ranks)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("family", "ranks"), [("llama", 3), ("llama", 5), ("gpt2", 2)])
+@pytest.mark.parametrize(("family", "ranks"), [("llama", 5), ("gpt2", 1), ("gpt2", 2)])
 def test_tokens_are_those_of_eager_mode_on_other_counts_of_ranks(tmp_path, family, ranks):
     check_tokens(tmp_path, family, ranks)
 

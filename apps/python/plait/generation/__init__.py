@@ -61,10 +61,9 @@ class CausalModel:
         """The scores of what follows each of the last tokens. A rank gets those of its share of the
         vocabulary."""
         self._check_length(len(tokens), 0)
-        logits: NDArray[np.float32]
         cache = self._new_cache(len(tokens))
         _, logits = self._step(np.array(tokens, np.int64), past=0, scored=last, **cache)
-        return logits
+        return np.asarray(logits, np.float32)
 
     def _generate(self, new: NDArray[np.int64], count: int) -> Iterator[int]:
         cache = self._new_cache(len(new) + count)

@@ -3,18 +3,16 @@ memory and threads end with it."""
 
 import contextlib
 import fcntl
-import hashlib
-import importlib.metadata
+import json
 import os
 import queue
 import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import plait
 from plait._errors import ArgumentValueError, Error
 
 Progress = Callable[[str], object]
@@ -24,8 +22,6 @@ GRAPH, TOKENIZER, FACTS = "step.plait", "tokenizer.json", "facts.json"
 STAGE, REFUSAL = "stage: ", "refusal: "
 
 _WEIGHTS = ("fp32", "bf16", "int8", "int4")
-_PACKAGE = Path(__file__).parent.parent
-_EXPORTING = ("torch/_compile", "torch/_export")
 
 
 @contextlib.contextmanager
@@ -37,66 +33,40 @@ def prepared(
         raise ArgumentValueError(
             "invalid_argument", f"weights is {weights!r}; give one of {', '.join(_WEIGHTS)}"
         )
-    if os.path.isdir(model):
-        model, revision = os.path.realpath(model), "main"
-        source = _stamps(Path(model).iterdir())
-    else:
-        source = revision = _revision_of(model)
-
+    identity = _identify(model)
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "plait", "models")
-    slot = home / f"{Path(model).name}-{_digest(model)}" / f"{weights}-{rank}-of-{ranks}"
-    folder = slot / _digest(source, _exporter())
+    slot = home / identity["name"] / f"{weights}-{rank}-of-{ranks}"
+    folder = slot / identity["version"]
     slot.mkdir(parents=True, exist_ok=True)
     with open(slot.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not all((folder / name).exists() for name in (GRAPH, TOKENIZER, FACTS)):
             shutil.rmtree(slot)  # What is stale or unfinished.
             folder.mkdir(parents=True)
-            _export([model, revision, weights, str(rank), str(ranks), str(folder)], progress)
+            _export(
+                [model, identity["revision"], weights, str(rank), str(ranks), str(folder)], progress
+            )
         yield folder
 
 
-def _exporter() -> str:
-    """It changes with whatever code has a part in an export."""
-    try:
-        versions = [importlib.metadata.version(name) for name in ("torch", "transformers")]
-    except importlib.metadata.PackageNotFoundError as error:
-        raise Error("system", f"generation needs {error.name}; install it with pip") from None
-    sources = sorted(path for name in _EXPORTING for path in (_PACKAGE / name).rglob("*.py"))
-    return _digest(plait.__version__, versions, [_digest(path.read_bytes()) for path in sources])
-
-
-def _stamps(paths: Iterable[Path]) -> str:
-    """No write to a file can keep its time of change."""
-    files = sorted(path for path in paths if path.is_file())
-    return repr([(path.name, path.stat().st_size, path.stat().st_ctime_ns) for path in files])
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def _revision_of(name: str) -> str:
-    """The hub's latest; or without a network, the latest that was downloaded."""
-    import huggingface_hub
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(name, "config.json")).parent.name
-    except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise ArgumentValueError(
-            "invalid_argument", f'"{name}" is no folder, and the hub gives no such model: {reason}'
-        ) from None
+def _identify(model: str) -> dict[str, str]:
+    command = [sys.executable, str(Path(__file__).with_name("_identify.py")), model]
+    child = subprocess.run(command, capture_output=True, text=True, check=False)
+    if child.returncode:
+        raise ArgumentValueError("invalid_argument", child.stderr.strip().rpartition("\n")[2])
+    identity: dict[str, str] = json.loads(child.stdout)
+    return identity
 
 
 def _export(arguments: list[str], progress: Progress | None) -> None:
     command = [sys.executable, "-m", "plait.torch._export.pretrained", *arguments]
-    silence = {} if progress else {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    # Threads that spin would take the cores from other ranks' exports.
+    variables = {"OMP_WAIT_POLICY": "passive", **os.environ}
+    if not (progress and os.isatty(2)):
+        variables["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     lines: queue.SimpleQueue[str] = queue.SimpleQueue()
     stage, refusal = "importing PyTorch", []
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env={**os.environ, **silence}
-    ) as child:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as child:
 
         def read() -> None:
             for line in child.stdout or ():

@@ -81,9 +81,9 @@ def packed(
     importance = None if importance is None else _padded(importance, -1, GROUP)
     codes, scales = quantize(_padded(by_column, -1, GROUP), bits, importance)
     if bits == 4:
-        low, high = codes.unflatten(1, (-1, 2, GROUP // 2)).unbind(2)
+        low, high = codes.reshape(len(codes), -1, 2, GROUP // 2).unbind(2)
         codes = (low | high << 4).flatten(1)
-    by_panel = scales.unflatten(0, (-1, PANEL)).mT
+    by_panel = scales.reshape(-1, PANEL, scales.shape[1]).mT
     weight = matrix.freeze(_in_panels(codes)).tensor
     return Packed(weight, matrix.freeze(by_panel).tensor, depth, columns)
 

@@ -19,7 +19,7 @@ def quantize(
     weights = torch.ones(rows.shape[1]) if importance is None else importance
     parts = [
         _search(part.float(), weights.expand_as(part), bits)
-        for part in rows.split(_GROUPS_AT_ONCE * GROUP // rows.shape[1] + 1)
+        for part in torch.split(rows, _GROUPS_AT_ONCE * GROUP // rows.shape[1] + 1)
     ]
     codes, scales = map(torch.cat, zip(*parts, strict=True))
     return codes.view(rows.shape), scales.view(len(rows), -1)

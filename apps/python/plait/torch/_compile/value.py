@@ -138,7 +138,7 @@ class Frozen(Value):
         return f"Frozen({self.dtype}, {self.shape})"
 
     @functools.cached_property
-    def tensor(self) -> plait.Tensor:  # type: ignore[override]
+    def tensor(self) -> plait.Tensor:
         elements = self._elements.detach()
         once = elements[tuple(slice(None if stride else 1) for stride in elements.stride())]
         stored = once.to(torch.uint8) if self.dtype == torch.bool else once

@@ -61,9 +61,9 @@ def find_importances(
     }
 
 
-class _Watcher(TorchDispatchMode):
+class _Watcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self, weights: set[int]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._weights = weights
         self.squares: dict[tuple[int, int], Any] = defaultdict(float)
 

@@ -28,11 +28,13 @@ torch.library.define(
 )
 
 
-@torch.library.register_fake("plait::attend_to_past")
 def _attended(q: Tensor, _k: Tensor, v: Tensor, _scale: float) -> Tensor:
     """The queries are those of the last keys. PyTorch's `is_causal` takes them for the first."""
     batch, heads, tokens, _ = q.shape
     return q.new_empty(batch, tokens, heads, v.shape[-1])
+
+
+torch.library.register_fake("plait::attend_to_past", _attended)
 
 
 @rule(torch.ops.plait.attend_to_past.default)
@@ -57,7 +59,7 @@ def _attention(
 transformers.AttentionInterface.register("plait", _attention)
 
 
-class _Cache(transformers.Cache):  # type: ignore[misc]
+class _Cache(transformers.Cache):
     """Each layer has one tensor [keys and values, heads, room, width]."""
 
     def __init__(self, tensors: list[Tensor], past: int) -> None:
@@ -68,10 +70,12 @@ class _Cache(transformers.Cache):  # type: ignore[misc]
     def get_seq_length(self, layer_idx: int = 0) -> int:
         return self._past
 
-    def update(self, k: Tensor, v: Tensor, layer: int, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-        tensor, end = self._tensors[layer], self._past + k.shape[2]
-        tensor[:1, :, self._past : end] = k
-        tensor[1:, :, self._past : end] = v
+    def update(
+        self, key_states: Tensor, value_states: Tensor, layer_idx: int, *_: Any, **__: Any
+    ) -> tuple[Tensor, Tensor]:
+        tensor, end = self._tensors[layer_idx], self._past + key_states.shape[2]
+        tensor[:1, :, self._past : end] = key_states
+        tensor[1:, :, self._past : end] = value_states
         return tensor[:1, :, :end], tensor[1:, :, :end]
 
 

@@ -66,7 +66,8 @@ class _Lowering:
         """Goes on after a failure, so that one error can name all that Plait lacks."""
         if node.target is aten._assert_scalar.default:
             self._sizes.note_assertion(example_of(node.all_input_nodes[0]))
-        if node in self._values or node in self._traced.frozen or not tensors_of(node):
+        is_work = tensors_of(node) or node.target is aten._local_scalar_dense.default
+        if node in self._values or node in self._traced.frozen or not is_work:
             return
         try:
             if node in self._traced.ports:
@@ -167,7 +168,7 @@ class _Lowering:
 
     def _replaced_by(self, update: fx.Node, base: Part) -> Part:
         place: Any = fx.map_arg(update.args[2:], self._value_of)
-        dim, start = (*place, *(0, None)[len(place) :])[:2]
+        dim, start = (*place, 0, 0)[:2]
         if update.target is aten.select_scatter.default:
             return base.narrow(dim, start, None)
         source: Any = update.args[1]

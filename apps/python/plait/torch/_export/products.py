@@ -19,6 +19,7 @@ aten = torch.ops.aten
 
 PRODUCTS = (aten.linear.default, aten.mm.default, aten.addmm.default, aten.bmm.default)
 
+_PACKED_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 #: A table with fewer elements, such as one of positions, is not worth the error of rounding it.
 _LARGE_TABLE = 1 << 20
 #: An important row is stored larger, by this power of its importance, and x is made smaller.
@@ -151,13 +152,17 @@ def _product_of(node: fx.Node, frozen: dict[fx.Node, Any]) -> _Product | None:
     if node.target not in PRODUCTS or node.kwargs:
         return None
     args: Any = node.args
-    left, right, bias = (
-        (*args[1:], args[0]) if node.target is aten.addmm.default else (*args, None)[:3]
-    )
+    operands: Any = (*args[1:], args[0]) if node.target is aten.addmm.default else (*args, None)
+    left, right, bias = operands[:3]
     matrix = frozen.get(right)
     if matrix is not None and matrix.ndim == 3 and (len(matrix) == 1 or matrix.stride(0) == 0):
         matrix = matrix[0]
-    if matrix is None or matrix.ndim != 2 or not matrix.is_floating_point() or not matrix.numel():
+    if (
+        matrix is None
+        or matrix.ndim != 2
+        or matrix.dtype not in _PACKED_TYPES
+        or not matrix.numel()
+    ):
         return None
     return _Product(node, left, matrix.T if node.target is aten.linear.default else matrix, bias)
 

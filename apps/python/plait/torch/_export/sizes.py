@@ -47,7 +47,7 @@ class Sizes:
 
     def note_assertion(self, condition: Any) -> None:
         """What the model or PyTorch has checked about sizes."""
-        relation = condition.node.expr if isinstance(condition, torch.SymBool) else None
+        relation: Any = condition.node.expr if isinstance(condition, torch.SymBool) else None
         if not getattr(relation, "is_Relational", False):
             return
         sides: list[Any] = [converted(side, self._names) for side in relation.args]
@@ -76,8 +76,9 @@ class Sizes:
         unknown = number.node.expr.free_symbols - self._names.keys()
         if len(unknown) == 1:
             (symbol,) = unknown
+            environment: Any = number.node.shape_env
             self._names[symbol] = Size(name)
-            self.values[name] = hint(number.node.shape_env.create_symintnode(symbol, hint=None))
+            self.values[name] = hint(environment.create_symintnode(symbol, hint=None))
 
 
 def _surpluses(relation: str, difference: Extent) -> Iterator[Extent]:

@@ -70,7 +70,7 @@ def _without_new_cache(model: torch.nn.Module) -> Iterator[None]:
 
 def _decompositions() -> Any:
     """PyTorch spells out what has no rule, as far as it can."""
-    table = torch.export.default_decompositions()
+    table: Any = torch.export.default_decompositions()
     for operation in {*RULES, *PRODUCTS, *UPDATES, BATCH_NORM} & set(table.keys()):
         del table[operation]
     table.update(DECOMPOSITIONS)

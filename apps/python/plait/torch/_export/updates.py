@@ -17,7 +17,7 @@ from plait.torch._compile.value import UnsupportedError, Value
 aten = torch.ops.aten
 
 #: Each with the view that takes the part which it replaces.
-_VIEWS = {
+_VIEWS: dict[object, object] = {
     aten.slice_scatter.default: aten.slice.Tensor,
     aten.select_scatter.default: aten.select.int,
 }
