@@ -44,6 +44,16 @@ std::pair<Size, std::int64_t> panel_tile(const Sizes& result, std::int64_t panel
   return {Size::min(height, Size::max(rows, 1)), std::min(width, panels)};
 }
 
+/// A CPU does such an epilogue in the product's registers, if it follows for the whole tile.
+bool is_short(const Chain& epilogue) {
+  const auto is_simple = [](const Operation& map) {
+    return map.kind == Kind::map &&
+           (map.function == Elementwise::add || map.function == Elementwise::relu);
+  };
+  return !epilogue.operations.empty() && epilogue.operations.size() <= 3 &&
+         std::ranges::all_of(epilogue.operations, is_simple);
+}
+
 }  // namespace
 
 void expand_panel_product(Builder& build, const Surroundings& surroundings,
@@ -85,6 +95,7 @@ void expand_panel_product(Builder& build, const Surroundings& surroundings,
     for (const TensorId packed : std::span(product.inputs).subspan(1))
       part.inputs.push_back(panels_of(packed));
     build.append(std::move(part));
+    if (is_short(epilogue)) return epilogue.emit(build, box, {{result, sums}});
     if (!epilogue.operations.empty())
       return finish_in_bands(build, surroundings, epilogue, result, sums, box,
                              volume_of(vector_tile).value());

@@ -9,6 +9,7 @@
 #endif
 
 #include "platform/devices/cpu/kernels/tiles/packed.hpp"
+#include "platform/devices/cpu/kernels/tiles/shallow.hpp"
 #include "tests/platform/amx_model.hpp"
 #include "tests/platform/fenced_tile.hpp"
 
@@ -73,18 +74,30 @@ void check_panels(const PanelMultiplier& multiplier, PanelFormat format, std::in
   FencedTile output(DataType::fp32, rows, columns, Order::padded, random);
   FencedTile room(DataType::uint8, 1, ir::round_up(room_for_panels(format, rows, depth), 64),
                   Order::dense, random);
+  // Half of the products end with a bias, another addend and a relu.
+  const bool has_epilogue = random() % 2 == 0;
+  FencedTile bias(DataType::fp32, 1, columns, Order::dense, random);
+  FencedTile addend(DataType::fp32, rows, columns, Order::padded, random);
+  FencedTile partial(DataType::fp32, rows, columns, Order::dense, random);
+  for (FencedTile* tile : {&bias, &addend})
+    tile->fill([&] { return Number{static_cast<double>(random() % 201) - 100}; });
+  const PanelEpilogue epilogue{
+      output.matrix, {Matrix{bias.matrix.data, 0, 1}, addend.matrix}, true};
   multiply_panels(multiplier, format,
                   {rows,
                    columns,
                    depth,
-                   output.matrix,
+                   has_epilogue ? partial.matrix : output.matrix,
                    {left.matrix, weights.panels.matrix, weights.scales.matrix}},
-                  room.matrix.data);
+                  room.matrix.data, has_epilogue ? &epilogue : nullptr);
   const std::vector<Number> factors = left.numbers();
   for (std::int64_t i = 0; i < rows * columns; ++i) {
     double sum = 0;
     for (std::int64_t k = 0; k < depth; ++k)
       sum += factors[(i / columns * depth) + k].real * weights.plain[(k * columns) + (i % columns)];
+    if (has_epilogue)
+      sum = std::max(sum + bias.at(0, i % columns).real + addend.at(i / columns, i % columns).real,
+                     0.0);
     ASSERT_EQ(output.at(i / columns, i % columns).real, sum)
         << multiplier.name << ", format " << static_cast<int>(format) << ", element " << i << " of "
         << rows << 'x' << depth << 'x' << columns;
@@ -104,6 +117,41 @@ void check_panel_edges(const PanelMultiplier& multiplier, PanelFormat format) {
 TEST(TilePanels, EveryMultiplierOfThisCpuMatchesATripleLoop) {
   for (const PanelMultiplier& multiplier : panel_multipliers()) {
     for (const PanelFormat format : panel_formats) check_panel_edges(multiplier, format);
+  }
+}
+
+TEST(TileShallow, EveryInstructionSetMatchesATripleLoop) {
+  Random random(panel_multipliers().size());
+  const auto whole = [&] { return Number{static_cast<double>(random() % 21) - 10}; };
+  for (const ShallowLoops& loops : shallow_loops()) {
+    for (std::int64_t depth = 2; depth <= 6; ++depth) {
+      const std::int64_t rows = 9 - depth;
+      const std::int64_t width = 16 + (depth * depth * 3);
+      // As bands, one product of `width` columns. Interleaved, `width` products of one.
+      FencedTile left(DataType::fp32, rows, depth, Order::padded, random);
+      FencedTile lefts(DataType::fp32, rows * depth, width, Order::dense, random);
+      FencedTile right(DataType::fp32, depth, width, Order::padded, random);
+      FencedTile banded(DataType::fp32, rows, width, Order::padded, random);
+      FencedTile interleaved(DataType::fp32, rows, width, Order::padded, random);
+      for (FencedTile* tile : {&left, &lefts, &right}) tile->fill(whole);
+      loops.bands({rows, width, depth, banded.matrix, {left.matrix, right.matrix}}, 1, {});
+      const Matrix each_left{lefts.matrix.data, depth * width, width};
+      for (const bool adds : {false, true})
+        loops.interleaved({rows, 1, depth, interleaved.matrix, {each_left, right.matrix}}, width,
+                          adds);
+      for (std::int64_t i = 0; i < rows * width; ++i) {
+        const std::int64_t row = i / width;
+        const std::int64_t column = i % width;
+        std::array<double, 2> sums{};
+        for (std::int64_t k = 0; k < depth; ++k) {
+          sums[0] += left.at(row, k).real * right.at(k, column).real;
+          sums[1] += 2 * lefts.at((row * depth) + k, column).real * right.at(k, column).real;
+        }
+        ASSERT_EQ(banded.at(row, column).real, sums[0]);
+        ASSERT_EQ(interleaved.at(row, column).real, sums[1]);
+      }
+      ASSERT_TRUE(banded.erase_and_check_canaries() && interleaved.erase_and_check_canaries());
+    }
   }
 }
 

@@ -139,3 +139,31 @@ def test_equal_kernels_each_name_their_own_tensor_in_an_error():
         compiled(table, good, table, bad)
     with pytest.raises(ValueError, match='"first"'):
         compiled(table, bad, table, good)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 9, 32), (17, 801, 85), (200, 30, 600)])
+def test_additions_and_a_relu_in_the_products_registers_give_the_same_bits(rows, depth, columns):
+    random = np.random.default_rng(rows)
+    _, operands = random_weight("fp32", depth, columns, random)
+    shapes = (rows, depth), (columns,), (rows, columns + 3), (rows, 1)
+    x, bias, wide, each_row = (random.standard_normal(shape, np.float32) for shape in shapes)
+    wide[0, 7] = np.nan
+
+    def run(end):
+        graph = plait.Graph()
+        sums = product(
+            graph.input("x", "float32", x.shape), [*map(graph.constant, operands)], columns
+        )
+        others = [graph.input(f"a{i}", "float32", shape) for i, shape in enumerate(shapes[1:])]
+        graph.output("y", end(sums, *others, lambda y: y.relu()))
+        return graph.compile()(x, bias, wide, each_row)
+
+    plain = run(lambda sums, *_: sums)
+    for end in (
+        lambda sums, bias, wide, _, relu: relu(wide[:, 3:] + (sums + bias)),
+        lambda sums, bias, wide, _, relu: relu(sums + bias) + wide[:, :-3],
+        lambda sums, bias, _, each_row, __: sums + each_row + bias,
+        lambda sums, bias, *_: sums + bias + sums,
+    ):
+        wanted = end(plain, bias, wide, each_row, lambda y: np.maximum(y, 0))
+        np.testing.assert_array_equal(run(end), wanted)

@@ -6,8 +6,6 @@
 // So each of the s² *positions* has a matmul with a row for each square. The caller brings the two
 // matrices, and the weight as it is after the transform that belongs to them.
 
-#include <cstdlib>
-
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/operators/operators.hpp"
@@ -17,11 +15,6 @@
 
 namespace plait::operators {
 namespace {
-
-std::int64_t knob(const char* name, std::int64_t usual) {
-  const char* given = std::getenv(name);
-  return given ? std::atoll(given) : usual;
-}
 
 struct Winograd {
   Winograd(const std::vector<ir::Form>& inputs, const ir::Invocation& call)
@@ -111,18 +104,29 @@ class WinogradLowering {
 
   void write() {
     own_.pixels.require_room(build_);
-    const std::int64_t weights = positions() * own_.channels * own_.filters;
     const Size squares = own_.squares.axes[0].pixels() * own_.squares.axes[1].pixels();
-    // Each block reads all weights: from the cache if they are few, or else for many squares.
-    if (weights <= knob("W_FEW", 1 << 18)) return write_block_by_block(knob("W_BLOCK", 14));
-    if (ir::at_least(squares, knob("W_MANY", 128)))
-      return write_block_by_block(knob("W_BLOCK2", 32));
-    write_step_by_step();
+    if (!build_.is_for_host()) return write_step_by_step();
+    if (positions() * own_.channels * own_.filters <= most_cached_weights)
+      return write_block_by_block(squares_beside_weights);
+    const bool has_many_blocks =
+        ir::at_least(squares, squares_for_each_read) &&
+        ir::at_least(squares * own_.pixels.input.shape[0], 4 * squares_for_each_read);
+    has_many_blocks ? write_block_by_block(squares_for_each_read) : write_step_by_step();
   }
 
  private:
+  /// So many stay in the second-level cache, beside a block of so many squares.
+  static constexpr std::int64_t most_cached_weights = 1 << 18;
+  static constexpr std::int64_t squares_beside_weights = 14;
+  /// A block of so many pays for reading all weights from further away.
+  static constexpr std::int64_t squares_for_each_read = 32;
+  /// Of one position, in a block that is only transformed.
+  static constexpr std::int64_t most_transformed = 1024;
+  static constexpr std::int64_t most_multiplied_squares = 96;
+
   [[nodiscard]] std::int64_t positions() const { return own_.side * own_.side; }
 
+  /// One kernel, in which the transformed data never leaves the cache.
   void write_block_by_block(std::int64_t most_squares) {
     const Sizes shape = own_.squares.block(most_squares, most_squares, own_.channels);
     const Size squares = shape[1] * shape[2];
@@ -141,7 +145,7 @@ class WinogradLowering {
   /// Three kernels, so that each weight is read by one core.
   void write_step_by_step() {
     const std::int64_t most_squares =
-        std::max<std::int64_t>(knob("W_STEP", 1024) / std::max(own_.channels, own_.filters), 1);
+        std::max<std::int64_t>(most_transformed / std::max(own_.channels, own_.filters), 1);
     const Sizes shape = own_.squares.block(most_squares, most_squares, own_.channels);
     const ir::Form all = own_.squares.result(own_.channels);
     const Size rows = ir::count_steps(all.shape[1], shape[1]);
@@ -161,7 +165,7 @@ class WinogradLowering {
                    [&](const ir::Box& block) { transform_input(block, left, number_of(block)); });
     const Size squares = all.count(0) * in_an_image;
     for_each_block(build_, {DataType::fp32, {positions(), squares, 1}},
-                   {1, ir::clamp(all.shape[0] * in_an_image, 1, 96), 1},
+                   {1, ir::clamp(all.shape[0] * in_an_image, 1, most_multiplied_squares), 1},
                    [&](const ir::Box& part) { multiply(left, sums, part); });
     for_each_block(build_, all, shape,
                    [&](const ir::Box& block) { transform_back(block, sums, number_of(block)); });

@@ -7,6 +7,7 @@
 #include "interfaces/graph/layout.hpp"
 #include "interfaces/graph/require.hpp"
 #include "platform/devices/cpu/along_axis.hpp"
+#include "platform/devices/cpu/epilogues.hpp"
 #include "platform/devices/cpu/kernels/cpu_tile_kernels.hpp"
 #include "platform/devices/cpu/next_trip.hpp"
 #include "platform/devices/cpu/pairs.hpp"
@@ -562,6 +563,8 @@ class Translator {
     bounds.push_back(graph_.tensors[left].shape.back());
     note_work(bounds, 16);
     Instruction& instruction = begin(product, Code::panel_product, counts, 2);
+    instruction.epilogue_length = epilogue_length(kernel_, product);
+    for (std::size_t i = 1; i <= instruction.epilogue_length; ++i) pairs_.erase(&product + i);
     attach(instruction, sums);
     const Register columns = std::exchange(counts.back(), depth);
     const Registers strides = place(instruction, left, graph_.tensors[left].offset, counts);

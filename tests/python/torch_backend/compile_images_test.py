@@ -109,6 +109,8 @@ def test_each_form_of_pooling_gives_eagers_values_and_strides():
             functional.avg_pool2d(x, (2, 4), 3, 1, ceil_mode=True, count_include_pad=False),
             functional.avg_pool2d(x, 3, 2, ceil_mode=True, divisor_override=5),
             functional.adaptive_avg_pool2d(x, (3, 20)),
+            functional.hardswish(functional.avg_pool2d(x * 9, 2)),
+            functional.relu6(x * 4) + functional.hardtanh(x) + functional.hardsigmoid(x * 4),
         )
 
     assert not check(poolings, images(2, 5, 10, 13)).in_pytorch
@@ -116,11 +118,18 @@ def test_each_form_of_pooling_gives_eagers_values_and_strides():
 
 @in_child
 def test_an_export_takes_the_convolutions_that_pytorch_is_faster_at(tmp_path):
-    model, x = nn.Sequential(nn.Conv2d(24, 54, 3, groups=3)).eval(), images(2, 24, 20, 21)
+    model, x = nn.Sequential(nn.Conv2d(24, 54, 3, groups=3)).eval(), images(2, 24, 38, 37)
     with torch.no_grad():
         (graph,) = check(model, x).graphs
     assert graph.reasons == {"aten.convolution": "PyTorch is faster at it with groups"}
     assert_runs_as(model, exported(tmp_path, model, x).compile(), x)
+
+
+@in_child
+def test_the_gradient_of_a_convolutions_input_is_a_convolution_in_plait():
+    torch.manual_seed(0)
+    _, backward = check(nn.Conv2d(48, 40, 3, padding=(0, 2)), leaf(2, 48, 21, 18)).graphs
+    assert backward.in_plait == {"aten.convolution": 1}
 
 
 @in_child

@@ -22,8 +22,8 @@ _POOLINGS = (
 )
 
 #: Less costs less than ending a segment does. In multiply-adds, and in elements that are pooled.
-_LEAST_PRODUCTS = 1 << 21
-_LEAST_ELEMENTS = 1 << 16
+_LEAST_PRODUCTS = 1 << 23
+_LEAST_ELEMENTS = 1 << 17
 #: Fewer channels leave most of a vector empty.
 _LEAST_CHANNELS = 16
 

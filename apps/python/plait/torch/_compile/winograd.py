@@ -24,7 +24,7 @@ _STEPS = (2, 3, 4)
 # In multiply-adds of a matmul, for each element.
 _COST_OF_A_PATCH = 6
 _COST_OF_A_TRANSFORM = 24
-_COST_OF_READING_A_WEIGHT = 24
+_COST_OF_READING_A_WEIGHT = 20
 _COST_OF_MAKING_A_WEIGHT = 80
 
 

@@ -37,10 +37,11 @@ std::int64_t rounded_row_bytes(std::int64_t depth) {
 class PanelProduct {
  public:
   PanelProduct(const PanelMultiplier& multiplier, PanelFormat format, const TileCall& call,
-               std::byte* room)
+               std::byte* room, const PanelEpilogue* epilogue)
       : multiplier_(multiplier),
         call_(call),
         room_(room),
+        epilogue_(epilogue),
         format_(format),
         kernels_(&multiplier.kernels[static_cast<std::size_t>(format)]),
         streams_(call.rows <= kernels_->rows),
@@ -119,18 +120,21 @@ class PanelProduct {
     const std::byte* weights =
         call_.inputs[1].data + (panel * weight_stride_) + (step * step_bytes);
     const auto address = reinterpret_cast<std::uintptr_t>(weights);
-    BlockCall block{.left = left_ + (depth_before * left_group_bytes_ / group_depth),
-                    .left_stride = left_stride_,
-                    .weights = weights,
-                    .weight_stride = weight_stride_,
-                    .scales = nullptr,
-                    .scale_stride = call_.inputs[2].row_stride * 2,
-                    .steps = steps,
-                    .sums = part_from(call_.output, 0, panel * panel_width).data,
-                    .sums_stride = call_.output.row_stride * bytes_of(DataType::fp32),
-                    .adds = step > 0,
-                    .ahead = address + stream_lead_bytes,
-                    .ahead_step = step_bytes};
+    BlockCall block{
+        .left = left_ + (depth_before * left_group_bytes_ / group_depth),
+        .left_stride = left_stride_,
+        .weights = weights,
+        .weight_stride = weight_stride_,
+        .scales = nullptr,
+        .scale_stride = call_.inputs[2].row_stride * 2,
+        .steps = steps,
+        .sums = part_from(call_.output, 0, panel * panel_width).data,
+        .sums_stride = call_.output.row_stride * bytes_of(DataType::fp32),
+        .adds = step > 0,
+        .ahead = address + stream_lead_bytes,
+        .ahead_step = step_bytes,
+        .epilogue = step + steps == steps_for(format_, call_.depth) ? epilogue_ : nullptr,
+        .column = panel * panel_width};
     if (is_quantized(format_))
       block.scales = call_.inputs[2].data + (panel * block.scale_stride) +
                      (depth_before / group_depth * group_scale_bytes);
@@ -139,7 +143,9 @@ class PanelProduct {
     if (unpacks_) unpack(block, panels);
     if (amx_ != nullptr) return multiply_on_amx(block, std::min(columns, panels * panel_width));
     // Groups of rows are about equal, as one with few rows could not hide the latency of its sums.
-    const std::int64_t groups = divide_up(call_.rows, kernels_->rows);
+    // Each prefetches one panel of the next block, so there should be as many.
+    const std::int64_t groups =
+        std::max(divide_up(call_.rows, kernels_->rows), std::min(panels, call_.rows / 4));
     const std::int64_t shares = std::max<std::int64_t>(groups / panels, 1);
     const std::int64_t least_rows = call_.rows / groups;
     const std::int64_t taller_groups = call_.rows % groups;
@@ -151,6 +157,7 @@ class PanelProduct {
       multiply_rows(block, rows, panels, columns);
       block.left += rows * block.left_stride;
       block.sums += rows * block.sums_stride;
+      block.row += rows;
       if (++share == shares) share = 0, ++next;
     }
   }
@@ -170,6 +177,21 @@ class PanelProduct {
     kernel({call_.rows, columns, block.steps, block.left, block.left_stride, block.weights,
             step_bytes, block.weight_stride, block.sums, block.sums_stride, block.adds,
             block.scales, block.scale_stride});
+    finish_stored(block, call_.rows, columns);
+  }
+
+  /// For sums that a kernel has stored without their epilogue.
+  void finish_stored(const BlockCall& block, std::int64_t rows, std::int64_t columns) const {
+    if (block.epilogue == nullptr) return;
+    const Matrix sums{block.sums, call_.output.row_stride, 1};
+    const auto own = [&](const Matrix& whole) { return part_from(whole, block.row, block.column); };
+    const VectorLoops& loops = vector_loops().front();
+    for (const Matrix& addend : epilogue_->addends) {
+      if (addend.data != nullptr)
+        map_tile(loops, Elementwise::add, {rows, columns, 0, sums, {sums, own(addend)}});
+    }
+    map_tile(loops, epilogue_->rectifies ? Elementwise::relu : Elementwise::cast,
+             {rows, columns, 0, own(epilogue_->result), {sums}});
   }
 
   /// The output has so many `columns` from this panel on.
@@ -181,16 +203,19 @@ class PanelProduct {
     BlockCall edge = block;
     edge.sums = reinterpret_cast<std::byte*>(whole.data());
     edge.sums_stride = step_bytes;
+    edge.epilogue = nullptr;
     const Matrix staged{edge.sums, panel_width, 1};
     const Matrix output{block.sums, call_.output.row_stride, 1};
     if (block.adds) copy_tile(rows, columns, staged, output);
     kernel(edge);
     copy_tile(rows, columns, output, staged);
+    finish_stored(block, rows, columns);
   }
 
   const PanelMultiplier& multiplier_;
   const TileCall& call_;
   std::byte* room_;
+  const PanelEpilogue* epilogue_;
   PanelFormat format_;
   const BlockKernels* kernels_;
   bool streams_;
@@ -213,8 +238,9 @@ std::int64_t room_for_panels(PanelFormat format, std::int64_t rows, std::int64_t
 }
 
 void multiply_panels(const PanelMultiplier& multiplier, PanelFormat format, const TileCall& call,
-                     std::byte* room) {
-  if (call.rows > 0 && call.columns > 0) PanelProduct(multiplier, format, call, room).run();
+                     std::byte* room, const PanelEpilogue* epilogue) {
+  if (call.rows > 0 && call.columns > 0)
+    PanelProduct(multiplier, format, call, room, epilogue).run();
 }
 
 }  // namespace plait

@@ -21,6 +21,15 @@ struct RoundedGroup {
   std::int32_t correction;
 };
 
+/// What becomes of finished sums: they gain each addend that has data, in turn, and go to `result`.
+/// All are fp32, with a column stride of 1.
+struct PanelEpilogue {
+  Matrix result;
+  std::array<Matrix, 2> addends = {};
+  /// With a relu after the addends.
+  bool rectifies = false;
+};
+
 /// A few rows times a few neighbouring panels. Strides count bytes, and those of the weights and
 /// the scales are between panels.
 struct BlockCall {
@@ -37,6 +46,10 @@ struct BlockCall {
   /// Each step prefetches here, and moves on by `ahead_step`.
   std::uintptr_t ahead;
   std::int64_t ahead_step;
+  /// If there is one, the sums go through it and are not stored. They begin at this place in it.
+  const PanelEpilogue* epilogue = nullptr;
+  std::int64_t row = 0;
+  std::int64_t column = 0;
 };
 
 using BlockKernel = void (*)(const BlockCall&);
@@ -77,8 +90,9 @@ std::int64_t room_for_panels(ir::PanelFormat format, std::int64_t rows, std::int
 
 /// `output`, of fp32 and with a column stride of 1, becomes `inputs[0]` times the weights in
 /// `inputs[1]`, whose scales are in `inputs[2]`. The row strides of those two are between panels.
-/// `room` is aligned to 64 bytes.
+/// `room` is aligned to 64 bytes. With an epilogue, `output` is only room for partial sums.
 void multiply_panels(const PanelMultiplier& multiplier, ir::PanelFormat format,
-                     const TileCall& call, std::byte* room);
+                     const TileCall& call, std::byte* room,
+                     const PanelEpilogue* epilogue = nullptr);
 
 }  // namespace plait

@@ -43,24 +43,15 @@ class Block {
   static void multiply(const BlockCall& given) {
     Block block(given);
     Floats sums[Rows][vectors] = {};
-#pragma GCC unroll 24
-    for (int i = 0; Panels > 1 && i < Rows * vectors; ++i) __builtin_prefetch(block.sums_at(i), 1);
+    if constexpr (Panels > 1) prefetch_ends(given);
     if constexpr (Kind <= Weights::bf16) {
       block.add_floats(sums);
     } else {
       for (std::int64_t left = given.steps; left > 0; left -= group_steps) block.add_group(sums);
     }
-    const bool adds = given.adds;
-#pragma GCC unroll 24
-    for (int i = 0; i < Rows * vectors; ++i) {
-      Floats total = sums[i / vectors][i % vectors];
-      if (adds) {
-        Floats earlier;
-        std::memcpy(&earlier, block.sums_at(i), sizeof earlier);
-        total += earlier;
-      }
-      std::memcpy(block.sums_at(i), &total, sizeof total);
-    }
+    if (given.adds) add_rows(sums, {given.sums, given.sums_stride});
+    given.epilogue != nullptr ? finish(sums, given)
+                              : store_rows(sums, {given.sums, given.sums_stride});
   }
 
  private:
@@ -73,8 +64,64 @@ class Block {
 
   explicit Block(const BlockCall& call) : call_(call) {}
 
-  [[nodiscard]] std::byte* sums_at(int i) const {
-    return call_.sums + (i / vectors * call_.sums_stride) + (i % vectors * sizeof(Floats));
+  /// A matrix with an element for each sum.
+  struct Place {
+    std::byte* first;
+    std::int64_t row_bytes;
+
+    [[nodiscard]] std::byte* at(int i) const {
+      return first + (i / vectors * row_bytes) + (i % vectors * sizeof(Floats));
+    }
+  };
+
+  static Place place_in(const Matrix& whole, const BlockCall& call) {
+    return {whole.data + (((call.row * whole.row_stride) + call.column) * 4), whole.row_stride * 4};
+  }
+
+  // Apart, a function that only prefetches is dropped for having no effect.
+  [[gnu::always_inline]] static void prefetch(const Place& place) {
+#pragma GCC unroll 24
+    for (int i = 0; i < Rows * vectors; i += in_panel) __builtin_prefetch(place.at(i), 1);
+  }
+
+  [[gnu::always_inline]] static void prefetch_ends(const BlockCall& call) {
+    if (call.epilogue == nullptr) return prefetch({call.sums, call.sums_stride});
+    for (const Matrix& addend : call.epilogue->addends) {
+      if (addend.row_stride != 0) prefetch(place_in(addend, call));
+    }
+    prefetch(place_in(call.epilogue->result, call));
+  }
+
+  static void add_rows(Floats (&sums)[Rows][vectors], const Place from) {
+#pragma GCC unroll 24
+    for (int i = 0; i < Rows * vectors; ++i) {
+      Floats addend;
+      std::memcpy(&addend, from.at(i), sizeof addend);
+      sums[i / vectors][i % vectors] += addend;
+    }
+  }
+
+  static void store_rows(const Floats (&sums)[Rows][vectors], const Place to) {
+#pragma GCC unroll 24
+    for (int i = 0; i < Rows * vectors; ++i) {
+      const Floats total = sums[i / vectors][i % vectors];
+      std::memcpy(to.at(i), &total, sizeof total);
+    }
+  }
+
+  static void finish(Floats (&sums)[Rows][vectors], const BlockCall& call) {
+    const PanelEpilogue& epilogue = *call.epilogue;
+    for (const Matrix& addend : epilogue.addends) {
+      if (addend.data != nullptr) add_rows(sums, place_in(addend, call));
+    }
+    if (epilogue.rectifies) {
+#pragma GCC unroll 24
+      for (int i = 0; i < Rows * vectors; ++i) {
+        Floats& sum = sums[i / vectors][i % vectors];
+        sum = sum < 0 ? Floats{} : sum;
+      }
+    }
+    store_rows(sums, place_in(epilogue.result, call));
   }
 
   /// Reads the next step.
