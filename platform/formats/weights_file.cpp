@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
 
 #include <array>
-#include <cstring>
 #include <map>
 #include <tuple>
 
@@ -143,10 +141,7 @@ MappedWeights::MappedWeights(const std::filesystem::path& path, const WeightsSea
       status.st_size, bytes_, remedy);
   ir::require(checksum_of_file(file.get()) == seal.checksum,
               "{} has changed, or is another graph's: its checksum differs; {}", subject, remedy);
-  const std::shared_ptr<std::byte> start = map_file(file.get(), bytes_, Access::read);
-  // Only a wish, for what is yet to be read from the disk.
-  ::madvise(start.get(), bytes_, MADV_HUGEPAGE);
-  start_ = start;
+  start_ = map_file(file.get(), bytes_, Access::read);
 }
 
 std::shared_ptr<const ir::ConstantBytes> MappedWeights::constant_at(
