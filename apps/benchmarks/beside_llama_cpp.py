@@ -28,6 +28,16 @@ WINDOW, WINDOWS = 512, 6
 Figures = dict[str, Any]
 
 
+def file_of(model: str, name: str) -> Path:
+    import huggingface_hub
+
+    return (
+        Path(model, name)
+        if Path(model).is_dir()
+        else Path(huggingface_hub.hf_hub_download(model, name))
+    )
+
+
 def load(options: argparse.Namespace, world: Any = None) -> tuple[Any, list[int]]:
     from plait.generation import CausalModel
 
@@ -57,9 +67,14 @@ def measure_speed(options: argparse.Namespace) -> Figures | None:
 
 def measure_perplexity(options: argparse.Namespace) -> Figures:
     import numpy as np
+    import tokenizers
 
-    model, text = load(options)
-    start = model.tokenizer.encode("").ids[:1]
+    model, _ = load(options)
+    # llama.cpp follows this file, and transformers may cut a text otherwise.
+    tokenizer = tokenizers.Tokenizer.from_file(str(file_of(options.model, "tokenizer.json")))
+    text, start = tokenizer.encode(options.text.read_text()).ids, tokenizer.encode("").ids[:1]
+    if len(text) < WINDOWS * WINDOW:
+        sys.exit(f"{options.text} has {len(text)} tokens; give a text of {WINDOWS * WINDOW}")
     losses = []
     for at in range(0, WINDOWS * WINDOW, WINDOW):
         window = start + text[at + len(start) : at + WINDOW]
@@ -124,11 +139,7 @@ class Peer:
         folder.mkdir(parents=True, exist_ok=True)
         whole, self.file = folder / "F32.gguf", folder / f"{FORMATS[weights]}.gguf"
         if not whole.exists():
-            import huggingface_hub
-
-            source = options.model
-            if not Path(source).is_dir():
-                source = Path(huggingface_hub.hf_hub_download(source, "config.json")).parent
+            source = file_of(options.model, "config.json").parent
             converter = options.llama_cpp / "convert_hf_to_gguf.py"
             run(sys.executable, converter, source, "--outtype", "f32", "--outfile", whole)
         if not self.file.exists():
@@ -155,6 +166,8 @@ def compare(options: argparse.Namespace, weights: str, bandwidth: float) -> None
     # Plait comes first, since it downloads the model.
     perplexity = in_plait(options, "perplexity", weights)["perplexity"]
     peer = Peer(options, weights)
+    if weights == "fp32" and abs(perplexity / peer.perplexity() - 1) > 0.002:
+        sys.exit(f"in fp32, the perplexities differ: {perplexity} and {peer.perplexity()}")
     contestants = {
         "plait": lambda: in_plait(options, "speed", weights),
         "ranks": lambda: in_plait(options, "speed", weights, options.threads),

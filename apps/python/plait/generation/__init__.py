@@ -1,5 +1,6 @@
 """Generates text with a causal model of Hugging Face, in a process that imports no PyTorch."""
 
+import ctypes
 import json
 import math
 import os
@@ -49,6 +50,7 @@ class CausalModel:
         self._step = graph.compile(threads=threads, groups=world if ranks > 1 else None)
         self._states = [port for port in graph.outputs if port.is_state]
         self._vocabulary = next(port for port in graph.outputs if port.name == "logits").shape[1]
+        _give_back_free_memory()
 
     def generate(self, prompt: Sequence[int], count: int) -> Iterator[int]:
         """The likeliest token, so many times. It does not stop at an end token."""
@@ -93,3 +95,9 @@ class CausalModel:
                 f"the prompt's {given} tokens and {more} new ones exceed the model's context of "
                 f"{self.context}; give a shorter prompt, or ask for fewer",
             )
+
+
+def _give_back_free_memory() -> None:
+    """Reading the tokenizer and compiling leave 30 MB, which glibc would keep."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
