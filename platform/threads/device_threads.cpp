@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -99,6 +100,10 @@ void DeviceThreads::stop() {
 
 bool DeviceThreads::is_current_thread() const {
   return std::ranges::any_of(ids_, [](const auto& id) { return id == std::this_thread::get_id(); });
+}
+
+void DeviceThreads::leave_cpu(int cpu) const {
+  if (!are_lent_ && ::sched_getcpu() == cpu) move_to_another_cpu();
 }
 
 void DeviceThreads::enqueue(std::shared_ptr<Job> job) {

@@ -36,6 +36,9 @@ class DeviceThreads final : public Scheduler {
   [[nodiscard]] bool is_current_thread() const;
   [[nodiscard]] const std::shared_ptr<Reactor>& reactor() const { return reactor_; }
 
+  /// From a job's step: moves its thread off that CPU, if it is there and is not the host's.
+  void leave_cpu(int cpu) const;
+
   [[nodiscard]] TimePoint now() const override { return std::chrono::steady_clock::now(); }
   void enqueue(std::shared_ptr<Job> job) override;
   [[nodiscard]] bool has_waiting_job() const override { return queue_.size() > 0; }

@@ -13,7 +13,8 @@ constexpr int turns_before_a_move = 4;
 /// Where ranks outnumber cores no CPU is better, so moves must stay cheap beside the work.
 constexpr auto time_between_moves = 1ms;
 
-/// The thread is as free afterwards as it was.
+}  // namespace
+
 void move_to_another_cpu() {
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
@@ -22,8 +23,6 @@ void move_to_another_cpu() {
   if (CPU_COUNT(&others) > 0 && ::sched_setaffinity(0, sizeof others, &others) == 0)
     ::sched_setaffinity(0, sizeof allowed, &allowed);
 }
-
-}  // namespace
 
 void Yielder::yield(bool has_advanced) {
   const TimePoint start = std::chrono::steady_clock::now();

@@ -4,6 +4,9 @@
 
 namespace plait {
 
+/// The thread is as free afterwards as it was.
+void move_to_another_cpu();
+
 /// How a device thread yields. Not for the host's threads, since it touches the affinity.
 ///
 /// Two device threads that exchange data can end up on one CPU while another is idle, because each

@@ -1,7 +1,10 @@
 #include "platform/devices/cpu/backlog.hpp"
 
+#include <sched.h>
+
 #include <optional>
 
+#include "platform/threads/device_threads.hpp"
 #include "platform/threads/waiting.hpp"
 
 namespace plait {
@@ -16,6 +19,11 @@ class Backlog::Helper final : public Job {
   /// Whether it was resting, and so has to be counted as at work again.
   bool end_rest() { return is_resting_.load() && is_resting_.exchange(false); }
 
+  void wake_beside_this_thread() {
+    waker_cpu_.store(::sched_getcpu());
+    wake();
+  }
+
  private:
   /// The thread has sockets and timers to look at too.
   static constexpr std::chrono::microseconds longest_step{250};
@@ -25,6 +33,7 @@ class Backlog::Helper final : public Job {
   Progress step() noexcept override {
     const std::shared_ptr<Backlog> backlog = backlog_.lock();
     if (!backlog || is_resting_.load()) return Progress::done;
+    leave_wakers_cpu();
     if (work_on(*backlog)) {
       blocked_steps_ = 0;
       return Progress::advanced;
@@ -38,6 +47,15 @@ class Backlog::Helper final : public Job {
     if (!backlog->run_a_piece(seat_)) return Progress::done;
     if (end_rest()) backlog->resting_helpers_.fetch_sub(1);
     return Progress::advanced;
+  }
+
+  /// Linux often wakes a thread where its waker runs, and leaves the two there for tens of
+  /// milliseconds.
+  void leave_wakers_cpu() {
+    if (waker_cpu_.load() < 0) return;
+    const int cpu = waker_cpu_.exchange(-1);
+    if (const auto* threads = dynamic_cast<const DeviceThreads*>(&scheduler()))
+      threads->leave_cpu(cpu);
   }
 
   bool work_on(Backlog& backlog) {
@@ -59,6 +77,7 @@ class Backlog::Helper final : public Job {
   std::weak_ptr<Backlog> backlog_;
   std::size_t seat_;
   int blocked_steps_ = 0;
+  std::atomic<int> waker_cpu_ = -1;
   alignas(64) std::atomic<bool> is_resting_ = true;
 };
 
@@ -172,7 +191,7 @@ void Backlog::call_for_help(Ticket done) {
   for (std::int64_t i = std::min(ready, std::ssize(helpers_)); i-- > 0;) {
     if (!helpers_[i]->end_rest()) continue;
     resting_helpers_.fetch_sub(1);
-    helpers_[i]->wake();
+    helpers_[i]->wake_beside_this_thread();
   }
 }
 
