@@ -37,6 +37,7 @@ interfaces_lib = static_library(
   'graph/operators/concat.cpp',
   'graph/operators/convolution.cpp',
   'graph/operators/cumsum.cpp',
+  'graph/operators/gather_gradient.cpp',
   'graph/operators/mean.cpp',
   'graph/operators/norms.cpp',
   'graph/operators/packed_matmul.cpp',

@@ -17,6 +17,7 @@ Operator average_pool();
 Operator concat();
 Operator convolution();
 Operator cumsum();
+Operator gather_gradient();
 Operator layer_norm();
 Operator max_pool();
 Operator mean();
@@ -44,6 +45,7 @@ inline constexpr std::array all{adaptive_average_pool,
                                 concat,
                                 convolution,
                                 cumsum,
+                                gather_gradient,
                                 layer_norm,
                                 max_pool,
                                 mean,

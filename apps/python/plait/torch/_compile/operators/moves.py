@@ -125,10 +125,8 @@ def embedding_backward(
     if scales_by_frequency:
         raise UnsupportedError("it scales by frequency")
     terms = grad.reshape((-1, grad.shape[-1]))
-    places = indices.tensor.reshape((-1, 1))
-    counted = terms.tensor if padding == -1 else (places == padding).where(0, terms.tensor)
-    zeros = grad.graph.zeros((), str(grad.dtype)).expand((rows, grad.shape[-1]))
-    return grad.holding(zeros.scatter_add(0, places.expand(terms.shape), counted))
+    places = indices.tensor.reshape(-1)
+    return grad.holding(terms.tensor.gather_gradient(places, rows=rows, skipped=padding))
 
 
 @rule(aten.slice_backward.default, takes_sizes=True)
