@@ -102,6 +102,17 @@ def test_poolings_fold_what_their_windows_cover():
     agree(lambda y: y.patches(**place), seen.reshape(*seen.shape[:3], -1), x)
 
 
+def test_16_bit_floats_are_summed_in_fp32_and_rounded_once():
+    x, weight = normal(2, 6, 5, 4).astype(np.float16), normal(3, 3, 1, 4).astype(np.float16)
+    graph = plait.Graph()
+    images = graph.input("x", "float16", (4, 6, 5, 4), batched=True)
+    graph.output("means", images.average_pool(window=3))
+    graph.output("sums", images.convolution(graph.constant(weight), groups=4))
+    exact = taps_of(x, (3, 3)).mean((3, 4)), convolved(x, weight, groups=4)
+    for got, wanted in zip(graph.compile()(x), exact, strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=2**-11, atol=1e-6)
+
+
 def test_adaptive_pooling_averages_parts_that_may_overlap():
     x = normal(2, 7, 2, 260)
     rows, columns = [(0, 3), (2, 5), (4, 7)], [(0, 1), (0, 2), (1, 2)]

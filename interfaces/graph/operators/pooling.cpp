@@ -180,15 +180,14 @@ Operator average_pool() {
 }
 
 Operator adaptive_average_pool() {
-  return {
-      .name = "adaptive_average_pool",
-      .help = "Cuts channels-last data into so many parts, and gives the mean of each.",
-      .inputs = {"x"},
-      .attributes = {{"size", list_of_sizes}},
-      .infer = infer_adaptive_pool,
-      .reference = compute_adaptive_pool,
-      .lower = lower_adaptive_pool,
-      .examples = {{{{DataType::fp32, {2, Size("height") + 1, 7, 3}}}, {{"size", Sizes{2, 3}}}}}};
+  return {.name = "adaptive_average_pool",
+          .help = "Cuts channels-last data into so many parts, and gives the mean of each.",
+          .inputs = {"x"},
+          .attributes = {{"size", list_of_sizes}},
+          .infer = infer_adaptive_pool,
+          .reference = compute_adaptive_pool,
+          .lower = lower_adaptive_pool,
+          .examples = {{{{DataType::fp32, {"images", 5, 7, 3}}}, {{"size", Sizes{2, 3}}}}}};
 }
 
 }  // namespace plait::operators

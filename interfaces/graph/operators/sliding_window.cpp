@@ -39,7 +39,7 @@ ir::Form with_height(ir::Form form) {
 }
 
 Size even_part(const Size& extent, const Size& most) {
-  return Size::max(ir::count_steps(extent, ir::count_steps(extent, Size::max(most, 1))), 1);
+  return ir::clamp(ir::count_steps(extent, ir::count_steps(extent, most)), 1, most);
 }
 
 }  // namespace
@@ -124,9 +124,11 @@ Sizes SlidingWindow::block_of_channels() const {
   constexpr std::int64_t most_columns = 16;
   constexpr std::int64_t vector = 16;
   const Size& all = input.shape.back();
-  const Size channels =
-      ir::clamp(ir::count_steps(even_part(all, most_channels), vector) * vector, 1, all);
-  return block(most_elements / channels, most_columns, channels);
+  const Size most = all.is_constant()
+                        ? ir::count_steps(even_part(all, most_channels), vector) * vector
+                        : most_channels;
+  const Size channels = ir::clamp(all, 1, most);
+  return block(most_elements / (all.is_constant() ? channels : most), most_columns, channels);
 }
 
 ir::TensorId SlidingWindow::load(ir::Builder& build, ir::TensorId images, const ir::Box& block,
@@ -218,7 +220,8 @@ void store_sums(ir::Builder& build, ir::TensorId sums, std::optional<ir::TensorI
             .function = Elementwise::add};
   }
   if (relu) last = {.inputs = {bias ? build.add(last) : sums}, .function = Elementwise::relu};
-  if (graph.type_of(y) != graph.type_of(sums)) last = {.inputs = {build.add(last)}};
+  if (graph.type_of(y) != graph.type_of(sums) && (bias || relu))
+    last = {.inputs = {build.add(last)}};
   last.outputs = {graph.add_window(y, block)};
   build.append(last);
 }
