@@ -29,17 +29,22 @@ class Backlog::Helper final : public Job {
   static constexpr std::chrono::microseconds longest_step{250};
   /// Before it rests: enough for the host's work between two runs, or a collective within one.
   static constexpr int most_blocked_steps = 32;
+  /// The thread yields after a blocked step. A yield to nobody is shorter than this.
+  static constexpr std::chrono::microseconds shortest_turn{5};
 
   Progress step() noexcept override {
     const std::shared_ptr<Backlog> backlog = backlog_.lock();
     if (!backlog || is_resting_.load()) return Progress::done;
+    if (blocked_steps_ > 0) is_crowded_ = scheduler().now() - blocked_at_ > shortest_turn;
     leave_wakers_cpu();
     if (work_on(*backlog)) {
       blocked_steps_ = 0;
       return Progress::advanced;
     }
-    if (++blocked_steps_ < most_blocked_steps && !scheduler().has_waiting_job())
+    if (++blocked_steps_ < most_blocked_steps && !scheduler().has_waiting_job()) {
+      blocked_at_ = scheduler().now();
       return Progress::blocked;
+    }
     blocked_steps_ = 0;
     backlog->resting_helpers_.fetch_add(1);
     is_resting_.store(true);
@@ -61,12 +66,14 @@ class Backlog::Helper final : public Job {
   bool work_on(Backlog& backlog) {
     const TimePoint until = scheduler().now() + longest_step;
     bool has_worked = false;
-    for (int spins = 0; spins < 2 * spins_with_own_core; ++spins) {
+    const int most_spins = is_crowded_ ? 1 : 2 * spins_with_own_core;
+    for (int spins = 0; spins < most_spins;) {
       if (backlog.run_a_piece(seat_)) {
         has_worked = true;
         spins = 0;
         if (scheduler().now() >= until) break;
       } else {
+        ++spins;
         relax_cpu();
       }
       if (scheduler().has_waiting_job()) break;
@@ -77,6 +84,9 @@ class Backlog::Helper final : public Job {
   std::weak_ptr<Backlog> backlog_;
   std::size_t seat_;
   int blocked_steps_ = 0;
+  TimePoint blocked_at_;
+  /// Another thread wanted the CPU at the last yield, so spinning would hold that one up.
+  bool is_crowded_ = false;
   std::atomic<int> waker_cpu_ = -1;
   alignas(64) std::atomic<bool> is_resting_ = true;
 };
