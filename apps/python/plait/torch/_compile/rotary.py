@@ -20,7 +20,7 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 torch.library.define("plait::rotate", "(Tensor x, Tensor cos, Tensor sin) -> Tensor")
-torch.library.impl("plait::rotate", "default", _rotate)
+torch.library.impl("plait::rotate", "CompositeImplicitAutograd", _rotate)
 
 
 @rule(torch.ops.plait.rotate.default, takes_sizes=True)
