@@ -22,12 +22,14 @@ def _let_generate_compile(mixin: Any) -> None:
     is_compiled = mixin._valid_auto_compile_criteria
 
     @functools.wraps(is_compiled)
-    def is_compiled_with_plait(model: Any, model_kwargs: Any, config: Any) -> Any:
+    def is_compiled_with_plait(model: Any, *arguments: Any, **keywords: Any) -> Any:
         # Plait needs neither a card nor a static cache. Offloaded or quantized weights may.
         is_plain = not getattr(model, "hf_quantizer", None) and not hasattr(model, "hf_device_map")
-        if getattr(config.compile_config, "backend", None) == "plait" and is_plain:
-            return not config.disable_compile
-        return is_compiled(model, model_kwargs, config)
+        for config in (*arguments, *keywords.values()):
+            backend = getattr(getattr(config, "compile_config", None), "backend", None)
+            if backend == "plait" and is_plain:
+                return not config.disable_compile
+        return is_compiled(model, *arguments, **keywords)
 
     mixin._valid_auto_compile_criteria = is_compiled_with_plait
 
