@@ -85,8 +85,8 @@ def pretrained(name: str) -> nn.Module:
     sys.modules["kernels"] = None  # type: ignore[assignment]
     from transformers import AutoModel, AutoModelForImageClassification, logging
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     if name == "resnet-50":
         model = AutoModelForImageClassification.from_pretrained(MODELS[name], use_kernels=False)
         return Classifier(model).eval()
@@ -139,7 +139,7 @@ def onnx_file(case: Case) -> Path:
 
 def in_onnx_runtime(case: Case) -> Call:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+    import onnxruntime  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -154,7 +154,7 @@ def in_onnx_runtime(case: Case) -> Call:
 
 def in_openvino(case: Case) -> Call:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
+    import openvino  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # It would choose bf16 where the CPU has that.
@@ -198,7 +198,7 @@ def count_flops(case: Case) -> int:
     plain_attention = nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH)
     with plain_attention, FlopCounterMode(display=False) as counter:
         case.model(*case.inputs)
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def wait_for_spinning_threads() -> None:
