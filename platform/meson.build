@@ -60,6 +60,7 @@ platform_lib = static_library(
   'net/tls/record_socket.cpp',
   'net/user_secret.cpp',
   'os/ancestors.cpp',
+  'os/cache_folder.cpp',
   'os/cpu_quota.cpp',
   'os/descendants.cpp',
   'os/draft.cpp',

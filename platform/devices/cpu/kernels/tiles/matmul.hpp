@@ -27,6 +27,7 @@ class Matmul {
                          std::int64_t end_column) const;
   void fill_panels(const TileCall& call, std::int64_t step, std::int64_t panel, const Matrix& from,
                    std::int64_t steps, std::int64_t panels) const;
+  void multiply_on(const AmxKernels& amx, const TileCall& call, bool add) const;
   /// For a panel of which the output has only the first `columns`.
   void multiply_edge(const MicroCall& call, std::int64_t rows, std::int64_t columns) const;
 
