@@ -317,7 +317,7 @@ Operator patches() {
       .infer = infer_patches,
       .reference = compute_patches,
       .lower = lower_patches,
-      .examples = {{{{DataType::fp16, {4, 5, 4, 3}, {"batch", 5, 4, 3}}},
+      .examples = {{{{DataType::fp16, {40, 3, 2, 3}, {"batch", 3, 2, 3}}},
                     {{"window", Sizes{2, 3}}, {"stride", Sizes{2, 1}}, {"padding", 1}}}}};
 }
 

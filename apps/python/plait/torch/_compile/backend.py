@@ -38,7 +38,7 @@ class _SplitGraph:
         note_missing_examples(module.graph)
         drop_empty_parts(module.graph)
         join_rotations(module.graph)
-        placement = place(module.graph)
+        placement = place(module.graph, kind == "inference")
         partition = Partition(module.graph, placement)
         # It takes a list and empties it, so that a saved tensor is freed after its last use.
         partition.graph.set_codegen(_BoxedCodeGen())

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from plait.torch._compile.convolution_gradient import split_convolution_backward
 from plait.torch._compile.operators.optimizers import FOR_EACH
 
 aten = torch.ops.aten
@@ -93,5 +94,6 @@ def _dropout(x: Tensor, share: float, is_training: bool | None) -> Any:
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     **FOR_EACH,
     aten.native_dropout.default: _dropout,
+    aten.convolution_backward.default: split_convolution_backward,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
 }

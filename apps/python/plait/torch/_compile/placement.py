@@ -14,6 +14,7 @@ from plait.torch._compile.devices import CPU, is_cpu_scalar
 from plait.torch._compile.layout import Layout
 from plait.torch._compile.operators import RULES, Rule
 from plait.torch._compile.recipe import Recipe
+from plait.torch._compile.slow_cases import has_chains, why_slower
 from plait.torch._compile.traced import (
     device_of,
     example_of,
@@ -45,7 +46,8 @@ class Placement:
     fitting: set[str] = field(default_factory=set)
 
 
-def place(graph: fx.Graph) -> Placement:
+def place(graph: fx.Graph, is_inference: bool = True) -> Placement:
+    is_chained = is_inference and has_chains(graph)
     placement = Placement(uses_card=any(x.is_cuda for n in graph.nodes for x in tensors_of(n)))
     for node in graph.nodes:
         if node.op != "call_function":
@@ -61,6 +63,8 @@ def place(graph: fx.Graph) -> Placement:
                 placement.writes.append(node)
                 continue
             rule = _rule_that_fits(node, placement)
+            if reason := why_slower(node, is_chained):
+                raise UnsupportedError(reason)
         except (UnsupportedError, plait.Error) as refusal:
             placement.reasons[node] = str(refusal)
         else:

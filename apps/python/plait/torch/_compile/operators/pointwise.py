@@ -226,6 +226,21 @@ def _tanh_gelu_gate(x: Tensor) -> Tensor:
     return ((x * x * _TANH_GELU_CUBIC + 1) * x * (2 * _TANH_GELU_SCALE)).sigmoid()
 
 
+@formula(aten.hardtanh.default, rounds_numbers=True, on_cpu_only=True)
+def hardtanh(x: Tensor, min_val: float = -1, max_val: float = 1) -> Tensor:
+    return (x.relu() if min_val == 0 else x.maximum(min_val)).minimum(max_val)
+
+
+@formula(aten.hardsigmoid.default, on_cpu_only=True)
+def hardsigmoid(x: Tensor) -> Tensor:
+    return (x + 3).relu().minimum(6) / 6
+
+
+@formula(aten.hardswish.default, on_cpu_only=True)
+def hardswish(x: Tensor) -> Tensor:
+    return x * (x + 3).relu().minimum(6) / 6
+
+
 @formula(aten.leaky_relu.default)
 def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
     return (x > 0).where(x, x * negative_slope)
