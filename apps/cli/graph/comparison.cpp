@@ -72,6 +72,8 @@ std::optional<std::int64_t> index_limit(const ir::Graph& graph, std::span<const 
                                                      "put"};
   std::optional<std::int64_t> limit;
   for (const ir::Operation& operation : graph.operations) {
+    if (name_of(operation) == "gather_gradient")
+      limit = std::min(limit.value_or(INT32_MAX), value_at(operation.call->size("rows"), sizes));
     if (std::ranges::count(indexing, name_of(operation)) == 0 || operation.is_collective())
       continue;
     const ir::Form form = graph.form_of(operation.inputs[0]);

@@ -116,6 +116,7 @@ void lower_attention(ir::Builder& build, const ir::Operation& attention) {
     return build.intermediate({type, {batch, call.queries, call.heads, columns}});
   };
   std::vector<ir::TensorId> stored;
+  stored.reserve(attention.outputs.size());
   for (const ir::TensorId result : attention.outputs)
     stored.push_back(room(build.form(result).type, call.batch, build.form(result).shape[3]));
   const Size parts = build.is_for_host() && stored.size() == 1 ? parts_for(call) : 1;
