@@ -85,6 +85,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=0, help="of each rank (all its cores)")
     parser.add_argument("--json", action="store_true", help="print one object at the end")
     options = parser.parse_args()
+    if options.prompt != options.prompt.encode(errors="replace").decode():
+        parser.error("the prompt has bytes that are not text in this terminal's encoding")
     try:
         with plait.Communicator.from_environment() as world:
             generate(options, world)

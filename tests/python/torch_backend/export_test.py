@@ -222,7 +222,7 @@ class Lacking(nn.Module):
 def test_every_operation_that_plait_lacks_is_named(tmp_path):
     with pytest.raises(plait.Error) as refusal:
         exported(tmp_path, Lacking(), (torch.randn(4),))
-    for name in "aten._fft_r2c", "aten.nonzero", "dropout", "aten.lgamma", "scalar", "eval()":
+    for name in "aten._fft_r2c", "aten.nonzero", "bernoulli", "aten.lgamma", "scalar", "eval()":
         assert name in str(refusal.value)
     assert not list(tmp_path.iterdir())
 
@@ -232,3 +232,75 @@ def test_bad_arguments_are_refused_before_tracing(tmp_path):
         exported(tmp_path, nn.ReLU(), (torch.ones(1),), weights="int2")
     with pytest.raises(TypeError, match="give a tuple"):
         exported(tmp_path, nn.ReLU(), torch.ones(1))
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@in_child
+def test_a_run_that_would_take_another_branch_is_refused(tmp_path):
+    for test, other_rows in (lambda n: n > 1, 1), (lambda n: n != 1, 1), (lambda n: n != 5, 5):
+        model = Function(lambda x, test=test: x * 2 if test(x.shape[0]) else x * 3)
+        run = exported(tmp_path, model, (torch.ones(3, 4),), ({0: Dim.DYNAMIC},)).compile()
+        assert (run(np.ones((2, 4), np.float32)) == 2).all()
+        with pytest.raises(ValueError, match="export its other branch"):
+            run(np.ones((other_rows, 4), np.float32))
+
+
+@in_child
+def test_no_result_is_lost(tmp_path):
+    model = Function(lambda x: {"x": x + 1, "output_x": x + 2, "count": 3, "share": 0.5})
+    x = torch.randn(3, 4)
+    results = exported(tmp_path, model, (x,)).compile()(x.numpy())
+    for got, wanted in zip(results, model(x).values(), strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+@in_child
+def test_operations_that_only_an_export_spells_out(tmp_path):
+    def all_of_them(x):
+        spreads = x.var(1), x.std(), nn.functional.group_norm(x, 2, x[0, :, 0], x[1, :, 0])
+        extremes = *x.max(1), *x.min(2, keepdim=True), x.max(), x.min(), x.amin(0)
+        near_zero = (x * 1e-6).log1p() * 1e6, (x * 1e-6).expm1() * 1e6
+        curves = x.abs().log1p(), x.expm1(), nn.functional.elu(x), nn.functional.softplus(x)
+        return *spreads, *extremes, *near_zero, *curves, x.flip(0, 2)
+
+    x = torch.randn(3, 4, 5)
+    results = exported(tmp_path, Function(all_of_them), (x,)).compile()(x.numpy())
+    for got, wanted in zip(results, all_of_them(x), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-6)
+
+
+@in_child
+def test_the_first_contents_of_a_state_are_saved(tmp_path):
+    model = Function(lambda x: model.total.add_(x) * 2)
+    model.register_buffer("total", torch.arange(3.0))
+    run = exported(tmp_path, model, (torch.ones(3),)).compile()
+    total = np.load(tmp_path / "model.plait.total.npy")
+    assert run(np.ones(3, np.float32), total=total).tolist() == [2, 4, 6]
+
+
+@in_child
+def test_weights_of_any_magnitude_are_quantized_alike(tmp_path):
+    model, x = nn.Linear(64, 16, bias=False), torch.randn(3, 64)
+    model.weight.data *= torch.logspace(-30, 30, 16)[:, None]
+    got, wanted = exported(tmp_path, model, (x,), weights="int8").compile()(x.numpy()), model(x)
+    sizes = model.weight.detach().abs().amax(1)
+    assert error_of(got / sizes.numpy(), wanted / sizes) < 2e-2
+    model.weight.data[0, 0] = -torch.inf
+    with pytest.raises(ValueError, match="infinities or NaNs, which int8 cannot hold"):
+        exported(tmp_path, model, (x,), weights="int8")
+
+
+@in_child
+def test_an_index_outside_a_packed_embedding_is_named(tmp_path):
+    run = exported(tmp_path, Tied(), (torch.tensor([1, 2]),), weights="int8").compile()
+    for index in -1, 1001:
+        with pytest.raises(ValueError, match=f"the index {index} is outside .* 1001 elements"):
+            run(np.array([0, index]))

@@ -10,7 +10,7 @@ import torch
 
 import plait
 from plait.torch._compile.quantizing import GROUP, quantize
-from plait.torch._compile.value import Frozen, Value
+from plait.torch._compile.value import Frozen, UnsupportedError, Value
 
 PANEL = 16
 FORMATS = ("fp32", "bf16", "int8", "int4")
@@ -39,10 +39,11 @@ class Packed(NamedTuple):
     def take_columns(self, index: Value) -> plait.Tensor:
         """W.T[index] in fp32, for a vector of indices."""
         indices = index.cast(torch.int64)
-        count, panels = indices.shape[0], self.weight.shape[0]
+        # Gathering zeros checks the indices, and an error then has the caller's numbers.
+        zeros = index.graph.zeros((1, 1), "int64").expand((self.columns, 1))
+        indices = indices + zeros.gather(indices).reshape(indices.shape)
+        count = indices.shape[0]
         panel, column = indices // PANEL, indices % PANEL
-        if self.columns % PANEL:
-            panel = (indices < self.columns).where(panel, panels)  # So that it fails the run.
 
         def of_columns(table: plait.Tensor) -> plait.Tensor:
             """[count, steps, what a column has in a step]"""
@@ -77,6 +78,8 @@ def packed(
         stored = by_column.to(torch.float32 if weights == "fp32" else torch.bfloat16)
         return Packed(matrix.freeze(_in_panels(stored)).tensor, None, depth, columns)
 
+    if not by_column.isfinite().all():
+        raise UnsupportedError(f"its weight has infinities or NaNs, which {weights} cannot hold")
     bits = 8 if weights == "int8" else 4
     importance = None if importance is None else _padded(importance, -1, GROUP)
     codes, scales = quantize(_padded(by_column, -1, GROUP), bits, importance)

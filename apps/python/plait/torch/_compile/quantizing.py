@@ -38,6 +38,7 @@ def _search(
 
     low, high = x.amin(0), x.amax(0)
     largest = torch.where(high > -low, high, low)
+    unit = largest.abs().clamp_min_(torch.finfo().tiny)  # So that no square leaves the range.
     best, least = largest, torch.full_like(largest, torch.inf)
     for reach in _REACHES[bits]:
         scale = (largest / -(half + reach)).bfloat16().float()
@@ -46,6 +47,6 @@ def _search(
             weighted = codes * weights
             fitted = (weighted * x).sum(0) / (weighted * codes).sum(0)
             scale = fitted.nan_to_num_(0).bfloat16().float()
-        error = torch.addcmul(x, codes, scale, value=-1).square_().mul_(weights).sum(0)
+        error = torch.addcmul(x, codes, scale, value=-1).div_(unit).square_().mul_(weights).sum(0)
         best, least = torch.where(error < least, scale, best), torch.minimum(error, least)
     return (rounded(best) + half).T.to(torch.uint8), best.bfloat16()

@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
+import numpy as np
 import torch
 
 from plait._errors import ArgumentTypeError, ArgumentValueError
@@ -41,3 +44,10 @@ def export(
     traced = trace(model, positional, named, dynamic_shapes)
     importances = find_importances(model, positional, named) if weights == "int4" else {}
     lower(traced, weights, importances).save(path, weights_file=True)
+    for name, contents in traced.first_contents.items():
+        file = Path(f"{os.fspath(path)}.{quote(name, safe='')}.npy")
+        if contents.any() or file.exists():
+            # NumPy has no bf16.
+            np.save(
+                file, (contents.float() if contents.dtype == torch.bfloat16 else contents).numpy()
+            )

@@ -126,6 +126,10 @@ def step_of(
         importances = find_importances(model.eval(), [texts], {"use_cache": False})
 
     progress("tracing the model")
+    for module in model.modules():
+        # Its frequencies change only beyond the context, and no trace can follow that test.
+        if getattr(module, "rope_type", None) == "dynamic":
+            module.rope_type = "default"
     config._attn_implementation = "plait"
     shard = Shard(model.eval(), rank, ranks, importances)
     width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads

@@ -27,6 +27,7 @@ from plait.torch._export.updates import Part, counted_from_start, find_updates
 aten = torch.ops.aten
 
 _NO_RULE = "Plait has no such operation"
+_OF_TRAINING = ("bernoulli", "dropout", "batch_norm")
 
 
 def lower(traced: Traced, weights: str | None, importances: Importances) -> plait.Graph:
@@ -85,16 +86,18 @@ class _Lowering:
     def finish(self) -> None:
         if self._lacking:
             lines = [f"  {count:3} {name}: {why}" for (name, why), count in self._lacking.items()]
-            if any(name in ("aten.bernoulli", "aten.native_dropout") for name, _ in self._lacking):
-                lines.append("That may be dropout: call the model's eval() first.")
+            if any(word in name for name, _ in self._lacking for word in _OF_TRAINING):
+                lines.append("The model may be in training mode: call its eval() first.")
             message = "\n".join(["the model cannot be exported, since it has", *lines])
             raise ArgumentValueError("invalid_argument", message)
         for name, node in self._traced.results.items():
-            result = self._value_of(node)
-            is_size = not isinstance(result, Value)
-            self.graph.output(
-                name, self.graph.full((), result, "int64") if is_size else result.tensor
-            )
+            result = self._value_of(node) if isinstance(node, fx.Node) else node
+            if isinstance(result, Value):
+                self.graph.output(name, result.tensor)
+            elif isinstance(result, float):
+                self.graph.output(name, self.graph.full((), result, "float64"))
+            else:
+                self.graph.output(name, self.graph.full((), result + 0, "int64"))
         for state, last in self._traced.states.items():
             if last not in self._updates:
                 self._states[state].write(self._value_of(last).cast(example_of(state).dtype))

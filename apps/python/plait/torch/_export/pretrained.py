@@ -37,6 +37,9 @@ def export_pretrained(
 if __name__ == "__main__":
     try:
         export_pretrained(*sys.argv[1:])
-    except (plait.Error, OSError, ValueError) as error:
-        print(*(REFUSAL + line for line in str(error).splitlines()), sep="\n")
+    except Exception as error:
+        lines = str(error).splitlines()
+        if not isinstance(error, (plait.Error, OSError, ValueError)):
+            lines = [f"PyTorch cannot export this model: {type(error).__name__}", *lines[:1]]
+        print(*(REFUSAL + line for line in lines), sep="\n")
         sys.exit(1)

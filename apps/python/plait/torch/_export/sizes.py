@@ -48,12 +48,20 @@ class Sizes:
     def note_assertion(self, condition: Any) -> None:
         """What the model or PyTorch has checked about sizes."""
         relation: Any = condition.node.expr if isinstance(condition, torch.SymBool) else None
+        # PyTorch's own `!=` only chooses how a result lies in its memory.
+        if getattr(relation, "rel_op", None) != "!=":
+            self._note(relation, "the model needs {}")
+
+    def note_branch(self, relation: Any) -> None:
+        self._note(relation, "the model was exported for {}; export its other branch separately")
+
+    def _note(self, relation: Any, demand: str) -> None:
         if not getattr(relation, "is_Relational", False):
             return
         sides: list[Any] = [converted(side, self._names) for side in relation.args]
         if None not in sides:
             for surplus in _surpluses(relation.rel_op, sides[0] - sides[1]):
-                self.require(surplus, f"the model needs {sides[0]} {relation.rel_op} {sides[1]}")
+                self.require(surplus, demand.format(f"{sides[0]} {relation.rel_op} {sides[1]}"))
 
     def require(self, at_least_zero: Extent, text: str) -> None:
         if isinstance(at_least_zero, Size):
@@ -82,7 +90,8 @@ class Sizes:
 
 
 def _surpluses(relation: str, difference: Extent) -> Iterator[Extent]:
-    """An inequality such as `!=` only chooses how a result lies in PyTorch's memory."""
+    if relation == "!=":
+        yield abs(difference) - 1
     if relation in (">=", ">", "=="):
         yield difference - int(relation == ">")
     if relation in ("<=", "<", "=="):

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -13,6 +13,8 @@ from torch.utils import _pytree as pytree
 
 from plait.torch._compile.decompositions import DECOMPOSITIONS
 from plait.torch._compile.operators import RULES
+from plait.torch._export.branches import noting_branches
+from plait.torch._export.decompositions import ONLY_IN_EXPORTS
 from plait.torch._export.folding import BATCH_NORM
 from plait.torch._export.products import PRODUCTS
 from plait.torch._export.sizes import Sizes
@@ -31,26 +33,31 @@ class Traced:
     states: dict[fx.Node, fx.Node]
     #: Parameters, and whatever else never changes.
     frozen: dict[fx.Node, torch.Tensor]
-    results: dict[str, fx.Node]
+    results: dict[str, fx.Node | float]
+    #: What the buffers that it writes hold now, by name.
+    first_contents: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
 def trace(
     model: torch.nn.Module, positional: tuple[Any, ...], named: dict[str, Any], dynamic_shapes: Any
 ) -> Traced:
     with torch.no_grad(), _without_new_cache(model):
-        program = torch.export.export(
-            model,
-            positional,
-            named,
-            dynamic_shapes=dynamic_shapes,
-            strict=False,
-            prefer_deferred_runtime_asserts_over_guards=True,
-        )
+        with noting_branches() as branches:
+            program = torch.export.export(
+                model,
+                positional,
+                named,
+                dynamic_shapes=dynamic_shapes,
+                strict=False,
+                prefer_deferred_runtime_asserts_over_guards=True,
+            )
         program = program.run_decompositions(_decompositions())
     traced = Traced(program.graph, Sizes(), {}, {}, {}, {})
     arguments = {**inspect.signature(model.forward).bind_partial(*positional).arguments, **named}
     _find_inputs(traced, program, arguments, dynamic_shapes)
     _find_outputs(traced, program)
+    for condition in branches:
+        traced.sizes.note_branch(condition)
     return traced
 
 
@@ -74,6 +81,7 @@ def _decompositions() -> Any:
     for operation in {*RULES, *PRODUCTS, *UPDATES, BATCH_NORM} & set(table.keys()):
         del table[operation]
     table.update(DECOMPOSITIONS)
+    table.update({each: how for each, how in ONLY_IN_EXPORTS.items() if each not in RULES})
     return table
 
 
@@ -109,7 +117,8 @@ def _find_outputs(traced: Traced, program: torch.export.ExportedProgram) -> None
             state = by_target[spec.target]
             traced.states[state] = node
             traced.ports.setdefault(state, spec.target)
-            traced.frozen.pop(state, None)
+            if state in traced.frozen:
+                traced.first_contents[spec.target] = traced.frozen.pop(state)
 
     # Containers such as Hugging Face's outputs must be given tensors.
     tree = program.call_spec.out_spec.unflatten([torch.empty(0) for _ in results])
@@ -117,12 +126,14 @@ def _find_outputs(traced: Traced, program: torch.export.ExportedProgram) -> None
         name = _name_of(path)
         if not name[:1].isalpha() or name in traced.ports.values():
             name = f"output_{name}".rstrip("_")
-        if isinstance(node, fx.Node):
+        while name in traced.results or name in traced.ports.values():
+            name += "_"
+        if isinstance(node, (fx.Node, int, float)):
             traced.results[name] = node
 
 
 def _key_of(step: Any) -> Any:
-    return next(getattr(step, field) for field in ("key", "idx", "name") if hasattr(step, field))
+    return next(getattr(step, part) for part in ("key", "idx", "name") if hasattr(step, part))
 
 
 def _name_of(path: Path) -> str:

@@ -7,8 +7,8 @@ import torch
 
 from plait import Tensor
 from plait.torch._compile.assumptions import Extent, fixed, is_at_least, position
-from plait.torch._compile.operators.pointwise import to_copy
 from plait.torch._compile.channels_last import ChannelsLast, channels_first, channels_last
+from plait.torch._compile.operators.pointwise import to_copy
 from plait.torch._compile.operators.registry import Form, aten, rule
 from plait.torch._compile.operators.views import bounds, narrow, replaced, unsqueeze
 from plait.torch._compile.value import UnsupportedError, Value
