@@ -27,6 +27,11 @@ PortFiles input_files(const RunOptions& options, const Graph& graph) {
   const std::vector<Port> ports = ports_with_contents(graph);
   PortFiles files = files_of("--input", options.inputs, ports);
   for (const Port& port : ports) {
+    // An export leaves a state's first contents there.
+    const std::string saved = fmt::format("{}.{}.npy", options.graph, port.name);
+    if (std::error_code unknown; port.is_state && port.name.find('/') == std::string::npos &&
+                                 std::filesystem::exists(saved, unknown))
+      files.emplace(port.name, saved);
     if (!port.accumulates && !files.contains(port.name))
       refuse(fmt::format("the input \"{0}\" ({1} {2}) is missing; give --input {0}=FILE.npy",
                          port.name, name_of(port.type),

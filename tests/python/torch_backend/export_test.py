@@ -1,6 +1,8 @@
 """`plait.torch.export`, checked against the model that it was given."""
 
 import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import plait
@@ -284,6 +286,12 @@ def test_the_first_contents_of_a_state_are_saved(tmp_path):
     run = exported(tmp_path, model, (torch.ones(3),)).compile()
     total = np.load(tmp_path / "model.plait.total.npy")
     assert run(np.ones(3, np.float32), total=total).tolist() == [2, 4, 6]
+    np.save(tmp_path / "x.npy", np.ones(3, np.float32))
+    words = ["run", "model.plait", "--input", "x=x.npy", "--output", "output=y.npy"]
+    subprocess.run(
+        [Path(plait.__file__).with_name("plait-command"), *words], cwd=tmp_path, check=True
+    )
+    assert np.load(tmp_path / "y.npy").tolist() == [2, 4, 6]
 
 
 @in_child
