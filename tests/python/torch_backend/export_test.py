@@ -312,3 +312,18 @@ def test_an_index_outside_a_packed_embedding_is_named(tmp_path):
     for index in -1, 1001:
         with pytest.raises(ValueError, match=f"the index {index} is outside .* 1001 elements"):
             run(np.array([0, index]))
+
+
+@in_child
+def test_a_plain_attribute_that_carries_state_is_refused(tmp_path):
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total = torch.zeros(3)
+
+        def forward(self, x):
+            self.total = self.total + x
+            return self.total
+
+    with pytest.raises(ValueError, match=r"assigns its attribute 0\.total"):
+        exported(tmp_path, nn.Sequential(Counter()), (torch.ones(3),))

@@ -144,3 +144,38 @@ def test_the_example_streams_on_two_ranks_and_needs_torch_only_once(tmp_path):
     result = json.loads(second.stdout)
     assert (result["token_ids"], second.stderr) == (wanted, "")
     assert result.keys() == {"text", "token_ids", "prompt_tokens_per_s", "tokens_per_s"}
+
+
+@in_child
+def test_a_damaged_export_is_made_again(tmp_path, exports):
+    from plait.generation import CausalModel
+
+    model = save_model(tmp_path / "model", "gpt2")
+    Path(f"{CausalModel(tmp_path / 'model').path}.safetensors").unlink()
+    assert list(CausalModel(tmp_path / "model").generate(PROMPT, 3)) == greedy(model, PROMPT, 3)
+    assert len(exports) == 2
+
+
+@in_child
+def test_attention_that_is_not_causal_is_refused():
+    from plait.torch._export.causal import step_of
+
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16}
+    config = transformers.LlamaConfig(vocab_size=WORDS, num_hidden_layers=1, **sizes)
+    model = transformers.LlamaForCausalLM(config)
+    model.model.layers[0].self_attn.is_causal = False
+    with pytest.raises(ValueError, match="not causal"):
+        step_of(model, "fp32", 0, 1, print)
+
+
+@in_child
+def test_a_dynamic_rotary_embedding_is_the_plain_one_within_the_context(tmp_path):
+    from plait.generation import CausalModel
+
+    save_model(tmp_path / "model", "llama")
+    file = tmp_path / "model/config.json"
+    config = json.loads(file.read_text())
+    config["rope_parameters"] |= {"rope_type": "dynamic", "factor": 2.0}
+    file.write_text(json.dumps(config))
+    model = transformers.AutoModelForCausalLM.from_pretrained(file.parent).requires_grad_(False)
+    assert list(CausalModel(file.parent).generate(PROMPT, 5)) == greedy(model, PROMPT, 5)

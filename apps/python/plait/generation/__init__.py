@@ -38,10 +38,9 @@ class CausalModel:
         progress: Progress | None = None,
     ) -> None:
         rank, ranks = (world.rank, world.size) if world else (0, 1)
-        with prepared(os.fspath(model), weights, rank, ranks, progress) as folder:
+        with prepared(os.fspath(model), weights, rank, ranks, progress) as (folder, graph):
             #: Of the graph file, which C++ can run too.
             self.path = folder / GRAPH
-            graph = plait.Graph.load(self.path)
             self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
             #: The most tokens, those of the prompt included.
             self.context: int = json.loads((folder / FACTS).read_text())["context"]

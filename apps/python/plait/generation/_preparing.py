@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from plait import Graph
 from plait._errors import ArgumentValueError, Error
 
 Progress = Callable[[str], object]
@@ -27,8 +28,8 @@ _WEIGHTS = ("fp32", "bf16", "int8", "int4")
 @contextlib.contextmanager
 def prepared(
     model: str, weights: str, rank: int, ranks: int, progress: Progress | None
-) -> Iterator[Path]:
-    """The folder of the export, which no other process replaces meanwhile."""
+) -> Iterator[tuple[Path, Graph]]:
+    """The folder of the export, which no other process replaces meanwhile, and its graph."""
     if weights not in _WEIGHTS:
         raise ArgumentValueError(
             "invalid_argument", f"weights is {weights!r}; give one of {', '.join(_WEIGHTS)}"
@@ -40,13 +41,17 @@ def prepared(
     slot.mkdir(parents=True, exist_ok=True)
     with open(slot.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not all((folder / name).exists() for name in (GRAPH, TOKENIZER, FACTS)):
-            shutil.rmtree(slot)  # What is stale or unfinished.
+        graph = None
+        with contextlib.suppress(Error):
+            graph = Graph.load(folder / GRAPH)
+        if graph is None or not all((folder / name).exists() for name in (TOKENIZER, FACTS)):
+            shutil.rmtree(slot)  # What is stale, unfinished or damaged.
             folder.mkdir(parents=True)
             _export(
                 [model, identity["revision"], weights, str(rank), str(ranks), str(folder)], progress
             )
-        yield folder
+            graph = Graph.load(folder / GRAPH)
+        yield folder, graph
 
 
 def _identify(model: str) -> dict[str, str]:

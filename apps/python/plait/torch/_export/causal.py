@@ -45,12 +45,18 @@ def _attend(_: Form, q: Value, k: Value, v: Value, scale: float) -> Value:
 
 
 def _attention(
-    _module: object, q: Tensor, k: Tensor, v: Tensor, mask: object, **options: Any
+    module: object, q: Tensor, k: Tensor, v: Tensor, mask: object, **options: Any
 ) -> tuple[Tensor, None]:
     given = {"a mask": mask, **{name: options.get(name) for name in _OTHER_ATTENTIONS}}
     if names := [name for name, value in given.items() if value is not None]:
         raise ArgumentValueError(
             "invalid_argument", f"the model's attention has {names[0]}, and Plait's is plain"
+        )
+    is_causal = options.get("is_causal")
+    if not (getattr(module, "is_causal", True) if is_causal is None else is_causal):
+        raise ArgumentValueError(
+            "invalid_argument",
+            "the model's attention is not causal; give a model of a family such as Llama's",
         )
     scale = options.get("scaling") or q.shape[-1] ** -0.5
     return torch.ops.plait.attend_to_past(q, k, v, scale), None

@@ -11,6 +11,7 @@ from torch import fx
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
+from plait._errors import ArgumentValueError
 from plait.torch._compile.decompositions import DECOMPOSITIONS
 from plait.torch._compile.operators import RULES
 from plait.torch._export.branches import noting_branches
@@ -42,7 +43,7 @@ def trace(
     model: torch.nn.Module, positional: tuple[Any, ...], named: dict[str, Any], dynamic_shapes: Any
 ) -> Traced:
     with torch.no_grad(), _without_new_cache(model):
-        with noting_branches() as branches:
+        with noting_branches() as branches, _noting_assignments(model) as assigned:
             program = torch.export.export(
                 model,
                 positional,
@@ -50,6 +51,12 @@ def trace(
                 dynamic_shapes=dynamic_shapes,
                 strict=False,
                 prefer_deferred_runtime_asserts_over_guards=True,
+            )
+        for name in sorted(assigned & program.constants.keys()):
+            raise ArgumentValueError(
+                "invalid_argument",
+                f"the model reads and assigns its attribute {name}; make that a state with "
+                "register_buffer",
             )
         program = program.run_decompositions(_decompositions())
     traced = Traced(program.graph, Sizes(), {}, {}, {}, {})
@@ -59,6 +66,31 @@ def trace(
     for condition in branches:
         traced.sizes.note_branch(condition)
     return traced
+
+
+@contextlib.contextmanager
+def _noting_assignments(model: torch.nn.Module) -> Iterator[set[str]]:
+    """Of tensors that are plain attributes, which `torch.export` takes for constants."""
+
+    def attributes() -> dict[str, torch.Tensor]:
+        return {
+            f"{path}.{name}".lstrip("."): value
+            for path, module in model.named_modules()
+            for name, value in vars(module).items()
+            if isinstance(value, torch.Tensor)
+        }
+
+    def compare(*_: object) -> None:
+        after = attributes()
+        assigned.update(name for name, value in before.items() if after.get(name) is not value)
+
+    before: dict[str, torch.Tensor] = {}
+    assigned: set[str] = set()
+    with (
+        model.register_forward_pre_hook(lambda *_: before.update(attributes())),
+        model.register_forward_hook(compare),
+    ):
+        yield assigned
 
 
 @contextlib.contextmanager
