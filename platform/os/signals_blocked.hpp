@@ -10,15 +10,19 @@ namespace plait {
 class SignalsBlocked {
  public:
   SignalsBlocked() {
-    sigset_t all;
-    ::sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) ::sigdelset(&all, fault);
-    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+    ::sigfillset(&own_);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS}) ::sigdelset(&own_, fault);
+    sigset_t before;
+    ::pthread_sigmask(SIG_BLOCK, &own_, &before);
+    for (int signal = 1; signal < NSIG; ++signal) {
+      if (::sigismember(&before, signal) == 1) ::sigdelset(&own_, signal);
+    }
   }
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  ~SignalsBlocked() { ::pthread_sigmask(SIG_UNBLOCK, &own_, nullptr); }
 
  private:
-  sigset_t before_{};
+  /// Those that were not blocked before. So several of these may end in any order.
+  sigset_t own_{};
 };
 
 }  // namespace plait

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import zlib
 from pathlib import Path
@@ -77,6 +78,13 @@ def test_the_pair_runs_wherever_it_is_copied_or_linked(name):
         check_layer(graph.compile())
         check_layer(graph.compile(device="reference"))
         check_layer(graph.interpret)
+
+
+def test_saving_over_a_pair_leaves_the_signals_as_they_were():
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    save_layer("g")
+    save_layer("g")
+    assert signal.pthread_sigmask(signal.SIG_BLOCK, []) == before
 
 
 def test_the_safetensors_library_reads_each_large_constant_once():
