@@ -16,8 +16,8 @@ using namespace ir;
 
 namespace {
 
-/// A tile's sums then take a part of the second-level cache.
-constexpr std::int64_t most_panel_rows = 168;
+/// Each band of rows reads the weights again, and a tile's sums should stay in the cache.
+constexpr std::int64_t most_panel_rows = 264;
 constexpr std::int64_t most_tile_panels = 32;
 /// Fewer bytes of weights are not worth handing to another core.
 constexpr std::int64_t least_shared_steps = 256;

@@ -56,7 +56,7 @@ def assert_near(got, wanted, tolerance=1e-5):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize(("depth", "columns"), [(7, 5), (33, 1100), (2101, 115)])
+@pytest.mark.parametrize(("depth", "columns"), [(7, 5), (33, 1100), (3101, 115)])
 @pytest.mark.parametrize("profile", ["host", "ascend910b"])
 def test_a_packed_product_and_what_follows_it_agree_with_numpy(form, depth, columns, profile):
     random = np.random.default_rng(depth)
@@ -67,7 +67,7 @@ def test_a_packed_product_and_what_follows_it_agree_with_numpy(form, depth, colu
     y = product(x, [graph.constant(each) for each in operands], columns) + graph.constant(bias)
     graph.output("y", (y + graph.input("more", "float32", ("rows", columns))).relu())
     compiled = graph.compile(profile=profile)
-    for rows in 1, 5, 13, 190:
+    for rows in 1, 5, 13, 290:
         left = random.standard_normal((rows, depth), np.float32)
         left[0, :32] = 0
         more = random.standard_normal((rows, columns), np.float32)

@@ -19,8 +19,8 @@ using ir::panel_width;
 using ir::PanelFormat;
 using ir::step_bytes;
 
-/// Of a block, which then stays in the smallest second-level cache in use beside the left operand.
-constexpr std::int64_t most_block_steps = 384;
+/// Of a block, which then stays in the second-level cache beside the next one.
+constexpr std::int64_t most_block_steps = 768;
 constexpr std::int64_t most_block_panels = 4;
 constexpr std::int64_t stream_lead_bytes = 4096;
 constexpr std::int64_t group_scale_bytes = 2 * panel_width;
