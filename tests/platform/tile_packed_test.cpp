@@ -111,7 +111,7 @@ void check_panel_edges(const PanelMultiplier& multiplier, PanelFormat format) {
     check_panels(multiplier, format, rows, 1 + static_cast<std::int64_t>(random() % 140),
                  1 + static_cast<std::int64_t>(random() % 130), random);
   // Several blocks deep.
-  for (const std::int64_t rows : {1, 9}) check_panels(multiplier, format, rows, 1601, 19, random);
+  for (const std::int64_t rows : {1, 9}) check_panels(multiplier, format, rows, 3201, 19, random);
 }
 
 TEST(TilePanels, EveryMultiplierOfThisCpuMatchesATripleLoop) {
