@@ -66,6 +66,15 @@ a_plugin_builds_with_pkg_config() {
   PLAIT_ALGO=tree PLAIT_PLUGINS=tree.so sums_to_3 ./first_program
 }
 
+the_guides_print_what_they_show() {
+  local guide
+  for guide in cpp algorithms-and-passes; do
+    mkdir "$guide"
+    env -C "$guide" PATH="$prefix/bin:$PATH" \
+      python3 "$root/tests/manual/follow_guide.py" "$root/docs/guides/$guide.md"
+  done
+}
+
 the_examples_build_with_cmake() {
   PKG_CONFIG_PATH='' cmake -S examples -B cmake -G Ninja -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_BUILD_TYPE=None
@@ -93,7 +102,7 @@ cd "$scratch"
 passes=0 failures=0
 for check in the_install_can_be_moved only_public_symbols_are_exported \
   a_program_builds_with_pkg_config a_program_for_hccl_builds_as_c_and_as_cpp \
-  a_plugin_builds_with_pkg_config the_examples_build_with_cmake \
+  a_plugin_builds_with_pkg_config the_guides_print_what_they_show the_examples_build_with_cmake \
   plait_configures_as_a_meson_subproject ${1:+plait_builds_as_a_meson_subproject}; do
   # Not as the condition of an `if`, where a failing command would not end it.
   set +e
