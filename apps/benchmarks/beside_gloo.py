@@ -1,4 +1,4 @@
-"""Times Plait and Gloo through torch.distributed, in interleaved rounds of one job.
+"""Times the all-reduce of Plait and Gloo through torch.distributed, in interleaved rounds.
 
     torchrun --nproc-per-node 2 apps/benchmarks/beside_gloo.py
 
@@ -7,18 +7,14 @@ Each rank is pinned to its share of the CPUs, and computes on one thread. Values
 """
 
 import argparse
-import json
-import os
-from typing import cast
 
 import plait.torch
 import torch
 import torch.distributed as dist
-from heats import Groups, Heat, pin, race, timed
+from heats import Groups, Heat, check_job, join_both_backends, pin, race, timed
+from tables import Cell, print_table, ratio
 from tensor_parallel import race_tensor_parallel
-from training_steps import race_ddp, race_fsdp
 
-BACKENDS = ("gloo", "plait")
 SIZES = {"16 B": 16, "1 KiB": 1 << 10, "16 KiB": 16 << 10, "256 KiB": 256 << 10}
 SIZES |= {"4 MiB": 4 << 20, "64 MiB": 64 << 20}
 #: A batch sums in place this many times at most, so that the values stay finite.
@@ -57,42 +53,48 @@ def race_all_reduce(groups: Groups, count: int, rounds: int, async_op: bool) -> 
     return race(heats, rounds)
 
 
+def report_all_reduce(groups: Groups, rounds: int, async_op: bool) -> None:
+    rows: list[list[Cell]] = []
+    for label, size in SIZES.items():
+        times = race_all_reduce(groups, size // 4, rounds, async_op)
+        gloo, own = times["gloo"], times["plait"]
+        rows.append([label, gloo, own, ratio(gloo / own), times["plait, shared"]])
+    if dist.get_rank() == 0:
+        print_table(
+            f"`all_reduce` of fp32 on {dist.get_world_size()} ranks, in µs",
+            ["size", "Gloo", "Plait", "ratio", "Plait, with `plait.torch.empty`"],
+            rows,
+        )
+
+
+def report_tensor_parallel(groups: Groups, rounds: int) -> None:
+    rows: list[list[Cell]] = []
+    for kib in (8, 32, 128, 512):
+        times = race_tensor_parallel(groups, kib << 10, rounds)
+        rows.append([f"{kib} KiB", *(times[name + of] for name in groups for of in ("", ", p99"))])
+    if dist.get_rank() == 0:
+        print_table(
+            "`all_reduce` of bf16 after a matmul, on the rank that comes last, in µs",
+            ["size", "Gloo, median", "Gloo, p99", "Plait, median", "Plait, p99"],
+            rows,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--only", choices=("all_reduce", "ddp", "fsdp", "tensor_parallel"))
+    parser.add_argument("--only", choices=("all_reduce", "tensor_parallel"))
     parser.add_argument("--async-op", action="store_true", help="queue each call, then wait")
     parser.add_argument("--unpinned", action="store_true", help="let the ranks use all CPUs")
-    parser.add_argument("--json", action="store_true", help="print one object of times in µs")
     options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    if "LOCAL_RANK" not in os.environ:
-        parser.error("start this with torchrun")
+    check_job(parser, options.rounds)
     if not options.unpinned:
         pin()
-    os.environ.pop("PLAIT_REPLACE_GLOO", None)
-    dist.init_process_group("plait")
-    groups = {name: cast(dist.ProcessGroup, dist.new_group(backend=name)) for name in BACKENDS}
-
-    results = {}
+    groups = join_both_backends()
     if options.only in (None, "all_reduce"):
-        for label, size in SIZES.items():
-            results[label] = race_all_reduce(groups, size // 4, options.rounds, options.async_op)
-    if options.only in (None, "ddp"):
-        results["DDP step"] = race_ddp(groups, options.rounds)
-    if options.only in (None, "fsdp"):
-        results["FSDP2 step"] = race_fsdp(groups, options.rounds)
+        report_all_reduce(groups, options.rounds, options.async_op)
     if options.only in (None, "tensor_parallel"):
-        for kib in (8, 32, 128, 512):
-            results[f"bf16 {kib} KiB"] = race_tensor_parallel(groups, kib << 10, options.rounds)
-
-    if dist.get_rank() == 0 and options.json:
-        print(json.dumps(results))
-    elif dist.get_rank() == 0:
-        for label, times in results.items():
-            cells = "  ".join(f"{name} {time_us:9.1f} µs" for name, time_us in times.items())
-            print(f"{label:>12}  {times['gloo'] / times['plait']:7.2f} times as fast  {cells}")
+        report_tensor_parallel(groups, options.rounds)
     dist.destroy_process_group()
 
 

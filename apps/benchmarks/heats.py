@@ -1,9 +1,11 @@
 """Interleaved rounds of contestants, on all ranks of a job of torch.distributed."""
 
+import argparse
 import os
 import statistics
 import time
 from collections.abc import Callable
+from typing import cast
 
 import torch
 import torch.distributed as dist
@@ -18,6 +20,21 @@ def pin() -> None:
     rank, size = int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
     os.sched_setaffinity(0, cpus[rank::size] or cpus)
     torch.set_num_threads(1)
+
+
+def check_job(parser: argparse.ArgumentParser, rounds: int) -> None:
+    if rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if "LOCAL_RANK" not in os.environ:
+        parser.error("start this with torchrun")
+
+
+def join_both_backends() -> Groups:
+    os.environ.pop("PLAIT_REPLACE_GLOO", None)
+    dist.init_process_group("plait")
+    return {
+        name: cast(dist.ProcessGroup, dist.new_group(backend=name)) for name in ("gloo", "plait")
+    }
 
 
 def timed(call: Callable[[], object], times: int) -> float:

@@ -1,6 +1,5 @@
 """The example and the benchmarks, with the variables that torchrun would give them."""
 
-import json
 import os
 import re
 import runpy
@@ -45,16 +44,15 @@ def test_the_digits_example_learns_alike_on_both_backends():
 
 
 @pytest.mark.slow
-def test_the_benchmark_gives_every_figure():
-    output = output_of("benchmarks/beside_gloo.py", "--rounds=1", "--json")
-    results = json.loads(output.splitlines()[-1])
-    assert len(results) == 12
-    assert all({"gloo", "plait"} <= times.keys() for times in results.values())
+@pytest.mark.parametrize(("name", "rows"), [("beside_gloo", 10), ("training_steps", 7)])
+def test_a_benchmark_beside_gloo_gives_every_figure(name, rows):
+    output = output_of(f"benchmarks/{name}.py", "--rounds=1")
+    assert len(re.findall(r"(?m)^\|[^|]+(?:\| [*\d.]+ +){3,4}\|$", output)) == rows, output
 
 
 def test_the_benchmark_of_outstanding_calls_gives_every_figure():
     output = output_of("benchmarks/outstanding_calls.py", "--calls=20")
-    assert len(re.findall(r"plait +[\d.]+ s  gloo +[\d.]+ s", output)) == 8
+    assert len(re.findall(r"\| [\d.]+ +\| [\d.]+ +\|", output)) == 8
 
 
 @pytest.mark.parametrize(
