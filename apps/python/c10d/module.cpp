@@ -4,6 +4,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "apps/python/c10d/backend.hpp"
+#include "apps/python/c10d/masks.hpp"
 #include "apps/python/c10d/tuning.hpp"
 
 namespace py = pybind11;
@@ -36,6 +37,8 @@ PYBIND11_MODULE(_c10d, module) {
     return at::from_blob(
         memory.data(), model.sizes(), [memory](void* /*data*/) {}, model.scalar_type());
   });
+
+  module.def("draw_mask", &plait::pytorch::draw_mask, Unlocked());
 
   plait::pytorch::bind_tuning(module);
 

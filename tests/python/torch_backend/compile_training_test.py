@@ -59,6 +59,46 @@ def test_dropout_leaves_only_its_random_numbers_to_pytorch():
     assert [graph.segments for graph in report.graphs] == [1, 1]
 
 
+@pytest.mark.parametrize("share", [1e-12, 0.1, 0.999])
+@in_child
+def test_dropout_draws_eagers_masks_and_leaves_the_generator_where_eager_does(share):
+    def dropout(x):
+        return functional.dropout(x, share)
+
+    def outcomes(function):
+        torch.manual_seed(5)
+        seen = []
+        # An element takes two of the generator's words, which it makes 624 at a time.
+        for count, words_between in (312, 0), (2, 1), (311, 0), (1025, 623), (100_003, 1):
+            seen += [function(torch.ones(count)), torch.get_rng_state()]
+            seen.append(torch.rand(words_between))
+        return seen
+
+    fast = compiled(dropout, dynamic=True)
+    torch.testing.assert_close(outcomes(fast), outcomes(dropout))
+
+
+def takes_two_words_for_each_element_of_a_mask():
+    one, other = torch.Generator(), torch.Generator()
+    torch.empty(1000).bernoulli_(0.5, generator=one)
+    torch.rand(2000, generator=other)
+    return one.get_state().equal(other.get_state())
+
+
+@pytest.mark.skipif(
+    not takes_two_words_for_each_element_of_a_mask(), reason="this torch draws masks with MKL"
+)
+@in_child
+def test_dropouts_masks_come_in_blocks_and_not_from_pytorchs_kernel():
+    fast = compiled(functional.dropout)
+    for _ in range(2):
+        fast(torch.ones(50))
+    with torch.profiler.profile() as profile:
+        fast(torch.ones(50))
+    names = {event.name for event in profile.events()}
+    assert "aten::empty" in names and "aten::bernoulli" not in names
+
+
 @pytest.mark.parametrize(
     ("kind", "options"),
     [

@@ -13,6 +13,7 @@ from torch.fx.graph import _BoxedCodeGen
 
 from plait.torch._compile.decompositions import DECOMPOSITIONS
 from plait.torch._compile.empty_parts import drop_empty_parts
+from plait.torch._compile.masks import draw_masks_in_blocks
 from plait.torch._compile.partition import Partition
 from plait.torch._compile.placement import place
 from plait.torch._compile.report import GraphReport, Kind, reporters
@@ -40,6 +41,7 @@ class _SplitGraph:
         join_rotations(module.graph)
         placement = place(module.graph, kind == "inference")
         partition = Partition(module.graph, placement)
+        draw_masks_in_blocks(partition.graph)
         # It takes a list and empties it, so that a saved tensor is freed after its last use.
         partition.graph.set_codegen(_BoxedCodeGen())
         self._boxed_call = True

@@ -1,5 +1,6 @@
 """What tracing has noted about a node's result."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -42,9 +43,14 @@ def tensors_of(node: fx.Node) -> list[torch.Tensor]:
     return [part for part in parts if isinstance(part, torch.Tensor)]
 
 
+def replace_target(node: fx.Node, function: Callable[..., Any]) -> None:
+    """With one that gives the same. The node keeps its name in reports."""
+    node.meta["traced_target"], node.target = node.target, function
+
+
 def name_of(node: fx.Node) -> str | None:
     """Of one that computes tensors: not a view, a part of a tuple, or arithmetic on sizes."""
-    operation: Any = node.target
+    operation: Any = node.meta.get("traced_target", node.target)
     if isinstance(operation, HigherOrderOperator):
         # Checkpointing wraps a random operation in one, so that it draws the same twice.
         operation = next((arg for arg in node.args if isinstance(arg, OpOverload)), operation)
