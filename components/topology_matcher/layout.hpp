@@ -23,7 +23,7 @@ struct RankLayout {
 /// `PxSxD`, `SxD` or `D`: super pods, servers in each, and ranks in each server.
 RankLayout parse_shape(std::string_view text);
 /// Super pods and servers come in the order of their lowest ranks, and the ranks of a server in
-/// that of their `device_id`s.
+/// that of their `device_id`s, or in version 2.0 their `local_id`s.
 RankLayout parse_rank_table(std::string_view json);
 
 /// What a level of such links is taken to cost.

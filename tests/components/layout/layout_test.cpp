@@ -1,10 +1,14 @@
 #include "components/topology_matcher/layout.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
+
+#include <algorithm>
 
 #include "apps/kit/expectations.hpp"
 #include "interfaces/collective/limits.hpp"
+#include "interfaces/host/text.hpp"
 
 namespace plait::kit {
 namespace {
@@ -105,7 +109,8 @@ TEST(RankTable, AWrongServerListIsRefusedWithPlaceAndCause) {
       {"completed", "done", R"(status: "done" is neither)"},
       {"status", "state", "top level: status is missing"},
       {"version", "edition", "version is missing"},
-      {"1.0", "2.0", R"(version: "2.0" is not known)"},
+      {"1.0", "3.0", R"(version: "3.0" is not known)"},
+      {"1.0", "2.0", "top level: rank_list is missing"},
       {R"("2")", "3", "server_count: it is 3, but the table lists 2"},
       {R"("a")", R"("b")", R"(server_list[1]: server_id "b" is used twice)"},
       {R"("b")", R"("")", "server_list[0]: server_id is empty"},
@@ -134,6 +139,78 @@ TEST(RankTable, WrongSuperPodsAndGroupsAreRefused) {
   expect_refusal(edited(groups, R"("3")", "4"), "group_list[0].instance_count: it is 4");
   expect_refusal(edited(groups, R"("b")", R"("b", "rank_id": 1)"), "everywhere or nowhere");
   expect_refusal(R"({"group_list": []})", "no group has an instance");
+}
+
+/// Rank r has the networks `networks[r]`, as in `0a 1p`: each is a layer and a letter. Its
+/// `local_id` is 9 - r.
+std::string rank_list(const std::vector<std::string_view>& networks) {
+  std::vector<std::string> ranks;
+  for (const std::string_view own : networks) {
+    std::vector<std::string> levels;
+    for (const std::string_view level : split(own, ' ')) {
+      levels.push_back(fmt::format(
+          R"({{"net_layer": {0}, "net_instance_id": "{1}", "net_type": "CLOS", "rank_addr_list": [
+          {{"addr_type": "EID", "addr": "df00"}}, {{"addr_type": "ipv4", "addr": "127.0.{0}.{2}"}}]}})",
+          level[0], level[1], ranks.size()));
+    }
+    ranks.push_back(fmt::format(
+        R"({{"rank_id": {0}, "local_id": {1}, "device_id": 0, "host_port": 600{0}, "level_list": [{2}]}})",
+        ranks.size(), 9 - ranks.size(), fmt::join(levels, ",")));
+  }
+  std::ranges::reverse(ranks);
+  return fmt::format(
+      R"({{"version": "2.0", "status": "completed", "rank_count": {}, "rank_list": [{}]}})",
+      ranks.size(), fmt::join(ranks, ","));
+}
+
+TEST(RankTable, InVersion2LayerZeroIsTheServerAndTheNextTheSuperPod) {
+  const auto pods_of = [](const std::vector<std::string_view>& networks) {
+    return parse_rank_table(rank_list(networks)).super_pods;
+  };
+  EXPECT_EQ(pods_of({"0a", "0a"}), (Pods{{{1, 0}}}));
+  EXPECT_EQ(pods_of({"0a", "0b"}), (Pods{{{0}, {1}}}));
+  EXPECT_EQ(pods_of({"0a 3z", "0b 3z", "0a 3z"}), (Pods{{{2, 0}, {1}}}));
+  EXPECT_EQ(pods_of({"0a 1p 7z", "0b 1q 7z", "0c 1p 7z"}), (Pods{{{0}, {2}}, {{1}}}));
+  EXPECT_EQ(pods_of({"0a 1p", "0b 1q"}), (Pods{{{0}}, {{1}}}));
+  EXPECT_EQ(pods_of({"0a 1p 2x 3z", "0b 1q 2x 3z", "0c 1r 2y 3z"}), (Pods{{{0}}, {{1}}, {{2}}}));
+  EXPECT_EQ(pods_of({"0a 3z", "0b 1p 3z", "0c 1p 3z", "0d 3z"}), (Pods{{{0}}, {{1}, {2}}, {{3}}}));
+  EXPECT_EQ(pods_of({"3z", "3z"}), (Pods{{{0}, {1}}}));
+}
+
+TEST(RankTable, InVersion2TheRootIsRankZerosHighestIpAddress) {
+  const RankLayout layout = parse_rank_table(rank_list({"0a 3z", "0b 3z"}));
+  EXPECT_EQ(layout.root_host, "127.0.3.0");
+  EXPECT_EQ(layout.root_port, 6000);
+  const std::string alone = rank_list({"0a"});
+  EXPECT_EQ(parse_rank_table(edited(alone, "ipv4", "Eid")).root_host, "");
+  EXPECT_EQ(parse_rank_table(edited(edited(alone, "ipv4", "IPV6"), "127.0.0.0", "::1")).root_host,
+            "::1");
+}
+
+TEST(RankTable, AWrongRankListIsRefusedWithPlaceAndCause) {
+  const std::string table = rank_list({"0a 1p", "0a 1p"});
+  const std::vector<std::array<std::string_view, 3>> mistakes{
+      {"completed", "initializing", "status: the table is not ready"},
+      {R"(count": 2)", R"(count": 3)", "rank_count: it is 3, but the table lists 2"},
+      {R"(rank_id": 1)", R"(rank_id": 0)",
+       "rank_list[1]: rank_id 0 is used twice, first at rank_list[0]"},
+      {R"(rank_id": 1)", R"(rank_id": 2)", "rank_list[0]: rank_id 2 is out of range"},
+      {R"(local_id": 8)", R"(local_id": 9)",
+       R"(rank_list[1]: local_id 9 is used twice in server "a")"},
+      {"device_id", "device", "rank_list[0]: device_id is missing"},
+      {"6001", "70000", "rank_list[0].host_port: expected a whole number from 0 to 65535"},
+      {R"("level_list":)", R"("level_list": [], "x":)",
+       "rank_list[0].level_list: the list is empty"},
+      {R"(layer": 1)", R"(layer": 8)",
+       "level_list[1].net_layer: expected a whole number from 0 to 7"},
+      {R"(layer": 0)", R"(layer": 1)", "level_list[1].net_layer: layer 1 comes after layer 1"},
+      {R"("a")", R"(" ")", "level_list[0].net_instance_id: it is blank"},
+      {R"("p")", R"("q")",
+       R"(rank_list[1]: its net_instance_id in layer 1 is "p", but that of rank_list[0] is "q")"},
+      {"EID", "MAC", R"(rank_addr_list[0].addr_type: "MAC" is not known)"},
+      {"ipv4", "ipv6", R"(rank_addr_list[1].addr: "127.0.0.1" is not an IPv6 address)"}};
+  for (const auto& [from, to, message] : mistakes) expect_refusal(edited(table, from, to), message);
+  expect_refusal(R"({"version": "2.0", "peer_list": [], "edge_list": []})", "a wiring description");
 }
 
 TEST(RankTable, WhatIsNotJsonOrTooLargeIsRefused) {
