@@ -64,6 +64,7 @@ extension_headers = [
   'interfaces/plait/store.hpp',
   'interfaces/plait/stream.hpp',
   'interfaces/plait/timeline.hpp',
+  'interfaces/plait/trace.hpp',
   'interfaces/plait/tuning.hpp',
   'interfaces/stream/call_order.hpp',
   'interfaces/stream/completion.hpp',

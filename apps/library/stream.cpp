@@ -1,5 +1,7 @@
 #include "plait/stream.hpp"
 
+#include <atomic>
+
 #include "apps/library/runtime_core.hpp"
 #include "apps/library/stream_state.hpp"
 #include "interfaces/host/actor_names.hpp"
@@ -12,6 +14,53 @@ namespace {
 bool is_inherited(const Completion& completion) {
   return !static_cast<const RuntimeCore*>(completion.host())->birthplace.is_here();
 }
+
+/// Blocks its stream until it is opened.
+class Gate final : public Work {
+ public:
+  /// Opens the gate with an error, if nobody else has by the time that it is dropped.
+  class Key {
+   public:
+    Key(std::shared_ptr<Gate> gate, std::shared_ptr<RuntimeCore> core)
+        : gate_(std::move(gate)), core_(std::move(core)) {}
+    Key(const Key&) = delete;
+    Key& operator=(const Key&) = delete;
+    ~Key() {
+      if (is_used_.load()) return;
+      open(share({ErrorKind::aborted, "the stream was held for something that never came"}));
+    }
+
+    void open(SharedError error) {
+      if (is_used_.exchange(true) || !core_->birthplace.is_here()) return;
+      gate_->error_ = std::move(error);
+      gate_->is_open_.store(true);
+      core_->threads().ring();
+    }
+
+   private:
+    std::shared_ptr<Gate> gate_;
+    std::shared_ptr<RuntimeCore> core_;
+    std::atomic<bool> is_used_ = false;
+  };
+
+  [[nodiscard]] std::string_view name() const override { return "held"; }
+
+  Progress step() override {
+    if (is_abandoned_) return Progress::done;
+    if (!is_open_.load()) return Progress::blocked;
+    if (error_) throw copy_of(*error_);
+    return Progress::done;
+  }
+
+  TimePoint prepare_to_sleep(TimePoint /*now*/) override { return never; }
+  void abandon(const Error& /*cause*/) noexcept override { is_abandoned_ = true; }
+  void finish(const SharedError& /*error*/) noexcept override {}
+
+ private:
+  SharedError error_;
+  std::atomic<bool> is_open_ = false;
+  bool is_abandoned_ = false;
+};
 
 }  // namespace
 
@@ -92,6 +141,22 @@ void Stream::wait_for(const Event& event) {
   const StreamState& state = Access::state(*this);
   if (Completion* awaited = Access::completion(event))
     state.stream_for(awaited->host()).wait_for(*awaited);
+}
+
+std::function<void(std::exception_ptr)> Stream::hold() {
+  const StreamState& state = Access::state(*this);
+  state.stream().check_usable();
+  const auto gate = std::make_shared<Gate>();
+  const auto key = std::make_shared<Gate::Key>(gate, Access::core(state.runtime()));
+  state.stream().run(gate);
+  return [key](const std::exception_ptr& error) {
+    try {
+      if (error) std::rethrow_exception(error);
+      key->open(nullptr);
+    } catch (...) {
+      key->open(share(current_error()));
+    }
+  };
 }
 
 Event Stream::run(std::function<bool()> step) {

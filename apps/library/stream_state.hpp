@@ -15,6 +15,7 @@ class StreamState {
   StreamState& operator=(const StreamState&) = delete;
   ~StreamState();
 
+  [[nodiscard]] const Runtime& runtime() const { return runtime_; }
   [[nodiscard]] WorkStream& stream() const { return *stream_; }
   /// The same, but it throws unless work of that runtime may be queued now.
   [[nodiscard]] WorkStream& stream_for(const StreamHost* runtime) const;

@@ -4,6 +4,8 @@
 
 #include <mutex>
 
+#include "plait/error.hpp"
+#include "plait/trace.hpp"
 #include "platform/os/variables.hpp"
 #include "platform/trace/file_tracer.hpp"
 
@@ -64,6 +66,21 @@ std::unique_ptr<Tracer> open_tracer(const RuntimeOptions& options) {
   const std::uint64_t most_mib = whole_variable("PLAIT_TRACE_MIB", 1, 1 << 20).value_or(256);
   return make_file_tracer(TraceFile(path), most_mib << 20U);
 }
+
+Trace::Trace(const std::string& path) {
+  if (path.empty()) throw Error(ErrorKind::invalid_argument, "the path of a trace is empty");
+  tracer_ = open_tracer({.trace = path});
+}
+
+void Trace::add(std::string track, std::string name, Time begin, Time end) const {
+  tracer_->record(
+      {.label = share_label(
+           {.kind = TraceLabel::Kind::stream, .track = std::move(track), .name = std::move(name)}),
+       .begin = begin,
+       .end = end});
+}
+
+void Trace::flush() const { tracer_->flush(); }
 
 Tap trace_bus(Tracer& tracer) {
   return [trace = std::make_shared<BusTrace>(tracer)](const SentMessage& sent) {

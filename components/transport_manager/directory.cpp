@@ -19,6 +19,7 @@ Directory::Directory(Context& context, Sessions& sessions, int rank, std::string
       sessions_(sessions),
       retry_levels_(join.getRetryLevels()),
       encrypts_(join.getEncrypts()),
+      quality_{.traffic_class = join.getTrafficClass(), .service_level = join.getServiceLevel()},
       rank_(rank),
       job_secret_(std::move(job_secret)),
       transport_(join.getTransport()),

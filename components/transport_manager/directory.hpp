@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "components/transport_manager/retry/sessions.hpp"
+#include "interfaces/collective/link_driver.hpp"
 #include "interfaces/collective/topology.hpp"
 #include "interfaces/schemas/transport_manager.capnp.h"
 #include "platform/net/authentication.hpp"
@@ -52,6 +53,7 @@ class Directory {
 
   /// Whether what goes to the peer over the network is encrypted. Both ranks of a pair agree.
   [[nodiscard]] bool encrypts_for(int peer) const;
+  [[nodiscard]] QualityOfService quality() const { return quality_; }
 
   /// Over a Unix socket if `local`, and else over TCP: in a session, if the peer's level has
   /// retries.
@@ -78,6 +80,7 @@ class Directory {
   Sessions& sessions_;
   unsigned retry_levels_;
   bool encrypts_;
+  QualityOfService quality_;
   int rank_;
   std::string job_secret_;
   std::string transport_;

@@ -175,11 +175,14 @@ void Endpoint::dial_neighbour(int peer, Purpose purpose) {
         dialled_neighbours_.erase(peer);
         if (!links_) control_.give_up_on(peer);  // Leaving.
         if (!control_.expects(peer)) return;
+        const bool is_local = directory_->shares_host_with(peer);
         control_.fail({ErrorKind::peer_lost,
-                       fmt::format("on group \"{}\", rank {} cannot reach rank {} at {}: {}",
+                       fmt::format("on group \"{}\", rank {} cannot reach rank {} at {}: {}{}",
                                    group_->name(), group_->rank(), peer,
-                                   directory_->address_of(peer, directory_->shares_host_with(peer)),
-                                   cause.what())});
+                                   directory_->address_of(peer, is_local), cause.what(),
+                                   is_local ? ""
+                                            : "; if that address is wrong, choose it with "
+                                              "PLAIT_IF_IP or PLAIT_SOCKET_IFNAME")});
       });
 }
 

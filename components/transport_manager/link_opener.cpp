@@ -30,6 +30,7 @@ LinkShape LinkOpener::shape_of(Key key) const {
   const LinkKind kind = directory_.kind_between(group_.rank(), key.second);
   LinkShape shape = budget_.shape(key.first, kind);
   shape.encrypted = is_network(kind) && directory_.encrypts_for(key.second);
+  shape.quality = directory_.quality();
   return shape;
 }
 

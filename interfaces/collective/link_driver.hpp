@@ -22,13 +22,20 @@ struct LinkServices {
   Network& network;
 };
 
-/// The same at both ends of a link.
+/// How a network's switches treat the packets that one end of a link sends.
+struct QualityOfService {
+  std::uint8_t traffic_class = 0;
+  std::uint8_t service_level = 0;  ///< At most 15.
+};
+
+/// The same at both ends of a link, except for `quality`.
 struct LinkShape {
   std::size_t frame_bytes = 0;                     ///< A multiple of 64, below 16 MiB.
   std::uint32_t frames = Link::guaranteed_frames;  ///< At most 16.
   /// The link crosses hosts, and must keep its frames secret and unaltered. Its socket does that
   /// for the offers and for all else that it carries; the rest is up to the link.
   bool encrypted = false;
+  QualityOfService quality = {};
 };
 
 /// One end of a link that is being opened. Each end makes an offer and takes the other's; once both

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,12 +26,15 @@ inline constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::
 /// As the source of a receive: whichever rank sends with the tag.
 inline constexpr int any_rank = -1;
 
+/// As the tag of a receive: the oldest message of its source, whatever its tag.
+inline constexpr int any_tag = -1;
+
 /// Whether `shrink` may go on with ranks that are too few to be sure that no others do.
 enum class Minority : bool { refused, allowed };
 
 /// What is unset comes from the variable `PLAIT_X`, then `HCCL_X` (but for `topology` and
-/// `encrypt`), then the default. Ranks must agree on all but `name`, `timeout` and
-/// `connect_timeout`; of `deterministic`, only on whether it is `strict`.
+/// `encrypt`), then the default. Ranks must agree on all but `name`, `timeout`, `connect_timeout`
+/// and those for RDMA; of `deterministic`, only on whether it is `strict`.
 ///
 /// Thread safety: a plain value.
 struct CommunicatorOptions {
@@ -59,6 +63,10 @@ struct CommunicatorOptions {
   /// Whether traffic between hosts is encrypted and signed. Turn it off only on a network that you
   /// trust (`ENCRYPT`; true).
   std::optional<bool> encrypt = {};
+  /// The traffic class of the RDMA packets that this rank sends, 0 to 255 (`RDMA_TC`; 0).
+  std::optional<int> rdma_traffic_class = {};
+  /// Their service level, 0 to 15 (`RDMA_SL`; 0).
+  std::optional<int> rdma_service_level = {};
 };
 
 /// How one call runs. A stream or a duration converts to it.
@@ -94,12 +102,43 @@ struct Blocks {
   std::span<const std::size_t> offsets = {};
 };
 
-/// What a receive matched.
+/// Which experts each of a rank's tokens goes to. Ranks must agree on `experts` and `width`.
+///
+/// Thread safety: a plain value.
+struct Routing {
+  /// For each token, `per_token` indices of experts, as int32 or int64. -1 chooses none.
+  ConstBuffer choices;
+  std::size_t per_token = 1;
+  /// Of the whole group. Rank r has `experts / size()` of them, from `r * experts / size()` on.
+  std::size_t experts = 0;
+  /// The elements of one token.
+  std::size_t width = 0;
+};
+
+/// Gives the memory for so many rows, on the device of the tokens. It must not call Plait.
+using RowAllocator = std::function<void*(std::size_t rows)>;
+
+/// What a receive or a probe matched.
 ///
 /// Thread safety: a plain value.
 struct Received {
   int source = any_rank;
   std::size_t count = 0;
+  int tag = any_tag;
+  DataType type = DataType::uint8;
+  ForeignType foreign = ForeignType::none;
+};
+
+/// Gives a receive its memory once the size of its message is known.
+///
+/// Thread safety: it is called once for each receive, on any thread, and must not call Plait.
+class MessageAllocator {
+ public:
+  /// Memory of the host's, which stays valid until the receive ends. To throw fails the group.
+  virtual void* allocate(std::size_t bytes) = 0;
+
+ protected:
+  ~MessageAllocator() = default;
 };
 
 /// One send of a batch.
@@ -109,6 +148,9 @@ struct Send {
   ConstBuffer buffer;
   int destination = 0;
   int tag = 0;
+  /// These follow `buffer` in the same message, which then waits for its receive as a large one
+  /// does. All are of one type, in the host's memory. The array stays valid until the send ends.
+  std::span<const ConstBuffer> more = {};
 };
 
 /// One receive of a batch.
@@ -119,6 +161,8 @@ struct Receive {
   int source = any_rank;
   int tag = 0;
   Received* received = nullptr;
+  /// With one, the message may have any count, and `buffer` is empty and only gives its type.
+  MessageAllocator* allocator = nullptr;
 };
 
 /// One rank's membership of a group. Every rank makes the same collective calls in the same order,
@@ -128,7 +172,8 @@ struct Receive {
 /// Destroying a communicator aborts the calls that are still pending on it.
 ///
 /// Thread safety: collectives, `split`, `shrink` and `last_algorithm` from one thread at a time.
-/// Sends, receives, `abort`, `recent_calls_json`, `rank` and `size` from any thread, at any time.
+/// Sends, receives, probes, `abort`, `recent_calls_json`, `rank` and `size` from any thread, at any
+/// time.
 class PLAIT_API Communicator {
  public:
   /// Joins the job that the launcher started. With no launcher, the job is this one rank.
@@ -154,6 +199,12 @@ class PLAIT_API Communicator {
   /// A collective: ranks of the same `color` form a group, ordered by `key` and then by rank, with
   /// this communicator's settings. A negative color joins no group.
   [[nodiscard]] std::optional<Communicator> split(int color, int key = 0);
+  /// Like `split`, but only `members` call it, each with the same list, and rank r of the new group
+  /// is `members[r]`. It keeps this communicator's topology, and takes its settings from `options`.
+  /// The members meet through messages with `tag`, so no others may be under way with that tag. Any
+  /// thread may call it. If a member does not come in time, this communicator fails too.
+  [[nodiscard]] Communicator subgroup(std::span<const int> members, int tag,
+                                      const CommunicatorOptions& options = {});
 
   /// Every output gets the reduction of all inputs. In place: the same buffer.
   Event all_reduce(ConstBuffer input, Buffer output, Op op = Op::sum, const CallOptions& how = {});
@@ -184,6 +235,20 @@ class PLAIT_API Communicator {
   Event gather(ConstBuffer input, Buffer output, int root, const CallOptions& how = {});
   /// Rank r gets block r of the root's input; the other ranks' input is ignored.
   Event scatter(ConstBuffer input, Buffer output, int root, const CallOptions& how = {});
+  /// The same with uneven blocks, which only the root needs to know; the other ranks' are ignored.
+  Event gather_v(ConstBuffer input, Buffer output, const Blocks& blocks, int root,
+                 const CallOptions& how = {});
+  Event scatter_v(ConstBuffer input, const Blocks& blocks, Buffer output, int root,
+                  const CallOptions& how = {});
+
+  /// Rank r's output gets the reduction of the inputs of ranks 0 to r, in that order on every
+  /// topology. In place: the same buffer.
+  Event scan(ConstBuffer input, Buffer output, Op op = Op::sum, const CallOptions& how = {});
+  /// The same of ranks 0 to r - 1. Rank 0 gets the value that changes nothing in such a reduction:
+  /// 1 for `prod`, the type's greatest for `min` and least for `max`, all bits for `bit_and`, and
+  /// else 0.
+  Event exclusive_scan(ConstBuffer input, Buffer output, Op op = Op::sum,
+                       const CallOptions& how = {});
 
   /// Block r of rank s's input becomes block s of rank r's output. In place: the same buffer with
   /// the same blocks.
@@ -194,13 +259,30 @@ class PLAIT_API Communicator {
   Event all_to_all_vc(ConstBuffer input, Buffer output, std::span<const std::size_t> counts,
                       const CallOptions& how = {});
 
+  /// Sends each token to the experts that it chose. `rows` gets a copy for each choice of one of
+  /// this rank's experts, ordered by expert, then by the token's rank, then as in its choices. The
+  /// rest of `rows` is not touched. `counts` is int64, and gets the rows of each of those experts.
+  ///
+  /// If any rank has a bad choice or too little room, all get `invalid_argument`. A call on no
+  /// stream has then had no effect; one on a stream fails the group.
+  Event dispatch(ConstBuffer tokens, const Routing& routing, Buffer rows, Buffer counts,
+                 const CallOptions& how = {});
+  /// The same, but it calls `allocate` once it knows how many rows come.
+  Event dispatch(ConstBuffer tokens, const Routing& routing, RowAllocator allocate, Buffer counts,
+                 const CallOptions& how = {});
+  /// The way back: `rows` are floats, in the order that `dispatch` gives for these choices. Each
+  /// token gets the sum of its rows, each times its weight. `weights` are floats, one for each
+  /// choice; an empty buffer makes them 1. Its errors are those of `dispatch`.
+  Event combine(ConstBuffer rows, const Routing& routing, ConstBuffer weights, Buffer tokens,
+                const CallOptions& how = {});
+
   /// Ends once every rank has begun it.
   Event barrier(const CallOptions& how = {});
 
   /// Ends when the buffer may be reused, which for a large message is after its receive has begun.
   /// A small one waits like that only once the receiver's room for unmatched messages is full.
-  /// Messages of one sender, receiver and tag arrive in the order in which they begin; a send or
-  /// receive on a stream with nothing pending has begun when the call returns. Tags are not
+  /// Of the messages of one sender that a receive matches, it takes the one that began first; a
+  /// send or receive on a stream with nothing pending has begun when the call returns. Tags are not
   /// negative.
   Event send(ConstBuffer buffer, int destination, int tag = 0, const CallOptions& how = {});
   /// Takes a message of the buffer's type and at most its count. `received`, if given, is filled in
@@ -214,6 +296,13 @@ class PLAIT_API Communicator {
                    std::optional<std::chrono::milliseconds> timeout = {}, CudaStream after = {});
   Event start_receive(Buffer buffer, int source, int tag = 0, Received* received = nullptr,
                       std::optional<std::chrono::milliseconds> timeout = {}, CudaStream after = {});
+  Event start_receive(const Receive& receive,
+                      std::optional<std::chrono::milliseconds> timeout = {});
+  /// Waits for a message that such a receive would take now, and leaves it there. The source and
+  /// the tag may be `any_rank` and `any_tag`.
+  Received probe(int source, int tag = 0, std::optional<std::chrono::milliseconds> timeout = {});
+  /// The same, but gives nothing if no such message has arrived.
+  [[nodiscard]] std::optional<Received> try_probe(int source, int tag = 0);
   /// Runs all of them at once, so that their order cannot deadlock.
   Event batch_send_receive(std::span<const Send> sends, std::span<const Receive> receives,
                            const CallOptions& how = {});

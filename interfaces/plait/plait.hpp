@@ -11,4 +11,5 @@
 #include "plait/store.hpp"
 #include "plait/stream.hpp"
 #include "plait/timeline.hpp"
+#include "plait/trace.hpp"
 #include "plait/tuning.hpp"

@@ -73,10 +73,18 @@ class PLAIT_API Stream {
   /// Holds back what is queued from now on until `event`, of any stream of the runtime, completes.
   void wait_for(const Event& event);
 
+  /// Holds back what is queued from now on until the returned function is called, from any thread.
+  /// An error that it is given fails the stream, and so does dropping it without a call. It suits
+  /// `Event::on_completion`, for an event that does not exist yet.
+  [[nodiscard]] std::function<void(std::exception_ptr)> hold();
+
   /// Queues work of the host's own, such as a copy between two calls: `step` is called until it
   /// returns true, and what it throws fails the stream. Its thread, which may be this one, serves
   /// no other work during a step, so keep each brief. `step` is dropped on that thread too.
   Event run(std::function<bool()> step);
+
+  /// Queues what `Runtime::copy` does at once.
+  Event copy(ConstBuffer from, Buffer to);
 
   /// Waits for all that is queued, and throws the first error since the last `synchronize`.
   void synchronize();

@@ -111,6 +111,8 @@ struct Join {
   retryLevels @7 :UInt8;  # Bit n: broken TCP connections of level n are mended.
   link @8 :Text;          # One that was added, in place of the transport's; or empty.
   encrypts @9 :Bool = true;  # What goes to other hosts.
+  trafficClass @10 :UInt8;   # As in plait::QualityOfService.
+  serviceLevel @11 :UInt8;
 
   struct Reply {
     frameBytes @0 :UInt64;

@@ -167,6 +167,17 @@ std::string interface_address(const std::string& list) {
                           list, fmt::join(names, ", ")));
 }
 
+std::string local_address(const std::string& text) {
+  std::vector<std::string> hosts;
+  for (const Interface& one : list_interfaces()) hosts.push_back(one.host);
+  const std::optional<SocketAddress> address = to_socket_address({text});
+  std::string host = address ? from_socket_address(*address).host : "";
+  if (is_loopback(host) || std::ranges::count(hosts, host) != 0) return host;
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format("\"{}\" is not an IPv4 or IPv6 address of this host, which has: {}", text,
+                          fmt::join(hosts, ", ")));
+}
+
 std::string default_address() {
   const std::vector<Interface> interfaces = list_interfaces();
   // Bridges for containers and virtual machines have the same address on every machine.

@@ -44,10 +44,13 @@ bool is_loopback(const std::string& host);
 /// The address from which this machine would send to `host`, if it has a route. Sends nothing.
 std::optional<std::string> route_to(const std::string& host);
 
-/// The address of the first interface that is up and fits a list such as `eth0`, `ib,eth`
-/// (prefixes),
-/// `=eth1` (exact) or `^docker,veth` (all but). Throws an error that lists the interfaces.
+/// The address of the first interface that is up and fits a list such as `ib,eth` (prefixes),
+/// `=eth1` (exact), `^docker,veth` or `^=eth0` (all but). Throws an error that lists the
+/// interfaces.
 std::string interface_address(const std::string& list);
+
+/// `text` as a host. Throws an error that lists this machine's addresses, unless it is one of them.
+std::string local_address(const std::string& text);
 
 /// The best guess at how others reach this machine; loopback if it has nothing else.
 std::string default_address();

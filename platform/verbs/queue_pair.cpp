@@ -24,6 +24,8 @@ constexpr std::uint8_t retries = 6;
 constexpr std::uint8_t not_ready_delay = 12;
 constexpr std::uint8_t not_ready_retries = 7;
 constexpr std::size_t subnet_prefix_bytes = 8;
+/// On Ethernet a service level is the priority in a VLAN tag, which has three bits.
+constexpr std::uint8_t most_roce_service_level = 7;
 
 std::string_view name_of(Fabric fabric) {
   if (fabric == Fabric::infiniband) return "InfiniBand";
@@ -69,7 +71,7 @@ QueuePair::QueuePair(const Adapter& adapter, const CompletionQueue& completions,
               .fabric = adapter.address().fabric};
 }
 
-void QueuePair::connect(const QueuePairAddress& peer) {
+void QueuePair::connect(const QueuePairAddress& peer, QualityOfService quality) {
   if (peer.number >= number_limit || peer.first_packet >= number_limit || peer.mtu < IBV_MTU_256 ||
       peer.mtu > IBV_MTU_4096 || peer.fabric > Fabric::infiniband) {
     throw Error(ErrorKind::internal, "a peer offered an RDMA address that is not valid");
@@ -80,9 +82,15 @@ void QueuePair::connect(const QueuePairAddress& peer) {
                             "PLAIT_IB_GID_INDEX",
                             name_of(address_.fabric), name_of(peer.fabric)));
   }
+  if (address_.fabric != Fabric::infiniband && quality.service_level > most_roce_service_level) {
+    throw Error(ErrorKind::invalid_argument,
+                fmt::format("the service level is {}, but RoCE has only 0 to {}; set PLAIT_RDMA_SL "
+                            "or the option rdma_service_level to one of those",
+                            quality.service_level, most_roce_service_level));
+  }
   auto receiving = zeroed<ibv_qp_attr>();
   receiving.qp_state = IBV_QPS_RTR;
-  receiving.ah_attr = path_to(peer);
+  receiving.ah_attr = path_to(peer, quality);
   receiving.path_mtu = static_cast<ibv_mtu>(std::min(address_.mtu, peer.mtu));
   receiving.dest_qp_num = peer.number;
   receiving.rq_psn = peer.first_packet;
@@ -108,16 +116,20 @@ void QueuePair::connect(const QueuePairAddress& peer) {
         "make a queue pair ready to send");
 }
 
-ibv_ah_attr QueuePair::path_to(const QueuePairAddress& peer) const {
+ibv_ah_attr QueuePair::path_to(const QueuePairAddress& peer, QualityOfService quality) const {
   ibv_ah_attr path{};
   path.dlid = peer.lid;
+  path.sl = quality.service_level;
   path.port_num = adapter_.address().port;
+  // Only the global header has a traffic class. InfiniBand needs none within a subnet.
   if (address_.fabric != Fabric::infiniband || (port_.flags & IBV_QPF_GRH_REQUIRED) != 0 ||
+      quality.traffic_class != 0 ||
       !std::equal(peer.gid.begin(), peer.gid.begin() + subnet_prefix_bytes, address_.gid.begin())) {
     path.is_global = 1;
     std::ranges::copy(peer.gid, path.grh.dgid.raw);
     path.grh.sgid_index = adapter_.address().gid_index;
     path.grh.hop_limit = 255;
+    path.grh.traffic_class = quality.traffic_class;
   }
   return path;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "interfaces/collective/link_driver.hpp"
 #include "platform/verbs/adapter.hpp"
 #include "platform/verbs/completion_queue.hpp"
 
@@ -38,16 +39,17 @@ class QueuePair {
   QueuePair(const Adapter& adapter, const CompletionQueue& completions, std::uint32_t depth);
 
   [[nodiscard]] const QueuePairAddress& address() const { return address_; }
+  [[nodiscard]] ibv_qp* get() const { return pair_.get(); }
+  /// How this end's packets would be addressed and marked.
+  [[nodiscard]] ibv_ah_attr path_to(const QueuePairAddress& peer, QualityOfService quality) const;
   /// Throws if `peer` is not the address of a queue pair on the same kind of network.
-  void connect(const QueuePairAddress& peer);
+  void connect(const QueuePairAddress& peer, QualityOfService quality);
 
   /// A receive with no buffer, for one of the peer's writes.
   void post_receive(std::uint64_t id);
   void post(const Write& write);
 
  private:
-  [[nodiscard]] ibv_ah_attr path_to(const QueuePairAddress& peer) const;
-
   const Adapter& adapter_;
   ibv_port_attr port_;
   Owned<ibv_qp> pair_;

@@ -174,21 +174,40 @@ TEST(Strategies, WhoseTilesDoNotFitAreNamed) {
                     "the strategy \"host\" gives"));
 }
 
-/// Another kind's links, counted as they begin.
-LinkType counted(const LinkType& inner, const std::string& name, std::atomic<int>& ends) {
+using OnBegin = std::function<void(const LinkShape&)>;
+
+/// Another kind's links, which are reported as they begin.
+LinkType watched(const LinkType& inner, const std::string& name, const OnBegin& on_begin) {
   struct Driver final : LinkDriver {
-    Driver(std::unique_ptr<LinkDriver> other, std::atomic<int>& count)
-        : inner(std::move(other)), ends(count) {}
+    Driver(std::unique_ptr<LinkDriver> other, OnBegin report)
+        : inner(std::move(other)), on_begin(std::move(report)) {}
     std::unique_ptr<LinkEnd> begin(const LinkShape& shape) override {
-      ++ends;
+      on_begin(shape);
       return inner->begin(shape);
     }
     std::unique_ptr<LinkDriver> inner;
-    std::atomic<int>& ends;
+    OnBegin on_begin;
   };
-  return {name, inner.like, [make = inner.make_driver, &ends](const LinkServices& services) {
-            return std::make_unique<Driver>(make(services), ends);
+  return {name, inner.like, [make = inner.make_driver, on_begin](const LinkServices& services) {
+            return std::make_unique<Driver>(make(services), on_begin);
           }};
+}
+
+LinkType counted(const LinkType& inner, const std::string& name, std::atomic<int>& ends) {
+  return watched(inner, name, [&ends](const LinkShape& /*shape*/) { ++ends; });
+}
+
+TEST(Links, AreToldTheTrafficClassAndTheServiceLevel) {
+  std::atomic<int> marked = 0;
+  const OnBegin check = [&](const LinkShape& shape) {
+    if (shape.quality.traffic_class == 106 && shape.quality.service_level == 3) ++marked;
+  };
+  check_collectives(
+      {.runtime = with(
+           [&](Registry& parts) { parts.add(watched(*parts.links()["tcp"], "pigeon", check)); }),
+       .communicator = {.transport = "pigeon", .rdma_traffic_class = 106, .rdma_service_level = 3},
+       .ranks = 2});
+  EXPECT_GE(marked, 2);
 }
 
 TEST(Links, ThatAreAddedServeWhereTheTransportNamesThem) {

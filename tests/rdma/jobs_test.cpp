@@ -44,6 +44,14 @@ TEST(JobOverRdma, AWrongSettingFailsTheJobAndIsNamed) {
   EXPECT_THAT(result.errors, HasSubstr("PLAIT_IB_DEVICE is \"absent\""));
 }
 
+TEST(JobOverRdma, RunsWithHcclsQualityOfServiceButNotWithALevelThatRoceLacks) {
+  const auto run_with = [](const std::string& level) {
+    return Process(bench("all_reduce", "2"), {.variables = {"HCCL_RDMA_TC=132", level}}).finish();
+  };
+  EXPECT_EQ(run_with("HCCL_RDMA_SL=4").exit_code, 0);
+  EXPECT_THAT(run_with("PLAIT_RDMA_SL=8").errors, HasSubstr("service level is 8, but RoCE"));
+}
+
 TEST(JobOverRdma, WithoutLibibverbsTheErrorSaysWhatToInstall) {
   // The loader stops at the first file of that name.
   const std::filesystem::path folder = testing::TempDir() + "no_libibverbs";

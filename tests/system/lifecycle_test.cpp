@@ -124,11 +124,24 @@ TEST(Settings, BadOptionsAreQuoted) {
 }
 
 TEST(Settings, BadVariablesAreNamed) {
-  for (const char* name : {"PLAIT_ALGO", "HCCL_ALGO", "PLAIT_TRANSPORT", "HCCL_BUFFSIZE",
-                           "PLAIT_EXEC_TIMEOUT", "HCCL_CONNECT_TIMEOUT"}) {
+  for (const char* name :
+       {"PLAIT_ALGO", "HCCL_ALGO", "PLAIT_TRANSPORT", "HCCL_BUFFSIZE", "PLAIT_EXEC_TIMEOUT",
+        "HCCL_CONNECT_TIMEOUT", "PLAIT_RDMA_TC", "HCCL_RDMA_SL"}) {
     const Variable variable(name, "-1x");
     EXPECT_FAILS(invalid_argument, name, start_alone());
   }
+}
+
+TEST(Settings, HcclsNamesForRdmaTakeOnlyHcclsValues) {
+  const Variable level("HCCL_RDMA_SL", "8");
+  const Variable traffic_class("HCCL_RDMA_TC", "106");
+  EXPECT_FAILS(invalid_argument, "multiple of 4", start_alone({.rdma_service_level = 15}));
+  EXPECT_FAILS(invalid_argument, "HCCL_RDMA_SL", start_alone({.rdma_traffic_class = 106}));
+  const Variable own_level("PLAIT_RDMA_SL", "15");
+  const Variable own_class("PLAIT_RDMA_TC", "106");
+  start_alone();
+  EXPECT_FAILS(invalid_argument, "rdma_service_level is 16",
+               start_alone({.rdma_service_level = 16}));
 }
 
 TEST(Settings, AnOptionBeatsPlaitsVariableWhichBeatsHccls) {
@@ -158,6 +171,17 @@ TEST_P(Groups, SplitByColorAndKeyAndOutliveTheirParent) {
               (self.rank % 2 == 0 ? std::vector{4, 0, 2} : std::vector{3, 1}));
     Communicator alone = *group->split(self.rank);
     EXPECT_THAT(gather(alone, self.rank), ElementsAre(self.rank));
+  });
+}
+
+TEST_P(Groups, AreMadeByTheirMembersAloneAndKeepTheTopology) {
+  run(6, {.topology = "3x2"}, [](Rank& self) {
+    const std::vector members{4, 0, 5, 2, 1};
+    if (self.rank == 3) return;
+    Communicator group = self.world.subgroup(members, 7, {.algorithm = "level0:ring;level1:NB"});
+    self.leave();
+    EXPECT_EQ(gather(group, self.rank), members);
+    EXPECT_THAT(group.last_algorithm(), HasSubstr("NB"));
   });
 }
 

@@ -11,7 +11,6 @@
 #include "apps/library/startup/meeting_choice.hpp"
 #include "interfaces/collective/limits.hpp"
 #include "interfaces/host/actor_names.hpp"
-#include "interfaces/schemas/collective_planner.capnp.h"
 #include "interfaces/schemas/transport_manager.capnp.h"
 #include "plait/communicator.hpp"
 #include "plait/store.hpp"
@@ -24,19 +23,6 @@ namespace {
 
 using detail::Access;
 using detail::CommunicatorState;
-
-void check_algorithm(RuntimeCore& core, const Settings& settings) {
-  try {
-    core.ask<schema::CheckSetting>(actors::collective_planner, [&](auto request) {
-      request.setAlgorithm(settings.algorithm);
-      request.setStrict(settings.strict);
-    });
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::invalid_argument) throw;
-    throw Error(error.kind(), fmt::format("{} is \"{}\": {}", settings.algorithm_origin,
-                                          settings.algorithm, error.what()));
-  }
-}
 
 /// Checked, and with the layout that the topology setting stands for.
 Settings resolve_settings(RuntimeCore& core, const CommunicatorOptions& options) {

@@ -12,6 +12,7 @@
 #include "interfaces/collective/limits.hpp"
 #include "interfaces/host/actor_names.hpp"
 #include "interfaces/host/current_error.hpp"
+#include "interfaces/schemas/collective_planner.capnp.h"
 #include "interfaces/schemas/dispatcher.capnp.h"
 #include "interfaces/schemas/peers.capnp.h"
 #include "platform/net/addresses.hpp"
@@ -169,6 +170,8 @@ class Joining {
       request.setHeartbeatLimitMs(settings_.heartbeat_timeout.count());
       request.setRetryLevels(settings_.retry_levels);
       request.setEncrypts(settings_.encrypts);
+      request.setTrafficClass(settings_.rdma_traffic_class);
+      request.setServiceLevel(settings_.rdma_service_level);
       request.setTimeoutMs(
           time_until(introduction_.deadline, core_.threads().now(), Milliseconds(5000)).count());
     };
@@ -204,6 +207,19 @@ class Joining {
 };
 
 }  // namespace
+
+void check_algorithm(RuntimeCore& core, const Settings& settings) {
+  try {
+    core.ask<schema::CheckSetting>(actors::collective_planner, [&](auto request) {
+      request.setAlgorithm(settings.algorithm);
+      request.setStrict(settings.strict);
+    });
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::invalid_argument) throw;
+    throw Error(error.kind(), fmt::format("{} is \"{}\": {}", settings.algorithm_origin,
+                                          settings.algorithm, error.what()));
+  }
+}
 
 Payload locate(RuntimeCore& core) {
   return core.ask<schema::Locate>(actors::topology_matcher, [&](auto request) {

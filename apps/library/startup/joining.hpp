@@ -32,6 +32,9 @@ inline Seat seat_among(const std::vector<int>& members, int rank) {
           static_cast<int>(members.size())};
 }
 
+/// Throws an error that names the setting, if the planner refuses its algorithms.
+void check_algorithm(RuntimeCore& core, const Settings& settings);
+
 /// The topology matcher's answer to where this process is.
 Payload locate(RuntimeCore& core);
 

@@ -67,8 +67,8 @@ MeetingPoint meeting_point_of_table(const Launch& launch, const std::string& lay
                      root.port != 0);
   if (root.host.empty()) {
     throw Error(ErrorKind::invalid_argument,
-                "the rank table gives rank 0's server no host_ip: add it, or set PLAIT_ROOT to "
-                "that host on all ranks");
+                "the rank table gives rank 0's server no host_ip, or in version 2.0 no IPV4 or "
+                "IPV6 address: add one, or set PLAIT_ROOT to that host on all ranks");
   }
   return ready_for(
       launch, MeetingPoint::at(tcp_address(root), job, "the host_ip of rank 0's server"), false);

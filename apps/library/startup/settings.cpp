@@ -71,6 +71,29 @@ std::size_t resolve_buffer_mib(const std::optional<std::size_t>& option) {
                       .value_or(default_buffer_mib);
 }
 
+int checked_option(int value, std::string_view option_name, int most) {
+  if (value >= 0 && value <= most) return value;
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format("the option {} is {}; give 0 to {}", option_name, value, most));
+}
+
+/// HCCL leaves the two low bits, which mark congestion, to the adapter.
+int resolve_traffic_class(const std::optional<int>& option) {
+  if (option) return checked_option(*option, "rdma_traffic_class", 255);
+  if (const auto own = whole_variable("PLAIT_RDMA_TC", 0, 255)) return *own;
+  const int value = whole_variable("HCCL_RDMA_TC", 0, 255).value_or(0);
+  if (value % 4 == 0) return value;
+  throw Error(ErrorKind::invalid_argument,
+              fmt::format("HCCL_RDMA_TC is \"{}\"; give a multiple of 4 from 0 to 252", value));
+}
+
+/// HCCL knows only RoCE, which has half of InfiniBand's levels.
+int resolve_service_level(const std::optional<int>& option) {
+  if (option) return checked_option(*option, "rdma_service_level", 15);
+  if (const auto own = whole_variable("PLAIT_RDMA_SL", 0, 15)) return *own;
+  return whole_variable("HCCL_RDMA_SL", 0, 7).value_or(0);
+}
+
 }  // namespace
 
 unsigned parse_retry_levels(const std::string& text, const std::string& origin) {
@@ -111,6 +134,8 @@ Settings::Settings(const CommunicatorOptions& options, const Registry& parts)
           options.retry ? "the option retry" : variable_for("OP_RETRY_ENABLE"))),
       encrypts(options.encrypt ? *options.encrypt
                                : whole_variable("PLAIT_ENCRYPT", 0, 1).value_or(1) == 1),
+      rdma_traffic_class(resolve_traffic_class(options.rdma_traffic_class)),
+      rdma_service_level(resolve_service_level(options.rdma_service_level)),
       secret(variable("PLAIT_SECRET").value_or("")),
       topology(options.topology.value_or(variable("PLAIT_TOPOLOGY").value_or(""))),
       topology_origin(options.topology ? "the option topology" : "PLAIT_TOPOLOGY") {

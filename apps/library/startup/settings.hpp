@@ -41,6 +41,8 @@ struct Settings {
   /// Bit n is for level n.
   unsigned retry_levels;
   bool encrypts;
+  int rdma_traffic_class;
+  int rdma_service_level;
   std::string secret;
   /// A shape or a path, and where it was set.
   std::string topology;

@@ -26,6 +26,12 @@ bool flag_of(nb::handle value, const char* role) {
   return value.is(Py_True);
 }
 
+int byte_of(nb::handle value, const char* role) {
+  const std::size_t number = count_of(value, role);
+  if (number > 255) refuse_value(complaint(role, value, "at most 255"));
+  return static_cast<int>(number);
+}
+
 void set_option(CommunicatorOptions& options, const std::string& name, nb::handle value) {
   const char* role = name.c_str();
   const auto is = [&](const char* option, auto& field, auto read) {
@@ -43,12 +49,15 @@ void set_option(CommunicatorOptions& options, const std::string& name, nb::handl
       is("buffer_mib", options.buffer_mib, count_of) ||
       is("deterministic", options.deterministic, switch_of) ||
       is("topology", options.topology, path_of) || is("retry", options.retry, word_of) ||
-      is("encrypt", options.encrypt, flag_of)) {
+      is("encrypt", options.encrypt, flag_of) ||
+      is("rdma_traffic_class", options.rdma_traffic_class, byte_of) ||
+      is("rdma_service_level", options.rdma_service_level, byte_of)) {
     return;
   }
   refuse_type("there is no option \"" + name +
               "\"; there are name, timeout, connect_timeout, heartbeat_timeout, algorithm, "
-              "transport, buffer_mib, deterministic, topology, retry and encrypt");
+              "transport, buffer_mib, deterministic, topology, retry, encrypt, "
+              "rdma_traffic_class and rdma_service_level");
 }
 
 }  // namespace

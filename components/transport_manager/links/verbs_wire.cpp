@@ -81,7 +81,7 @@ void VerbsWire::connect(std::string_view offer) {
       (peer.secret != tls::Secret{}) != shape_.encrypted) {
     throw Error(ErrorKind::internal, "a peer did not offer an RDMA link of this shape");
   }
-  pair_.connect(peer.address);
+  pair_.connect(peer.address, shape_.quality);
   peer_inbox_ = peer.inbox;
   peer_key_ = peer.key;
   if (shape_.encrypted) seal_.emplace(tls::Secrets{secret_, peer.secret});

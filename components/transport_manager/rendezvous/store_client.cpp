@@ -108,17 +108,21 @@ void StoreClient::find() {
       throw Error(
           ErrorKind::peer_lost,
           fmt::format("nobody answers at the root token's address {} ({}): a token serves one "
-                      "communicator, its runtime "
-                      "must still be there, and other machines need one made with Reach::network",
-                      point_.describe(), cause));
+                      "communicator, its runtime must still be there, and {}",
+                      point_.describe(), cause,
+                      point_.unix_address.empty()
+                          ? "if this host cannot reach that address, set PLAIT_IF_IP or HCCL_IF_IP "
+                            "to another where the token is made"
+                          : "other machines need one made with Reach::network"));
     }
     if (scheduler_.now() >= deadline_) {
       throw Error(
           ErrorKind::timeout,
           fmt::format(
               "start-up timed out: rank 0 did not come to {} ({}); "
-              "PLAIT_CONNECT_TIMEOUT sets how long to wait{}",
+              "PLAIT_CONNECT_TIMEOUT sets how long to wait{}{}",
               point_.describe(), cause,
+              point_.opened_by_rank_0 ? ", and PLAIT_ROOT where rank 0 is" : "",
               point_.nameless ? fmt::format("; if several start there, {}", name_the_job) : ""));
     }
     check_();
