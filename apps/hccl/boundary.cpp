@@ -60,9 +60,17 @@ HcclResult record_current_error(const char* function) noexcept {
   }
 }
 
-aclError acl_error_of(HcclResult code) noexcept {
-  if (code == HCCL_E_PARA || code == HCCL_E_PTR) return ACL_ERROR_INVALID_PARAM;
-  return code == HCCL_E_MEMORY ? ACL_ERROR_BAD_ALLOC : ACL_ERROR_FAILURE;
+aclError record_current_acl_error(const char* function) noexcept {
+  const HcclResult code = record_current_error(function);
+  try {
+    throw;
+  } catch (const Shortage&) {
+    return ACL_ERROR_RT_MEMORY_ALLOCATION;
+  } catch (...) {
+    if (code == HCCL_E_PARA || code == HCCL_E_PTR) return ACL_ERROR_INVALID_PARAM;
+    if (code == HCCL_E_NOT_SUPPORT) return ACL_ERROR_RT_FEATURE_NOT_SUPPORT;
+    return code == HCCL_E_MEMORY ? ACL_ERROR_BAD_ALLOC : ACL_ERROR_FAILURE;
+  }
 }
 
 }  // namespace plait::hccl

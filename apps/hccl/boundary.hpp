@@ -35,6 +35,12 @@ void require(bool holds, fmt::format_string<Values...> format, Values... values)
   }
 }
 
+/// The program has asked for more memory than there is.
+class Shortage : public Refusal {
+ public:
+  explicit Shortage(const std::string& message) : Refusal(HCCL_E_MEMORY, message) {}
+};
+
 /// Refuses null with `HCCL_E_PTR`.
 template <class T>
 T* non_null(T* pointer, const char* name) {
@@ -67,13 +73,18 @@ HcclResult as_hccl_call(const char* function, const Body& body) noexcept {
   }
 }
 
-aclError acl_error_of(HcclResult code) noexcept;
+/// The same for an `acl` function.
+aclError record_current_acl_error(const char* function) noexcept;
 
 /// Runs the body of an `acl` function.
 template <class Body>
 aclError as_acl_call(const char* function, const Body& body) noexcept {
-  const HcclResult code = as_hccl_call(function, body);
-  return code == HCCL_SUCCESS ? ACL_SUCCESS : acl_error_of(code);
+  try {
+    body();
+    return ACL_SUCCESS;
+  } catch (...) {
+    return record_current_acl_error(function);
+  }
 }
 
 }  // namespace plait::hccl

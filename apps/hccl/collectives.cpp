@@ -67,7 +67,7 @@ HcclResult HcclAllReduce(const void* send, void* recv, uint64_t count, HcclDataT
                          HcclReduceOp op, HcclComm comm, aclrtStream stream) {
   return queue_call(__func__, comm, stream, [&](Rank& rank, Stream& on) {
     return rank.group.all_reduce(buffer_of(send, "send", count, type),
-                                 buffer_of(recv, "recv", count, type), op_of(op), on);
+                                 buffer_of(recv, "recv", count, type), op_of(op, type), on);
   });
 }
 
@@ -75,8 +75,8 @@ HcclResult HcclReduce(const void* send, void* recv, uint64_t count, HcclDataType
                       HcclReduceOp op, uint32_t root, HcclComm comm, aclrtStream stream) {
   return queue_call(__func__, comm, stream, [&](Rank& rank, Stream& on) {
     return rank.group.reduce(buffer_of(send, "send", count, type),
-                             buffer_of(recv, "recv", rank.id == root ? count : 0, type), op_of(op),
-                             member_of(rank, root, "root"), on);
+                             buffer_of(recv, "recv", rank.id == root ? count : 0, type),
+                             op_of(op, type), member_of(rank, root, "root"), on);
   });
 }
 
@@ -102,7 +102,8 @@ HcclResult HcclReduceScatter(const void* send, void* recv, uint64_t recv_count, 
                              HcclReduceOp op, HcclComm comm, aclrtStream stream) {
   return queue_call(__func__, comm, stream, [&](Rank& rank, Stream& on) {
     return rank.group.reduce_scatter(buffer_of(send, "send", whole_count(rank, recv_count), type),
-                                     buffer_of(recv, "recv", recv_count, type), op_of(op), on);
+                                     buffer_of(recv, "recv", recv_count, type), op_of(op, type),
+                                     on);
   });
 }
 
@@ -112,7 +113,8 @@ HcclResult HcclReduceScatterV(const void* send, const void* send_counts, const v
   return queue_call(__func__, comm, stream, [&](Rank& rank, Stream& on) {
     const Blocks from = send_blocks(rank, send_counts, send_displs);
     return rank.group.reduce_scatter_v(buffer_of(send, "send", extent_of(from), type), from,
-                                       buffer_of(recv, "recv", recv_count, type), op_of(op), on);
+                                       buffer_of(recv, "recv", recv_count, type), op_of(op, type),
+                                       on);
   });
 }
 

@@ -36,6 +36,13 @@ HcclResult HcclGetRankId(HcclComm comm, uint32_t* rank) {
   return as_hccl_call(__func__, [&] { *non_null(rank, "rank") = communicators.get(comm)->id; });
 }
 
+HcclResult HcclGetCommName(HcclComm comm, char* name) {
+  return as_hccl_call(__func__, [&] {
+    non_null(name, "name");
+    name[communicators.get(comm)->name.copy(name, COMM_NAME_MAX_LENGTH - 1)] = '\0';
+  });
+}
+
 HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult* error) {
   const char* function = __func__;
   return as_hccl_call(function, [&] {

@@ -4,9 +4,12 @@
 #include <sstream>
 
 #include "apps/hccl/boundary.hpp"
+#include "apps/hccl/streams.hpp"
 
 namespace plait::hccl {
 namespace {
+
+thread_local std::int32_t device_of_thread = 0;
 
 std::int32_t device_count() {
   const char* setting = std::getenv("PLAIT_DEVICES");
@@ -27,6 +30,8 @@ void check_device(std::int32_t device) {
           count - 1);
 }
 
+std::int32_t current_device() { return device_of_thread; }
+
 }  // namespace plait::hccl
 
 using namespace plait::hccl;
@@ -36,9 +41,30 @@ aclError aclrtGetDeviceCount(uint32_t* count) {
 }
 
 aclError aclrtSetDevice(int32_t device) {
-  return as_acl_call(__func__, [&] { check_device(device); });
+  return as_acl_call(__func__, [&] {
+    check_device(device);
+    device_of_thread = device;
+  });
+}
+
+aclError aclrtGetDevice(int32_t* device) {
+  return as_acl_call(__func__, [&] { *non_null(device, "device") = current_device(); });
 }
 
 aclError aclrtResetDevice(int32_t device) {
-  return as_acl_call(__func__, [&] { check_device(device); });
+  return as_acl_call(__func__, [&] {
+    check_device(device);
+    synchronize_default_stream(device);
+  });
+}
+
+const char* aclrtGetSocName() { return "Plait"; }
+
+aclError aclrtSetDeviceSatMode(aclrtFloatOverflowMode mode) {
+  return as_acl_call(__func__, [&] {
+    if (number_of(mode) == ACL_RT_OVERFLOW_MODE_SATURATION)
+      throw Refusal(HCCL_E_NOT_SUPPORT, "floats overflow to infinity here, and cannot saturate");
+    require(number_of(mode) == ACL_RT_OVERFLOW_MODE_INFNAN,
+            "the mode is {}; give ACL_RT_OVERFLOW_MODE_INFNAN", number_of(mode));
+  });
 }

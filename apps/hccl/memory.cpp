@@ -3,10 +3,11 @@
 
 #include "apps/hccl/memory.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <limits>
 #include <map>
 #include <mutex>
 
@@ -43,7 +44,7 @@ class Allocations {
     } catch (const Error& error) {
       require(device.empty() || error.kind() != ErrorKind::invalid_argument,
               "PLAIT_HCCL_DEVICE: {}", error.what());
-      throw Refusal(HCCL_E_MEMORY, error.what());
+      throw Shortage(error.what());
     }
     void* const address = device.empty() ? made.shared.data() : made.on_device.data();
     const std::scoped_lock lock(mutex_);
@@ -99,6 +100,16 @@ Allocations& host_memory() {
   return *allocations;
 }
 
+std::size_t bytes_in_meminfo(const std::string& key) {
+  std::ifstream file("/proc/meminfo");
+  std::string name;
+  for (std::size_t kib = 0; file >> name >> kib;
+       file.ignore(std::numeric_limits<int>::max(), '\n')) {
+    if (name == key + ':') return kib << 10U;
+  }
+  throw Refusal(HCCL_E_SYSCALL, fmt::format("cannot read {} from /proc/meminfo", key));
+}
+
 }  // namespace
 
 DeviceId device_of(const void* address, std::size_t bytes) {
@@ -130,29 +141,12 @@ aclError aclrtFreeHost(void* memory) {
   return as_acl_call(__func__, [&] { host_memory().free(memory); });
 }
 
-aclError aclrtMemcpy(void* destination, size_t destination_bytes, const void* source, size_t bytes,
-                     aclrtMemcpyKind kind) {
+aclError aclrtGetMemInfo(aclrtMemAttr kind, size_t* free_bytes, size_t* total_bytes) {
   return as_acl_call(__func__, [&] {
-    require(number_of(kind) <= ACL_MEMCPY_DEVICE_TO_DEVICE,
-            "the kind is {}; give ACL_MEMCPY_HOST_TO_HOST, _HOST_TO_DEVICE, _DEVICE_TO_HOST or "
-            "_DEVICE_TO_DEVICE",
-            number_of(kind));
-    require(bytes <= destination_bytes, "{} bytes do not fit into a destination of {}", bytes,
-            destination_bytes);
-    if (bytes == 0) return;
-    const auto all_of = [bytes](const void* data, const char* name) {
-      return plait::Buffer(const_cast<void*>(non_null(data, name)), bytes, plait::DataType::uint8,
-                           plait::ForeignType::none, device_of(data, bytes));
-    };
-    const plait::Buffer to = all_of(destination, "destination");
-    const plait::Buffer from = all_of(source, "source");
-    if (to.device == plait::DeviceId::cpu && from.device == plait::DeviceId::cpu) {
-      std::memmove(destination, source, bytes);
-      return;
-    }
-    const auto [low, high] = std::minmax(
-        {reinterpret_cast<std::uintptr_t>(destination), reinterpret_cast<std::uintptr_t>(source)});
-    require(high - low >= bytes, "the source and the destination overlap on the device");
-    process_runtime()->copy(from, to);
+    require(number_of(kind) <= ACL_HBM_MEM_P2P_NORMAL,
+            "the kind is {}; give one of aclrtMemAttr, such as ACL_HBM_MEM", number_of(kind));
+    non_null(total_bytes, "total_bytes");
+    *non_null(free_bytes, "free_bytes") = bytes_in_meminfo("MemAvailable");
+    *total_bytes = bytes_in_meminfo("MemTotal");
   });
 }

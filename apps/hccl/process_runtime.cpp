@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "apps/hccl/boundary.hpp"
+#include "apps/hccl/streams.hpp"
 
 namespace plait::hccl {
 namespace {
@@ -51,8 +52,11 @@ aclError aclInit(const char* /*config_path*/) {
 aclError aclFinalize() {
   return as_acl_call(__func__, [] {
     Process& state = process();
-    const std::scoped_lock lock(state.mutex);
+    std::unique_lock lock(state.mutex);
     if (state.initializations > 0) --state.initializations;
-    if (state.initializations == 0) state.until_finalized.reset();
+    if (state.initializations > 0) return;
+    state.until_finalized.reset();
+    lock.unlock();
+    destroy_default_streams();
   });
 }

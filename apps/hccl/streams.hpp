@@ -17,6 +17,15 @@ struct Queue {
   Event last;
 };
 
-extern constinit HandleTable<Queue> streams;
+/// Null stands for the default stream of this thread's device, which is made on first use.
+HandleTable<Queue>::Locked queue_of(aclrtStream stream);
+
+/// Whatever its cause, the failure of a queued call is no fault in the waiter's arguments. So this
+/// throws it as `HCCL_E_RUNTIME`.
+void wait_for(const Event& queued);
+
+void synchronize_default_stream(std::int32_t device);
+/// Waits for them first. They are gone even if that fails.
+void destroy_default_streams();
 
 }  // namespace plait::hccl

@@ -6,6 +6,7 @@ test(
     'launch_test.cpp',
     'measure_test.cpp',
     'npy_test.cpp',
+    'pinning_test.cpp',
     'plan_test.cpp',
     'plan_svg_test.cpp',
     'progress_test.cpp',
@@ -55,8 +56,7 @@ test(
 )
 
 if not get_option('python')
-  hccl_example = [
-    meson.project_source_root() / 'apps/examples/hccl_all_reduce.c',
+  hccl_flags = [
     '-I' + meson.project_source_root() / 'apps/hccl/include',
     '-Wl,-rpath,' + import('fs').parent(hccl_lib.full_path()),
     '-L' + import('fs').parent(hccl_lib.full_path()),
@@ -68,16 +68,25 @@ if not get_option('python')
     'hccl',
     executable(
       'hccl_test',
+      '../system/hosts.cpp',
       'hccl/calls_test.cpp',
+      'hccl/config_test.cpp',
       'hccl/device_test.cpp',
       'hccl/errors_test.cpp',
       'hccl/life_cycle_test.cpp',
+      'hccl/memory_test.cpp',
+      'hccl/programs_test.cpp',
+      'hccl/streams_test.cpp',
       include_directories: project_root,
       dependencies: [hccl_dep, process_dep, test_deps],
       override_options: quick_build,
     ),
-    # The test builds the example itself, with the compiler and these arguments, one on each line.
-    env: {'PLAIT_COMPILER': '\n'.join(cpp.cmd_array()), 'PLAIT_HCCL_EXAMPLE': '\n'.join(hccl_example)},
+    # The test builds the examples itself, with the compiler and these flags, one on each line.
+    env: {
+      'PLAIT_COMPILER': '\n'.join(cpp.cmd_array()),
+      'PLAIT_EXAMPLES': meson.project_source_root() / 'apps/examples',
+      'PLAIT_HCCL_FLAGS': '\n'.join(hccl_flags),
+    },
     protocol: 'gtest',
     timeout: 600,
   )

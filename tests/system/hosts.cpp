@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sched.h>
 
+#include <random>
 #include <stdexcept>
 
 #include "interfaces/host/descriptor.hpp"
-#include "platform/os/random.hpp"
 #include "tests/support/process.hpp"
 
 namespace plait {
@@ -27,7 +27,7 @@ std::string TwoHosts::why_impossible() {
              : "making network namespaces takes root and iproute2: " + result.errors;
 }
 
-TwoHosts::TwoHosts() : prefix_("plait-test-" + random_hex(4) + "-") {
+TwoHosts::TwoHosts() : prefix_("plait-test-" + std::to_string(std::random_device()()) + "-") {
   for (const int host : {0, 1}) must({"ip", "netns", "add", name(host)});
   must({"ip", "link", "add", "cable", "netns", name(0), "type", "veth", "peer", "cable", "netns",
         name(1)});

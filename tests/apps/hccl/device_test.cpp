@@ -46,6 +46,26 @@ TEST_F(HcclOnDevice, CallsTakeAnyPartOfItsMemory) {
   });
 }
 
+TEST_F(HcclOnDevice, QueuedCopiesKeepTheirPlaceAmongCalls) {
+  constexpr std::size_t count = 1001;
+  on_each_rank([](const Rank& rank) {
+    std::int32_t* memory = upload(Values(count + 1, 7));
+    EXPECT_EQ(aclrtMemset(memory + 1, 4 * count, 0xff, 4 * count), ACL_SUCCESS);
+    EXPECT_THAT(download(memory, 2), testing::ElementsAre(7, -1));
+    Values values = input_of(rank.id, count);
+    const auto copy = [&](void* to, const void* from, aclrtMemcpyKind kind) {
+      EXPECT_EQ(aclrtMemcpyAsync(to, 4 * count, from, 4 * count, kind, rank.stream), ACL_SUCCESS);
+    };
+    copy(memory, values.data(), ACL_MEMCPY_HOST_TO_DEVICE);
+    EXPECT_EQ(HcclAllReduce(memory, memory, count, int32, sum, rank.comm, rank.stream),
+              HCCL_SUCCESS);
+    copy(values.data(), memory, ACL_MEMCPY_DEVICE_TO_HOST);
+    rank.finish(HCCL_SUCCESS);
+    EXPECT_EQ(values, sum_of_inputs(count));
+    EXPECT_EQ(aclrtFree(memory), ACL_SUCCESS);
+  });
+}
+
 TEST_F(HcclOnDevice, RefusesWhatTheDeviceCannotDo) {
   join_all();
   std::int32_t* memory = upload(Values(10));
@@ -56,7 +76,7 @@ TEST_F(HcclOnDevice, RefusesWhatTheDeviceCannotDo) {
   EXPECT_EQ(aclrtFree(memory), ACL_SUCCESS);
   void* none = nullptr;
   EXPECT_TRUE(gave(aclrtMalloc(&none, std::size_t{1} << 50U, ACL_MEM_MALLOC_HUGE_FIRST),
-                   ACL_ERROR_BAD_ALLOC, "1125899906842624"));
+                   ACL_ERROR_RT_MEMORY_ALLOCATION, "1125899906842624"));
 }
 
 }  // namespace

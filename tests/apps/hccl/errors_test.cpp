@@ -69,12 +69,14 @@ TEST_F(Hccl, ARefusedCallHasNoEffect) {
     refused(HcclAlltoAllVC(in, nullptr, int32, out, int32, comm, on), "matrix", HCCL_E_PTR);
     refused(HcclBatchSendRecv(nullptr, 1, comm, on), "items", HCCL_E_PTR);
     refused(HcclBarrier(nullptr, on), "HcclBarrier: the argument \"comm\"", HCCL_E_PTR);
-    refused(HcclBarrier(comm, nullptr), "stream", HCCL_E_PTR);
     refused(HcclGetRankId(comm, nullptr), "rank", HCCL_E_PTR);
     refused(HcclGetRankSize(comm, nullptr), "ranks", HCCL_E_PTR);
     refused(HcclGetCommAsyncError(comm, nullptr), "error", HCCL_E_PTR);
     refused(HcclBroadcast(in, 1, HCCL_DATA_TYPE_RESERVED, 0, comm, on), "type is 255");
-    refused(HcclBroadcast(in, 1, std::bit_cast<HcclDataType>(12), 0, comm, on), "type is 12");
+    refused(HcclBroadcast(in, 1, std::bit_cast<HcclDataType>(13), 0, comm, on), "type is 13");
+    refused(HcclBroadcast(in, 1, HCCL_DATA_TYPE_INT128, 0, comm, on), "128", HCCL_E_NOT_SUPPORT);
+    refused(HcclAllReduce(in, out, 1, HCCL_DATA_TYPE_HIF8, sum, comm, on), "not reduced",
+            HCCL_E_NOT_SUPPORT);
     refused(HcclAllReduce(in, out, 1, int32, HCCL_REDUCE_RESERVED, comm, on), "operation is 255");
     refused(HcclReduce(in, out, 1, int32, sum, ranks, comm, on), "root is 3");
     refused(HcclRecv(out, 1, int32, UINT32_MAX, comm, on), "peer is 4294967295");
@@ -124,7 +126,8 @@ TEST_F(Hccl, RefusesBadUsesOfMemory) {
   EXPECT_EQ(aclrtMalloc(nullptr, 1, ACL_MEM_MALLOC_NORMAL_ONLY), invalid);
   EXPECT_EQ(aclrtMalloc(&host, 0, ACL_MEM_MALLOC_NORMAL_ONLY), invalid);
   EXPECT_EQ(aclrtMalloc(&host, 1, std::bit_cast<aclrtMemMallocPolicy>(3)), invalid);
-  EXPECT_EQ(aclrtMalloc(&host, SIZE_MAX, ACL_MEM_MALLOC_HUGE_FIRST), ACL_ERROR_BAD_ALLOC);
+  EXPECT_EQ(aclrtMalloc(&host, SIZE_MAX, ACL_MEM_MALLOC_HUGE_FIRST),
+            ACL_ERROR_RT_MEMORY_ALLOCATION);
   ASSERT_EQ(aclrtMallocHost(&host, 4), ACL_SUCCESS);
   EXPECT_TRUE(gave(aclrtMemcpy(host, 3, "abc", 4, ACL_MEMCPY_HOST_TO_HOST), invalid, "not fit"));
   EXPECT_STREQ(static_cast<char*>(host), "");
@@ -134,6 +137,31 @@ TEST_F(Hccl, RefusesBadUsesOfMemory) {
   EXPECT_EQ(aclrtFreeHost(host), ACL_SUCCESS);
   EXPECT_EQ(aclrtFreeHost(host), invalid);
   EXPECT_EQ(aclrtFree(nullptr), invalid);
+}
+
+TEST_F(Hccl, FloatsCannotSaturate) {
+  EXPECT_EQ(aclrtSetDeviceSatMode(ACL_RT_OVERFLOW_MODE_INFNAN), ACL_SUCCESS);
+  EXPECT_EQ(aclrtSetDeviceSatMode(ACL_RT_OVERFLOW_MODE_SATURATION),
+            ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+  EXPECT_EQ(aclrtSetDeviceSatMode(ACL_RT_OVERFLOW_MODE_UNDEF), ACL_ERROR_INVALID_PARAM);
+}
+
+TEST_F(Hccl, EightBitFloatsMoveAndMustAgree) {
+  on_each_rank([](const Rank& rank) {
+    const std::array<std::uint8_t, 2> own{static_cast<std::uint8_t>(rank.id), 0xff};
+    std::array<std::uint8_t, 2 * ranks> all{};
+    rank.finish(HcclAllGather(&own, &all, 2, HCCL_DATA_TYPE_FP8E5M2, rank.comm, rank.stream));
+    EXPECT_THAT(all, testing::ElementsAre(0, 0xff, 1, 0xff, 2, 0xff));
+    rank.finish(HcclBarrier(rank.comm, rank.stream));
+  });
+  std::array<std::array<std::uint8_t, ranks>, ranks> gathered{};
+  for (const auto& [id, comm, stream] : world) {
+    const HcclDataType type = id == 0 ? HCCL_DATA_TYPE_FP8E4M3 : HCCL_DATA_TYPE_FP8E5M2;
+    // A rank that calls after the others have found the mismatch is refused at once.
+    HcclAllGather(&gathered[id][id], &gathered[id], 1, type, comm, stream);
+  }
+  EXPECT_TRUE(gave(aclrtSynchronizeStream(world[0].stream), ACL_ERROR_FAILURE, "float8_e4m3fn"));
+  for (const Rank& rank : world) aclrtSynchronizeStream(rank.stream);
 }
 
 TEST_F(Hccl, EveryCodeHasATextOfItsOwn) {

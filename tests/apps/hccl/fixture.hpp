@@ -46,6 +46,9 @@ inline testing::AssertionResult gave(int result, int code, std::string_view text
          << "it gave " << result << ": " << message;
 }
 
+/// For the functions of both kinds, which give 0 for success.
+#define EXPECT_OK(call) EXPECT_EQ(static_cast<int>(call), 0) << aclGetRecentErrMsg()
+
 inline HcclResult async_error(HcclComm comm) {
   HcclResult error = HCCL_E_AGAIN;
   EXPECT_EQ(HcclGetCommAsyncError(comm, &error), HCCL_SUCCESS);

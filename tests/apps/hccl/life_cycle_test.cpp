@@ -1,4 +1,4 @@
-// Joining, leaving, and whole programs.
+// Joining and leaving.
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -7,7 +7,6 @@
 #include <span>
 
 #include "tests/apps/hccl/fixture.hpp"
-#include "tests/support/process.hpp"
 
 namespace plait::hccl_test {
 namespace {
@@ -78,7 +77,13 @@ TEST_F(Hccl, AVariableSetsTheDeviceCount) {
   EXPECT_EQ(aclrtGetDeviceCount(&count), ACL_SUCCESS);
   EXPECT_EQ(count, 16);
   EXPECT_EQ(aclrtSetDevice(15), ACL_SUCCESS);
+  std::int32_t device = -1;
+  EXPECT_EQ(aclrtGetDevice(&device), ACL_SUCCESS);
+  EXPECT_EQ(device, 15);
+  std::jthread([&] { aclrtGetDevice(&device); }).join();
+  EXPECT_EQ(device, 0);
   EXPECT_EQ(aclrtResetDevice(15), ACL_SUCCESS);
+  EXPECT_EQ(aclrtSetDevice(0), ACL_SUCCESS);
   EXPECT_TRUE(gave(aclrtSetDevice(16), ACL_ERROR_INVALID_PARAM, "0 to 15"));
   EXPECT_EQ(aclrtResetDevice(-1), ACL_ERROR_INVALID_PARAM);
   EXPECT_EQ(aclrtGetDeviceCount(nullptr), ACL_ERROR_INVALID_PARAM);
@@ -86,6 +91,22 @@ TEST_F(Hccl, AVariableSetsTheDeviceCount) {
     set("PLAIT_DEVICES", bad);
     EXPECT_TRUE(gave(aclrtGetDeviceCount(&count), ACL_ERROR_INVALID_PARAM, "PLAIT_DEVICES"));
   }
+}
+
+TEST_F(Hccl, VariablesChooseTheAddressInOrderAndABadOneIsNamed) {
+  unsetenv("PLAIT_SOCKET_IFNAME");
+  HcclRootInfo info;
+  const auto choose = [&](const char* name, const char* bad, const char* good, const char* host) {
+    set(name, bad);
+    EXPECT_TRUE(gave(HcclGetRootInfo(&info), HCCL_E_PARA, std::string(name) + ": "));
+    set(name, good);
+    EXPECT_EQ(HcclGetRootInfo(&info), HCCL_SUCCESS);
+    EXPECT_THAT(info.internal, HasSubstr(host));
+  };
+  choose("HCCL_SOCKET_IFNAME", "=l", "=absent,lo", "127.0.0.1:");
+  choose("HCCL_IF_IP", "127.0.0.256", "127.0.0.2", "127.0.0.2:");
+  choose("PLAIT_SOCKET_IFNAME", "absent", "lo", "127.0.0.1:");
+  choose("PLAIT_IF_IP", "0.0.0.0", "127.0.0.3", "127.0.0.3:");
 }
 
 TEST_F(Hccl, WhatOutlivesFinalizeStillWorks) {
@@ -160,28 +181,6 @@ TEST_F(Hccl, ReportsTheDeathOfAChildThatInheritedTheRootInfo) {
   EXPECT_TRUE(gave(aclrtSynchronizeStream(rank.stream), ACL_ERROR_FAILURE, "lost rank 1"));
   EXPECT_TRUE(gave(async_error(rank.comm), HCCL_E_REMOTE, "lost rank 1"));
   EXPECT_EQ(wait(), 0);
-}
-
-TEST_F(Hccl, TheExampleRunsAsCAndCppOnThreadsAndProcesses) {
-  const char* compiler = std::getenv("PLAIT_COMPILER");
-  const char* example = std::getenv("PLAIT_HCCL_EXAMPLE");
-  ASSERT_TRUE(compiler != nullptr && example != nullptr) << "run this through meson test";
-  const std::string program = folder / "example";
-  for (const char* language : {"-xc\n-std=c99", "-xc++\n-std=c++11"}) {
-    const ProcessResult built =
-        Process(lines_of(std::string(compiler) + "\n" + language +
-                         "\n-Wall\n-Wextra\n-pedantic\n-Werror\n-o" + program + "\n" + example))
-            .finish();
-    ASSERT_EQ(built.exit_code, 0) << built.errors;
-    for (const char* kind : {"threads", "processes"}) {
-      const ProcessResult run = Process({program, kind, "3"}).finish();
-      EXPECT_EQ(run.exit_code, 0) << run.errors;
-      EXPECT_THAT(lines_of(run.output),
-                  testing::UnorderedElementsAre("rank 0 of 3: the sums go from 3 to 300000",
-                                                "rank 1 of 3: the sums go from 3 to 300000",
-                                                "rank 2 of 3: the sums go from 3 to 300000"));
-    }
-  }
 }
 
 }  // namespace

@@ -30,11 +30,28 @@ HcclResult HcclCommInitRootInfo(uint32_t ranks, const HcclRootInfo* info, uint32
 HcclResult HcclCommInitClusterInfo(const char* table_path, uint32_t rank, HcclComm* comm);
 /* Makes all ranks in this process: comms[r] is rank r. The devices must differ. */
 HcclResult HcclCommInitAll(uint32_t ranks, const int32_t* devices, HcclComm* comms);
+
+/* Call this before you set any field. */
+void HcclCommConfigInit(HcclCommConfig* config);
+uint32_t HcclGetCommConfigCapability(void);
+HcclResult HcclCommInitRootInfoConfig(uint32_t ranks, const HcclRootInfo* info, uint32_t rank,
+                                      const HcclCommConfig* config, HcclComm* comm);
+HcclResult HcclCommInitClusterInfoConfig(const char* table_path, uint32_t rank,
+                                         const HcclCommConfig* config, HcclComm* comm);
+/* Makes a communicator whose rank r is rank rank_ids[r] of *comm, and waits for those ranks. The
+ * others need not call it; if they do, with null for rank_ids and 0xFFFFFFFF for id, they get null.
+ */
+HcclResult HcclCreateSubCommConfig(const HcclComm* comm, uint32_t ranks, const uint32_t* rank_ids,
+                                   uint64_t id, uint32_t own_index, const HcclCommConfig* config,
+                                   HcclComm* sub);
+
 /* Fails the calls that are still pending on it. */
 HcclResult HcclCommDestroy(HcclComm comm);
 
 HcclResult HcclGetRankSize(HcclComm comm, uint32_t* ranks);
 HcclResult HcclGetRankId(HcclComm comm, uint32_t* rank);
+/* `name` has room for COMM_NAME_MAX_LENGTH bytes. */
+HcclResult HcclGetCommName(HcclComm comm, char* name);
 /* What has ended the communicator, or HCCL_SUCCESS. It waits for no stream. */
 HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult* error);
 /* A constant text, for any number. */
@@ -90,6 +107,18 @@ HcclResult HcclRecv(void* buffer, uint64_t count, HcclDataType type, uint32_t pe
 /* Runs all items at once, so that their order cannot deadlock. */
 HcclResult HcclBatchSendRecv(const HcclSendRecvItem* items, uint32_t count, HcclComm comm,
                              aclrtStream stream);
+
+/* Calls take any memory, so registering it changes nothing. These check their arguments, and that
+ * each undoes what was done. They wait for no other rank. */
+HcclResult HcclCommSetMemoryRange(HcclComm comm, void* address, size_t bytes, size_t alignment,
+                                  uint64_t flags);
+HcclResult HcclCommUnsetMemoryRange(HcclComm comm, void* address);
+HcclResult HcclCommActivateCommMemory(HcclComm comm, void* address, size_t bytes, size_t offset,
+                                      aclrtDrvMemHandle handle, uint64_t flags);
+HcclResult HcclCommDeactivateCommMemory(HcclComm comm, void* address);
+HcclResult HcclCommSymWinRegister(HcclComm comm, void* address, uint64_t bytes,
+                                  HcclCommSymWindow* window, uint32_t flag);
+HcclResult HcclCommSymWinDeregister(HcclCommSymWindow window);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus
