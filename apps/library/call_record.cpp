@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "interfaces/collective/composed_calls.hpp"
+
 namespace plait {
 
 std::string to_json(const Group& group) {
@@ -14,12 +16,16 @@ std::string to_json(const Group& group) {
   for (const Signature& call : group.calls().recent()) {
     const Collective collective = call.collective();
     Json& entry = record["calls"].emplace_back(
-        Json{{"number", call.number}, {"collective", name_of(collective)}});
-    if (collective < Collective::barrier)
+        Json{{"number", call.number}, {"collective", name_of_call(call)}});
+    if (has_elements(collective))
       entry.update({{"count", call.elements()}, {"type", name_of(call.type())}});
     if (has_name(call.foreign())) entry["holding"] = name_of(call.foreign());
     if (reduces(collective)) entry["op"] = name_of(call.op());
+    const ComposedCall composed = ComposedCall::of(call);
+    if (composed.is_scan()) entry["op"] = name_of(composed.op());
+    if (composed.has_root()) entry["root"] = composed.argument;
     if (call.names_root()) entry["root"] = call.detail();
+    if (is_for_experts(collective)) entry["experts"] = call.detail();
   }
   return record.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

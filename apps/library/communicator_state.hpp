@@ -18,6 +18,10 @@
 
 namespace plait {
 
+namespace detail {
+struct ScanTable;
+}  // namespace detail
+
 /// One rank's side of a communicator. It can make calls once `join` has connected it.
 class detail::CommunicatorState {
  public:
@@ -70,6 +74,8 @@ class detail::CommunicatorState {
 
   /// Room for the counts and offsets that a `_v` call derives, `size()` of each.
   std::array<std::vector<std::size_t>, 4> block_arrays;
+  /// The first scan makes it, and queued ones share it.
+  std::shared_ptr<ScanTable> scan_table;
 
  private:
   [[nodiscard]] Milliseconds timeout_of(const std::optional<Milliseconds>& given) const {

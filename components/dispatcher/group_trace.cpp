@@ -13,11 +13,10 @@ namespace {
 
 class TracedExecutable final : public Executable {
  public:
-  TracedExecutable(GroupTrace trace, const Plan& plan, Binding binding, Device& device)
-      : trace_(std::move(trace)), algorithm_(plan.algorithm) {
-    binding.wrap_link = [this](Link& link, int peer) { return &wrap(link, peer); };
-    executable_ = bind_plan(plan, std::move(binding), device);
-  }
+  TracedExecutable(GroupTrace trace, std::string algorithm, const GroupTrace::Maker& make)
+      : trace_(std::move(trace)),
+        algorithm_(std::move(algorithm)),
+        executable_(make([this](Link& link, int peer) { return &wrap(link, peer); })) {}
 
   Progress start(const Call& call) override {
     if (!label_ || call.signature.form != signature_.form) label_ = label_for(call.signature);
@@ -40,6 +39,8 @@ class TracedExecutable final : public Executable {
     end_call();
   }
 
+  [[nodiscard]] bool keeps_pace() const override { return executable_->keeps_pace(); }
+
  private:
   TracedLink& wrap(Link& link, int peer) {
     const auto log = [&](const char* name, const char* direction) {
@@ -53,8 +54,7 @@ class TracedExecutable final : public Executable {
     const Collective collective = signature.collective();
     TraceLabel label = trace_.label(TraceLabel::Kind::collective, std::string(name_of(collective)));
     label.texts.emplace_back("algorithm", algorithm_);
-    if (collective < Collective::barrier)
-      label.texts.emplace_back("type", name_of(signature.type()));
+    if (has_elements(collective)) label.texts.emplace_back("type", name_of(signature.type()));
     if (reduces(collective)) label.texts.emplace_back("op", name_of(signature.op()));
     label.number_names = {"call", "count", signature.names_root() ? "root" : ""};
     label.lateness = trace_.lateness_of(collective);
@@ -95,6 +95,7 @@ class TracedMessenger final : public Messenger {
       : trace_(std::move(trace)), messenger_(std::move(messenger)) {}
 
   Progress start(std::span<Transfer> batch) override {
+    if (!batch.empty() && batch[0].probing != Probing::no) return messenger_->start(batch);
     Batch begun;
     const TimePoint now = trace_.tracer().now();
     for (const Transfer& transfer : batch) {
@@ -150,7 +151,8 @@ class TracedMessenger final : public Messenger {
     if (!ended) return progress;
     for (std::size_t i = 0; i < batch.size(); ++i) {
       auto& [peer, tag, bytes] = ended.mapped().events[i].numbers;
-      if (batch[i].received != nullptr) peer = batch[i].received->source;
+      peer = batch[i].peer;
+      tag = batch[i].tag;
       bytes = static_cast<std::int64_t>(batch[i].bytes);
     }
     record(ended.mapped());
@@ -187,9 +189,16 @@ std::shared_ptr<Messenger> GroupTrace::wrap(std::shared_ptr<Messenger> messenger
   return std::make_shared<TracedMessenger>(*this, std::move(messenger));
 }
 
+std::shared_ptr<Executable> GroupTrace::wrap(std::string algorithm, const Maker& make) const {
+  return std::make_shared<TracedExecutable>(*this, std::move(algorithm), make);
+}
+
 std::shared_ptr<Executable> GroupTrace::bind(const Plan& plan, Binding binding,
                                              Device& device) const {
-  return std::make_shared<TracedExecutable>(*this, plan, std::move(binding), device);
+  return wrap(plan.algorithm, [&](const LinkWrapper& wrap_link) {
+    binding.wrap_link = wrap_link;
+    return bind_plan(plan, std::move(binding), device);
+  });
 }
 
 TraceLabel GroupTrace::label(TraceLabel::Kind kind, std::string name,

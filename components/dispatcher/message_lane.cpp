@@ -15,18 +15,25 @@ constexpr std::size_t credit_frames = 4;
 
 void pass_first(Transfers& from, Transfers& to) { to.splice(to.end(), from, from.begin()); }
 
-void mark_done(Transfer& transfer) {
-  transfer.done = true;
-  if (transfer.watcher != nullptr) transfer.watcher->note_done();
-}
-
 std::uint32_t next_offer(std::uint32_t& offers) {
   offers = std::max(offers + 1, 1U);
   return offers;
 }
 
 std::byte* rest_of(const Transfer& transfer) {
-  return static_cast<std::byte*>(transfer.buffer.data) + transfer.moved_bytes;
+  return static_cast<std::byte*>(transfer.buffer.data) +
+         (transfer.moved_bytes - transfer.earlier_bytes);
+}
+
+/// The bytes that can be sent from `rest_of`. It goes on to the next piece where one has ended.
+std::size_t rest_of_piece(Transfer& send) {
+  const auto rest = [&] { return send.earlier_bytes + bytes_of(send.buffer) - send.moved_bytes; };
+  for (; rest() == 0 && !send.more.empty(); send.more = send.more.subspan(1)) {
+    send.buffer.data = const_cast<void*>(send.more.front().data);
+    send.buffer.count = send.more.front().count;
+    send.earlier_bytes = send.moved_bytes;
+  }
+  return rest();
 }
 
 bool needs_device(const Transfer& transfer, std::size_t bytes) {
@@ -34,6 +41,22 @@ bool needs_device(const Transfer& transfer, std::size_t bytes) {
 }
 
 }  // namespace
+
+void note_match(const Envelope& envelope, Transfer& receive) {
+  receive.peer = envelope.source;
+  receive.tag = envelope.tag;
+  if (receive.received == nullptr) return;
+  *receive.received = {.source = envelope.source,
+                       .count = envelope.count,
+                       .tag = envelope.tag,
+                       .type = envelope.type,
+                       .foreign = envelope.foreign};
+}
+
+void mark_done(Transfer& transfer) {
+  transfer.done = true;
+  if (transfer.watcher != nullptr) transfer.watcher->note_done();
+}
 
 MessageLane::MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_resource* memory,
                          std::pmr::memory_resource* memory_for_data, DeviceCopies& copies)
@@ -53,10 +76,9 @@ MessageLane::MessageLane(int peer, std::size_t frame_bytes, std::pmr::memory_res
       deliveries_(memory) {}
 
 void MessageLane::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
-  receive.peer = peer_;
+  note_match(envelope, receive);
   receive.bytes = envelope.count * size_of(envelope.type);
   receive.offer = envelope.offer;
-  if (receive.received != nullptr) *receive.received = {.source = peer_, .count = envelope.count};
   if (envelope.offer != 0) {
     accepting_.push_back(&receive);
     return;
@@ -218,9 +240,12 @@ bool MessageLane::put_frame() {
 
 bool MessageLane::put_envelope(Transfer& transfer) {
   const Buffer& buffer = transfer.buffer;
-  transfer.bytes = bytes_of(buffer);
-  const std::uint64_t count = Signature::count_of(buffer.count, buffer.foreign);
-  if (transfer.bytes <= frame_bytes_ && transfer.bytes + envelope_bytes <= credit_) {
+  std::size_t elements = buffer.count;
+  for (const ConstBuffer& piece : transfer.more) elements += piece.count;
+  transfer.bytes = elements * size_of(buffer.type);
+  const std::uint64_t count = Signature::count_of(elements, buffer.foreign);
+  if (transfer.more.empty() && transfer.bytes <= frame_bytes_ &&
+      transfer.bytes + envelope_bytes <= credit_) {
     if (!put_bytes(header(Kind::whole, count, transfer.tag, buffer.type), transfer, transfer.bytes,
                    /*may_lend=*/false, fetch_for_unsent_))
       return false;
@@ -260,7 +285,7 @@ bool MessageLane::put_slot(Transfer& transfer) {
 
 bool MessageLane::put_data(Transfer& transfer) {
   if (transfer.offer != 0) return put_slot(transfer);
-  const std::size_t bytes = std::min(frame_bytes_, transfer.bytes - transfer.moved_bytes);
+  const std::size_t bytes = std::min(frame_bytes_, rest_of_piece(transfer));
   if (!put_bytes(header(Kind::data, 0, 0), transfer, bytes, /*may_lend=*/true, fetch_for_sending_))
     return false;
   transfer.moved_bytes += bytes;

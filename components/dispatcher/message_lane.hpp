@@ -27,6 +27,10 @@ struct Envelope {
   std::uint32_t offer = 0;
 };
 
+/// Tells a receive or a probe what it has matched.
+void note_match(const Envelope& envelope, Transfer& receive);
+void mark_done(Transfer& transfer);
+
 /// The point-to-point protocol with one peer.
 ///
 /// A small message goes at once, envelope and data in one frame, as long as the sender has credit:

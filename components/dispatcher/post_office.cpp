@@ -49,8 +49,10 @@ Progress PostOffice::start(std::span<Transfer> batch) {
   for (Transfer& transfer : batch) {
     if (transfer.sends) {
       lane_to(transfer.peer).send(transfer);
-    } else {
+    } else if (transfer.probing == Probing::no) {
       post(transfer);
+    } else {
+      post_probe(transfer);
     }
   }
   return advance(batch);
@@ -89,30 +91,61 @@ void PostOffice::post(Transfer& receive) {
   posted_.add(receive);
 }
 
+void PostOffice::post_probe(Transfer& probe) {
+  pump();
+  if (const Envelope* envelope = unmatched_.find(probe)) {
+    note_match(*envelope, probe);
+  } else if (probe.probing == Probing::waiting) {
+    if (probe.peer != any_rank) lane_to(probe.peer);
+    probes_.add(probe);
+    return;
+  }
+  mark_done(probe);
+}
+
 void PostOffice::arrived(const Envelope& envelope, const std::byte* data) {
   if (Transfer* receive = posted_.take(envelope)) {
     deliver(envelope, data, *receive);
   } else {
     const std::size_t bytes = envelope.offer == 0 ? envelope.count * size_of(envelope.type) : 0;
     unmatched_.add({envelope, {data, data + bytes, &memory_for_data_}});
+    while (Transfer* probe = probes_.take(envelope)) {
+      note_match(envelope, *probe);
+      mark_done(*probe);
+    }
   }
 }
 
 void PostOffice::deliver(const Envelope& envelope, const std::byte* data, Transfer& receive) {
   const Buffer& room = receive.buffer;
+  const bool takes_any_count = receive.allocator != nullptr;
   if (envelope.type != room.type || !agree(envelope.foreign, room.foreign) ||
-      envelope.count > room.count) {
+      (envelope.count > room.count && !takes_any_count)) {
     // One side of the match is no longer kept, so no later step may go on without it.
     fault_ = Error(
         ErrorKind::mismatch,
-        fmt::format(
-            "on group \"{}\", rank {} sent {} {} with tag {}, but rank {} receives at most {} {}",
-            group_->name(), envelope.source, envelope.count,
-            describe_type(envelope.type, envelope.foreign), envelope.tag, group_->rank(),
-            room.count, describe_type(room.type, room.foreign)));
+        fmt::format("on group \"{}\", rank {} sent {} {} with tag {}, but rank {} receives {}{}",
+                    group_->name(), envelope.source, envelope.count,
+                    describe_type(envelope.type, envelope.foreign), envelope.tag, group_->rank(),
+                    takes_any_count ? "" : fmt::format("at most {} ", room.count),
+                    describe_type(room.type, room.foreign)));
     throw copy_of(*fault_);
   }
+  if (takes_any_count) make_room(envelope, receive);
   lane_to(envelope.source).deliver(envelope, data, receive);
+}
+
+void PostOffice::make_room(const Envelope& envelope, Transfer& receive) {
+  const std::size_t bytes = envelope.count * size_of(envelope.type);
+  try {
+    receive.buffer.data = receive.allocator->allocate(bytes);
+    receive.buffer.count = envelope.count;
+  } catch (...) {
+    fault_ =
+        Error(ErrorKind::system, fmt::format("no memory for a message of {} bytes from rank {}: {}",
+                                             bytes, envelope.source, current_error().what()));
+    throw copy_of(*fault_);
+  }
 }
 
 void PostOffice::request_wake(std::span<Transfer> batch, Obstacles& obstacles) {

@@ -39,8 +39,10 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
   bool all_peers_are_gone();
   MessageLane& lane_to(int peer);
   void post(Transfer& receive);
+  void post_probe(Transfer& probe);
   void arrived(const Envelope& envelope, const std::byte* data) override;
   void deliver(const Envelope& envelope, const std::byte* data, Transfer& receive);
+  void make_room(const Envelope& envelope, Transfer& receive);
 
   std::shared_ptr<Group> group_;
   std::size_t frame_bytes_;
@@ -54,6 +56,7 @@ class PostOffice final : public Messenger, public Job, private MessageLane::Matc
   std::map<int, MessageLane> lanes_;
   int known_links_ = 0;
   PostedReceives posted_{&memory_};
+  PostedReceives probes_{&memory_};
   UnmatchedMessages unmatched_{&memory_};
   bool has_sleeper_ = false;
   bool cancelled_ = false;

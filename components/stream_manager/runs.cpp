@@ -10,10 +10,10 @@ namespace plait::streams {
 namespace {
 
 std::string describe(const Transfer& transfer) {
-  return fmt::format("{} {} {} with tag {}", transfer.sends ? "send to" : "receive from",
-                     transfer.peer == any_rank ? "any" : "rank",
-                     transfer.peer == any_rank ? "rank" : fmt::to_string(transfer.peer),
-                     transfer.tag);
+  const char* receiving = transfer.probing == Probing::no ? "receive from" : "probe of";
+  return fmt::format("{} {} with {}", transfer.sends ? "send to" : receiving,
+                     transfer.peer == any_rank ? "any rank" : fmt::format("rank {}", transfer.peer),
+                     transfer.tag == any_tag ? "any tag" : fmt::format("tag {}", transfer.tag));
 }
 
 /// What the machine refused says nothing of where, and the other ranks will show the same text.

@@ -30,6 +30,21 @@ struct BlockLayout {
   }
 };
 
+struct ExpertCall;
+
+/// Lets a call begin before all its input is written, and its output be read before it ends. Each
+/// number counts from the start of every block. Peers cannot tell it from any other call.
+struct Pace {
+  static constexpr std::size_t all = SIZE_MAX;
+
+  /// The caller raises it between steps. The call reads no further.
+  std::size_t input_bytes = all;
+  /// The call raises it, and does not write there again.
+  std::size_t output_bytes = 0;
+  /// Whether the last step was blocked for want of input, which no doorbell announces.
+  bool is_held = false;
+};
+
 /// A collective call whose arguments have been checked.
 struct Call {
   BlockLayout input;
@@ -37,6 +52,10 @@ struct Call {
   Signature signature;
   /// Its device's. The buffers are not touched until it is reached.
   Mark after = 0;
+  /// Of a dispatch or a combine, in place of the layouts. It stays until the call has ended.
+  const ExpertCall* experts = nullptr;
+  /// Only for an executable that `keeps_pace`, and a collective that only copies.
+  Pace* pace = nullptr;
 };
 
 /// A plan bound to links, scratch and kernels, for one type and operation. It serves call after
@@ -55,6 +74,8 @@ class Executable {
   /// Gives up the call for good. Once this returns, nothing writes the call's buffers any more, and
   /// no peer accepts what it reads from them.
   virtual void cancel() noexcept = 0;
+  /// Whether it heeds `Call::pace`. Any thread may ask.
+  [[nodiscard]] virtual bool keeps_pace() const { return false; }
 };
 
 /// Is told when a transfer is done: on any thread, with the messenger's lock held.
@@ -66,13 +87,20 @@ class TransferWatcher {
   ~TransferWatcher() = default;
 };
 
+/// A receive that only looks at its message either waits for one, or ends at once.
+enum class Probing : std::uint8_t { no, waiting, once };
+
 /// One send or receive. The fields after `watcher` belong to the messenger.
 struct Transfer {
   bool sends = false;
+  Probing probing = Probing::no;
   int peer = 0;
   int tag = 0;
   Buffer buffer;
   Received* received = nullptr;
+  /// As in `Send` and `Receive`.
+  std::span<const ConstBuffer> more = {};
+  MessageAllocator* allocator = nullptr;
   /// As in `Call`.
   Mark after = 0;
   TransferWatcher* watcher = nullptr;
@@ -80,6 +108,8 @@ struct Transfer {
   bool done = false;
   std::size_t bytes = 0;
   std::size_t moved_bytes = 0;
+  /// Of a send with `more`, whose pieces take turns as `buffer`: the bytes of the earlier ones.
+  std::size_t earlier_bytes = 0;
   std::uint32_t offer = 0;
   /// Of a batch's first transfer: so many at the batch's front are known to be done.
   std::size_t done_in_front = 0;

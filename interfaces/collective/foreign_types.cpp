@@ -20,6 +20,9 @@ constexpr auto fixed_type_names = std::to_array<std::string_view>(
     {"bool", "complex64", "complex128", "complex32", "complex256", "float128", "float8_e3m4",
      "float8_e4m3", "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2",
      "float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn_x2"});
+/// These keep their digests as numbers, and are told by those.
+constexpr auto digested_type_names =
+    std::to_array<std::string_view>({"Python numbers", "Python objects"});
 constexpr auto time_kinds = std::to_array<std::string_view>({"datetime64", "timedelta64"});
 constexpr auto time_units =
     std::to_array<std::string_view>({"", "[Y]", "[M]", "[W]", "[D]", "[h]", "[m]", "[s]", "[ms]",
@@ -83,6 +86,9 @@ std::string name_of(ForeignType foreign) {
   if (number < first_digest) {
     return fmt::format("{}{}", string_kinds[(number - first_string) / string_lengths],
                        (number - first_string) % string_lengths);
+  }
+  for (const std::string_view name : digested_type_names) {
+    if (digest_of_name(name) == number) return std::string(name);
   }
   return fmt::format("type {:05x}", number);
 }

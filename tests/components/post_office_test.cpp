@@ -57,7 +57,11 @@ class PostOfficeTest : public DispatcherTest {
  private:
   Batch& begin(Batch fresh, bool sends, int other, int tag) {
     Batch& batch = batches_.emplace_back(std::move(fresh));
-    batch.transfers[0] = {sends, other, tag, batch.data, &batch.received};
+    batch.transfers[0] = {.sends = sends,
+                          .peer = other,
+                          .tag = tag,
+                          .buffer = batch.data,
+                          .received = &batch.received};
     batch.done = messengers[batch.rank]->start(batch.transfers) == Progress::done;
     return batch;
   }

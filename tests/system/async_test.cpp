@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <thread>
+#include <tuple>
 
 #include "tests/system/collective_check.hpp"
 
@@ -59,6 +60,26 @@ struct Sum {
   Event event;
 };
 
+HOSTED_SUITE(Scans);
+
+TEST_P(Scans, OnTwoStreamsKeepEachOthersRoundsApart) {
+  run(3, [](Rank& self) {
+    std::array streams{Stream(self.runtime), Stream(self.runtime)};
+    const Values own = message(self.rank, 0, large);
+    Values inclusive = own;
+    Values exclusive(large, -1);
+    const Event first = self.world.scan(inclusive, inclusive, Op::sum, streams[0]);
+    self.world.exclusive_scan(own, exclusive, Op::sum, streams[1]).wait();
+    first.wait();
+    Values expected(large);
+    for (int rank = 0; rank <= self.rank; ++rank) {
+      EXPECT_TRUE(rank < self.rank || exclusive == expected);
+      std::ranges::transform(expected, message(rank, 0, large), expected.begin(), std::plus());
+    }
+    EXPECT_TRUE(inclusive == expected);
+  });
+}
+
 HOSTED_SUITE(Messages);
 
 TEST_P(Messages, ArriveWholeAtEverySize) {
@@ -77,6 +98,72 @@ TEST_P(Messages, MatchByTagOutOfOrderAndInOrderWithinATag) {
     for (const int tag : {3, 1, 0, 2}) {
       for (int index = tag; index < 12; index += 4) expect_message(self, self.left(), tag, index);
     }
+  });
+}
+
+TEST_P(Messages, OfAnyTagComeInTheOrderOfTheirSending) {
+  run(2, [](Rank& self) {
+    const Values offered = message(self.rank, 5, large);
+    send(self, self.right(), 9, 1);
+    const Event pending = self.world.start_send(offered, self.right(), 5);
+    for (const int tag : {7, 2, 9}) send(self, self.right(), tag, tag);
+    while (!self.world.try_probe(any_rank, 2)) std::this_thread::yield();
+    expect_message(self, self.left(), 7, 7);
+    for (const auto& [tag, count] :
+         {std::pair<int, std::size_t>{9, 1}, {5, large}, {2, 2}, {9, 9}}) {
+      const int source = tag == 9 ? any_rank : self.left();
+      const Received found = self.world.probe(source, any_tag);
+      EXPECT_EQ(std::tie(found.tag, found.count), std::tie(tag, count));
+      Values values(found.count);
+      Received received;
+      self.world.receive(values, source, any_tag, &received);
+      EXPECT_EQ(received.tag, tag);
+      EXPECT_TRUE(values == message(self.left(), tag, count));
+    }
+    EXPECT_FALSE(self.world.try_probe(any_rank, any_tag));
+    pending.wait();
+  });
+}
+
+TEST_P(Messages, GoToTheOldestReceiveThatMatches) {
+  run(2, [](Rank& self) {
+    const Values wanted{4, any_tag, 3, any_tag, 4};
+    Values order(wanted.size());
+    std::vector<Event> events;
+    events.reserve(wanted.size());
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      events.push_back(self.world.start_receive(std::span(&order[i], 1),
+                                                i == 1 ? any_rank : self.left(), wanted[i]));
+    }
+    self.meet();
+    int sent = 0;
+    for (const int tag : {3, 4, 4, 4, 3}) {
+      ++sent;
+      self.world.send(std::span(&sent, 1), self.right(), tag);
+    }
+    for (const Event& event : events) event.wait();
+    EXPECT_EQ(order, (Values{2, 1, 5, 3, 4}));
+  });
+}
+
+TEST_P(Messages, InPiecesArriveAsOneInMemoryThatIsAllocatedForThem) {
+  struct Allocator final : MessageAllocator {
+    void* allocate(std::size_t bytes) override {
+      values.resize(bytes / sizeof(int));
+      return values.data();
+    }
+    Values values;
+  };
+  run(2, [](Rank& self) {
+    const Values sent = message(self.rank, 1, large);
+    const std::span all(sent);
+    const std::array<ConstBuffer, 3> more{all.first(0), all.subspan(3, large - 4), all.last(1)};
+    Allocator allocator;
+    const Event received = self.world.start_receive(
+        {.buffer = {nullptr, 0, DataType::int32}, .tag = any_tag, .allocator = &allocator});
+    self.world.batch_send_receive(std::array{Send{all.first(3), self.right(), 1, more}}, {});
+    received.wait();
+    EXPECT_TRUE(allocator.values == message(self.left(), 1, large));
   });
 }
 
