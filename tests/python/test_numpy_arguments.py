@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import plait
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 from numpy_ranks import data
 
@@ -76,20 +77,26 @@ PAIR = np.zeros(2)
 @pytest.mark.parametrize(
     ("arguments", "keywords", "error", "text"),
     [
-        ([np.zeros(6)[::2]], {}, ValueError, "array is not C-contiguous"),
-        ([np.zeros((2, 3)).T], {}, ValueError, "not C-contiguous"),
-        ([PAIR, np.zeros(2)[::-1]], {}, ValueError, "out is not C-contiguous"),
-        ([OnlyDLPack(np.zeros((2, 3)).T)], {}, ValueError, "not C-contiguous"),
-        ([np.zeros(6, ml_dtypes.bfloat16)[::2]], {}, ValueError, "not C-contiguous"),
+        ([as_strided(PAIR, (2,), (0,))], {}, ValueError, "array has elements that may overlap"),
+        ([np.zeros(4), as_strided(np.zeros(3), (2, 2), (8, 8))], {}, ValueError, "may overlap"),
+        ([PAIR, OnlyDLPack(as_strided(PAIR, (2,), (0,)))], {}, ValueError, "may overlap"),
+        ([PAIR, FROZEN[::-1]], {}, ValueError, "out is read-only"),
+        ([np.zeros(6)[::2], np.zeros(8)[::2]], {}, ValueError, "3 elements, but the output 4"),
         ([FROZEN], {}, ValueError, "array is read-only"),
         ([PAIR, OnlyDLPack(FROZEN)], {}, ValueError, "out is read-only"),
-        ([np.float64(1)], {}, ValueError, "read-only"),
+        ([1.0, np.float64(1)], {}, ValueError, "out is read-only"),
         ([np.zeros(2, np.dtype("f4").newbyteorder())], {}, ValueError, "byte order"),
         ([np.zeros(2, np.dtype("M8[s]").newbyteorder())], {}, ValueError, "byte order"),
         ([np.zeros(2, object)], {}, TypeError, "references to objects"),
         ([np.zeros(2, "i4,O")], {}, TypeError, "references to objects"),
         ([(ctypes.py_object * 2)()], {}, TypeError, "references to objects"),
-        ([[1.0, 2.0]], {}, TypeError, "array is a list"),
+        ([{"loss": 1.0}], {}, TypeError, "array is a dict.*ends in _object"),
+        ([[1.0, "2"]], {}, TypeError, "not a list of plain numbers"),
+        ([[PAIR, "d"], PAIR], {}, TypeError, "give the array alone"),
+        ([[1.5, 2], np.zeros(2, int)], {}, TypeError, "cannot become int64"),
+        ([[1, 300], np.zeros(2, "u1")], {}, ValueError, "does not fit uint8"),
+        ([-1, np.zeros(1, "u8")], {}, ValueError, "does not fit uint64"),
+        ([1], {"op": "SUM"}, ValueError, "give one of sum, prod"),
         ([PAIR, np.zeros(2, "i8")], {}, TypeError, "float64, but out of int64"),
         ([np.zeros(2, "M8[s]"), np.zeros(2, "M8[D]")], {}, TypeError, r"out of datetime64\[D\]"),
         ([np.zeros(2, "U1")], {}, TypeError, "does not take elements of U1"),

@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <functional>
@@ -14,6 +15,7 @@
 #include "apps/python/core/gil.hpp"
 #include "apps/python/core/graph_arguments.hpp"
 #include "apps/python/core/imported_torch.hpp"
+#include "apps/python/core/packing.hpp"
 
 namespace nb = nanobind;
 
@@ -26,15 +28,19 @@ constexpr const char* is_swapped =
 constexpr const char* has_gaps =
     " is not C-contiguous; pass numpy.ascontiguousarray() of it, and keep that if it gets a result";
 constexpr const char* is_read_only = " is read-only, but the call writes to it";
+constexpr const char* has_gaps_on_card =
+    " is on a card, and not C-contiguous; pass a contiguous copy, and keep that if it gets a "
+    "result";
+constexpr const char* overlaps_itself =
+    " has elements that may overlap each other, as after broadcast_to, but the call writes to it";
 
-std::string text_of(nb::handle value) { return nb::str(value).c_str(); }
+bool takes_any_order(Use use) { return use == Use::read_any_order || use == Use::write_any_order; }
 
 /// NumPy's `dtype.kind` for a format of the `struct` module.
 char code_of(std::string_view format) {
-  if (format == "Zf" || format == "Zd") return 'c';
-  if (format.size() != 1) return 'V';
+  if (format.size() != 1) return format == "Zf" || format == "Zd" ? 'c' : 'V';
   const auto is_in = [&](std::string_view letters) {
-    return letters.find(format[0]) != std::string_view::npos;
+    return std::ranges::count(letters, format[0]) != 0;
   };
   if (is_in("efd")) return 'f';
   if (is_in("bhilqn")) return 'i';
@@ -86,7 +92,7 @@ Element element_of_dtype(nb::handle dtype, std::size_t bytes, const char* role) 
 Element element_of_view(nb::handle object, const Py_buffer& view, const char* role) {
   const auto bytes = static_cast<std::size_t>(view.itemsize);
   std::string_view format = view.format != nullptr ? view.format : "";
-  if (format.find_first_of("@=<>!") == 0) {
+  if (!format.empty() && std::ranges::count(std::string_view("@=<>!"), format[0]) != 0) {
     const std::string_view foreign = std::endian::native == std::endian::little ? ">!" : "<";
     if (bytes > 1 && format.find_first_of(foreign) == 0)
       refuse_value(std::string(role) + is_swapped);
@@ -115,7 +121,9 @@ bool borrow_buffer(Array& array, nb::handle object, Use use, const char* role) {
   if (use == Use::strided && view.strides != nullptr) {
     array.byte_strides.assign(view.strides, view.strides + view.ndim);
   } else if (PyBuffer_IsContiguous(&view, 'C') == 0) {
-    refuse_value(std::string(role) + has_gaps);
+    if (!takes_any_order(use) || view.strides == nullptr)
+      refuse_value(std::string(role) + has_gaps);
+    array.byte_strides.assign(view.strides, view.strides + view.ndim);
   }
   array.is_writable = view.readonly == 0;
   array.data = view.buf;
@@ -245,8 +253,10 @@ void borrow_dlpack(Array& array, nb::handle object, Use use, const char* role) {
     refuse_value(std::string(role) + " is not in the CPU's memory, nor in a CUDA card's own");
   }
   array.element = element_of_tensor(tensor.dtype(), role);
-  if (use != Use::strided && !is_in_c_order(tensor)) refuse_value(std::string(role) + has_gaps);
-  for (std::size_t axis = 0; use == Use::strided && axis < tensor.ndim(); ++axis)
+  const bool keeps_strides = use == Use::strided || !is_in_c_order(tensor);
+  if (keeps_strides && use != Use::strided && (array.card || !takes_any_order(use)))
+    refuse_value(std::string(role) + (array.card ? has_gaps_on_card : has_gaps));
+  for (std::size_t axis = 0; keeps_strides && axis < tensor.ndim(); ++axis)
     array.byte_strides.push_back(tensor.stride(axis) *
                                  static_cast<std::int64_t>(tensor.itemsize()));
   array.data = static_cast<std::byte*>(tensor.data_handle()) + tensor.byte_offset();
@@ -266,12 +276,19 @@ Array borrow_array(nb::handle object, Use use, const char* role) {
     const std::string cause =
         PyErr_Occurred() != nullptr ? ": " + text_of(nb::python_error().value()) : "";
     if (!nb::hasattr(object, "__dlpack__")) {
-      refuse_type(std::string(role) + " is a " + nb::inst_name(object).c_str() +
-                  ", which lends no memory by the buffer protocol or DLPack" + cause);
+      const char* advice = takes_any_order(use) && std::string_view(role) == "array"
+                               ? "; give an array, or use the call whose name ends in _object"
+                               : "; give an array";
+      refuse_type(std::string(role) + " is " + kind_of(object) +
+                  ", which lends no memory by the buffer protocol or DLPack" + cause + advice);
     }
     borrow_dlpack(array, object, use, role);
   }
-  if (use == Use::write && !array.is_writable) refuse_value(std::string(role) + is_read_only);
+  if (use == Use::write || use == Use::write_any_order) {
+    if (!array.is_writable) refuse_value(std::string(role) + is_read_only);
+    if (array.needs_packing() && may_overlap_itself(array))
+      refuse_value(std::string(role) + overlaps_itself);
+  }
   array.count =
       std::reduce(array.shape.begin(), array.shape.end(), std::size_t{1}, std::multiplies<>());
   return array;

@@ -113,6 +113,12 @@ void bind_communicator(nb::module_& module) {
   nb::class_<Membership>(module, "Communicator", nb::is_weak_referenceable(),
                          "One rank's membership of a group. Every rank makes the same collective "
                          "calls in the same order.")
+      .def("__init__",
+           [](nb::handle /*self*/, const nb::args& /*arguments*/, const nb::kwargs& /*keywords*/) {
+             refuse_type(
+                 "a Communicator comes from Communicator.from_environment(), or from another of "
+                 "its from_ functions");
+           })
       .def_static("from_environment", from_environment, "options"_a,
                   "Joins the launcher's job. With no launcher, the job is this one rank.")
       .def_static("from_token", from_token, "token"_a, "rank"_a, "size"_a, "options"_a,

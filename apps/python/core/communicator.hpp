@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "apps/python/core/event.hpp"
@@ -40,7 +41,8 @@ struct Membership {
       try {
         event = start(*kept, true, how);
       } catch (const Error&) {
-        if (kept->copy) keep_until(group.record(), kept);  // The copy may have been queued.
+        // A collective may have queued its copies.
+        if (!kept->received && (kept->copy || kept->output_copy)) keep_until(group.record(), kept);
         throw;
       }
     }
@@ -60,9 +62,14 @@ void bind_call(nanobind::class_<Membership>& type, const char* name, Method meth
            nanobind::arg("blocking") = true, doc);
 }
 
-/// The class and its life cycle. The other two add its calls.
+/// Of a receive, where None is any.
+int source_of(std::optional<int> source);
+int tag_of(std::optional<int> tag);
+
+/// The class and its life cycle. The others add its calls.
 void bind_communicator(nanobind::module_& module);
 void bind_collectives(nanobind::module_& module);
 void bind_transfers(nanobind::module_& module);
+void bind_objects(nanobind::module_& module);
 
 }  // namespace plait::python

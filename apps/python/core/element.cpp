@@ -23,6 +23,12 @@ Op op_named(const std::string& name) {
   refuse_value("op is \"" + name + "\"; give one of " + valid);
 }
 
+std::optional<NumberKind> number_kind_of(char code) {
+  if (code == 'f' || code == 'c') return NumberKind::ieee_float;
+  if (code == 'i') return NumberKind::signed_integer;
+  return code == 'u' ? std::optional(NumberKind::unsigned_integer) : std::nullopt;
+}
+
 }  // namespace
 
 std::string Element::name() const {
@@ -47,11 +53,12 @@ Element element_of(char code, std::size_t bytes) {
   using Kind = Element::Kind;
   if (code == 'b' && bytes == 1) return {Kind::boolean};
   const std::size_t width = code == 'c' ? 2 : 1;
-  const std::string npy_code = (code == 'c' ? 'f' : code) + std::to_string(bytes / width);
-  const auto* found = std::ranges::find(type_traits, npy_code, &TypeTraits::npy_code);
-  if (found == type_traits.end() || bytes % width != 0)
-    return {Kind::opaque, DataType::uint8, bytes};
-  return {code == 'c' ? Kind::complex : Kind::number, found->type, width};
+  const std::optional<NumberKind> kind = number_kind_of(code);
+  if (kind && bytes % width == 0) {
+    if (const DataType type = type_with(*kind, 8 * bytes / width); is_valid(type))
+      return {code == 'c' ? Kind::complex : Kind::number, type, width};
+  }
+  return {Kind::opaque, DataType::uint8, bytes};
 }
 
 std::optional<Element> element_named(std::string_view name, std::size_t bytes) {

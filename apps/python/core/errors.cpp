@@ -23,6 +23,17 @@ void set_error(nb::handle type, ErrorKind kind, std::string_view message) {
   PyErr_SetObject(type.ptr(), type(name_of(kind), text).ptr());
 }
 
+std::string with_advice(const Error& error) {
+  std::string message = error.what();
+  if (error.kind() == ErrorKind::mismatch && message.find("holding Python ") != std::string::npos) {
+    message +=
+        "\nIn one call, all ranks must give arrays, or all as many numbers, or all objects. A "
+        "collective "
+        "on numbers or objects shows as an all_gather of bytes.";
+  }
+  return message;
+}
+
 }  // namespace
 
 void refuse_value(const std::string& message) { throw Error(ErrorKind::invalid_argument, message); }
@@ -32,7 +43,23 @@ void refuse_type(const std::string& message) {
   throw nb::python_error();
 }
 
-std::string quoted(nb::handle value) { return nb::repr(value).c_str(); }
+std::string text_of(nb::handle value) {
+  const auto text = nb::steal<nb::bytes>(
+      PyUnicode_AsEncodedString(nb::str(value).ptr(), "utf-8", "backslashreplace"));
+  if (!text.is_valid()) throw nb::python_error();
+  return {text.c_str(), text.size()};
+}
+
+std::string kind_of(nb::handle value) {
+  if (value.is_none()) return "None";
+  const std::string name = text_of(nb::inst_name(value));
+  return (name.find_first_of("aeiouAEIOU") == 0 ? "an " : "a ") + name;
+}
+
+std::string quoted(nb::handle value) {
+  const std::string text = text_of(nb::repr(value));
+  return text.size() > 200 || text.find('\n') != std::string::npos ? kind_of(value) : text;
+}
 
 void translate_errors() {
   const nb::module_ errors = nb::module_::import_("plait._errors");
@@ -45,7 +72,7 @@ void translate_errors() {
     } catch (const Error& error) {
       if (PyErr_Occurred() != nullptr) return;
       set_error(error.kind() == ErrorKind::invalid_argument ? value_error : plain_error,
-                error.kind(), error.what());
+                error.kind(), with_advice(error));
     }
   });
 }

@@ -10,7 +10,11 @@ namespace plait::python {
 [[noreturn]] void refuse_value(const std::string& message);
 [[noreturn]] void refuse_type(const std::string& message);
 
-/// Python's `repr`, for messages.
+/// Python's `str`, with escapes for what is not valid Unicode.
+std::string text_of(nanobind::handle value);
+/// As in `an int`.
+std::string kind_of(nanobind::handle value);
+/// Python's `repr`, for messages; or `kind_of`, if that would not fit in a sentence.
 std::string quoted(nanobind::handle value);
 
 /// Makes every `plait::Error` that leaves a function of the module a `plait.Error`. An exception

@@ -1,5 +1,7 @@
 #include "apps/python/core/event.hpp"
 
+#include <nanobind/ndarray.h>
+
 #include <atomic>
 #include <future>
 #include <tuple>
@@ -18,6 +20,7 @@ namespace {
 struct Share {
   std::shared_ptr<Loan> loan;
   Share* next = nullptr;
+  bool has_succeeded = false;
 };
 
 /// A stack without a lock, which a fork could leave taken.
@@ -35,7 +38,7 @@ class QueuedCall {
       return_arrays();
       throw;
     }
-    return_arrays();
+    take_result();
     return true;
   }
 
@@ -47,9 +50,9 @@ class QueuedCall {
         if (PyErr_Occurred() == nullptr) poll();
         throw;
       }
-      return_arrays();
+      take_result();
     }
-    return loan_->result();
+    return result_;
   }
 
  private:
@@ -64,29 +67,60 @@ class QueuedCall {
     event_.wait();
   }
 
+  void take_result() {
+    loan_->unpack_message();
+    return_arrays();
+    if (result_.is_valid()) return;
+    nb::object made = loan_->result();
+    // That may have let another thread make one, which its caller now has.
+    if (!result_.is_valid()) result_ = std::move(made);
+  }
+
   /// Dropping them may run any Python code, so they leave the loan first.
   void return_arrays() {
-    const std::tuple returned{std::move(loan_->input.owner), std::move(loan_->output.owner),
-                              std::move(loan_->caller), std::move(loan_->copy),
-                              std::move(loan_->copy_on_card)};
+    const std::tuple returned{std::move(loan_->input.owner),  std::move(loan_->output.owner),
+                              std::move(loan_->caller),       std::move(loan_->copy),
+                              std::move(loan_->copy_on_card), std::move(loan_->output_copy)};
     drop_ended_loans();
   }
 
   pid_t process_ = ::getpid();
   Event event_;
   std::shared_ptr<Loan> loan_;
+  nb::object result_;
 };
+
+Received received_by(const Loan& loan) {
+  Received received = *loan.received;
+  const std::size_t width = loan.output.element.width;
+  received.count = width == 0 ? 0 : received.count / width;
+  return received;
+}
+
+nb::ndarray<nb::numpy, std::uint8_t> array_of_message(const Loan& loan) {
+  using Kept = std::shared_ptr<AllocatedMessage>;
+  const nb::capsule owner(new Kept(loan.message),
+                          [](void* held) noexcept { delete static_cast<Kept*>(held); });
+  return {loan.message->bytes.get(), {loan.received->count}, owner};
+}
 
 }  // namespace
 
+void Loan::unpack_message() {
+  if (!received || !output_copy) return;
+  Packing::unpack(output_copy.get(), received_by(*this).count, output).run_to_end();
+  output_copy.reset();
+}
+
 nb::object Loan::result() const {
-  if (!received) return nb::none();
-  const std::size_t width = output.element.width;
-  return nb::cast(Received{received->source, width == 0 ? 0 : received->count / width});
+  if (message) return make_result(array_of_message(*this), received_by(*this));
+  if (make_result.is_valid()) return make_result();
+  return received ? nb::cast(received_by(*this)) : nb::none();
 }
 
 void keep_until(const Event& event, std::shared_ptr<Loan> loan) {
-  event.on_completion([share = new Share{std::move(loan)}](const std::exception_ptr& /*error*/) {
+  event.on_completion([share = new Share{std::move(loan)}](const std::exception_ptr& error) {
+    share->has_succeeded = !error;
     share->next = ended_shares.load();
     while (!ended_shares.compare_exchange_weak(share->next, share)) {
     }
@@ -102,16 +136,20 @@ nb::object watch(Event event, std::shared_ptr<Loan> loan) {
 
 void drop_ended_loans() {
   if (ended_shares.load(std::memory_order_relaxed) == nullptr) return;
-  for (Share* share = ended_shares.exchange(nullptr); share != nullptr;)
+  for (Share* share = ended_shares.exchange(nullptr); share != nullptr;) {
+    if (share->has_succeeded) share->loan->unpack_message();
     delete std::exchange(share, share->next);
+  }
 }
 
 void bind_event(nb::module_& module) {
-  nb::class_<Received>(module, "Received", "What a receive matched.")
+  nb::class_<Received>(module, "Received", "What a receive or a probe matched.")
       .def_ro("source", &Received::source, "The rank that sent the message.")
       .def_ro("count", &Received::count, "The message's elements.")
+      .def_ro("tag", &Received::tag, "The tag that it was sent with.")
       .def("__repr__", [](const Received& received) {
-        return nb::str("Received(source={}, count={})").format(received.source, received.count);
+        return nb::str("Received(source={}, count={}, tag={})")
+            .format(received.source, received.count, received.tag);
       });
 
   nb::class_<QueuedCall>(module, "Event", nb::is_generic(),

@@ -24,13 +24,13 @@ std::optional<DataType> type_named(const std::string& name) {
 
 /// As it is given if Plait knows it so, and otherwise as NumPy calls it.
 std::string known_name(nb::handle dtype) {
-  std::string name = nb::str(dtype).c_str();
+  std::string name = text_of(dtype);
   if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
   try {
     if (!type_named(name) && !dtype.is_none())
       name = nb::str(nb::module_::import_("numpy").attr("dtype")(dtype)).c_str();
   } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_TypeError)) throw;
+    if (!error.matches(PyExc_Exception)) throw;
   }
   return name;
 }
@@ -81,7 +81,7 @@ Shape integers_of(nb::handle value, const char* role) {
 
 Size size_from(nb::handle value, const char* role) {
   if (nb::isinstance<Size>(value)) return nb::cast<Size>(value);
-  if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
+  if (nb::isinstance<nb::str>(value)) return text_of(value);
   if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value).integer();
   if (PyIndex_Check(value.ptr()) == 0)
     refuse_type(std::string(role) + " has " + quoted(value) + "; give integers, or names of sizes");

@@ -65,7 +65,7 @@ class Given {
   }
 
   void take(nb::handle key, nb::handle array) {
-    const auto port = std::ranges::find(ports_, nb::cast<std::string>(nb::str(key)), &Port::name);
+    const auto port = std::ranges::find(ports_, text_of(key), &Port::name);
     if (port == ports_.end())
       refuse_type("there is no " + role_ + " " + quoted(key) + "; " + listing());
     take_at(port - ports_.begin(), array);
@@ -195,7 +195,7 @@ nb::object GraphCall::operator()(const nb::args& arrays, const nb::kwargs& keywo
   std::vector<SizeValue>& sizes = arguments.sizes;
   inputs.take_in_order(arrays);
   for (const auto [key, value] : keywords) {
-    const auto name = nb::cast<std::string>(key);
+    const std::string name = text_of(key);
     if (name == "out") {
       take_outputs(outputs, value);
     } else if (const auto state = states_.find(name); state != states_.end()) {

@@ -23,7 +23,7 @@ Group& group_of(nb::handle given) {
 
 GraphGroups::GraphGroups(nb::handle given) {
   if (nb::isinstance<nb::dict>(given)) {
-    for (const auto [name, group] : nb::borrow<nb::dict>(given)) add(nb::str(name).c_str(), group);
+    for (const auto [name, group] : nb::borrow<nb::dict>(given)) add(text_of(name), group);
   } else if (!given.is_none()) {
     add(CollectiveOptions().group, given);
   }

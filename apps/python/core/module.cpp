@@ -6,7 +6,9 @@
 #include "apps/python/core/communicator.hpp"
 #include "apps/python/core/errors.hpp"
 #include "apps/python/core/event.hpp"
+#include "apps/python/core/experts.hpp"
 #include "apps/python/core/graph.hpp"
+#include "apps/python/core/mistakes.hpp"
 #include "apps/python/core/recording.hpp"
 #include "apps/python/core/runtime.hpp"
 
@@ -20,7 +22,9 @@ NB_MODULE(_core, module) {
   bind_event(module);
   bind_communicator(module);
   bind_collectives(module);
+  bind_experts(module);
   bind_transfers(module);
+  bind_objects(module);
   bind_size(module);
   bind_tensor(module);
   bind_operators();
@@ -30,4 +34,5 @@ NB_MODULE(_core, module) {
   bind_indexing(module);
   bind_recording(module);
   bind_compiled_kernel(module);
+  explain_mistakes(module);
 }

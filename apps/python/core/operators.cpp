@@ -33,7 +33,8 @@ nb::object call_operator(const OperatorInfo& info, const Tensor& self, const nb:
     others.push_back(nb::cast<Tensor>(given[next]));
   nb::dict named;
   for (std::size_t parameter = 1; next < given.size(); ++next, ++parameter) {
-    if (parameter == info.parameters.size()) refuse_type("too many arguments for " + info.help);
+    if (parameter == info.parameters.size())
+      refuse_type("too many arguments for " + info.help.substr(0, info.help.find('\n')));
     named[info.parameters[parameter].c_str()] = given[next];
   }
   for (const auto [name, value] : keywords) {
@@ -48,7 +49,7 @@ nb::object call_operator(const OperatorInfo& info, const Tensor& self, const nb:
   }
   Attributes attributes;
   for (const auto [key, value] : named) {
-    const auto name = nb::cast<std::string>(key);
+    const std::string name = text_of(key);
     attributes[name] = attribute_from(value, name);
   }
   const std::vector<Tensor> results = self.call(info.name, others, attributes);

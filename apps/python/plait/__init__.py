@@ -94,6 +94,10 @@ else:
         if name == "torch":
             return importlib.import_module("plait.torch")
         if name not in (*__all__, *_UNLISTED):
+            from plait._mpi4py_names import OF_PACKAGE, missing
+
+            if name in OF_PACKAGE:
+                raise missing(name, OF_PACKAGE[name])
             raise AttributeError(f"module 'plait' has no attribute {name!r}")
         home = importlib.import_module("plait._shared_array" if name == "empty" else "plait._core")
         if not hasattr(home, name):

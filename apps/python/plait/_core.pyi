@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import (
     Any,
@@ -33,6 +33,9 @@ class _Store(Protocol):
 _Array: TypeAlias = Buffer | _DLPack
 _Counts: TypeAlias = Sequence[SupportsIndex] | NDArray[Any] | None
 _Op: TypeAlias = Literal["sum", "prod", "min", "max", "avg", "bit_and", "bit_or", "bit_xor"]
+_ObjectOp: TypeAlias = _Op | Callable[[Any, Any], Any]
+_Number: TypeAlias = complex | np.number[Any] | np.bool_
+_Numbers: TypeAlias = _Number | list[Any] | tuple[Any, ...]
 _Path: TypeAlias = str | os.PathLike[str]
 _Time: TypeAlias = float | timedelta | None
 _Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -54,6 +57,9 @@ class _Options(TypedDict, total=False):
     deterministic: bool | Literal["strict"] | None
     topology: _Path | None
     retry: str | None
+    encrypt: bool | None
+    rdma_traffic_class: int | None
+    rdma_service_level: int | None
 
 # The keywords of the calls, apart from `blocking`.
 class _Timed(TypedDict, total=False):
@@ -61,6 +67,9 @@ class _Timed(TypedDict, total=False):
 
 class _Tagged(_Timed, total=False):
     tag: int
+
+class _Matching(_Timed, total=False):
+    tag: int | None
 
 class _Rooted(_Timed, total=False):
     root: int
@@ -77,6 +86,7 @@ class _Exchanging(_Uneven, total=False):
     out_offsets: _Counts
 
 class _RootedReducing(_Rooted, _Reducing): ...
+class _RootedUneven(_Rooted, _Uneven): ...
 class _UnevenReducing(_Uneven, _Reducing): ...
 
 # The keywords of a graph's collective nodes.
@@ -90,6 +100,8 @@ class _Node(TypedDict, total=False):
 class Received:
     @property
     def source(self) -> int: ...
+    @property
+    def tag(self) -> int: ...
     @property
     def count(self) -> int: ...
 
@@ -129,7 +141,25 @@ class Communicator:
     @overload
     def all_reduce(
         self,
-        array: _Array,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Reducing],
+    ) -> Any: ...
+    @overload
+    def all_reduce(
+        self,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Reducing],
+    ) -> Event[Any]: ...
+    @overload
+    def all_reduce(
+        self,
+        array: _Array | _Numbers,
         out: _Array | None = None,
         *,
         blocking: Literal[True] = True,
@@ -138,7 +168,79 @@ class Communicator:
     @overload
     def all_reduce(
         self,
-        array: _Array,
+        array: _Array | _Numbers,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Reducing],
+    ) -> Event[None]: ...
+    @overload
+    def scan(
+        self,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Reducing],
+    ) -> Any: ...
+    @overload
+    def scan(
+        self,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Reducing],
+    ) -> Event[Any]: ...
+    @overload
+    def scan(
+        self,
+        array: _Array | _Numbers,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Reducing],
+    ) -> None: ...
+    @overload
+    def scan(
+        self,
+        array: _Array | _Numbers,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Reducing],
+    ) -> Event[None]: ...
+    @overload
+    def exclusive_scan(
+        self,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Reducing],
+    ) -> Any: ...
+    @overload
+    def exclusive_scan(
+        self,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Reducing],
+    ) -> Event[Any]: ...
+    @overload
+    def exclusive_scan(
+        self,
+        array: _Array | _Numbers,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Reducing],
+    ) -> None: ...
+    @overload
+    def exclusive_scan(
+        self,
+        array: _Array | _Numbers,
         out: _Array | None = None,
         *,
         blocking: Literal[False],
@@ -147,7 +249,25 @@ class Communicator:
     @overload
     def reduce(
         self,
-        array: _Array,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_RootedReducing],
+    ) -> Any: ...
+    @overload
+    def reduce(
+        self,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_RootedReducing],
+    ) -> Event[Any]: ...
+    @overload
+    def reduce(
+        self,
+        array: _Array | _Numbers,
         out: _Array | None = None,
         *,
         blocking: Literal[True] = True,
@@ -156,12 +276,20 @@ class Communicator:
     @overload
     def reduce(
         self,
-        array: _Array,
+        array: _Array | _Numbers,
         out: _Array | None = None,
         *,
         blocking: Literal[False],
         **how: Unpack[_RootedReducing],
     ) -> Event[None]: ...
+    @overload
+    def broadcast(
+        self, array: _Number | None, *, blocking: Literal[True] = True, **how: Unpack[_Rooted]
+    ) -> Any: ...
+    @overload
+    def broadcast(
+        self, array: _Number | None, *, blocking: Literal[False], **how: Unpack[_Rooted]
+    ) -> Event[Any]: ...
     @overload
     def broadcast(
         self, array: _Array, *, blocking: Literal[True] = True, **how: Unpack[_Rooted]
@@ -173,7 +301,7 @@ class Communicator:
     @overload
     def reduce_scatter(
         self,
-        array: _Array,
+        array: _Array | _Numbers,
         out: _Array,
         *,
         blocking: Literal[True] = True,
@@ -182,7 +310,7 @@ class Communicator:
     @overload
     def reduce_scatter(
         self,
-        array: _Array,
+        array: _Array | _Numbers,
         out: _Array,
         *,
         blocking: Literal[False],
@@ -190,42 +318,88 @@ class Communicator:
     ) -> Event[None]: ...
     @overload
     def all_gather(
-        self, array: _Array, out: _Array, *, blocking: Literal[True] = True, **how: Unpack[_Uneven]
-    ) -> None: ...
-    @overload
-    def all_gather(
-        self, array: _Array, out: _Array, *, blocking: Literal[False], **how: Unpack[_Uneven]
-    ) -> Event[None]: ...
-    @overload
-    def gather(
         self,
-        array: _Array,
-        out: _Array | None,
+        array: _Numbers,
+        out: None = None,
         *,
         blocking: Literal[True] = True,
-        **how: Unpack[_Rooted],
-    ) -> None: ...
+        **how: Unpack[_Timed],
+    ) -> list[Any]: ...
     @overload
-    def gather(
-        self, array: _Array, out: _Array | None, *, blocking: Literal[False], **how: Unpack[_Rooted]
-    ) -> Event[None]: ...
+    def all_gather(
+        self, array: _Numbers, out: None = None, *, blocking: Literal[False], **how: Unpack[_Timed]
+    ) -> Event[list[Any]]: ...
     @overload
-    def scatter(
+    def all_gather(
         self,
-        array: _Array | None,
+        array: _Array | _Numbers,
         out: _Array,
         *,
         blocking: Literal[True] = True,
+        **how: Unpack[_Uneven],
+    ) -> None: ...
+    @overload
+    def all_gather(
+        self,
+        array: _Array | _Numbers,
+        out: _Array,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Uneven],
+    ) -> Event[None]: ...
+    @overload
+    def gather(
+        self,
+        array: _Numbers,
+        out: None = None,
+        *,
+        blocking: Literal[True] = True,
         **how: Unpack[_Rooted],
+    ) -> Any: ...
+    @overload
+    def gather(
+        self, array: _Numbers, out: None = None, *, blocking: Literal[False], **how: Unpack[_Rooted]
+    ) -> Event[Any]: ...
+    @overload
+    def gather(
+        self,
+        array: _Array | _Numbers,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_RootedUneven],
+    ) -> None: ...
+    @overload
+    def gather(
+        self,
+        array: _Array | _Numbers,
+        out: _Array | None = None,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_RootedUneven],
+    ) -> Event[None]: ...
+    @overload
+    def scatter(
+        self,
+        array: _Array | _Numbers | None,
+        out: _Array,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_RootedUneven],
     ) -> None: ...
     @overload
     def scatter(
-        self, array: _Array | None, out: _Array, *, blocking: Literal[False], **how: Unpack[_Rooted]
+        self,
+        array: _Array | _Numbers | None,
+        out: _Array,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_RootedUneven],
     ) -> Event[None]: ...
     @overload
     def all_to_all(
         self,
-        array: _Array,
+        array: _Array | _Numbers,
         out: _Array | None = None,
         *,
         blocking: Literal[True] = True,
@@ -234,12 +408,58 @@ class Communicator:
     @overload
     def all_to_all(
         self,
-        array: _Array,
+        array: _Array | _Numbers,
         out: _Array | None = None,
         *,
         blocking: Literal[False],
         **how: Unpack[_Exchanging],
     ) -> Event[None]: ...
+    @overload
+    def dispatch(
+        self,
+        tokens: _Array,
+        choices: _Array | ArrayLike,
+        out: _Array | None = None,
+        *,
+        experts: int,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Timed],
+    ) -> tuple[Any, Any]: ...
+    @overload
+    def dispatch(
+        self,
+        tokens: _Array,
+        choices: _Array | ArrayLike,
+        out: _Array | None = None,
+        *,
+        experts: int,
+        blocking: Literal[False],
+        **how: Unpack[_Timed],
+    ) -> Event[tuple[Any, Any]]: ...
+    @overload
+    def combine(
+        self,
+        rows: _Array,
+        choices: _Array | ArrayLike,
+        weights: _Array | ArrayLike | None = None,
+        out: _Array | None = None,
+        *,
+        experts: int,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Timed],
+    ) -> Any: ...
+    @overload
+    def combine(
+        self,
+        rows: _Array,
+        choices: _Array | ArrayLike,
+        weights: _Array | ArrayLike | None = None,
+        out: _Array | None = None,
+        *,
+        experts: int,
+        blocking: Literal[False],
+        **how: Unpack[_Timed],
+    ) -> Event[Any]: ...
     @overload
     def barrier(self, *, blocking: Literal[True] = True, **how: Unpack[_Timed]) -> None: ...
     @overload
@@ -247,7 +467,7 @@ class Communicator:
     @overload
     def send(
         self,
-        array: _Array,
+        array: _Array | _Numbers,
         destination: int,
         *,
         blocking: Literal[True] = True,
@@ -255,7 +475,12 @@ class Communicator:
     ) -> None: ...
     @overload
     def send(
-        self, array: _Array, destination: int, *, blocking: Literal[False], **how: Unpack[_Tagged]
+        self,
+        array: _Array | _Numbers,
+        destination: int,
+        *,
+        blocking: Literal[False],
+        **how: Unpack[_Tagged],
     ) -> Event[None]: ...
     @overload
     def receive(
@@ -264,7 +489,7 @@ class Communicator:
         source: int | None = None,
         *,
         blocking: Literal[True] = True,
-        **how: Unpack[_Tagged],
+        **how: Unpack[_Matching],
     ) -> Received: ...
     @overload
     def receive(
@@ -273,8 +498,62 @@ class Communicator:
         source: int | None = None,
         *,
         blocking: Literal[False],
-        **how: Unpack[_Tagged],
+        **how: Unpack[_Matching],
     ) -> Event[Received]: ...
+    def probe(self, source: int | None = None, **how: Unpack[_Matching]) -> Received: ...
+    def try_probe(self, source: int | None = None, *, tag: int | None = 0) -> Received | None: ...
+    def broadcast_object(self, value: object, **how: Unpack[_Rooted]) -> Any: ...
+    def gather_object(self, value: object, **how: Unpack[_Rooted]) -> list[Any] | None: ...
+    def all_gather_object(self, value: object, **how: Unpack[_Timed]) -> list[Any]: ...
+    def scatter_object(self, values: Iterable[object] | None, **how: Unpack[_Rooted]) -> Any: ...
+    def all_to_all_object(self, values: Iterable[object], **how: Unpack[_Timed]) -> list[Any]: ...
+    def all_reduce_object(
+        self, value: object, *, op: _ObjectOp = "sum", **how: Unpack[_Timed]
+    ) -> Any: ...
+    def reduce_object(
+        self, value: object, *, op: _ObjectOp = "sum", **how: Unpack[_Rooted]
+    ) -> Any: ...
+    @overload
+    def send_object(
+        self,
+        value: object,
+        destination: int,
+        *,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Tagged],
+    ) -> None: ...
+    @overload
+    def send_object(
+        self, value: object, destination: int, *, blocking: Literal[False], **how: Unpack[_Tagged]
+    ) -> Event[None]: ...
+    @overload
+    def receive_object(
+        self,
+        source: int | None = None,
+        *,
+        status: bool = False,
+        blocking: Literal[True] = True,
+        **how: Unpack[_Matching],
+    ) -> Any: ...
+    @overload
+    def receive_object(
+        self,
+        source: int | None = None,
+        *,
+        status: bool = False,
+        blocking: Literal[False],
+        **how: Unpack[_Matching],
+    ) -> Event[Any]: ...
+    def _all_gather_labelled(
+        self,
+        label: str,
+        data: Buffer,
+        out: Buffer,
+        make_result: Callable[[], object],
+        *,
+        timeout: _Time = None,
+        blocking: bool = True,
+    ) -> Any: ...
 
 @final
 class Size:
@@ -519,6 +798,12 @@ class Tensor:
         self, sent: _Integers, received: _Integers, **node: Unpack[_Node]
     ) -> Tensor: ...
     def all_to_all_vc(self, rows: ArrayLike, rank: int, **node: Unpack[_Node]) -> Tensor: ...
+    def dispatch(
+        self, choices: Tensor, *, experts: int, ranks: int, room: _Size, **node: Unpack[_Node]
+    ) -> tuple[Tensor, Tensor]: ...
+    def combine(
+        self, choices: Tensor, weights: Tensor | None = None, *, experts: int, **node: Unpack[_Node]
+    ) -> Tensor: ...
 
 @final
 class Port:
@@ -549,6 +834,10 @@ class Task:
     def stream(self) -> int: ...
     @property
     def workspace_bytes(self) -> int: ...
+    @property
+    def unfused_because(self) -> str: ...
+    @property
+    def bands(self) -> int: ...
 
 class _Compiling(TypedDict, total=False):
     profile: str
@@ -698,6 +987,12 @@ def create_root_token(reach: Literal["host", "network"] = "host") -> str: ...
 def synchronize(stream: int | _HasStream | None = None) -> None: ...
 def use_card_of(address: int) -> None: ...
 def allocate(size: int) -> NDArray[Any]: ...
+def dispatch_on(
+    backend: object, tokens: _Array, choices: _Array, out: _Array | None, experts: int
+) -> tuple[Any, Any]: ...
+def combine_on(
+    backend: object, rows: _Array, choices: _Array, weights: _Array | None, experts: int
+) -> Any: ...
 def close_all() -> None: ...
 def runtime() -> object: ...
 

@@ -31,3 +31,7 @@ class ArgumentValueError(Error, ValueError):
 
 class ArgumentTypeError(Error, TypeError):
     """A call was refused for a type or dtype, and had no effect."""
+
+
+def refusal(kind: type[ArgumentValueError | ArgumentTypeError], message: str) -> Error:
+    return kind("invalid_argument", message)
