@@ -8,10 +8,11 @@
 #include <vector>
 
 #include "apps/cli/bench/bench.hpp"
+#include "apps/cli/bench/benched_calls.hpp"
+#include "apps/cli/bench/nccl_flags.hpp"
 #include "apps/cli/command.hpp"
 #include "apps/cli/flag_checks.hpp"
 #include "apps/cli/launcher/job.hpp"
-#include "apps/cli/measure/workload.hpp"
 #include "apps/cli/plan/plan.hpp"
 #include "apps/cli/soak/soak.hpp"
 #include "apps/cli/trace_flag.hpp"
@@ -37,7 +38,9 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* command = app.add_subcommand("bench", "Check and time a collective at many sizes");
   command
       ->add_option("collective", options.collective,
-                   fmt::format("{}, {}", fmt::join(collective_names, ", "), ring_exchange_name))
+                   fmt::format("{}, {}, {}; or a program of nccl-tests, as in alltoall_perf",
+                               fmt::join(collective_names, ", "), ring_exchange_name,
+                               BenchedCalls::hypercube_name))
       ->required();
   const auto [ranks, topology] = add_own_ranks(*command, options);
   command
@@ -46,23 +49,6 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->check(refuse_empty)
       ->excludes(ranks)
       ->excludes(topology);
-  command->add_option("-b,--minbytes", options.min_bytes, "The first size, as in 4K (default: 16)");
-  command->add_option("-e,--maxbytes", options.max_bytes, "The last size (default: 64M)");
-  command->add_option("-f,--stepfactor", options.step_factor, "The ratio of one size to the last")
-      ->capture_default_str()
-      ->transform(whole_number(1));
-  command->add_option("-n,--iters", options.iterations, "Timed calls per size (default: by time)")
-      ->transform(whole_number(1));
-  command->add_option("-w,--warmup_iters", options.warmup_iterations, "Untimed calls before them")
-      ->capture_default_str()
-      ->transform(whole_number(0));
-  command->add_option("-d,--datatype", options.type, fmt::to_string(fmt::join(type_names, ", ")))
-      ->capture_default_str();
-  command->add_option("-o,--op", options.op, fmt::to_string(fmt::join(op_names, ", ")))
-      ->capture_default_str();
-  command->add_option("-r,--root", options.root, "The root rank")
-      ->capture_default_str()
-      ->transform(whole_number(0));
   command->add_option("--algo", options.communicator.algorithm,
                       "Override the choice of algorithm, as in level0:ring");
   command->add_option("--transport", options.communicator.transport,
@@ -78,9 +64,10 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->excludes(buffers);
   add_trace_flag(*command);
   command->add_flag("--json", options.json, json_help);
+  add_nccl_flags(*command, options);
   command->footer(
       "A size is that of the whole buffer, and the bandwidths are those of nccl-tests. A time is\n"
-      "the median over batches of the slowest rank's mean. Any wrong value fails the command.");
+      "the median over batches of the mean of a call. Any wrong value fails the command.");
   return command;
 }
 
@@ -123,6 +110,11 @@ void add_level_costs(CLI::App& command, PlanOptions& options) {
     add("message-us", costs.message_us, 0, "A rank's own time for a message");
     add("bandwidth-gbs", costs.bandwidth_gbs, 1e-6, "Of one rank, in each direction");
   }
+  command
+      .add_option("--socket-bandwidth-gbs", options.socket_bandwidth_gbs,
+                  "Between a server's sockets, for all its ranks together")
+      ->check(cost_from(1e-6))
+      ->group("Costs (default: shared memory on level 0, TCP above)");
 }
 
 CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
@@ -138,6 +130,8 @@ CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
   add("--rank-table", options.rank_table, "A JSON rank table")
       ->check(refuse_empty)
       ->excludes(topology);
+  add("--sockets", options.sockets, "The sockets or NUMA nodes of each server")
+      ->transform(whole_number(1));
   add("--bytes", options.bytes, "The size of the whole buffer");
   add("--algo", options.algorithm, "Override the choice of algorithm, as in level1:NHR");
   add("-d,--dtype", options.type, fmt::to_string(fmt::join(type_names, ", ")));
@@ -187,7 +181,8 @@ CLI::App* add_tune(CLI::App& app, TuneOptions& options) {
 
 /// The command as it was given, but for the options that would have it start ranks.
 std::vector<std::string> rank_arguments_of(const CLI::App& command) {
-  const std::set<std::string> left_out{"--ranks", "--topology", "--rank-table"};
+  const std::set<std::string> left_out{"--ranks", "--topology", "--rank-table", "--nthreads",
+                                       "--ngpus"};
   std::vector<std::string> arguments{command.get_name()};
   for (const CLI::Option* option : command.get_options()) {
     if (left_out.contains(option->get_name())) continue;

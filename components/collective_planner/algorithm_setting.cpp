@@ -19,9 +19,6 @@ template <class... Arguments>
               fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
-/// No algorithm answers to this, so the choice stays open; but as a wish it rules out flat plans.
-constexpr std::string_view any_hierarchy = "ahc";
-
 /// Other names that HCCL's users know.
 std::string resolve_alias(const std::string& name) {
   if (name == "na" || name == "null") return "";
@@ -54,6 +51,7 @@ Wishes parse_wishes(std::string_view text, const Algorithms& algorithms,
     if (colon == std::string_view::npos) {
       if (items.size() > 1) refuse("\"{}\" lacks its level, as in level0:{}", item, item);
       wishes.levels.fill(parse_name(item, algorithms, collective));
+      wishes.is_bare = true;
       continue;
     }
     const std::string level = lower_case(item.substr(0, colon));

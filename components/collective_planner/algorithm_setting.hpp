@@ -16,6 +16,8 @@ struct Wishes {
   std::array<std::string, level_count> levels;
   /// Treat all ranks as one level.
   std::optional<std::string> flat;
+  /// One name stood for all levels.
+  bool is_bare = false;
 };
 
 /// The `ALGO` setting: `level0:mesh;level1:ring`, `flat:ring`, or just `ring` for every level; each
@@ -34,6 +36,9 @@ class AlgorithmSetting {
   Wishes general_;
   std::map<Collective, Wishes> particular_;
 };
+
+/// No algorithm answers to this, so the choice stays open; but as a wish it rules out flat plans.
+inline constexpr std::string_view any_hierarchy = "ahc";
 
 bool answers_to(const Algorithm& algorithm, std::string_view name);
 

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
+
+#include "components/collective_planner/trace.hpp"
+#include "interfaces/collective/analysis/simulator.hpp"
 
 namespace plait {
 namespace {
@@ -14,14 +18,18 @@ constexpr double reduce_gbs = 64;
 /// Notes the effort of each step.
 class CountingStage final : public Stage {
  public:
-  CountingStage(int size, int me, double block_share, int ways)
-      : size_(size), me_(me), block_share_(block_share), ways_(ways) {}
+  CountingStage(const GroupSeat& seat, double block_share, int ways)
+      : seat_(seat), block_share_(block_share), ways_(ways), steps_with_(seat.size, SIZE_MAX) {}
 
-  [[nodiscard]] int size() const override { return size_; }
-  [[nodiscard]] int me() const override { return me_; }
-  [[nodiscard]] int root() const override { return 0; }
+  [[nodiscard]] int size() const override { return seat_.size; }
+  [[nodiscard]] int me() const override { return seat_.me; }
+  [[nodiscard]] int root() const override { return seat_.root; }
+  [[nodiscard]] int socket_of(int member) const override { return seat_.socket_of(member); }
 
-  void send(int to, Share share) override { step_.sent += note(to, share); }
+  void send(int to, Share share) override {
+    step_.sent += note(to, share);
+    if (socket_of(to) != socket_of(me())) crossing += part(share);
+  }
   void receive(int from, Share share) override { step_.received += note(from, share); }
   void contribute(int to, Share share) override { send(to, share); }
   void accumulate(int from, Share share) override {
@@ -31,14 +39,12 @@ class CountingStage final : public Stage {
   void copy_in(Share share) override { step_.reduced += part(share); }
 
   void next_step() override {
-    std::ranges::sort(peers_);
-    step_.messages = static_cast<double>(std::ranges::unique(peers_).begin() - peers_.begin());
     step_.steps = 1;
     steps.push_back(std::exchange(step_, {}));
-    peers_.clear();
   }
 
   std::vector<Effort> steps;
+  double crossing = 0;
 
  private:
   [[nodiscard]] double part(Share share) const {
@@ -46,16 +52,16 @@ class CountingStage final : public Stage {
   }
 
   double note(int peer, Share share) {
-    peers_.push_back((peer % size_ + size_) % size_);
+    if (std::exchange(steps_with_[seat_.wrap(peer)], steps.size()) != steps.size())
+      ++step_.messages;
     return part(share);
   }
 
-  int size_;
-  int me_;
+  GroupSeat seat_;
   double block_share_;
   int ways_;
   Effort step_;
-  std::vector<int> peers_;
+  std::vector<std::size_t> steps_with_;  // The latest step with each peer.
 };
 
 template <class Combine>
@@ -68,15 +74,28 @@ void merge(Effort& into, const Effort& other, Combine combine) {
 
 }  // namespace
 
-const Effort& CostModel::effort_of(const Phase& phase, int members) {
-  const auto [entry, is_new] = efforts_.try_emplace({phase.algorithm, phase.collective, members});
+CostModel::CostModel(const Topology& topology)
+    : topology_(topology),
+      sockets_(sockets_in_largest_server(topology)),
+      loads_(relay_loads(topology)) {}
+
+const Effort& CostModel::effort_of(const Phase& phase, int members, std::span<const int> sockets) {
+  const auto [entry, is_new] =
+      efforts_.try_emplace({phase.algorithm, phase.collective, members, sockets.empty()});
   if (!is_new) return entry->second;
   const bool whole = !has_rank_blocks(phase.collective) && !phase.algorithm->cuts_data();
   std::vector<Effort> busiest;
-  // The root, its neighbour and the last member stand for all roles.
-  for (const int me : {0, 1, members - 1}) {
-    CountingStage stage(members, me, whole ? 1.0 : 1.0 / members, phase.algorithm->ways());
+  // The root, its neighbour and the last member stand for all roles, unless sockets set them apart.
+  std::vector<int> roles{0, 1, members - 1};
+  if (!sockets.empty()) {
+    roles.resize(members);
+    std::iota(roles.begin(), roles.end(), 0);
+  }
+  for (const int me : roles) {
+    CountingStage stage({members, me, 0, sockets}, whole ? 1.0 : 1.0 / members,
+                        phase.algorithm->ways());
     perform(*phase.algorithm, phase.collective, stage);
+    entry->second.crossing += stage.crossing;
     busiest.resize(std::max(busiest.size(), stage.steps.size()));
     for (std::size_t i = 0; i < stage.steps.size(); ++i) {
       merge(busiest[i], stage.steps[i], [](double a, double b) { return std::max(a, b); });
@@ -86,16 +105,49 @@ const Effort& CostModel::effort_of(const Phase& phase, int members) {
   return entry->second;
 }
 
+/// Of the data, what the busiest rank has on the level.
+double CostModel::share_on(int level, const Recipe& recipe, const Extents& extents) const {
+  if (recipe.relays())
+    return static_cast<double>(std::max(loads_[level], loads_[level + 1])) / topology_.size();
+  double share = 1;
+  for (int lower = 0; lower < level; ++lower) share /= extents.fewest[lower];
+  return share;
+}
+
+/// A flat all-to-all must be compared fairly with a relayed one, so each peer counts on its own
+/// level. The levels work at the same time.
+void CostModel::price_direct_exchange(const Effort& effort, std::uint32_t slice_count,
+                                      Curve& curve) const {
+  const Extents extents(topology_);
+  const double ranks = topology_.size();
+  const double in_server = extents.fewest[0];
+  const double in_pod = extents.most[2] == 1 ? ranks : in_server * extents.fewest[1];
+  const std::array<double, level_count> peers{in_server - 1, in_pod - in_server, ranks - in_pod};
+  curve.us_per_round = (effort.steps * topology_.costs[extents.levels().back()].latency_us) +
+                       ((effort.sent + effort.received) * slice_count * frame_us);
+  for (std::size_t level = 0; level < level_count; ++level) {
+    const LevelCost& cost = topology_.costs[level];
+    const double part = peers[level] / (ranks - 1);
+    curve.us_per_round += part * effort.messages * cost.message_us;
+    curve.us_per_byte = std::max(curve.us_per_byte, part * effort.sent / cost.bandwidth_gbs / 1e3);
+  }
+}
+
 CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topology,
                                      const Extents& extents, std::size_t segment_bytes,
                                      std::uint32_t slice_count) {
   Curve curve{.bytes_per_round = static_cast<double>(segment_bytes) * slice_count};
   std::array<double, level_count> us_per_byte{};
   for (const Phase& phase : recipe.phases()) {
-    const Effort& effort = effort_of(phase, extents.most[phase.level]);
+    const bool has_sockets = phase.level == 0 && !recipe.flat;
+    const Effort& effort = effort_of(phase, extents.most[phase.level],
+                                     has_sockets ? sockets_ : std::span<const int>());
+    if (recipe.flat && recipe.collective == Collective::all_to_all) {
+      price_direct_exchange(effort, slice_count, curve);
+      return curve;
+    }
     const LevelCost& cost = topology.costs[phase.level];
-    double share = 1;  // Of the data, that the busiest rank has on this level.
-    for (int lower = 0; lower < phase.level; ++lower) share /= extents.fewest[lower];
+    const double share = share_on(phase.level, recipe, extents);
     const double frames = (effort.sent + effort.received) * share * slice_count;
     curve.us_per_round += (effort.steps * cost.latency_us) + (effort.messages * cost.message_us) +
                           (frames * frame_us);
@@ -103,6 +155,16 @@ CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topol
                                 (std::max(effort.sent, effort.received) / cost.bandwidth_gbs +
                                  effort.reduced / reduce_gbs) /
                                 1e3;
+    if (effort.crossing > 0)
+      us_per_byte[0] += effort.crossing / topology.socket_bandwidth_gbs / 1e3;
+    if (!recipe.relays()) continue;
+    const double sent_frames = std::max(effort.messages, effort.sent * share * slice_count);
+    if (topology.links[phase.level] == LinkKind::tcp) {
+      curve.gathered.push_back(
+          {effort.sent * share, effort.messages, sent_frames, cost.message_us});
+    } else {
+      curve.us_per_round += (sent_frames - effort.messages) * cost.message_us;
+    }
   }
   for (std::size_t level = 0; level < level_count; ++level) {
     const Algorithm* algorithm = recipe.algorithms[level];
@@ -117,7 +179,14 @@ CostModel::Curve CostModel::curve_of(const Recipe& recipe, const Topology& topol
 }
 
 double CostModel::Curve::us_for(double bytes) const {
-  return (std::max(1.0, std::ceil(bytes / bytes_per_round)) * us_per_round) + (bytes * us_per_byte);
+  const double rounds = std::max(1.0, std::ceil(bytes / bytes_per_round));
+  double round_us = us_per_round;
+  for (const auto& [share, fewest_messages, frames, message_us] : gathered) {
+    const double messages =
+        std::clamp(share * bytes / rounds / gathered_bytes, fewest_messages, frames);
+    round_us += (messages - fewest_messages) * message_us;
+  }
+  return (rounds * round_us) + (bytes * us_per_byte);
 }
 
 }  // namespace plait

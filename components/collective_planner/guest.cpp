@@ -21,6 +21,7 @@ class WatchedStage final : public Stage {
   [[nodiscard]] int size() const override { return stage_.size(); }
   [[nodiscard]] int me() const override { return stage_.me(); }
   [[nodiscard]] int root() const override { return stage_.root(); }
+  [[nodiscard]] int socket_of(int member) const override { return stage_.socket_of(member); }
 
   void send(int to, Share share) override { stage_.send(peer(to), checked(share)); }
   void receive(int from, Share share) override { stage_.receive(peer(from), checked(share)); }

@@ -31,6 +31,10 @@ class Guest final : public Algorithm {
   [[nodiscard]] bool overlaps_lower_levels() const override {
     return inner_->overlaps_lower_levels();
   }
+  [[nodiscard]] bool follows_sockets() const override { return inner_->follows_sockets(); }
+  [[nodiscard]] bool chains_sockets() const override {
+    return inner_->chains_sockets() && !is_lossy();
+  }
   [[nodiscard]] bool is_lossy() const override { return inner_->is_lossy() || codec_ != nullptr; }
   [[nodiscard]] std::shared_ptr<const Codec> codec() const override { return codec_; }
 

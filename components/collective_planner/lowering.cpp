@@ -1,4 +1,4 @@
-// Frames go over every link in the order of (step, slice), which both ends derive alike. That order
+// Frames go over every link in the order of the script, which both ends derive alike. That order
 // cannot deadlock: the first unfinished frame of all has a free link, and waits only for earlier
 // steps.
 //
@@ -43,15 +43,17 @@ std::vector<std::uint32_t> count_frames(const Script& script) {
   return frames_before;
 }
 
-/// Above `place_of` for all operands, while scratch slots are still numbered like slices.
-std::size_t place_count(const Plan& plan, const Role& role) {
-  return place_of(plan, {Kind::link, role.slice_count});
+/// With those that the rank only relays.
+std::uint32_t count_slices(const Script& script, const Role& role) {
+  std::uint32_t count = role.slice_count;
+  for (const Action& action : script) count = std::max(count, action.slice + 1);
+  return count;
 }
 
 class Lowering {
  public:
   Lowering(const Script& script, const Role& role)
-      : role_(role), frames_before_(count_frames(script)), values_(role.slice_count) {
+      : role_(role), frames_before_(count_frames(script)), values_(count_slices(script, role)) {
     plan_.tasks.reserve(script.size());
     plan_.parts = role.parts;
     plan_.in_place = role.in_place;
@@ -78,9 +80,13 @@ class Lowering {
     std::uint32_t made_by = none;
     std::uint32_t completed_by = none;
     bool unsent = false;
+    std::uint32_t sent_in_step = none;
   };
 
+  [[nodiscard]] bool is_relayed(std::uint32_t slice) const { return slice >= role_.slice_count; }
+
   [[nodiscard]] bool is_result(std::uint32_t slice) const {
+    if (is_relayed(slice)) return false;
     switch (role_.collective) {
       case Collective::reduce_scatter:
       case Collective::scatter:
@@ -96,13 +102,18 @@ class Lowering {
   [[nodiscard]] bool transposes() const { return role_.collective == Collective::all_to_all; }
 
   /// Where the slice's next value goes. An all-to-all in place must not yet overwrite what it has
-  /// to send.
+  /// to send. Where it relays, a step has many frames on a link, so a receive must not wait for a
+  /// send of its own step either.
   [[nodiscard]] Kind home_for(std::uint32_t slice) const {
-    const bool occupied = transposes() && role_.in_place && values_[slice].unsent;
+    const Value& value = values_[slice];
+    const bool occupied = transposes() && role_.in_place &&
+                          (value.unsent || (role_.relays && value.sent_in_step == step_));
     return is_result(slice) && !occupied ? Kind::output : Kind::scratch;
   }
 
   [[nodiscard]] Operand extent_of(std::uint32_t slice, bool incoming) const {
+    // Only blocks of equal length are relayed, so any of them tells it.
+    if (is_relayed(slice)) return {Kind::input, slice % role_.parts};
     const bool gathers =
         role_.collective == Collective::all_gather || role_.collective == Collective::gather;
     return {gathers || (transposes() && incoming) ? Kind::output : Kind::input, slice};
@@ -161,9 +172,11 @@ class Lowering {
   void send(std::uint32_t slice, const std::vector<Operand>& links) {
     Value& value = values_[slice];
     value.unsent = false;
+    value.sent_in_step = step_;
+    const bool is_input = transposes() && !is_relayed(slice);
     const std::uint32_t sender = may_forward(value, links) ? value.made_by : plan_.tasks.size();
     if (sender == plan_.tasks.size()) {
-      plan_.tasks.push_back({.sources = {{transposes() ? Kind::input : value.lies_in, slice}},
+      plan_.tasks.push_back({.sources = {{is_input ? Kind::input : value.lies_in, slice}},
                              .destinations = {},
                              .extent = extent_of(slice, false),
                              .step = step_});
@@ -188,6 +201,7 @@ class Lowering {
   void deliver_results() {
     for (std::uint32_t slice = 0; slice < role_.slice_count; ++slice) {
       values_[slice].unsent = false;
+      values_[slice].sent_in_step = none;
       if (is_result(slice)) copy_home(slice);
     }
   }
@@ -263,9 +277,11 @@ void order_accesses(Plan& plan, std::size_t place_count) {
 
 Plan lower(const Script& script, const Role& role) {
   Plan plan = Lowering(script, role).take();
-  drop_dead_writes(plan, place_count(plan, role));
+  // Above `place_of` for all operands, while scratch slots are still numbered like slices.
+  const std::size_t places = place_of(plan, {Kind::link, count_slices(script, role)});
+  drop_dead_writes(plan, places);
   number_slots(plan);
-  order_accesses(plan, place_count(plan, role));
+  order_accesses(plan, places);
   return plan;
 }
 

@@ -15,6 +15,8 @@ struct Role {
   bool in_place;
   std::uint32_t slice_count;
   std::uint32_t parts;
+  /// As `Recipe::relays`.
+  bool relays = false;
 };
 
 /// Turns what the algorithms said into tasks: it decides where each value lives, merges a step's

@@ -20,8 +20,7 @@ namespace {
 constexpr int last_size_class = 40;
 
 constexpr bool has_hierarchy(Collective collective) {
-  return collective != Collective::gather && collective != Collective::scatter &&
-         collective != Collective::all_to_all;
+  return collective != Collective::gather && collective != Collective::scatter;
 }
 
 }  // namespace
@@ -41,6 +40,10 @@ Planning::Planning(const Problem& problem, const Algorithms& algorithms)
   if (problem.strict) setting.require_rank_order(algorithms);
   const Wishes& wishes = setting.wishes_for(problem.collective);
   const std::vector<int> levels = Extents(problem.topology).levels();
+  if (collective_ == Collective::all_to_all) {
+    add_all_to_all_candidates(wishes, levels);
+    return;
+  }
   std::string highest_wish;
   for (const int level : levels) {
     if (!wishes.levels[level].empty()) highest_wish = wishes.levels[level];
@@ -50,6 +53,34 @@ Planning::Planning(const Problem& problem, const Algorithms& algorithms)
   if (must_be_flat || (highest_wish.empty() && levels.size() > 1)) {
     add_candidates(true, {wishes.flat.value_or(highest_wish)});
   }
+}
+
+void Planning::add_all_to_all_candidates(const Wishes& wishes, const std::vector<int>& levels) {
+  std::string direct_wish;
+  int named_levels = 0;
+  bool must_relay = false;
+  for (const int level : levels) {
+    const std::string& wish = wishes.levels[level];
+    must_relay = must_relay || wish == any_hierarchy;
+    const auto named = std::ranges::find_if(algorithms_, [&](const auto& algorithm) {
+      return algorithm->serves(collective_) && answers_to(*algorithm, wish);
+    });
+    if (named == algorithms_.end()) continue;
+    const bool overlaps = (*named)->overlaps_lower_levels();
+    if (!overlaps) direct_wish = wish;
+    must_relay = must_relay || overlaps || (!wishes.is_bare && ++named_levels > 1);
+  }
+  // A rank takes the length of a block that it relays from its own, so all must be equal.
+  if (problem_.collective == Collective::all_to_all && !wishes.flat && levels.size() > 1)
+    add_candidates(false, wishes.levels);
+  if (!must_relay || candidates_.empty()) add_candidates(true, {wishes.flat.value_or(direct_wish)});
+}
+
+bool Planning::gives_rank_order(const Algorithm* algorithm) const {
+  // One pass rounds a 16-bit float once, and a chain would in each socket.
+  return algorithm->keeps_rank_order() ||
+         (algorithm->chains_sockets() && size_of(problem_.type) >= sizeof(float) &&
+          std::ranges::is_sorted(problem_.topology.sockets));
 }
 
 bool Planning::may_use(const Algorithm& algorithm, const std::string& wish, bool on_top) const {
@@ -67,9 +98,10 @@ bool Planning::may_use(const Algorithm& algorithm, const std::string& wish, bool
 }
 
 std::vector<const Algorithm*> Planning::options_for(const std::string& wish, bool at_bottom,
-                                                    bool on_top) const {
+                                                    bool on_top, bool has_sockets) const {
   std::vector<const Algorithm*> options;
   for (const auto& algorithm : algorithms_) {
+    if (algorithm->follows_sockets() && !has_sockets && !answers_to(*algorithm, wish)) continue;
     if (may_use(*algorithm, wish, on_top)) options.push_back(algorithm.get());
   }
   // Each of these narrows the choice, unless it would leave none.
@@ -78,7 +110,7 @@ std::vector<const Algorithm*> Planning::options_for(const std::string& wish, boo
   };
   prefer([&](const Algorithm* algorithm) { return answers_to(*algorithm, wish); });
   if (prefers_rank_order_)
-    prefer([](const Algorithm* algorithm) { return algorithm->keeps_rank_order(); });
+    prefer([&](const Algorithm* algorithm) { return gives_rank_order(algorithm); });
   if (!on_top || has_rank_blocks(collective_))
     prefer([](const Algorithm* algorithm) { return algorithm->cuts_data(); });
   // Between two local ranks every algorithm copies the same bytes, and one piece can be one copy.
@@ -101,8 +133,9 @@ void Planning::add_candidates(bool flat, const std::array<std::string, level_cou
   std::vector<Recipe> recipes{
       {.collective = collective_, .flat = flat && problem_.topology.server_count() > 1}};
   for (const int level : levels) {
+    const bool has_sockets = level == 0 && !topology.sockets.empty() && model_.sees_sockets();
     const std::vector<const Algorithm*> options =
-        options_for(wishes[level], level == levels.front(), level == levels.back());
+        options_for(wishes[level], level == levels.front(), level == levels.back(), has_sockets);
     for (Recipe recipe : std::exchange(recipes, {})) {
       for (const Algorithm* algorithm : options) {
         recipe.algorithms[level] = algorithm;
@@ -114,19 +147,30 @@ void Planning::add_candidates(bool flat, const std::array<std::string, level_cou
   NetworkPeers network_peers(topology);
   for (const Recipe& recipe : recipes) {
     const std::uint32_t slices = recipe.slice_count(extents, ranks);
-    const std::size_t segment_bytes = segment_bytes_for(slices, network_peers.most_in(recipe));
+    const std::uint64_t slots = most_slots(recipe, slices);
+    const std::size_t segment_bytes = segment_bytes_for(slots, network_peers.most_in(recipe));
+    if (recipe.relays() && slots * segment_bytes > problem_.scratch_bytes) continue;
     candidates_.push_back({recipe, slices, segment_bytes,
                            model_.curve_of(recipe, topology, extents, segment_bytes, slices)});
   }
 }
 
-std::size_t Planning::segment_bytes_for(std::uint32_t slices, int network_peers) const {
+std::uint64_t Planning::most_slots(const Recipe& recipe, std::uint32_t slices) const {
   // Where a rank can hold values that its output has no room for, any slice may need a slot.
   const bool uses_scratch = collective_ == Collective::reduce ||
                             collective_ == Collective::reduce_scatter ||
                             collective_ == Collective::all_to_all;
+  std::uint64_t slots = uses_scratch ? slices : 0;
+  if (!recipe.relays()) return slots;
+  const std::vector<Phase> phases = recipe.phases();
+  for (std::size_t phase = 0; phase + 1 < phases.size(); ++phase)
+    slots += model_.loads()[phases[phase].level + 1] * recipe.ways();
+  return slots;
+}
+
+std::size_t Planning::segment_bytes_for(std::uint64_t slots, int network_peers) const {
   // A network link buffers a segment in each direction.
-  const std::size_t segments = std::max<std::size_t>(uses_scratch ? slices : 0, 2 * network_peers);
+  const std::size_t segments = std::max<std::size_t>(slots, 2 * network_peers);
   const std::size_t room =
       segments == 0 ? SIZE_MAX : std::bit_floor(problem_.scratch_bytes / segments);
   return std::max(std::min(problem_.frame_bytes, room), sizeof(std::uint64_t));
@@ -162,29 +206,33 @@ Plan Planning::plan(const Candidate& candidate, int rank, int root, bool in_plac
 Plan Planning::plan(const Candidate& candidate, const Script& actions, int rank, int root,
                     bool in_place) const {
   const Recipe& recipe = candidate.recipe;
-  Plan plan = lower(
-      actions, {.collective = collective_,
-                .rank = rank,
-                .root = root,
-                .in_place = in_place || collective_ == Collective::broadcast,
-                .slice_count = candidate.slice_count,
-                .parts = has_rank_blocks(collective_) ? recipe.ways() : candidate.slice_count});
+  Plan plan =
+      lower(actions, {.collective = collective_,
+                      .rank = rank,
+                      .root = root,
+                      .in_place = in_place || collective_ == Collective::broadcast,
+                      .slice_count = candidate.slice_count,
+                      .parts = has_rank_blocks(collective_) ? recipe.ways() : candidate.slice_count,
+                      .relays = recipe.relays()});
   plan.algorithm = recipe.name();
   plan.segment_bytes = candidate.segment_bytes;
   return plan;
 }
 
 JobGraph Planning::job(const Candidate& candidate, int root, bool in_place) const {
-  return {collective_, problem_.topology.size(),
+  return {problem_.collective, problem_.topology.size(),
           [&](int rank) { return plan(candidate, rank, root, in_place); }};
 }
 
 Claim Planning::claim(const Candidate& candidate, int root) const {
   const bool claims_rank_order =
-      prefers_rank_order_ && candidate.recipe.uses(&Algorithm::keeps_rank_order);
+      prefers_rank_order_ && candidate.recipe.uses([&](const Algorithm* algorithm) {
+        return gives_rank_order(algorithm);
+      });
   return {.root = root,
           .rank_order = needs_rank_order_ || claims_rank_order,
-          .lossy = candidate.recipe.uses(&Algorithm::is_lossy)};
+          .lossy = candidate.recipe.uses(&Algorithm::is_lossy),
+          .may_chain = !needs_rank_order_ && candidate.recipe.uses(&Algorithm::chains_sockets)};
 }
 
 void Planning::check(const Candidate& candidate, const JobGraph& job, int root) const {

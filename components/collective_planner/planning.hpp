@@ -45,6 +45,8 @@ class Planning {
 
   /// The algorithms must outlive this.
   Planning(const Problem& problem, const Algorithms& algorithms);
+  Planning(const Planning&) = delete;
+  Planning& operator=(const Planning&) = delete;
 
   /// All that the setting and the promises about bits allow; never empty.
   [[nodiscard]] const std::vector<Candidate>& candidates() const { return candidates_; }
@@ -73,10 +75,13 @@ class Planning {
  private:
   [[nodiscard]] bool may_use(const Algorithm& algorithm, const std::string& wish,
                              bool on_top) const;
+  [[nodiscard]] bool gives_rank_order(const Algorithm* algorithm) const;
+  void add_all_to_all_candidates(const Wishes& wishes, const std::vector<int>& levels);
   void add_candidates(bool flat, const std::array<std::string, level_count>& wishes);
   [[nodiscard]] std::vector<const Algorithm*> options_for(const std::string& wish, bool at_bottom,
-                                                          bool on_top) const;
-  [[nodiscard]] std::size_t segment_bytes_for(std::uint32_t slices, int network_peers) const;
+                                                          bool on_top, bool has_sockets) const;
+  [[nodiscard]] std::uint64_t most_slots(const Recipe& recipe, std::uint32_t slices) const;
+  [[nodiscard]] std::size_t segment_bytes_for(std::uint64_t slots, int network_peers) const;
   [[nodiscard]] const Candidate* fastest_in_class(int size_class) const;
 
   Problem problem_;
@@ -85,7 +90,7 @@ class Planning {
   Collective collective_;
   bool needs_rank_order_;
   bool prefers_rank_order_;
-  CostModel model_;
+  CostModel model_{problem_.topology};
   std::vector<Candidate> candidates_;
 };
 

@@ -25,7 +25,27 @@ std::vector<int> Extents::levels() const {
   return levels;
 }
 
+std::vector<int> sockets_in(const Topology& topology, const Topology::Server& server) {
+  const auto socket_of = [&](int rank) { return topology.socket_of(rank); };
+  if (std::ranges::none_of(server, socket_of)) return {};
+  std::vector<int> sockets(server.size());
+  std::ranges::transform(server, sockets.begin(), socket_of);
+  return sockets;
+}
+
+std::vector<int> sockets_in_largest_server(const Topology& topology) {
+  const int largest = topology.largest_server();
+  for (const Topology::SuperPod& pod : topology.super_pods) {
+    for (const Topology::Server& server : pod) {
+      if (std::vector<int> sockets = sockets_in(topology, server); std::ssize(sockets) == largest)
+        return sockets;
+    }
+  }
+  return {};
+}
+
 Topology flatten(const Topology& topology) {
+  if (topology.server_count() == 1) return topology;
   Topology flat{.super_pods = {{{}}}, .costs = topology.costs, .crowded = topology.crowded};
   Topology::Server& all = flat.super_pods[0][0];
   for (const Topology::SuperPod& pod : topology.super_pods) {
@@ -44,6 +64,7 @@ std::vector<Phase> Recipe::phases() const {
   std::optional<Collective> down;
   if (reduces(collective)) up = reduce_scatter;
   if (collective == broadcast) up = scatter;
+  if (collective == all_to_all) up = all_to_all;
   if (collective == all_reduce || collective == broadcast || collective == all_gather)
     down = all_gather;
   if (collective == reduce) down = gather;
@@ -60,6 +81,8 @@ std::vector<Phase> Recipe::phases() const {
   for (std::size_t i = levels.size(); i > 1; --i) add(levels[i - 2], down);
   return phases;
 }
+
+bool Recipe::relays() const { return collective == Collective::all_to_all && phases().size() > 1; }
 
 int Recipe::ways() const {
   int ways = 1;

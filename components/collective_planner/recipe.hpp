@@ -33,6 +33,12 @@ struct Extents {
   [[nodiscard]] std::vector<int> levels() const;
 };
 
+/// The socket of each of the server's ranks; empty if they are all on one.
+std::vector<int> sockets_in(const Topology& topology, const Topology::Server& server);
+
+/// The same for a largest server, which stands for all: one with several sockets, if there is one.
+std::vector<int> sockets_in_largest_server(const Topology& topology);
+
 /// The same ranks in the same order, as one level with the cost and the links of the highest.
 Topology flatten(const Topology& topology);
 
@@ -61,6 +67,9 @@ struct Recipe {
       return algorithm != nullptr && std::invoke(holds, algorithm);
     });
   }
+
+  /// Whether it is an all-to-all in which ranks pass on each other's blocks.
+  [[nodiscard]] bool relays() const;
 
   /// The slices that each rank's or holder's share is cut into.
   [[nodiscard]] int ways() const;

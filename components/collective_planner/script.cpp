@@ -7,15 +7,19 @@
 // device coordinate in a super pod's servers, and one of level 2 the holders of one device and
 // server coordinate in all super pods. So a rank of a small server is in several groups, and runs
 // them side by side. With equal servers this is the usual "same position in each server".
+//
+// In an all-to-all, a unit is all that is bound for one rank: a block from each of several senders.
 
 #include "components/collective_planner/script.hpp"
 
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <tuple>
 #include <utility>
 
+#include "components/collective_planner/relay.hpp"
 #include "components/collective_planner/timetable.hpp"
 
 namespace plait {
@@ -32,6 +36,8 @@ struct Circle {
 
 struct TimedAction {
   Moment moment;
+  /// Both ends of a link order a step's frames by this.
+  std::uint64_t serial;
   Action action;
 };
 
@@ -113,10 +119,10 @@ Script put_in_order(std::vector<TimedAction> actions) {
     for (std::size_t digit = 0; digit < level_count; ++digit) {
       if (a.moment[digit] != b.moment[digit]) return a.moment[digit] < b.moment[digit];
     }
-    const auto key = [](const Action& action) {
-      return std::tuple(action.is_incoming(), action.slice, action.verb, action.peer);
+    const auto key = [](const TimedAction& one) {
+      return std::tuple(one.action.is_incoming(), one.serial, one.action.verb, one.action.peer);
     };
-    return key(a.action) < key(b.action);
+    return key(a) < key(b);
   });
   Script script;
   script.reserve(actions.size());
@@ -135,7 +141,12 @@ Script write_script(const Recipe& recipe, const Topology& topology, int rank, in
   const std::vector<Coordinates> units = has_rank_blocks(recipe.collective)
                                              ? positions
                                              : all_combinations(recipe.cuts(Extents(topology)));
-  const Seats seats = seats_of(topology, positions.at(rank), positions.at(root));
+  const Coordinates& own = positions.at(rank);
+  const std::vector<int> sockets = sockets_in(topology, topology.super_pods[own[2]][own[1]]);
+  Seats seats = seats_of(topology, own, positions.at(root));
+  seats[0].sockets = sockets;
+  std::optional<Relay> relay;
+  if (recipe.collective == Collective::all_to_all) relay.emplace(topology, rank, own[2], own[1]);
   const std::vector<Phase> phases = recipe.phases();
   const Timetable timetable(phases, seats);
   const int ways = recipe.ways();
@@ -146,23 +157,37 @@ Script write_script(const Recipe& recipe, const Topology& topology, int rank, in
     const Phase& phase = phases[index];
     const GroupSeat& seat = seats[phase.level];
     const int own_ways = phase.algorithm->ways();
-    const auto add = [&](const StageCall& call, int peer, std::uint32_t unit) {
+    const auto add = [&](const StageCall& call, int peer, std::uint32_t unit, std::uint32_t name,
+                         std::uint64_t serial) {
       for (int way = 0; way < ways; ++way) {
         if (call.share.way != Share::all_ways && call.share.way != way % own_ways) continue;
         actions.push_back({timetable.moment_of(index, call.step, units[unit]),
-                           {.slice = (unit * ways) + way,
+                           (serial * ways) + way,
+                           {.slice = (name * ways) + way,
                             .peer = peer,
                             .verb = call.verb,
                             .level = static_cast<std::uint8_t>(phase.level),
                             .on_top = timetable.is_top(index)}});
       }
     };
+    const auto add_relayed = [&](const StageCall& call, const Circle& circle) {
+      const int from = call.is_incoming() ? call.share.block : seat.me;
+      const int to = call.is_incoming() ? seat.me : call.share.block;
+      for (const int sender : relay->senders(phase.level, from)) {
+        for (const std::uint32_t unit : circle.blocks[to]) {
+          const auto receiver = static_cast<int>(unit);
+          add(call, circle.ranks[call.member], unit, relay->name_of(sender, receiver),
+              relay->serial_of(sender, receiver));
+        }
+      }
+    };
     for (const auto& entry : circles_of(topology, phase.level, units, seats)) {
       const Circle& circle = entry.second;
       trace(phase, seat, [&](const StageCall& call) {
         if (recipe.collective == Collective::broadcast && returns_to_root(call, seat)) return;
+        if (relay) return add_relayed(call, circle);
         for (const std::uint32_t unit : circle.blocks[call.share.block])
-          add(call, circle.ranks[call.member], unit);
+          add(call, circle.ranks[call.member], unit, unit, unit);
       });
     }
   }

@@ -26,10 +26,14 @@ Timetable::Timetable(const std::vector<Phase>& phases,
     std::vector<std::uint32_t> before(seat.size, at_the_start);
     std::vector<std::uint32_t> after(seat.size, at_the_end);
     trace(phase, seat, [&](const StageCall& call) {
+      // What an all-to-all receives is not the block of that name that the lower levels prepare.
+      if (phase.collective == Collective::all_to_all && call.is_incoming()) return;
       const int block = call.share.block;
       if (before[block] == at_the_start) before[block] = just_before(call.step);
       after[block] = just_after(call.step);
     });
+    // The blocks that stay on this level can wait until all others are on their way.
+    if (phase.collective == Collective::all_to_all) before[seat.me] = at_the_end;
     if (index <= top_) going_up_[phase.level] = before;
     if (index >= top_) going_down_[phase.level] = after;
   }

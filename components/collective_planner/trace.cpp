@@ -11,6 +11,7 @@ class TracingStage final : public Stage {
   [[nodiscard]] int size() const override { return seat_.size; }
   [[nodiscard]] int me() const override { return seat_.me; }
   [[nodiscard]] int root() const override { return seat_.root; }
+  [[nodiscard]] int socket_of(int member) const override { return seat_.socket_of(member); }
 
   void send(int to, Share share) override { add(Verb::send, to, share); }
   void receive(int from, Share share) override { add(Verb::receive, from, share); }
@@ -20,13 +21,8 @@ class TracingStage final : public Stage {
   void next_step() override { ++step_; }
 
  private:
-  [[nodiscard]] int wrap(int member) const {
-    const int rest = member % size();
-    return rest < 0 ? rest + size() : rest;
-  }
-
   void add(Verb verb, int member, Share share) {
-    note_({step_, verb, wrap(member), {wrap(share.block), share.way}});
+    note_({step_, verb, seat_.wrap(member), {seat_.wrap(share.block), share.way}});
   }
 
   GroupSeat seat_;

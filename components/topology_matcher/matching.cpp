@@ -8,6 +8,7 @@
 #include <string>
 
 #include "components/topology_matcher/layout.hpp"
+#include "components/topology_matcher/sockets.hpp"
 #include "interfaces/collective/encoding.hpp"
 
 namespace plait {
@@ -155,6 +156,7 @@ Topology match(schema::Match::Reader request) {
     check_layout(topology, static_cast<int>(ranks.size()));
   }
   topology.links = choose_links(topology, request);
+  find_sockets(topology, ranks);
   bool on_one_machine = true;
   for (const auto rank : ranks)
     on_one_machine = on_one_machine && rank.getMachine() == ranks[0].getMachine();

@@ -4,6 +4,7 @@
 #include "bus/registry.hpp"
 #include "components/topology_matcher/layout.hpp"
 #include "components/topology_matcher/matching.hpp"
+#include "components/topology_matcher/sockets.hpp"
 #include "components/topology_matcher/whereabouts.hpp"
 #include "interfaces/collective/encoding.hpp"
 #include "interfaces/host/actor_names.hpp"
@@ -38,6 +39,7 @@ class TopologyMatcher final : public Actor {
       Topology topology{.super_pods = decode(request.getLayout().getSuperPods())};
       for (std::size_t level = 0; level < level_count; ++level)
         topology.costs[level] = default_cost(topology.links[level]);
+      assume_sockets(topology, request.getSockets());
       responder.reply<schema::AssumeTopology::Reply>(
           [&](auto reply) { encode(topology, reply.initTopology()); });
     });

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <fstream>
 #include <string>
 
@@ -43,15 +42,6 @@ std::string network_namespace() {
   constexpr const char* path = "/proc/self/ns/net";
   const std::string identity = identity_of(path);
   return identity == identity_of(path) ? identity : "";
-}
-
-/// The part of the machine that holds all of `cpus`, or -1.
-int common_part(const std::vector<int>& cpus, const std::vector<CpuPlace>& places,
-                int CpuPlace::*part) {
-  if (cpus.back() >= std::ssize(places)) return -1;
-  const int first = places[cpus.front()].*part;
-  return std::ranges::all_of(cpus, [&](int cpu) { return places[cpu].*part == first; }) ? first
-                                                                                        : -1;
 }
 
 }  // namespace

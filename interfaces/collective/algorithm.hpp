@@ -34,9 +34,12 @@ class Stage {
   [[nodiscard]] virtual int me() const = 0;
   /// Of a collective that has one.
   [[nodiscard]] virtual int root() const = 0;
+  /// On level 0, which of the server's sockets the member runs on, from 0 and with no gaps.
+  [[nodiscard]] virtual int socket_of(int /*member*/) const { return 0; }
 
   /// The share's value travels, and replaces the receiver's. In an all-to-all, a member sends the
-  /// block of its peer, and receives the block of its peer.
+  /// block of its peer, and receives the block of its peer; with several levels, these stand for
+  /// all that goes by way of that peer.
   virtual void send(int to, Share share) = 0;
   virtual void receive(int from, Share share) = 0;
 
@@ -76,6 +79,11 @@ class Algorithm {
   /// Whether the levels below work block by block, in the order in which this algorithm takes and
   /// yields the blocks, so that they all run at once.
   [[nodiscard]] virtual bool overlaps_lower_levels() const { return false; }
+  /// Whether it is made for a server with several sockets. Elsewhere it runs only if it is named.
+  [[nodiscard]] virtual bool follows_sockets() const { return false; }
+  /// Whether each reduction is one running value, to which socket after socket adds its ranks. That
+  /// is rank order if each socket's ranks are consecutive, and the value is not rounded on the way.
+  [[nodiscard]] virtual bool chains_sockets() const { return false; }
 
   /// Whether results may be only near the true ones. Such an algorithm serves only reductions of
   /// floats, and the checker does not ask that each contribution counts exactly once.

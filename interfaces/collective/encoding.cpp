@@ -104,6 +104,9 @@ void encode(const Topology& topology, schema::Topology::Builder into) {
   auto links = into.initLinks(level_count);
   for (unsigned level = 0; level < level_count; ++level)
     links.set(level, static_cast<std::uint8_t>(topology.links[level]));
+  if (topology.sockets.empty()) return;
+  into.setSockets(kj::arrayPtr(topology.sockets.data(), topology.sockets.size()));
+  into.setSocketBandwidthGbs(topology.socket_bandwidth_gbs);
 }
 
 Topology decode(schema::Topology::Reader from) {
@@ -119,6 +122,8 @@ Topology decode(schema::Topology::Reader from) {
     topology.links[level] = static_cast<LinkKind>(from.getLinks()[level]);
   }
   topology.crowded = from.getCrowded();
+  for (const int socket : from.getSockets()) topology.sockets.push_back(socket);
+  topology.socket_bandwidth_gbs = from.getSocketBandwidthGbs();
   return topology;
 }
 

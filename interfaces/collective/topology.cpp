@@ -34,4 +34,6 @@ int Topology::largest_server() const {
   return static_cast<int>(largest);
 }
 
+int Topology::socket_count() const { return sockets.empty() ? 1 : std::ranges::max(sockets) + 1; }
+
 }  // namespace plait

@@ -30,12 +30,21 @@ struct Topology {
   std::array<LinkKind, level_count> links{LinkKind::shared_memory, LinkKind::tcp, LinkKind::tcp};
   /// Some machine has more of the ranks than cores for them.
   bool crowded = false;
+  /// The level inside a server: for each rank, which of its server's sockets it runs on, counted in
+  /// the order of their lowest ranks. On a server with one socket, NUMA nodes count as sockets.
+  /// Empty if no server is divided.
+  std::vector<int> sockets = {};
+  /// What all the ranks of a server can move between its sockets together.
+  double socket_bandwidth_gbs = 0;
 
   /// Server by server.
   [[nodiscard]] std::vector<int> ranks() const;
   [[nodiscard]] int size() const;
   [[nodiscard]] int server_count() const;
   [[nodiscard]] int largest_server() const;
+  [[nodiscard]] int socket_of(int rank) const { return sockets.empty() ? 0 : sockets[rank]; }
+  /// Of the server that has the most.
+  [[nodiscard]] int socket_count() const;
 };
 
 }  // namespace plait

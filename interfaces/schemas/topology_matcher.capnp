@@ -36,6 +36,8 @@ struct Topology {
   costs @1 :List(LevelCost);
   crowded @2 :Bool;
   links @3 :List(UInt8);  # plait::LinkKind
+  sockets @4 :List(Int32);
+  socketBandwidthGbs @5 :Float64;
 
   struct LevelCost {
     latencyUs @0 :Float64;
@@ -67,6 +69,7 @@ struct AssumeTopology {
   # For a job that does not run: the layout as it is, with each level's usual link and its cost.
 
   layout @0 :Layout;
+  sockets @1 :UInt32;  # Each server's ranks are spread over so many; 0 is the same as 1.
 
   struct Reply {
     topology @0 :Topology;

@@ -39,6 +39,8 @@ Topology load_topology() {
   hwloc_topology_set_icache_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_type_filter(handle, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(handle, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  // Without groups, the NUMA nodes of one package would each seem to have all its CPUs.
+  hwloc_topology_set_type_filter(handle, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
   if (hwloc_topology_set_flags(handle, flags) != 0 || hwloc_topology_load(handle) != 0) {
     topology.reset();
   }
@@ -60,17 +62,6 @@ void read_caches(int cpu, DeviceProfile& profile) {
   }
 }
 
-/// Intel's server CPUs spread their last cache over a mesh. No CPU reports that, so AVX-512 stands
-/// for it; a wrong guess only costs some speed.
-bool has_distant_last_cache() {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
-#else
-  return false;
-#endif
-}
-
 }  // namespace
 
 DeviceProfile probe_hardware(const fs::path& root) {
@@ -79,7 +70,6 @@ DeviceProfile probe_hardware(const fs::path& root) {
   DeviceProfile profile;
   profile.cores = static_cast<int>(std::clamp(cpu_quota(root).value_or(allowed), 1.0, allowed));
   read_caches(cpus.front(), profile);
-  profile.has_distant_last_cache = has_distant_last_cache();
   return profile;
 }
 
@@ -117,15 +107,25 @@ std::vector<CpuPlace> cpu_places() {
   while ((cpu = hwloc_get_next_obj_by_type(topology.get(), HWLOC_OBJ_PU, cpu)) != nullptr) {
     if (cpu->os_index >= places.size()) places.resize(cpu->os_index + 1);
     CpuPlace& place = places[cpu->os_index];
+    place.core = static_cast<int>(cpu->os_index);
     place.numa_node = hwloc_bitmap_first(cpu->nodeset);
-    // A package or a cache goes by the number of its first CPU.
+    // A package, a cache or a core goes by the number of its first CPU.
     for (hwloc_obj_t part = cpu->parent; part != nullptr; part = part->parent) {
       const int number = hwloc_bitmap_first(part->cpuset);
       if (part->type == HWLOC_OBJ_PACKAGE) place.package = number;
+      if (part->type == HWLOC_OBJ_CORE) place.core = number;
       if (hwloc_obj_type_is_dcache(part->type) != 0) place.last_cache = number;
     }
   }
   return places;
+}
+
+int common_part(const std::vector<int>& cpus, const std::vector<CpuPlace>& places,
+                int CpuPlace::*part) {
+  if (cpus.back() >= std::ssize(places)) return -1;
+  const int first = places[cpus.front()].*part;
+  return std::ranges::all_of(cpus, [&](int cpu) { return places[cpu].*part == first; }) ? first
+                                                                                        : -1;
 }
 
 std::string cpu_model(const fs::path& root) {

@@ -26,10 +26,15 @@ struct CpuPlace {
   int package = -1;
   int numa_node = -1;
   int last_cache = -1;
+  int core = -1;
 };
 
 /// By CPU number. Empty if the system does not tell. This takes milliseconds.
 std::vector<CpuPlace> cpu_places();
+
+/// The part of the machine that holds all of `cpus`, which ascend; or -1.
+int common_part(const std::vector<int>& cpus, const std::vector<CpuPlace>& places,
+                int CpuPlace::*part);
 
 /// The processor's name, or else its architecture.
 std::string cpu_model(const std::filesystem::path& root = "/");

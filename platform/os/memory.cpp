@@ -2,11 +2,18 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <limits>
 
 #include "plait/error.hpp"
+#include "platform/os/hardware.hpp"
 #include "platform/os/system_error.hpp"
 
 namespace plait {
@@ -62,6 +69,23 @@ std::size_t size_of_memory_file(int file) {
     throw Error(ErrorKind::internal, "a peer sent a file that is not sealed shared memory");
   }
   return static_cast<std::size_t>(status.st_size);
+}
+
+void prefer_node_of(const std::vector<int>& cpus, std::byte* mapping, std::size_t bytes) {
+  const std::vector<CpuPlace> places = cpu_places();
+  const int node = common_part(cpus, places, &CpuPlace::numa_node);
+  const auto is_elsewhere = [node](int other) { return other >= 0 && other != node; };
+  if (node < 0 || std::ranges::none_of(places, is_elsewhere, &CpuPlace::numa_node)) return;
+  int policy = MPOL_DEFAULT;
+  if (::syscall(SYS_get_mempolicy, &policy, nullptr, 0UL, nullptr, 0UL) != 0 ||
+      policy != MPOL_DEFAULT)
+    return;
+  constexpr std::size_t word_bits = std::numeric_limits<unsigned long>::digits;
+  std::vector<unsigned long> nodes((node / word_bits) + 1);
+  nodes.back() = 1UL << (node % word_bits);
+  // The kernel reads one bit fewer than it is told. When a preferred node is full, others serve.
+  ::syscall(SYS_mbind, mapping, bytes, MPOL_PREFERRED, nodes.data(), (nodes.size() * word_bits) + 1,
+            0U);
 }
 
 void take_pages(int file, std::size_t offset, std::size_t bytes) {

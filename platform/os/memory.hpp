@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "interfaces/host/descriptor.hpp"
 
@@ -29,6 +30,12 @@ enum class Access : bool { read, write };
 
 /// The first `bytes` of a file, shared with all who map it.
 std::shared_ptr<std::byte> map_file(int file, std::size_t bytes, Access access);
+
+/// Asks that the pages which a mapped file takes from now on lie on the NUMA node of `cpus`,
+/// whoever takes them. Only a wish: nothing happens if the CPUs span several nodes or the machine
+/// has one, if the caller has a memory policy of its own, as from `numactl`, or if the system
+/// refuses.
+void prefer_node_of(const std::vector<int>& cpus, std::byte* mapping, std::size_t bytes);
 
 /// Takes a file's pages now, so that a lack of them is an error, and not a signal at the first
 /// touch. Where the system has no such service, as gVisor has not, this does nothing.

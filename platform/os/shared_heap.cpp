@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <new>
 
+#include "platform/os/hardware.hpp"
 #include "platform/os/memory.hpp"
 #include "platform/os/system_error.hpp"
 
@@ -60,6 +61,7 @@ bool map_again(int file, std::byte* base, std::size_t begin, std::size_t end, in
 SharedHeap::SharedHeap(std::size_t most_copied_bytes)
     : capacity_(heap_capacity()),
       most_copied_bytes_(most_copied_bytes),
+      owners_cpus_(allowed_cpus()),
       file_(create_memory_file("plait-heap", capacity_)),
       frees_pages_(punch_hole(file(), 0, 1)) {}
 
@@ -81,6 +83,7 @@ std::shared_ptr<void> SharedHeap::allocate_in_file(std::unique_lock<std::mutex>&
                                                    std::size_t bytes) {
   if (!mapping_) {
     mapping_ = map_file(file(), capacity_, Access::write);
+    prefer_node_of(owners_cpus_, mapping_.get(), capacity_);
     gaps_.give(0, capacity_);
     base_.store(mapping_.get(), std::memory_order_release);
   }

@@ -31,6 +31,8 @@ namespace plait {
 /// them. Frozen buffers lie below the *floor*, and new ones above it. One that is freed is
 /// *retired* until the children that may read it have ended, and the floor sinks as they go.
 ///
+/// If the thread that makes the heap is pinned to one NUMA node, the buffers lie on that node.
+///
 /// Where the file's pages cannot be given back, as under gVisor, buffers are private memory.
 class SharedHeap final : public Heap,
                          public std::enable_shared_from_this<SharedHeap>,
@@ -77,6 +79,7 @@ class SharedHeap final : public Heap,
   std::atomic<std::byte*> base_ = nullptr;
   std::atomic<std::size_t> floor_ = 0;
   std::size_t most_copied_bytes_;
+  std::vector<int> owners_cpus_;
   Descriptor file_;
 
   std::mutex mutex_;  // Held across a fork.

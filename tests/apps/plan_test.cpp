@@ -42,6 +42,16 @@ TEST(PlanCommand, TakesEachLevelsCost) {
               300, 1e-6);
 }
 
+TEST(PlanCommand, CountsNetworkPeersAndWhatCrossesBetweenSockets) {
+  const std::string exchange = "all_to_all --topology 4x8 --verify --bytes ";
+  EXPECT_EQ(plan(exchange + "8K").at("network_peers"), 3);
+  EXPECT_EQ(plan(exchange + "64M").at("network_peers"), 24);
+  const std::string gather = "all_gather --topology 16 --sockets 2 --bytes 1M --verify";
+  EXPECT_EQ(plan(gather).at("bytes_between_sockets"), 1 << 20);
+  EXPECT_EQ(plan(gather + " --algo mesh").at("bytes_between_sockets"), 8 << 20);
+  EXPECT_THAT(run_plan(gather).output, HasSubstr("0 socket  "));
+}
+
 TEST(PlanCommand, CutsLongListsShort) {
   EXPECT_LT(lines_of(run_plan("all_reduce --topology 4x128x8").output).size(), 50U);
   EXPECT_GT(lines_of(run_plan("all_reduce --topology 4x128x8 --all").output).size(), 500U);
@@ -62,6 +72,7 @@ TEST(PlanCommand, RefusesBadArgumentsWithTheCause) {
         {"all_reduce --topology 8192x128 --simulate", "1048576 ranks, and the limit is 8192"},
         {"all_reduce --topology 1600x8 --verify", "12800 ranks, and the limit is 8192"},
         {"all_reduce --topology 4096 --simulate", "100 million operands or more"},
+        {"all_reduce --topology 2000 --sockets 2", "the limit is 1024"},
         {"all_reduce --op xor", "needs an integer type"},
         {"all_reduce --level0-bandwidth-gbs 0", "is not a number from"}}) {
     const ProcessResult result = run_plan(line);

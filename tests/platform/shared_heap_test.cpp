@@ -2,6 +2,9 @@
 
 #include "platform/os/shared_heap.hpp"
 
+#include <fmt/format.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -13,6 +16,7 @@
 #include <random>
 
 #include "apps/kit/expectations.hpp"
+#include "platform/os/hardware.hpp"
 #include "platform/os/memory.hpp"
 #include "tests/support/call_filter.hpp"
 #include "tests/support/child.hpp"
@@ -265,6 +269,56 @@ TEST(HeapsWithoutFallocate, ClearAndGiveBackWhatIsFreed) {
     ASSERT_EQ(::mincore(first.bytes.data(), first.bytes.size(), resident.data()), 0);
     EXPECT_THAT(resident, testing::Each(0));
     EXPECT_EQ(Filled(*heap, 3, 2).bytes.data(), first.bytes.data());
+  }));
+}
+
+/// Has hwloc tell of two nodes with one CPU each. Only node 0 need exist.
+class HeapsOnTwoNodes : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (cpus_.size() < 2 || !tells_cpu_layout() || policy_at(nullptr) != MPOL_DEFAULT)
+      GTEST_SKIP() << "needs two known CPUs, and a system that takes memory policies";
+  }
+
+  /// Of the thread, without an address; -1 if the system does not tell.
+  static int policy_at(const void* address) {
+    int policy = -1;
+    const unsigned long flags = address != nullptr ? MPOL_F_ADDR : 0;
+    ::syscall(SYS_get_mempolicy, &policy, nullptr, 0UL, address, flags);
+    return policy;
+  }
+
+  /// That of a buffer whose owner may run on these nodes.
+  [[nodiscard]] int policy_for(std::initializer_list<int> nodes) const {
+    ::setenv("HWLOC_SYNTHETIC",
+             fmt::format("numa:2 pu:1(indexes={},{})", cpus_[0], cpus_[1]).c_str(), 1);
+    cpu_set_t mask{};
+    for (const int node : nodes) CPU_SET(cpus_[node], &mask);
+    EXPECT_EQ(::sched_setaffinity(0, sizeof mask, &mask), 0);
+    const auto heap = std::make_shared<SharedHeap>();
+    const Filled buffer(*heap, 2, 1);
+    EXPECT_TRUE(is_lendable(*heap, buffer));
+    return policy_at(buffer.bytes.data());
+  }
+
+ private:
+  std::vector<int> cpus_ = allowed_cpus();
+};
+
+TEST_F(HeapsOnTwoNodes, PreferThatOfAPinnedOwnerWithNoPolicyOfItsOwn) {
+  EXPECT_TRUE(passes_in_child([&] {
+    EXPECT_EQ(policy_for({0}), MPOL_PREFERRED);
+    EXPECT_EQ(policy_for({0, 1}), MPOL_DEFAULT);
+    const unsigned long first_node = 1;
+    ASSERT_EQ(::syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, &first_node, 2UL), 0);
+    EXPECT_NE(policy_for({0}), MPOL_PREFERRED);
+  }));
+}
+
+TEST_F(HeapsOnTwoNodes, WorkWhereTheSystemRefusesAPolicy) {
+  EXPECT_TRUE(passes_in_child([&] {
+    refuse(SYS_mbind);
+    EXPECT_EQ(policy_for({0}), MPOL_DEFAULT);
   }));
 }
 

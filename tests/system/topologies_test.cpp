@@ -1,12 +1,16 @@
 // Collectives across servers and super pods, with shared memory inside a server and TCP between.
 
 #include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <sched.h>
 
 #include <array>
 #include <fstream>
 #include <thread>
 
+#include "platform/os/hardware.hpp"
 #include "platform/os/random.hpp"
+#include "tests/support/child.hpp"
 #include "tests/system/collective_check.hpp"
 
 namespace plait {
@@ -102,7 +106,7 @@ class EveryAlgorithm : public testing::TestWithParam<const char*> {};
 
 INSTANTIATE_TEST_SUITE_P(, EveryAlgorithm,
                          testing::Values("NA", "mesh", "ring", "double_ring", "fast_double_ring",
-                                         "H-D_R", "NHR", "NB", "pairwise", "level1:pipeline",
+                                         "H-D_R", "NHR", "NB", "pairwise", "level1:pipeline", "AHC",
                                          "flat:ring"));
 
 TEST_P(EveryAlgorithm, IsRightOnUnequalServersWithScatteredRanks) {
@@ -115,6 +119,56 @@ TEST_P(EveryAlgorithm, IsRightOnUnequalServersWithScatteredRanks) {
     check(self,
           {.count = 100'003, .type = DataType::fp32, .op = Op::avg, .element = exact_element});
   });
+}
+
+TEST(Topologies, AnAllToAllOfSmallBlocksGoesThroughTheLevels) {
+  run_on("2x2x3", 12, {}, [](Rank& self) {
+    check(self, {.collective = Collective::all_to_all, .count = 5});
+    EXPECT_THAT(self.world.last_algorithm(), testing::StartsWith("level0:"));
+  });
+}
+
+/// Six ranks on two CPUs, which hwloc is told are two sockets.
+void run_on_two_sockets(const std::string& algorithm, const RankBody& body) {
+  const std::vector<int> cpus = allowed_cpus();
+  const std::string machine =
+      fmt::format("pack:2 numa:1 core:1 pu:1(indexes={},{})", cpus[0], cpus[1]);
+  EXPECT_TRUE(passes_in_child([&] {
+    ::setenv("HWLOC_SYNTHETIC", machine.c_str(), 1);
+    const Runtime host;
+    const std::string token = host.create_root_token();
+    std::atomic<int> arrivals = 0;
+    run_threads(6, [&](int rank) {
+      cpu_set_t own{};
+      CPU_SET(cpus[rank / 4], &own);
+      ASSERT_EQ(::sched_setaffinity(0, sizeof own, &own), 0);
+      const Runtime runtime;
+      Rank self(runtime,
+                Communicator::from_token(runtime, token, rank, 6, {.algorithm = algorithm}),
+                arrivals);
+      body(self);
+    });
+  }));
+}
+
+TEST(Topologies, SocketsChangeNoValue) {
+  if (allowed_cpus().size() < 2 || !tells_cpu_layout()) GTEST_SKIP() << "needs two known CPUs";
+  run_on_two_sockets("socket_mesh", [](Rank& self) {
+    check_every_collective(
+        self, {.count = 5003, .shared_input = self.rank % 2 == 0, .shared_output = true});
+  });
+  // The reference sums in rank order.
+  for (const auto& way :
+       {std::pair("socket_chain", DataType::fp32), {"socket_spread", DataType::bf16}}) {
+    run_on_two_sockets(way.first, [&](Rank& self) {
+      for (const Op op : {Op::sum, Op::avg}) {
+        for (const Collective collective :
+             {Collective::reduce, Collective::reduce_scatter, Collective::all_reduce})
+          check(self, {.collective = collective, .count = 20'001, .type = way.second, .op = op});
+        EXPECT_EQ(self.world.last_algorithm(), way.first);
+      }
+    });
+  }
 }
 
 // The reference sums in rank order, as one host does.

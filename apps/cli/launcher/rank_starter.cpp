@@ -13,6 +13,7 @@
 
 #include "apps/cli/launcher/cpu_shares.hpp"
 #include "apps/cli/launcher/report_pipe.hpp"
+#include "platform/os/hardware.hpp"
 
 namespace plait {
 namespace {
@@ -32,7 +33,12 @@ bool read_nothing_from_stdin() {
 }  // namespace
 
 RankStarter::RankStarter(JobOrder job) : job_(std::move(job)), root_(new_root()) {
-  if (job_.pin) cpu_shares_ = share_cpus(job_.ranks);
+  if (job_.pin) {
+    for (const Cpus& share : share_cpus(allowed_cpus(), job_.ranks)) {
+      cpu_set_t& mask = cpu_shares_.emplace_back();
+      for (const int cpu : share) CPU_SET(cpu, &mask);
+    }
+  }
   sigprocmask(SIG_BLOCK, nullptr, &signal_mask_);
 }
 

@@ -2,14 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "apps/cli/json_line.hpp"
+#include "apps/cli/launcher/cpu_shares.hpp"
 #include "apps/library/parts.hpp"
 #include "bus/plugins.hpp"
 #include "interfaces/collective/vocabulary.hpp"
+#include "interfaces/host/text.hpp"
 #include "plait/error.hpp"
 #include "plait/graph.hpp"
 #include "platform/devices/cpu/kernels/move.hpp"
@@ -34,12 +38,50 @@ Json facts_of_cuda() {
   }
 }
 
-Json gather_facts() {
+/// The sockets or nodes that `cpus` are in. If the system does not tell, there is one.
+std::vector<int> parts_with(const Cpus& cpus, const std::vector<CpuPlace>& places,
+                            int CpuPlace::*part) {
+  std::set<int> parts;
+  for (const int cpu : cpus)
+    parts.insert(cpu < std::ssize(places) ? std::max(places[cpu].*part, 0) : 0);
+  return {parts.begin(), parts.end()};
+}
+
+void add_placement(Json& facts, int ranks) {
+  const Cpus cpus = described_cpus();
+  const std::vector<CpuPlace> places = cpu_places();
+  const std::vector<int> packages = parts_with(cpus, places, &CpuPlace::package);
+  facts["sockets"] = packages.size();
+  facts["numa_nodes"] = parts_with(cpus, places, &CpuPlace::numa_node).size();
+  if (ranks == 0) return;
+  for (const Cpus& share : share_cpus(cpus, ranks)) {
+    std::vector<int> sockets = parts_with(share, places, &CpuPlace::package);
+    for (int& socket : sockets)
+      socket = static_cast<int>(std::ranges::find(packages, socket) - packages.begin());
+    facts["pinned_ranks"].push_back(
+        {{"sockets", sockets},
+         {"numa_nodes", parts_with(share, places, &CpuPlace::numa_node)},
+         {"cpus", share}});
+  }
+}
+
+void print_pinned_ranks(const Json& ranks) {
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    const auto runs = [&](const char* key) {
+      return describe_runs(ranks[rank][key].get<std::vector<int>>());
+    };
+    fmt::print("rank {:<13}socket {}; node {}; CPUs {}\n", rank, runs("sockets"),
+               runs("numa_nodes"), runs("cpus"));
+  }
+}
+
+Json gather_facts(int ranks) {
   const DeviceProfile profile = probe_hardware();
   Json facts{{"version", version()},         {"cpu", cpu_model()},
              {"cores", profile.cores},       {"l1_bytes", profile.l1_bytes},
              {"l2_bytes", profile.l2_bytes}, {"last_cache_bytes", profile.last_cache_bytes},
              {"simd", simd_target()}};
+  add_placement(facts, ranks);
   facts["cuda"] = facts_of_cuda();
   const Registry parts = parts_for({});
   facts["interface"] = interface_version();
@@ -86,13 +128,15 @@ std::string cuda_as_text(const Json& facts) {
 
 }  // namespace
 
-int run_info(bool json) {
-  Json facts = gather_facts();
+int run_info(int ranks, bool json) {
+  Json facts = gather_facts(ranks);
   if (json) {
     print_json_line(facts);
   } else {
     const Json changes = facts["changes"];
+    const Json pinned_ranks = facts["pinned_ranks"];
     facts.erase("changes");
+    facts.erase("pinned_ranks");
     facts["cuda"] = cuda_as_text(facts["cuda"]);
     for (const auto& fact : facts.items())
       fmt::print("{:<18}{}\n", fact.key(), as_text(fact.value()));
@@ -100,6 +144,7 @@ int run_info(bool json) {
       fmt::print("{:<18}{} {}, from {}\n", as_text(one["change"]), as_text(one["kind"]),
                  as_text(one["name"]), as_text(one["from"]));
     }
+    print_pinned_ranks(pinned_ranks);
   }
   return 0;
 }

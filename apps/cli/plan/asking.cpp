@@ -70,10 +70,13 @@ class AskedPlans final : public JobPlans {
 
 }  // namespace
 
-Topology ask_for_topology(CommandActors& host, const std::vector<Topology::SuperPod>& layout) {
-  const Payload answer = host.ask<schema::AssumeTopology>(
-      actors::topology_matcher,
-      [&](auto request) { encode(layout, request.initLayout().initSuperPods(layout.size())); });
+Topology ask_for_topology(CommandActors& host, const std::vector<Topology::SuperPod>& layout,
+                          int sockets) {
+  const Payload answer =
+      host.ask<schema::AssumeTopology>(actors::topology_matcher, [&](auto request) {
+        encode(layout, request.initLayout().initSuperPods(layout.size()));
+        request.setSockets(sockets);
+      });
   return decode(answer.as<schema::AssumeTopology::Reply>().getTopology());
 }
 

@@ -25,8 +25,10 @@ struct PlannedCall {
   std::uint64_t bytes = 0;
 };
 
-/// The layout with each level's usual link, and what that is taken to cost.
-Topology ask_for_topology(CommandActors& host, const std::vector<Topology::SuperPod>& layout);
+/// The layout with each level's usual link, and what that is taken to cost. Each server has
+/// so many `sockets`.
+Topology ask_for_topology(CommandActors& host, const std::vector<Topology::SuperPod>& layout,
+                          int sockets = 1);
 
 /// `host` must outlive the result.
 std::shared_ptr<JobPlans> ask_for_plans(CommandActors& host, const PlannedCall& call);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "apps/cli/failure.hpp"
 #include "apps/cli/layout_flags.hpp"
 #include "apps/cli/plan/asking.hpp"
@@ -17,8 +19,10 @@ namespace plait {
 namespace {
 
 Topology topology_of(CommandActors& host, const PlanOptions& options) {
-  Topology topology =
-      ask_for_topology(host, read_layout(host, options.topology, options.rank_table));
+  Topology topology = ask_for_topology(
+      host, read_layout(host, options.topology, options.rank_table), options.sockets);
+  topology.socket_bandwidth_gbs =
+      options.socket_bandwidth_gbs.value_or(topology.socket_bandwidth_gbs);
   for (std::size_t level = 0; level < level_count; ++level) {
     const LevelCost usual = topology.costs[level];
     const PlanOptions::Level& given = options.levels[level];
@@ -58,6 +62,22 @@ PlannedCall call_of(CommandActors& host, const PlanOptions& options) {
   return call;
 }
 
+/// What all ranks of `rank`'s server send from one of its sockets to another.
+std::uint64_t bytes_between_sockets(JobPlans& plans, const Topology& topology, int rank,
+                                    const SliceLengths& lengths) {
+  const Topology::Server own = server_of(topology, rank);
+  const std::set<int> members(own.begin(), own.end());
+  std::uint64_t bytes = 0;
+  for (const int member : members) {
+    for (const Action& action : plans.script(member)) {
+      if (action.is_outgoing() && members.contains(action.peer) &&
+          topology.socket_of(action.peer) != topology.socket_of(member))
+        bytes += lengths.of(action.slice);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 int run_plan(const PlanOptions& options) {
@@ -75,13 +95,13 @@ int run_plan(const PlanOptions& options) {
   const SliceLengths lengths(call.bytes / (has_rank_blocks(call.collective) ? ranks : 1),
                              report.plan.parts);
   report.steps = outline(plans->script(options.rank), lengths);
+  if (!call.topology.sockets.empty())
+    report.crossing_bytes = bytes_between_sockets(*plans, call.topology, options.rank, lengths);
   const bool verifies = options.verify || plans->needs_proof();
   if (verifies || options.simulate) {
     ProgressLine progress;
     progress.show("planning all ranks");
-    const JobGraph job(call.collective == Collective::barrier ? Collective::all_reduce
-                                                              : even_form(call.collective),
-                       ranks, [&](int rank) { return plans->plan(rank); });
+    const JobGraph job(call.collective, ranks, [&](int rank) { return plans->plan(rank); });
     if (verifies) {
       progress.show("verifying");
       const Claim claim = plans->claim();

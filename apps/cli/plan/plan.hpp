@@ -21,6 +21,8 @@ struct PlanOptions {
   std::string topology;
   std::string rank_table;
   std::array<Level, level_count> levels;
+  int sockets = 1;
+  std::optional<double> socket_bandwidth_gbs;
   std::string bytes = "1M";
   std::string algorithm;
   std::string type = "fp32";

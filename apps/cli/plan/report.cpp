@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "interfaces/host/text.hpp"
@@ -17,6 +18,25 @@ std::string describe(const Traffic& traffic) {
   return fmt::format("{} B, {}", traffic.bytes, describe_ranks(traffic.peers));
 }
 
+/// The level, or "socket" for a step of level 0 that has a peer on another socket.
+std::string level_of(const StepOutline& step, const PlanReport& report) {
+  const Topology::Server server = server_of(report.topology, report.rank);
+  const auto is_across = [&](int peer) {
+    return report.topology.socket_of(peer) != report.topology.socket_of(report.rank) &&
+           std::ranges::count(server, peer) > 0;
+  };
+  const bool crosses = std::ranges::any_of(step.sent.peers, is_across) ||
+                       std::ranges::any_of(step.received.peers, is_across);
+  return crosses ? "socket" : std::to_string(step.level);
+}
+
+std::size_t count_network_peers(const PlanReport& report) {
+  Topology::Server server = server_of(report.topology, report.rank);
+  std::ranges::sort(server);
+  return std::ranges::count_if(peers_of(report.plan),
+                               [&](int peer) { return !std::ranges::binary_search(server, peer); });
+}
+
 void print_steps(const PlanReport& report, bool in_full) {
   constexpr std::size_t shown_at_each_end = 12;
   const std::size_t count = report.steps.size();
@@ -24,7 +44,7 @@ void print_steps(const PlanReport& report, bool in_full) {
              report.rank, count, report.plan.tasks.size(), peers_of(report.plan).size(),
              report.plan.scratch_slots, report.plan.segment_bytes);
   if (count == 0) return;
-  constexpr std::string_view row = "{:>6} {:>5}  {:<34} {}{}\n";
+  constexpr std::string_view row = "{:>6}{:>7}  {:<34} {}{}\n";
   fmt::print(row, "step", "level", "sends", "receives", "");
   for (std::size_t i = 0; i < count; ++i) {
     if (!in_full && i == shown_at_each_end && count > 2 * shown_at_each_end + 1) {
@@ -32,7 +52,7 @@ void print_steps(const PlanReport& report, bool in_full) {
       fmt::print("   ... {} more; --all shows them\n", i - shown_at_each_end);
     }
     const StepOutline& step = report.steps[i];
-    fmt::print(row, i, step.level, describe(step.sent), describe(step.received),
+    fmt::print(row, i, level_of(step, report), describe(step.sent), describe(step.received),
                step.reduces ? " (reduces)" : "");
   }
 }
@@ -73,12 +93,27 @@ Json json_of(const Task& task) {
 
 }  // namespace
 
+Topology::Server server_of(const Topology& topology, int rank) {
+  for (const Topology::SuperPod& pod : topology.super_pods) {
+    for (const Topology::Server& server : pod) {
+      if (std::ranges::count(server, rank) > 0) return server;
+    }
+  }
+  return {};
+}
+
 void print_text(const PlanReport& report, bool in_full) {
   const Topology& topology = report.topology;
   fmt::print("{} of {} B; ranks: {}, servers: {}, super pods: {}\n", name_of(report.collective),
              report.bytes, topology.size(), topology.server_count(), topology.super_pods.size());
   fmt::print("algorithm  {}\npredicted  {:.2f} us\n", report.plan.algorithm, report.predicted_us);
   if (report.simulated_us) fmt::print("simulated  {:.2f} us\n", *report.simulated_us);
+  if (topology.server_count() > 1)
+    fmt::print("network    rank {} has {} peers on other servers\n", report.rank,
+               count_network_peers(report));
+  if (report.crossing_bytes)
+    fmt::print("sockets    {} B cross between the {} sockets of a server\n", *report.crossing_bytes,
+               topology.socket_count());
   if (report.verified)
     fmt::print("verified   {}no race and no deadlock, on all ranks{}\n",
                report.is_lossy ? "" : "right results, ", report.is_lossy ? "; it is lossy" : "");
@@ -97,7 +132,10 @@ void print_json(const PlanReport& report) {
             {"verified", report.verified},
             {"rank", report.rank},
             {"steps", report.steps.size()},
+            {"network_peers", count_network_peers(report)},
+            {"sockets", report.topology.socket_count()},
             {"segment_bytes", report.plan.segment_bytes}};
+  if (report.crossing_bytes) json["bytes_between_sockets"] = *report.crossing_bytes;
   if (report.simulated_us) json["simulated_us"] = *report.simulated_us;
   for (const auto& [algorithm, predicted_us] : report.candidates)
     json["candidates"].push_back({{"algorithm", algorithm}, {"predicted_us", predicted_us}});

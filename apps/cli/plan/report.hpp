@@ -25,7 +25,11 @@ struct PlanReport {
   bool verified = false;
   bool is_lossy = false;
   std::optional<double> simulated_us = {};
+  /// Between the sockets of the rank's server, if servers have several.
+  std::optional<std::uint64_t> crossing_bytes = {};
 };
+
+Topology::Server server_of(const Topology& topology, int rank);
 
 /// Long lists are cut short unless `in_full`.
 void print_text(const PlanReport& report, bool in_full);

@@ -19,6 +19,9 @@ std::unique_ptr<Algorithm> make_fast_double_ring();
 std::unique_ptr<Algorithm> make_double_ring();
 std::unique_ptr<Algorithm> make_pairwise();
 std::unique_ptr<Algorithm> make_pipeline();
+std::unique_ptr<Algorithm> make_socket_mesh();
+std::unique_ptr<Algorithm> make_socket_chain();
+std::unique_ptr<Algorithm> make_socket_spread();
 
 /// Of two that are predicted to be equally fast, the planner takes the earlier.
 inline Algorithms builtin_algorithms() {
@@ -26,7 +29,8 @@ inline Algorithms builtin_algorithms() {
       make_mesh_two_shot(),    make_mesh_one_shot(),   make_ring(),
       make_halving_doubling(), make_nonuniform_ring(), make_bruck(),
       make_fast_double_ring(), make_double_ring(),     make_pairwise(),
-      make_pipeline(),
+      make_pipeline(),         make_socket_mesh(),     make_socket_chain(),
+      make_socket_spread(),
   };
 }
 

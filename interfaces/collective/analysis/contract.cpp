@@ -9,6 +9,7 @@ namespace plait {
 Contract::Contract(const JobGraph& job, int root)
     : collective_(job.collective() == Collective::barrier ? Collective::all_reduce
                                                           : even_form(job.collective())),
+      has_equal_blocks_(job.collective() == Collective::all_to_all),
       root_(root),
       parts_(job.header(0).parts),
       slice_count_(parts_ * job.blocks()) {}
@@ -38,6 +39,7 @@ Origin Contract::wanted_in(int rank, std::uint32_t slice) const {
 
 std::uint64_t Contract::length_of(int rank, Operand slice) const {
   if (collective_ != Collective::all_to_all) return slice.index;
+  if (has_equal_blocks_) return slice.index % parts_;
   const Origin origin =
       slice.kind == Operand::Kind::input ? Origin{rank, slice.index} : wanted_in(rank, slice.index);
   return (static_cast<std::uint64_t>(origin.rank) * slice_count_) + origin.slice;

@@ -35,6 +35,7 @@ class Contract {
   [[nodiscard]] int owner_of(std::uint32_t slice) const { return static_cast<int>(slice / parts_); }
 
   Collective collective_;
+  bool has_equal_blocks_;  // In an all-to-all.
   int root_;
   std::uint32_t parts_;
   std::uint32_t slice_count_;

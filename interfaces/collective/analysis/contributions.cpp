@@ -84,14 +84,26 @@ class ContributionChecker {
     if (!job_.node(last).completes)
       refuse(fmt::format("has its last reduction in {}, which is not marked `completes`",
                          job_.describe(last)));
-    for (int rank = 0; claim_.rank_order && rank < job_.ranks(); ++rank) {
-      const Value source = source_of(last, rank);
-      if (source.is_input() && source.origin.rank == rank) continue;
-      refuse(
-          fmt::format("is not reduced in rank order: source {} of {} is not the input of rank {}",
-                      rank, job_.describe(last), rank));
-    }
+    if (claim_.rank_order) require_rank_order(last);
     proved_[last] = slice_;
+  }
+
+  void require_rank_order(Id pass) const {
+    for (int ranks = job_.ranks(); pass != JobGraph::none;) {
+      const auto count = static_cast<int>(job_.sources(pass).size());
+      const Id earlier = claim_.may_chain ? source_of(pass, 0).reduction : JobGraph::none;
+      // An earlier pass stands for the ranks up to this one.
+      const int first = earlier == JobGraph::none ? 0 : ranks - count;
+      for (int index = earlier == JobGraph::none ? 0 : 1; index < count; ++index) {
+        const Value source = source_of(pass, index);
+        if (source.is_input() && source.origin.rank == first + index) continue;
+        refuse(
+            fmt::format("is not reduced in rank order: source {} of {} is not the input of rank {}",
+                        index, job_.describe(pass), first + index));
+      }
+      ranks = first + 1;
+      pass = earlier;
+    }
   }
 
   void require_each_rank_once(const Value& result) const {

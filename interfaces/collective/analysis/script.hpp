@@ -15,6 +15,7 @@ enum class Verb : std::uint8_t { copy_in, send, contribute, receive, accumulate 
 struct Action {
   /// Counts the steps in which this rank does something.
   std::uint32_t step = 0;
+  /// In an all-to-all, those beyond the call's own are of blocks that this rank passes on.
   std::uint32_t slice = 0;
   int peer = 0;
   Verb verb = Verb::send;

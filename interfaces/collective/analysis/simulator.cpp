@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <queue>
 #include <utility>
@@ -23,16 +24,20 @@ class Simulator {
   Simulator(const JobGraph& job, const Topology& topology, const SimulatedCall& call)
       : job_(job),
         costs_(topology.costs),
+        links_(topology.links),
+        socket_gbs_(topology.socket_bandwidth_gbs),
         local_gbs_(call.local_gbs),
         lengths_(call.bytes / job.blocks(), job.header(0).parts),
         segment_bytes_(job.header(0).segment_bytes),
         ranks_(job.ranks()) {
     for (const Topology::SuperPod& pod : topology.super_pods) {
       for (const Topology::Server& server : pod) {
-        for (const int rank : server) ranks_.at(rank) = {.pod = &pod, .server = &server};
+        for (const int rank : server)
+          ranks_.at(rank) = {.pod = &pod, .server = &server, .socket = topology.socket_of(rank)};
       }
     }
     list_successors();
+    find_gathered_frames();
   }
 
   double run() {
@@ -53,6 +58,7 @@ class Simulator {
   struct Rank {
     const Topology::SuperPod* pod = nullptr;
     const Topology::Server* server = nullptr;
+    int socket = 0;
     // When each is next free.
     double processor_us = 0;
     std::array<double, level_count> way_out_us{};
@@ -74,6 +80,27 @@ class Simulator {
     std::partial_sum(first_successors_.begin(), first_successors_.end(), first_successors_.begin());
     successors_.resize(first_successors_.back());
     for_each_pair([&](Id earlier, Id later) { successors_[--first_successors_[earlier]] = later; });
+  }
+
+  void find_gathered_frames() {
+    is_gathered_.resize(job_.size());
+    // For each peer and direction, the latest task.
+    std::vector<std::array<Id, 2>> latest(job_.ranks(), {JobGraph::none, JobGraph::none});
+    for (Id task = 0; task < job_.size(); ++task) {
+      const JobGraph::Node& node = job_.node(task);
+      const std::array directions{job_.sources(task), job_.destinations(task)};
+      bool all_follow = true;
+      for (std::size_t direction = 0; direction < directions.size(); ++direction) {
+        for (const JobGraph::Port& port : directions[direction]) {
+          if (!port.operand.is_link()) continue;
+          const Id before = std::exchange(latest[port.operand.index][direction], task);
+          all_follow = all_follow && links_[level_to(ranks_[node.rank], port)] == LinkKind::tcp &&
+                       before != JobGraph::none && job_.node(before).rank == node.rank &&
+                       job_.node(before).step == node.step;
+        }
+      }
+      is_gathered_[task] = all_follow;
+    }
   }
 
   [[nodiscard]] double end_us() const {
@@ -132,6 +159,7 @@ class Simulator {
         is_local = false;
       }
     }
+    if (is_gathered_[task]) messages_us *= std::min(1.0, bytes / gathered_bytes);
     // A link's bandwidth includes the copies into it and out of it.
     const auto passes = static_cast<double>(job_.sources(task).size() - (is_local ? 0 : 1));
     return messages_us + (passes * bytes / local_gbs_ / 1e3);
@@ -141,7 +169,12 @@ class Simulator {
   double transmit(Rank& sender, const JobGraph::Port& port, double now_us, double bytes) {
     const std::size_t level = level_to(sender, port);
     const double duration_us = bytes / costs_[level].bandwidth_gbs / 1e3;
-    const double leaves_us = std::max(now_us, sender.way_out_us[level]);
+    double leaves_us = std::max(now_us, sender.way_out_us[level]);
+    if (level == 0 && sender.socket != ranks_[port.operand.index].socket) {
+      double& free_us = between_sockets_us_[sender.server];
+      free_us = std::max(free_us, now_us) + (bytes / socket_gbs_ / 1e3);
+      leaves_us = std::max(leaves_us, free_us - duration_us);
+    }
     sender.way_out_us[level] = leaves_us + duration_us;
     double& way_in_us = ranks_[port.operand.index].way_in_us[level];
     way_in_us = std::max(way_in_us, leaves_us + costs_[level].latency_us) + duration_us;
@@ -155,10 +188,16 @@ class Simulator {
 
   const JobGraph& job_;
   std::array<LevelCost, level_count> costs_;
+  std::array<LinkKind, level_count> links_;
+  double socket_gbs_;
   double local_gbs_;
   SliceLengths lengths_;
   std::uint64_t segment_bytes_;
   std::vector<Rank> ranks_;
+  /// When the way between a server's sockets is next free.
+  std::map<const Topology::Server*, double> between_sockets_us_;
+  /// For each task, whether its frames join messages that earlier tasks began.
+  std::vector<bool> is_gathered_;
   std::vector<Id> successors_;
   std::vector<std::uint32_t> first_successors_;
   std::vector<double> ready_us_;

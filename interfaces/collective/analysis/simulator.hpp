@@ -7,6 +7,10 @@
 
 namespace plait {
 
+/// A TCP link gathers a step's small frames into messages of about this size. On other links each
+/// frame is a message.
+inline constexpr double gathered_bytes = 16384;
+
 struct SimulatedCall {
   /// Of all blocks together, which are equal.
   std::uint64_t bytes = 0;

@@ -58,6 +58,24 @@ TEST_F(MatchingTest, RanksThatShareACacheOrNodeAreNeighbours) {
   EXPECT_EQ(topology.super_pods, (Pods{{{0, 4, 2, 1, 3}}}));
 }
 
+TEST_F(MatchingTest, SocketsOrElseNodesDivideAServerOfPinnedRanks) {
+  const auto sockets = [&](const std::string& hosts, const std::vector<std::array<int, 2>>& parts,
+                           const char* transport = "auto") {
+    Question question{.hosts = hosts, .transport = transport};
+    for (const auto& [package, node] : parts) question.places.push_back({package, node, -1});
+    return match(question).sockets;
+  };
+  using Sockets = std::vector<int>;
+  EXPECT_EQ(sockets("aaaa", {{8, 2}, {0, 0}, {8, 3}, {0, 1}}), (Sockets{0, 1, 0, 1}));
+  EXPECT_EQ(sockets("aaa", {{0, -1}, {0, -1}, {8, -1}}), (Sockets{0, 0, 1}));
+  EXPECT_EQ(sockets("aaaa", {{0, 1}, {0, 1}, {0, 0}, {0, 2}}), (Sockets{0, 0, 1, 2}));
+  EXPECT_EQ(sockets("ababb", {{0, 0}, {0, 0}, {0, 0}, {8, 1}, {8, 1}}), (Sockets{0, 0, 0, 1, 1}));
+  EXPECT_EQ(sockets("aaa", {{0, 0}, {0, 0}, {0, 0}}), Sockets()) << "one node";
+  EXPECT_EQ(sockets("aa", {{0, 0}, {8, 1}}), Sockets()) << "nothing to save";
+  EXPECT_EQ(sockets("aaaa", {{0, 0}, {0, 0}, {8, 1}, {-1, -1}}), Sockets()) << "one is unpinned";
+  EXPECT_EQ(sockets("aaa", {{0, 0}, {0, 0}, {8, 1}}, "tcp"), Sockets()) << "no shared memory";
+}
+
 TEST_F(MatchingTest, ALayoutIsKeptIfItHasTheRanks) {
   const Pods uneven{{{3, 0}, {1}}, {{2}}};
   EXPECT_EQ(match({"aaaa", uneven}).super_pods, uneven);

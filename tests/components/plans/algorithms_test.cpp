@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 #include <set>
 
@@ -19,40 +18,9 @@ using enum Collective;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-constexpr std::array all_collectives{all_reduce, reduce, broadcast, reduce_scatter,
-                                     all_gather, gather, scatter,   all_to_all};
+constexpr std::array all_collectives{all_reduce, reduce,  broadcast,  reduce_scatter, all_gather,
+                                     gather,     scatter, all_to_all, all_to_all_v};
 constexpr std::uint64_t block_bytes = 4096;
-
-/// Out of place, in place, and mixed. Each comes with another root.
-void expect_right(const Planned& planned, const Candidate& candidate, std::mt19937& random) {
-  const Planning& planning = planned.planning;
-  for (const auto in_place : {0UL, ~0UL, static_cast<unsigned long>(random())}) {
-    const int root = static_cast<int>(random() % planned.ranks);
-    const auto plan_of = [&](int rank) {
-      return planning.plan(candidate, rank, root, (in_place >> (rank % 32U) & 1U) != 0);
-    };
-    ASSERT_NO_THROW(check_plans({planning.collective(), planned.ranks, plan_of},
-                                {root, planning.needs_rank_order()}))
-        << planned.ranks << " ranks, root " << root << ", in place " << in_place;
-  }
-}
-
-/// Up to 3x3x4, with the ranks shuffled.
-Topology random_topology(std::mt19937& random) {
-  Topology topology = even_topology(static_cast<int>(1 + (random() % 3)), 3, 4);
-  for (Topology::SuperPod& pod : topology.super_pods) {
-    pod.resize(1 + (random() % 3));
-    for (Topology::Server& server : pod) server.resize(1 + (random() % 4));
-  }
-  std::vector<int> ranks(topology.size());
-  std::iota(ranks.begin(), ranks.end(), 0);
-  std::ranges::shuffle(ranks, random);
-  auto next = ranks.begin();
-  for (Topology::SuperPod& pod : topology.super_pods) {
-    for (Topology::Server& server : pod) std::ranges::generate(server, [&] { return *next++; });
-  }
-  return topology;
-}
 
 TEST(Algorithms, AreRightForOneToSeventeenRanks) {
   for (int ranks = 1; ranks <= 17; ++ranks) {
@@ -224,7 +192,8 @@ TEST(Strict, RefusesAnAlgorithmThatReducesOnTheWay) {
 TEST(Segments, FitTheScratchWithTwoForEachNetworkPeer) {
   for (int seed = 0; seed < 20; ++seed) {
     std::mt19937 random(seed);
-    Problem problem = problem_for(all_collectives[seed % 8], random_topology(random), "");
+    Problem problem =
+        problem_for(all_collectives[seed % all_collectives.size()], random_topology(random), "");
     problem.scratch_bytes = 65536;
     problem.topology.links.fill(LinkKind::tcp);
     const Planned planned(problem);
