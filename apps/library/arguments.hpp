@@ -46,7 +46,7 @@ class Arguments {
     }
   }
 
-  void buffer(ConstBuffer buffer, std::string_view role) const {
+  [[gnu::always_inline]] void buffer(ConstBuffer buffer, std::string_view role) const {
     require(is_valid(buffer.type) && buffer.foreign < ForeignType(1U << foreign_type_bits),
             "the {} has no valid type", role);
     // This also keeps every product below from overflowing.
@@ -57,7 +57,7 @@ class Arguments {
             role, buffer.count);
   }
 
-  void buffers(ConstBuffer input, ConstBuffer output) const {
+  [[gnu::always_inline]] void buffers(ConstBuffer input, ConstBuffer output) const {
     buffer(input, "input");
     buffer(output, "output");
     if (input.type != output.type || !agree(input.foreign, output.foreign)) [[unlikely]] {

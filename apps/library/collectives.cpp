@@ -27,7 +27,8 @@ bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
   return state.submit(kind, call, how);
 }
 
-bool check_alike(const Arguments& check, ConstBuffer input, ConstBuffer output) {
+[[gnu::always_inline]] inline bool check_alike(const Arguments& check, ConstBuffer input,
+                                               ConstBuffer output) {
   check.buffers(input, output);
   check.same_count(input, output);
   return check.in_place(input.data == output.data, Region(input), Region(output),
@@ -35,16 +36,18 @@ bool check_alike(const Arguments& check, ConstBuffer input, ConstBuffer output) 
 }
 
 /// For a gathering call: the input is one block of the output.
-bool check_gathering(const Arguments& check, const CommunicatorState& state, ConstBuffer input,
-                     ConstBuffer output) {
+[[gnu::always_inline]] inline bool check_gathering(const Arguments& check,
+                                                   const CommunicatorState& state,
+                                                   ConstBuffer input, ConstBuffer output) {
   check.buffers(input, output);
   check.blocks(output, "output", state.size(), input, "input");
   return check.in_place(is_at(input, output, state.rank() * input.count), Region(input),
                         Region(output), "the input is the rank's own block of the output");
 }
 
-bool check_scattering(const Arguments& check, const CommunicatorState& state, ConstBuffer input,
-                      ConstBuffer output) {
+[[gnu::always_inline]] inline bool check_scattering(const Arguments& check,
+                                                    const CommunicatorState& state,
+                                                    ConstBuffer input, ConstBuffer output) {
   check.buffers(input, output);
   check.blocks(input, "input", state.size(), output, "output");
   return check.in_place(is_at(output, input, state.rank() * output.count), Region(input),

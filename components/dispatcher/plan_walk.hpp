@@ -36,6 +36,15 @@ class PlanWalk {
     return place_slices(call);
   }
 
+  /// Begins a call of one round of which only `steps` are left, and they wait for no others.
+  /// `revoked_by` is a peer that took back a loan, or -1.
+  void take_over(const Call& call, std::span<Step* const> steps, int revoked_by) {
+    begin_call(call);
+    ready_count_ = std::ranges::copy(steps, ready_.begin()).out - ready_.begin();
+    flushed_ = false;
+    revoked_by_ = revoked_by;
+  }
+
   /// `run(step)` says whether the step is done. It is asked again until then.
   template <class Run>
   Progress advance(Run run) {
@@ -93,6 +102,11 @@ class PlanWalk {
     return revoked_by_ < 0;
   }
 
+  void flush() {
+    flushed_ = true;
+    for (Link* link : links_) flushed_ = link->flush() && flushed_;
+  }
+
   void request_wake(Obstacles& obstacles);
   void close_links() noexcept {
     for (Link* link : links_) link->close();
@@ -103,6 +117,11 @@ class PlanWalk {
   std::span<Program::Place> slices() {
     return std::span(program_.places).first(program_.slice_count);
   }
+  std::span<Step> steps() { return program_.steps; }
+  [[nodiscard]] std::uint32_t parts() const { return parts_; }
+  /// Whether its links are the group's own.
+  [[nodiscard]] bool has_bare_links() const { return !coder_ && !binding_.wrap_link; }
+  [[nodiscard]] int element_shift() const { return element_shift_; }
   [[nodiscard]] bool has_links() const { return links_.size() == peers_.size(); }
   /// Null unless the step's results must be rounded as a peer would receive them.
   [[nodiscard]] Coder* rounder_of(const Step& step) const {
@@ -116,12 +135,15 @@ class PlanWalk {
   [[nodiscard]] std::size_t segment_bytes() const { return segment_bytes_; }
   /// Of this round's segment in each slice.
   [[nodiscard]] std::size_t offset() const { return offset_; }
+  /// Where that segment ends in the longest slice.
+  [[nodiscard]] std::size_t reach() const {
+    return std::min(offset_ + segment_bytes_, longest_bytes_);
+  }
   [[nodiscard]] std::size_t bytes_of(const Step& step) const {
     return std::min(segment_bytes_, step.extent->bytes - offset_);
   }
 
  private:
-  /// A part is a whole number of cache lines, so that ranks do not share a line of a shared buffer.
   std::size_t place_slices(const Call& call) {
     longest_bytes_ = 0;
     std::size_t all_bytes = 0;
@@ -132,8 +154,7 @@ class PlanWalk {
       slice.address = reinterpret_cast<std::uintptr_t>(layout.base) +
                       (layout.offset_of(slice.block) << element_shift_);
       if (parts_ > 1) {
-        const std::size_t lines = (slice.bytes + 63) / 64;
-        const std::size_t part_bytes = (lines + parts_ - 1) / parts_ * 64;
+        const std::size_t part_bytes = bytes_of_part(slice.bytes, parts_);
         const std::size_t start = std::min(slice.part * part_bytes, slice.bytes);
         slice.address += start;
         slice.bytes = std::min(part_bytes, slice.bytes - start);
@@ -172,11 +193,6 @@ class PlanWalk {
 
   [[nodiscard]] bool is_skipped(const Step& step) const {
     return offset_ != 0 && offset_ >= step.extent->bytes;
-  }
-
-  void flush() {
-    flushed_ = true;
-    for (Link* link : links_) flushed_ = link->flush() && flushed_;
   }
 
   [[gnu::noinline]] bool find_links();

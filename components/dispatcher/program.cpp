@@ -57,6 +57,7 @@ void lay_out_ports(const Plan& plan, const PlaceIndex& places, Program& program)
     step.destinations = add(task.destinations);
     step.extent = place(task.extent);
     step.completes = task.completes;
+    program.receives = program.receives || std::ranges::any_of(task.sources, &Operand::is_link);
     if (const Operand* home = home_of(task)) step.home = place(*home);
   }
 }
@@ -139,11 +140,9 @@ void note_runs(const Plan& plan, Uses& uses, Program& program) {
       if (uses[source].reads == 1 && uses.is_only_delivered(task.destinations[0]))
         program.incoming_runs.push_back({step.sources.data(), step.destinations[0].place});
     } else if (step.may_lend && uses[source].writes == 0) {
-      const bool is_cheap = std::ranges::count_if(task.destinations, &Operand::is_link) == 1 &&
-                            (plan.tasks.size() == 1 || task.destinations.size() > 1);
       for (std::size_t to = 0; to < task.destinations.size(); ++to) {
         if (task.destinations[to].is_link() && uses[task.destinations[to]].writes == 1)
-          program.outgoing_runs.push_back({&step.destinations[to], step.home, is_cheap});
+          program.outgoing_runs.push_back({&step.destinations[to], step.home});
       }
     }
   }

@@ -10,6 +10,13 @@
 
 namespace plait {
 
+/// Of each slice of a block but the last. It is a whole number of cache lines, so that ranks do not
+/// share a line of a shared buffer.
+constexpr std::size_t bytes_of_part(std::size_t block_bytes, std::uint32_t parts) {
+  const std::size_t lines = (block_bytes + 63) / 64;
+  return (lines + parts - 1) / parts * 64;
+}
+
 /// A plan as the executor wants it: flat arrays that point at each other, with the order on the
 /// links turned into dependencies.
 struct Program {
@@ -62,8 +69,6 @@ struct Program {
   struct Run {
     const Port* port = nullptr;
     const Place* slice = nullptr;
-    /// Its sender has nothing else to do, or reads the slice for a copy of its own anyway.
-    bool is_cheap = false;
   };
 
   /// The plan must be well formed.
@@ -80,6 +85,7 @@ struct Program {
   std::vector<Run> outgoing_runs;
   std::vector<Run> incoming_runs;
   std::size_t widest_step = 0;
+  bool receives = false;
 };
 
 }  // namespace plait

@@ -10,8 +10,6 @@ struct DeviceProfile {
   std::size_t l1_bytes = std::size_t{32} << 10U;          ///< Data cache of one core.
   std::size_t l2_bytes = std::size_t{512} << 10U;         ///< Of one core.
   std::size_t last_cache_bytes = std::size_t{16} << 20U;  ///< Of one instance of the last level.
-  /// Whether one core gets hardly more from the last level, or from another core, than from memory.
-  bool has_distant_last_cache = false;
 };
 
 }  // namespace plait

@@ -15,10 +15,11 @@ namespace plait::kit {
 class FakeLink final : public Link {
  public:
   struct Side {
-    std::deque<std::pair<Signature, std::vector<std::byte>>> inbox;
+    std::deque<std::pair<Signature, std::vector<std::byte>>> inbox = {};
     std::size_t offered_bytes = 0;  // In runs.
     bool wants_wake = false;
     bool closed = false;
+    bool has_notes = false;
   };
 
   FakeLink(std::shared_ptr<Side> own, std::shared_ptr<Side> peer, Scheduler& scheduler)
@@ -39,6 +40,7 @@ class FakeLink final : public Link {
   std::uint64_t send_in_place(const Frame& /*frame*/) override { return 0; }
   bool returned(std::uint64_t /*ticket*/) override { return true; }
   void will_send(std::span<const std::byte> run) override { own_->offered_bytes += run.size(); }
+  [[nodiscard]] bool has_notes() const override { return own_->has_notes; }
 
   bool peek(Frame& frame) override {
     if (own_->inbox.empty()) return false;

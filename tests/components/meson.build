@@ -1,7 +1,7 @@
 # Each of these links its own component and no other, which proves that they are independent.
 component_tests = {
   'collective_planner': [collective_planner_dep, []],
-  'dispatcher': [dispatcher_dep, ['collective_task_test.cpp', 'post_office_test.cpp', 'runs_test.cpp']],
+  'dispatcher': [dispatcher_dep, ['collective_task_test.cpp', 'post_office_test.cpp', 'copying_test.cpp']],
   'graph_optimizer': [
     graph_optimizer_dep,
     [

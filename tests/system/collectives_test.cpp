@@ -44,6 +44,20 @@ TEST_P(Collectives, MatchTheReferenceWithEachAlgorithmOverManySegments) {
   }
 }
 
+TEST_P(Collectives, MatchTheReferenceInEveryWayOfCopying) {
+  // A contest tries them all within so many calls of one size.
+  constexpr int calls = 34;
+  run(3, [](Rank& self) {
+    for (const Collective collective : {Collective::broadcast, Collective::all_gather}) {
+      for (int call = 0; call < calls; ++call) {
+        check(self, {.collective = collective,
+                     .count = 17'001U + call,
+                     .misalignment = static_cast<std::size_t>(call % 3)});
+      }
+    }
+  });
+}
+
 TEST_P(Collectives, TakeUnalignedPointers) {
   run(3, [](Rank& self) {
     for (const DataType type : float_types) {
