@@ -32,7 +32,7 @@ the_install_can_be_moved() {
   "$root/dev" install "$scratch/first"
   mv "$scratch/first" "$prefix"
   cp -r "$prefix/share/plait/examples" .
-  cp "$root"/apps/examples/{first_program.cpp,hccl_all_reduce.c} examples
+  cp "$root"/apps/examples/{first_program.cpp,hccl_all_reduce.c,hccl_timing.c} examples
   if grep -rlF -e "$scratch/first" -e "$root/" "$prefix"/{include,lib/cmake,lib/pkgconfig}; then false; fi
 }
 
@@ -58,6 +58,8 @@ a_program_for_hccl_builds_as_c_and_as_cpp() {
   compile plait-hccl c++ -xc++ "${strict[@]}" -o as_cpp
   timeout 60 ./as_c threads 2
   timeout 60 ./as_cpp processes 2
+  compile plait-hccl cc -std=c99 examples/hccl_timing.c -o timing
+  timeout 60 ./timing 0 1 root-info root_info profile
 }
 
 a_plugin_builds_with_pkg_config() {
