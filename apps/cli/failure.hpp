@@ -25,4 +25,9 @@ inline void print_failure(std::string_view message) {
   std::fputs(fmt::format("plait: {}\n", message).c_str(), stderr);
 }
 
+/// The command goes on.
+inline void print_note(std::string_view message) {
+  print_failure(fmt::format("note: {}", message));
+}
+
 }  // namespace plait

@@ -62,7 +62,7 @@ void check_files_of(const CLI::App& command) {
   FileUses files = files_of_printing_command();
   files.reads("the rank table", path_of("--rank-table"));
   files.reads("the recording", path_of("recording"));
-  for (const char* flag : {"--svg", "--export"}) {
+  for (const char* flag : {"--svg", "--export", "--output_file"}) {
     if (path_of(flag).empty()) continue;
     files.writes(flag, path_of(flag));
     check_replaceable(path_of(flag));

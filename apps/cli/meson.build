@@ -26,6 +26,9 @@ graph_values_dep = declare_dependency(link_with: graph_values_lib, dependencies:
 plait_cli = executable(
   'plait',
   'bench/bench.cpp',
+  'bench/benched_calls.cpp',
+  'bench/call_timer.cpp',
+  'bench/nccl_flags.cpp',
   'bench/report.cpp',
   'bench/sweep.cpp',
   'collective_flags.cpp',

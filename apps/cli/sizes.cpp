@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t default_first = 16;
 constexpr std::size_t default_last = std::size_t{64} << 20U;
+constexpr std::size_t most_sizes = 1'000'000;
 
 /// The power of two that a unit stands for.
 std::optional<int> exponent_of(std::string_view text) {
@@ -45,7 +46,8 @@ std::size_t parse_bytes(const std::string& text) {
 }
 
 std::vector<std::size_t> size_series(const std::optional<std::string>& first,
-                                     const std::optional<std::string>& last, std::size_t factor) {
+                                     const std::optional<std::string>& last, std::size_t factor,
+                                     std::size_t step) {
   std::size_t size = first ? parse_bytes(*first) : default_first;
   const std::size_t limit = last ? parse_bytes(*last) : std::max(size, default_last);
   if (first && size > limit) {
@@ -54,6 +56,14 @@ std::vector<std::size_t> size_series(const std::optional<std::string>& first,
   }
   size = std::min(size, limit);
   std::vector<std::size_t> sizes{size};
+  if (factor == 1 && size < limit) {
+    if (step == 0 || (limit - size) / step > most_sizes) {
+      throw Error(
+          ErrorKind::invalid_argument,
+          fmt::format("a step of {} bytes makes more than {} sizes; raise -i", step, most_sizes));
+    }
+    while (limit - size >= step) sizes.push_back(size += step);
+  }
   while (factor > 1 && limit > 0 && size <= limit / factor) {
     size = std::max<std::size_t>(size * factor, 1);
     sizes.push_back(size);

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "apps/cli/measure/measure.hpp"
 #include "apps/cli/measure/workload.hpp"
@@ -13,6 +12,9 @@ namespace plait {
 
 /// The results for one size.
 struct BenchRow {
+  Workload workload;
+  /// From 1.
+  std::size_t cycle = 1;
   std::size_t bytes = 0;
   std::size_t count = 0;
   std::string algorithm;
@@ -33,18 +35,29 @@ struct BenchRow {
   }
 };
 
-/// Prints a benchmark's results on standard output.
+/// What holds for all rows.
+struct BenchHeading {
+  std::string title;
+  int ranks = 1;
+  std::string buffers;
+  bool is_checked = true;
+  bool has_timestamps = false;
+  /// nccl-tests leaves a rank's own block out of a hypercube's algorithm bandwidth too.
+  bool is_hypercube = false;
+};
+
 class BenchReport {
  public:
   virtual ~BenchReport() = default;
   virtual void add(const BenchRow& row) = 0;
-  virtual void finish() = 0;
+  /// With the peak of the fullest process's resident memory, if that is asked for.
+  virtual void finish(std::optional<double> memory_mib) = 0;
 };
 
-/// The table of nccl-tests, a row at a time.
-std::unique_ptr<BenchReport> table_report(const Workload& workload, std::string_view buffers);
+/// The table of nccl-tests, a row at a time on standard output.
+std::unique_ptr<BenchReport> table_report(const BenchHeading& heading);
 
-/// One JSON object, at the end.
-std::unique_ptr<BenchReport> json_report(const Workload& workload, std::string_view buffers);
+/// One JSON object at the end, in that file or else on standard output.
+std::unique_ptr<BenchReport> json_report(const BenchHeading& heading, const std::string& path = {});
 
 }  // namespace plait

@@ -1,7 +1,7 @@
 #pragma once
 
-// The loop that checks and times a call. `plait bench` and both sides of the race against MPI use
-// it, so it knows a library only as a `Group`.
+// The loop that checks and times a call. Both sides of the race against MPI use it, so it knows a
+// library only as a `Group`.
 
 #include <algorithm>
 #include <chrono>

@@ -33,20 +33,11 @@ class PlaitGroup {
 
   /// `how` is for the calls of trials.
   explicit PlaitGroup(Communicator& world, const CallOptions& how = {})
-      : world_(&world), referee_(&world), how_(how) {}
-  /// `referee` has the same ranks, and takes the calls that are no trial's.
-  PlaitGroup(Communicator& world, Communicator& referee) : world_(&world), referee_(&referee) {}
+      : world_(&world), how_(how) {}
 
-  void barrier() { referee_->barrier(); }
+  void barrier() { world_->barrier(); }
   double maximum(double value) { return reduce(value, Op::max); }
   double total(double value) { return reduce(value, Op::sum); }
-
-  /// The algorithm that the trial's call uses, which takes one more call to learn.
-  std::string algorithm_of(const Trial& trial) {
-    if (!trial.workload().collective) return "direct";
-    with_call(trial, [](auto call) { call(); });
-    return world_->last_algorithm();
-  }
 
   template <class Use>
   void with_call(const Trial& trial, Use use) {
@@ -93,6 +84,8 @@ class PlaitGroup {
         return use([&] { world.all_to_all_vc(in, out, blocks.counts, how_); });
       case Collective::barrier:
       case Collective::split:
+      case Collective::dispatch:
+      case Collective::combine:
         return use([&] { world.barrier(how_); });
     }
   }
@@ -100,12 +93,11 @@ class PlaitGroup {
  private:
   double reduce(double value, Op op) {
     const std::span one(&value, 1);
-    referee_->all_reduce(one, one, op);
+    world_->all_reduce(one, one, op);
     return value;
   }
 
   Communicator* world_;
-  Communicator* referee_;
   CallOptions how_;
 };
 

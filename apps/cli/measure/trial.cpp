@@ -62,8 +62,12 @@ Trial::Trial(const Workload& workload, Pattern& pattern, const Arena& arena, std
     call_output_ = mirrored(output_, arena.output.get(), device->output);
     copy_ = device->copy;
   }
+  reset();
+}
+
+void Trial::reset() const {
   for_each_piece([&](std::span<std::byte> memory, int source, std::size_t first) {
-    pattern.spoil(memory, source, first);
+    pattern_->spoil(memory, source, first);
   });
   copy(output_, call_output_);
   refill();

@@ -60,6 +60,8 @@ class Trial {
   /// How many calls may follow each other before the input needs a `refill`.
   [[nodiscard]] std::size_t safe_repeats() const;
   void refill() const;
+  /// Makes the buffers as they were before the first call.
+  void reset() const;
 
   /// The wrong elements of the output, and the changed ones of an input that must stay as it is.
   [[nodiscard]] std::size_t count_wrong() const;
