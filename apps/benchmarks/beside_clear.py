@@ -1,9 +1,10 @@
-"""Times an fp32 all-reduce between two network namespaces, encrypted beside clear. Needs root.
+"""Times an fp32 all-reduce between two network namespaces: in the clear, encrypted, and with retry
+too. Needs root.
 
     ./dev build && python3 apps/benchmarks/beside_clear.py
 
 Each rank is pinned to a core, and values are checked. Rounds are interleaved, and a cell is their
-median. A ratio is the clear time over the encrypted one.
+median. A ratio is the clear time over the other.
 """
 
 import argparse
@@ -16,24 +17,33 @@ import sys
 from pathlib import Path
 
 from namespaces import ADDRESSES, two_hosts
+from standings import size_text
+from tables import print_table, ratio, text_of
 
 SIZES = ("16", "1K", "16K", "256K", "4M", "64M")
+SETTINGS = {
+    "clear": {"PLAIT_ENCRYPT": "0"},
+    "encrypted": {},
+    "encrypted, with retry": {"PLAIT_OP_RETRY_ENABLE": "L1:1"},
+}
 BUILT_COMMAND = Path(__file__).resolve().parents[2] / "build/release/apps/cli/plait"
 
 
-def time_us(hosts: list[list[str]], plait: Path, size: str, encrypts: bool) -> float:
+def bench(hosts: list[list[str]], plait: Path, size: str, setting: str) -> tuple[int, float]:
+    """The bytes of a call, and its time in µs."""
     cpus = sorted(os.sched_getaffinity(0))
     job = {
         "PLAIT_SIZE": "2",
         "PLAIT_ROOT": ADDRESSES[0],
         "PLAIT_SECRET": secrets.token_hex(16),
         "PLAIT_TRANSPORT": "tcp",
-        "PLAIT_ENCRYPT": str(int(encrypts)),
+        "PLAIT_TOPOLOGY": "2x1",
+        **SETTINGS[setting],
     }
-    bench = [str(plait), "bench", "all_reduce", "-b", size, "-e", size, "--json"]
+    command = [str(plait), "bench", "all_reduce", "-b", size, "-e", size, "--json"]
     ranks = [
         subprocess.Popen(
-            [*host, "taskset", "-c", str(cpus[rank % len(cpus)]), *bench],
+            [*host, "taskset", "-c", str(cpus[rank % len(cpus)]), *command],
             env=os.environ | job | {"PLAIT_RANK": str(rank)},
             stdout=subprocess.PIPE,
         )
@@ -42,21 +52,29 @@ def time_us(hosts: list[list[str]], plait: Path, size: str, encrypts: bool) -> f
     outputs = [rank.communicate()[0] for rank in ranks]
     if any(rank.returncode for rank in ranks):
         sys.exit(f"plait bench failed or gave wrong values at {size}")
-    return float(json.loads(outputs[0])["results"][0]["time_us"])
+    result = json.loads(outputs[0])["results"][0]
+    return result["bytes"], result["time_us"]
 
 
 def compare(hosts: list[list[str]], plait: Path, sizes: list[str], rounds: int) -> None:
-    print("| size | clear, µs | encrypted, µs | ratio |\n|---|---|---|---|")
-    ratios = []
+    names = list(SETTINGS)
+    ratios: dict[str, list[float]] = {name: [] for name in names[1:]}
+    rows = []
     for size in sizes:
-        samples: dict[bool, list[float]] = {False: [], True: []}
+        samples: dict[str, list[float]] = {name: [] for name in names}
         for turn in range(rounds):
-            for encrypts in (False, True) if turn % 2 else (True, False):
-                samples[encrypts].append(time_us(hosts, plait, size, encrypts))
-        clear, encrypted = (statistics.median(times) for times in samples.values())
-        ratios.append(clear / encrypted)
-        print(f"| {size} | {clear:.1f} | {encrypted:.1f} | {ratios[-1]:.2f} |", flush=True)
-    print(f"| geometric mean | | | **{statistics.geometric_mean(ratios):.2f}** |")
+            for name in names if turn % 2 else reversed(names):
+                count, time_us = bench(hosts, plait, size, name)
+                samples[name].append(time_us)
+        clear, *others = map(statistics.median, samples.values())
+        rows.append([size_text(count), text_of(clear)])
+        for column, time_us in zip(ratios.values(), others, strict=True):
+            column.append(clear / time_us)
+            rows[-1].append(f"{text_of(time_us)} ({column[-1]:.2f})")
+    means = (ratio(statistics.geometric_mean(column)) for column in ratios.values())
+    rows.append(["geometric mean", "", *means])
+    caption = "All-reduce of fp32 between two hosts in µs, and its speed beside that in the clear"
+    print_table(caption, ["size", *names], rows)
 
 
 def main() -> None:

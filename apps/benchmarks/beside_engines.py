@@ -24,6 +24,7 @@ import plait
 import plait.torch
 import torch
 import torch._inductor.config
+from tables import TIMES, Cell, print_headline, print_table, ratio
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -36,6 +37,14 @@ MODELS = {
     "bert-base": "google-bert/bert-base-uncased",
 }
 PEERS = ("openvino", "onnxruntime", "inductor")
+HEADS = {
+    "plait-export": "Plait, exported",
+    "plait-compile": "Plait, `torch.compile`",
+    "openvino": "OpenVINO",
+    "onnxruntime": "ONNX Runtime",
+    "inductor": "Inductor",
+    "eager": "eager",
+}
 
 PEAK_LOOP = """
 #if defined(__AVX512F__)
@@ -220,26 +229,52 @@ def seconds_in_a_round(call: Call) -> float:
     return float(np.median(np.diff(marks)))
 
 
-def race(case: Case, contestants: list[str], rounds: int, peak: float) -> None:
+def race(case: Case, contestants: list[str], rounds: int) -> dict[str, float]:
+    """The seconds of each."""
     torch.compiler.reset()
     calls = {name: CONTESTANTS[name](case) for name in contestants}
     expected = case.model(*case.inputs).numpy()
-    errors = {}
     for name, call in calls.items():
-        errors[name] = np.linalg.norm(np.asarray(call()) - expected) / np.linalg.norm(expected)
-        if not errors[name] < 1e-4:
-            raise SystemExit(f"the result of {name} is off by {errors[name]:.1e} of its norm")
-    if rounds == 0:
-        return
+        error = np.linalg.norm(np.asarray(call()) - expected) / np.linalg.norm(expected)
+        if not error < 1e-4:
+            raise SystemExit(f"the result of {name} is off by {error:.1e} of its norm")
     samples = [[seconds_in_a_round(call) for call in calls.values()] for _ in range(rounds)]
-    medians = dict(zip(calls, map(statistics.median, zip(*samples, strict=True)), strict=True))
-    best_peer = min((medians[name] for name in PEERS if name in calls), default=float("nan"))
-    flops = count_flops(case)
-    for name, seconds in medians.items():
-        print(
-            f"{case.stem.name:22} {name:14} {seconds * 1e3:8.2f} {best_peer / seconds:12.2f}"
-            f" {flops / seconds / peak:8.0%} {errors[name]:8.0e}"
-        )
+    return dict(zip(calls, map(statistics.median, zip(*samples, strict=True)), strict=True))
+
+
+class Result(NamedTuple):
+    work: str
+    flops: int
+    seconds: dict[str, float]
+
+    def ratio_of(self, name: str) -> float:
+        peers = (self.seconds[peer] for peer in PEERS if peer in self.seconds)
+        return min(peers, default=float("nan")) / self.seconds[name]
+
+    def cells_of(self, name: str, peak: float) -> dict[str, Cell]:
+        cells: dict[str, Cell] = {HEADS[name]: self.seconds[name] * 1e3}
+        if name.startswith("plait"):
+            cells["ratio"] = ratio(self.ratio_of(name))
+        if name == "plait-export":
+            cells["of the peak"] = f"{100 * self.flops / self.seconds[name] / peak:.0f} %"
+        return cells
+
+
+def report(results: list[Result], threads: int, peak: float) -> None:
+    names = list(results[0].seconds)
+    print_table(
+        f"Inference in fp32 on {threads} threads, in ms; their peak is {peak / 1e9:.0f} GFLOP/s",
+        ["model and input", *(head for name in names for head in results[0].cells_of(name, peak))],
+        [
+            [each.work, *(cell for name in names for cell in each.cells_of(name, peak).values())]
+            for each in results
+        ],
+    )
+    if {"plait-export", *PEERS} <= set(names):
+        models = ", ".join(dict.fromkeys(each.work.partition(",")[0] for each in results))
+        mean = statistics.geometric_mean(each.ratio_of("plait-export") for each in results)
+        peers = "the fastest of OpenVINO, ONNX Runtime and Inductor"
+        print_headline(f"{models}, exported (geometric mean)", peers, mean)
 
 
 def inputs_for(model: nn.Module, batches: list[int] | None) -> list[tuple[torch.Tensor, ...]]:
@@ -255,9 +290,11 @@ def main() -> None:
     parser.add_argument("--batches", nargs="+", type=int, help="1; for encoders, 1 and 8")
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=9, help="0 only prepares and checks")
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--cache", type=Path, help="keeps the peers' converted models")
     arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
@@ -267,14 +304,16 @@ def main() -> None:
         cache.mkdir(parents=True, exist_ok=True)
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache / "inductor")
         peak = peak_flops(arguments.threads, Path(folder))
-        print(f"{arguments.threads} threads peak at {peak / 1e9:.0f} GFLOP/s in fp32")
-        print(f"{'':37} {'ms':>8} {'x best peer':>12} {'of peak':>8} {'error':>8}")
+        results = []
         for name in arguments.models:
             model = pretrained(name)
             for inputs in inputs_for(model, arguments.batches):
-                stem = cache / f"{name}-{'x'.join(map(str, inputs[0].shape))}"
-                case = Case(model, inputs, arguments.threads, stem)
-                race(case, arguments.contestants, arguments.rounds, peak)
+                shape = "x".join(map(str, inputs[0].shape))
+                case = Case(model, inputs, arguments.threads, cache / f"{name}-{shape}")
+                seconds = race(case, arguments.contestants, arguments.rounds)
+                work = f"{MODELS[name].partition('/')[2]}, {shape.replace('x', TIMES)}"
+                results.append(Result(work, count_flops(case), seconds))
+    report(results, arguments.threads, peak)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from tables import Cell, print_headline, print_table, ratio
+
 #: Plait's names, and llama.cpp's.
 FORMATS = {"fp32": "F32", "bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
 PROMPT, NEW_TOKENS = 128, 32
@@ -162,7 +164,8 @@ class Peer:
         return float(re.findall(r"PPL = ([\d.]+)", kept.read_text())[-1])
 
 
-def compare(options: argparse.Namespace, weights: str, bandwidth: float) -> None:
+def compare(options: argparse.Namespace, weights: str) -> dict[str, Figures]:
+    """The figures of each contestant."""
     # Plait comes first, since it downloads the model.
     perplexity = in_plait(options, "perplexity", weights)["perplexity"]
     peer = Peer(options, weights)
@@ -180,21 +183,49 @@ def compare(options: argparse.Namespace, weights: str, bandwidth: float) -> None
     if weights == "fp32" and rounds["ranks"][0]["tokens"] != rounds["plait"][0]["tokens"]:
         sys.exit("the ranks have chosen other tokens than one process")
 
-    def median(name: str, figure: str) -> float:
-        return float(statistics.median(each[figure] for each in rounds[name]))
+    medians = {
+        name: {
+            figure: float(statistics.median(each[figure] for each in samples))
+            for figure in samples[0].keys() - {"tokens"}
+        }
+        for name, samples in rounds.items()
+    }
+    medians["plait"]["perplexity"], medians["peer"]["perplexity"] = perplexity, peer.perplexity()
+    return medians
 
-    def row(title: str, own: float, other: float, digits: int = 0) -> None:
-        print(f"  {title:34}{own:10.{digits}f}{other:10.{digits}f}{own / other:8.3f}x")
 
-    print(f"{f'{weights} beside {FORMATS[weights]}':36}{'Plait':>10}{'llama.cpp':>10}")
-    decoding = median("plait", "decoding")
-    row(f"decoding after {PROMPT}, tokens/s", decoding, median("peer", "decoding"))
-    row(f"prompt of {PROMPT}, tokens/s", median("plait", "prompt"), median("peer", "prompt"))
-    row("perplexity", perplexity, peer.perplexity(), 3)
-    row("peak memory, MB", median("plait", "memory"), median("peer", "memory"))
-    ranks, read = median("ranks", "decoding"), decoding * median("plait", "bytes")
-    print(f"  {options.threads} ranks decode {ranks:.0f} tokens/s: {ranks / decoding:.2f}x threads")
-    print(f"  decoding reads {read / 1e9:.1f} GB/s of weights: {read / bandwidth:.0%} of memory's")
+def column_of(figures: dict[str, Figures], threads: int) -> dict[str, Cell]:
+    own, peer = figures["plait"], figures["peer"]
+
+    def both(figure: str, digits: int = 0) -> str:
+        return f"{own[figure]:.{digits}f} ({peer[figure]:.{digits}f})"
+
+    return {
+        f"decoding after {PROMPT} tokens, in tokens/s": both("decoding"),
+        "ratio of decoding": ratio(own["decoding"] / peer["decoding"]),
+        f"a prompt of {PROMPT} tokens, in tokens/s": both("prompt"),
+        "ratio of the prompt": ratio(own["prompt"] / peer["prompt"]),
+        "perplexity": both("perplexity", 2),
+        "peak memory in MB, with Python and the tokenizer": both("memory"),
+        f"decoding on {threads} ranks of one thread": f"{figures['ranks']['decoding']:.0f}",
+        "weights read while decoding, in GB/s": own["decoding"] * own["bytes"] / 1e9,
+    }
+
+
+def report(
+    options: argparse.Namespace, results: dict[str, dict[str, Figures]], bandwidth: float
+) -> None:
+    model = Path(options.model).name
+    columns = [column_of(figures, options.threads) for figures in results.values()]
+    print_table(
+        f"{model} on {options.threads} threads, with llama.cpp's figure in brackets. At the start, "
+        f"memory gave {bandwidth / 1e9:.0f} GB/s",
+        ["", *(f"{weights} ({FORMATS[weights]})" for weights in results)],
+        [[title, *(column[title] for column in columns)] for title in columns[0]],
+    )
+    for figure, work in (("decoding", "decoding"), ("prompt", "reading a prompt")):
+        ratios = (each["plait"][figure] / each["peer"][figure] for each in results.values())
+        print_headline(f"{model} {work} in {'; '.join(results)}", "llama.cpp", *ratios)
 
 
 def main() -> None:
@@ -213,9 +244,7 @@ def main() -> None:
             print(json.dumps(figures))
         return
     bandwidth = in_plait(options, "bandwidth", "fp32")["bandwidth"]
-    print(f"{options.threads} threads read memory at {bandwidth / 1e9:.1f} GB/s", flush=True)
-    for weights in options.weights:
-        compare(options, weights, bandwidth)
+    report(options, {weights: compare(options, weights) for weights in options.weights}, bandwidth)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 
 #include <dnnl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <omp.h>
 
 #include <algorithm>
@@ -141,11 +142,10 @@ void race(const Runtime& runtime, int threads, DataType type, const Shape& size)
     if (onednn) samples[1].push_back(seconds_per_call(onednn));
   }
   const double operations = 2e-9 * static_cast<double>(ir::volume_of(size));
-  fmt::print("{:5} {:16} Plait {:7.1f} GOP/s", name_of(type), ir::describe(size),
-             operations / median(samples[0]));
-  if (!onednn) return fmt::print("   oneDNN has none on this CPU\n");
+  fmt::print(" {:.0f} |", operations / median(samples[0]));
+  if (!onednn) return fmt::print(" none | |");
   check_agreement(ours, theirs);
-  fmt::print("   oneDNN {:7.1f} GOP/s   ratio {:.2f}\n", operations / median(samples[1]),
+  fmt::print(" {:.0f} | **{:.2f}** |", operations / median(samples[1]),
              median(samples[1]) / median(samples[0]));
 }
 
@@ -159,8 +159,16 @@ void run(std::span<char*> words) {
   }
   omp_set_num_threads(threads);
   const Runtime runtime;
-  for (const DataType type : {DataType::fp32, DataType::bf16, DataType::int8}) {
-    for (const Shape& size : sizes) race(runtime, threads, type, size);
+  fmt::print(
+      "Table: Matmuls on {} threads in 10⁹ operations a second, beside oneDNN {}.{}\n\n"
+      "| M×K×N | fp32 | oneDNN | ratio | bf16 | oneDNN | ratio | int8 | oneDNN | ratio |\n"
+      "|---|---|---|---|---|---|---|---|---|---|\n",
+      threads, dnnl_version()->major, dnnl_version()->minor);
+  for (const Shape& size : sizes) {
+    fmt::print("| {} |", fmt::join(size, "×"));
+    for (const DataType type : {DataType::fp32, DataType::bf16, DataType::int8})
+      race(runtime, threads, type, size);
+    fmt::print("\n");
   }
 }
 

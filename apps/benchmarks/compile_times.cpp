@@ -79,17 +79,19 @@ void report(const plait::Runtime& runtime, const std::string& name, const Graph&
       ++operations;
   }
   std::ranges::sort(samples);
-  std::printf("%-26s %7td operations %8.1f ms %6.1f us each\n", name.c_str(), operations,
-              samples[2], 1000 * samples[2] / static_cast<double>(operations));
+  std::printf("| %s | %td | %.1f |\n", name.c_str(), operations, samples[2]);
 }
 
 }  // namespace
 
 int main() {
   const plait::Runtime runtime;
-  report(runtime, "transformer block", transformer_block());
+  std::puts(
+      "Table: Compiling a graph, with all passes\n\n| graph | operations that run | ms "
+      "|\n|---|---|---|");
+  report(runtime, "a transformer block", transformer_block());
   for (const plait::Size& tokens : plait::Sizes{512, 8192, "any"})
-    report(runtime, "attention, " + tokens.text() + " tokens", attention(tokens));
+    report(runtime, "attention (tokens: " + tokens.text() + ")", attention(tokens));
   for (const int layers : {20, 200, 2000})
-    report(runtime, std::to_string(layers) + " layers", stack_of_layers(layers));
+    report(runtime, std::to_string(layers) + " small layers", stack_of_layers(layers));
 }

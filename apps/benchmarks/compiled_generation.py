@@ -17,6 +17,7 @@ from typing import Any
 
 import plait.torch
 import torch
+from tables import print_headline, print_table, ratio
 
 Generate = Callable[[], torch.Tensor]
 
@@ -73,6 +74,20 @@ def race(calls: dict[str, Generate], expected: torch.Tensor, rounds: int) -> dic
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
+def report(arguments: argparse.Namespace, first: dict[str, float], later: dict[str, float]) -> None:
+    """From the seconds of each contestant."""
+    work = f"`generate()` of {arguments.model.rpartition('/')[2]}"
+    own = later["plait"]
+    print_table(
+        f"{work} in fp32: {arguments.tokens} tokens after {arguments.prompt}",
+        ["backend", "tokens/s", "its time over Plait's", "first call, in s"],
+        [[name, arguments.tokens / s, ratio(s / own), first[name]] for name, s in later.items()],
+    )
+    if "inductor" in later:
+        lead = min(later["eager"], later["inductor"]) / own
+        print_headline(f"{work} under `torch.compile`", "the faster of eager and Inductor", lead)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n\n")[0])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -93,11 +108,7 @@ def main() -> None:
     expected = calls["eager"]()
     first = race(calls, expected, 1)
     plait.torch.compile_report(reset=True)
-    medians = race(calls, expected, arguments.rounds)
-    print(f"{'':9} {'tokens/s':>9} {'time / plait':>13} {'first call, s':>14}")
-    for name, seconds in medians.items():
-        speed, ratio = arguments.tokens / seconds, seconds / medians["plait"]
-        print(f"{name:9} {speed:9.1f} {ratio:13.2f} {first[name]:14.1f}")
+    report(arguments, first, race(calls, expected, arguments.rounds))
     if arguments.report:
         print(plait.torch.compile_report())
 

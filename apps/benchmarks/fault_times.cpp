@@ -36,7 +36,6 @@ struct Notes {
   std::array<double, culprit> error_ms{};
   std::array<double, culprit> shrink_ms{};
   std::array<double, culprit> cpu_percent{};
-  std::array<char, 512> message{};
 };
 
 double now_ms() {
@@ -77,11 +76,10 @@ void survive(plait::Communicator& world, Fault fault, Notes& notes) {
     world.all_reduce(values, values, plait::Op::sum, fault == Fault::stop ? stop_timeout : 60s);
     const double cpu_ms = 1e3 * static_cast<double>(std::clock() - start_cpu) / CLOCKS_PER_SEC;
     notes.cpu_percent[rank] = 100 * cpu_ms / (now_ms() - start_ms);
-  } catch (const plait::Error& error) {
+  } catch (const plait::Error&) {
     const double error_ms = now_ms();
     const double since = fault == Fault::stop ? start_ms + stop_timeout.count() : notes.fault_ms;
     notes.error_ms[rank] = error_ms - since;
-    if (rank == 0) std::snprintf(notes.message.data(), notes.message.size(), "%s", error.what());
     world.shrink().barrier();
     notes.shrink_ms[rank] = now_ms() - error_ms;
   }
@@ -124,23 +122,29 @@ int main() {
   if (page == MAP_FAILED) return 1;
   ::setenv("PLAIT_SIZE", std::to_string(ranks).c_str(), 1);
   ::setenv("PLAIT_ROOT", ("unix:plait-fault-times-" + std::to_string(::getpid())).c_str(), 1);
-  for (const char* transport : {"shm", "tcp"}) {
-    for (const auto& [fault, name] : {std::pair{Fault::kill, "killed"},
-                                      {Fault::kill_with_child, "killed, its child lives"},
-                                      {Fault::kill_large, "killed with 4 GiB"},
-                                      {Fault::mismatch, "another count"},
-                                      {Fault::stop, "stopped, beyond timeout"},
-                                      {Fault::late, "2 s late"}}) {
-      Notes& notes = *new (page) Notes;
-      run_trial(transport, fault, notes);
-      std::printf("%s  %-24s ", transport, name);
-      if (fault == Fault::late) {
-        std::printf("a waiter uses %.2f %% of a core\n", std::ranges::max(notes.cpu_percent));
-      } else {
-        std::printf("error %7.1f ms  shrink %7.1f ms\n       %s\n",
-                    std::ranges::max(notes.error_ms), std::ranges::max(notes.shrink_ms),
-                    notes.message.data());
-      }
+  const auto trial = [&](const char* transport, Fault fault) -> const Notes& {
+    Notes& notes = *new (page) Notes;
+    run_trial(transport, fault, notes);
+    return notes;
+  };
+  const double percent = std::ranges::max(trial("shm", Fault::late).cpu_percent);
+  std::printf(
+      "Table: From a fault to the last survivor's error, and from there to the end of `shrink`, in "
+      "ms. A rank that waits 2 s for a late peer uses %.2f %% of a core\n\n"
+      "| the third rank | error, shared memory | `shrink` | error, TCP | `shrink` |\n"
+      "|---|---|---|---|---|\n",
+      percent);
+  for (const auto& [fault, name] : {std::pair{Fault::kill, "is killed"},
+                                    {Fault::kill_with_child, "is killed, and its child lives"},
+                                    {Fault::kill_large, "is killed with 4 GiB in use"},
+                                    {Fault::mismatch, "gives another count"},
+                                    {Fault::stop, "is stopped (counted from the timeout)"}}) {
+    std::printf("| %s |", name);
+    for (const char* transport : {"shm", "tcp"}) {
+      const Notes& notes = trial(transport, fault);
+      std::printf(" %.1f | %.0f |", std::ranges::max(notes.error_ms),
+                  std::ranges::max(notes.shrink_ms));
     }
+    std::puts("");
   }
 }

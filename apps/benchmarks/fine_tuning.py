@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from tables import Cell, print_headline, print_table, ratio
 from torch import nn
 
 Batch = dict[str, torch.Tensor]
@@ -70,6 +71,24 @@ def check_losses(trainers: dict[str, Trainer], batch: Batch) -> None:
     torch.testing.assert_close(losses["plait"], losses["eager"], rtol=1e-3, atol=0)
 
 
+def report(options: argparse.Namespace, times: dict[str, list[tuple[float, float, float]]]) -> None:
+    work = f"fine-tuning {options.model.rpartition('/')[2]}"
+    steps = {name: statistics.median(map(sum, each)) for name, each in times.items()}
+    rows: list[list[Cell]] = []
+    for name, step in steps.items():
+        parts = map(statistics.median, zip(*times[name], strict=True))
+        rows.append([name, *(s * 1e3 for s in (*parts, step)), ratio(step / steps["plait"])])
+    print_table(
+        f"A step of {work} in fp32 on {options.batch} sequences of {options.tokens} tokens, in ms",
+        ["backend", "forward", "backward", "AdamW", "step", "its time over Plait's"],
+        rows,
+    )
+    if "inductor" in steps:
+        own = steps.pop("plait")
+        lead = min(steps.values()) / own
+        print_headline(f"{work} under `torch.compile`", "the faster of eager and Inductor", lead)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
@@ -102,14 +121,7 @@ def main() -> None:
     for turn in range(options.rounds):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
             trainers[name].step(batch)
-
-    print(f"\n{'ms':26} {'forward':>9} {'backward':>9} {'AdamW':>9} {'step':>9}")
-    steps = {name: statistics.median(map(sum, each.times)) for name, each in trainers.items()}
-    for name, trainer in trainers.items():
-        parts = map(statistics.median, zip(*trainer.times, strict=True))
-        print(f"{name:26}", *(f"{seconds * 1e3:9.1f}" for seconds in (*parts, steps[name])))
-    own = steps.pop("plait")
-    print(f"Plait is {min(steps.values()) / own:.2f} times as fast as the fastest peer")
+    report(options, {name: trainer.times for name, trainer in trainers.items()})
 
 
 if __name__ == "__main__":

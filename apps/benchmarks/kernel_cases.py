@@ -147,6 +147,19 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
+TITLES = {
+    "flash_512": "causal flash attention, 12 heads of 64, at 512 tokens",
+    "flash_2048": "the same at 2,048 tokens",
+    "flash_8192": "the same at 8,192 tokens",
+    "paged": "paged decoding of 16 sequences of 16 to 4,096 tokens, 32 heads of 128 on 8 key heads",
+    "softmax": "softmax of 2,048 rows of 1,024",
+    "rms_norm": "RMS norm of 2,048 rows of 1,024",
+    "swiglu": "SwiGLU of 1,024 tokens of 768, with 2,048 hidden",
+    "experts": "a router and 2 of 16 experts for 1,024 tokens of 512, with 1,024 hidden",
+    "recurrence": "a linear recurrence over 4,096 tokens in 8 sequences, 8 heads of 64",
+}
+
+
 def arrays(*shapes: tuple[int, ...], dtype: str = "float32") -> list[Any]:
     return [np.zeros(shape, dtype) for shape in shapes]
 

@@ -19,7 +19,8 @@ from typing import Any
 import numpy as np
 import plait
 import torch
-from kernel_cases import CASES, TINY_CALLS, Case
+from kernel_cases import CASES, TINY_CALLS, TITLES, Case
+from tables import Cell, print_table, ratio
 
 THREADS = 2
 ROUND_SECONDS = 0.1
@@ -67,7 +68,8 @@ def readers() -> dict[str, Callable[[], object]]:
     }
 
 
-def compare(name: str, case: Case, rounds: int) -> float:
+def compare(name: str, case: Case, rounds: int) -> tuple[list[Cell], float]:
+    """Its row, and its ratio."""
     result, grown = first_call(case)
     calls: dict[str, Callable[[], Any]] = {
         peer: functools.partial(function, *case.inputs) for peer, function in case.peers.items()
@@ -79,35 +81,60 @@ def compare(name: str, case: Case, rounds: int) -> float:
         torch.testing.assert_close(result, call().reshape(case.shape), rtol=2e-3, atol=2e-4)
     others = readers() if case.bytes_read else {}
     seconds = race({"Plait": lambda: case.run(torch.empty(case.shape)), **calls, **others}, rounds)
-    ratio = min(seconds[peer] for peer in calls) / seconds["Plait"]
-    times = ", ".join(f"{who} {seconds[who] * 1e3:.2f} ms" for who in ["Plait", *calls])
-    print(f"{name}: {ratio:.2f}x; {times}; workspace {grown / 2**20:.1f} MiB", flush=True)
+    peer = min(calls, key=seconds.__getitem__)
+    lead = seconds[peer] / seconds["Plait"]
+    title = TITLES[name]
     if others:
         own = case.bytes_read / seconds["Plait"] / 1e9
         best = 2**30 / min(seconds[reader] for reader in others) / 1e9
-        print(f"  it reads {own:.1f} GB/s, {own / best:.0%} of the machine's {best:.1f}")
-    return ratio
+        title += f"; it reads {own:.0f} GB/s, where memory gives {best:.0f}"
+    times = (seconds[who] * 1e3 for who in ("Plait", peer))
+    return [title, *times, peer, ratio(lead), f"{grown / 2**20:.1f}"], lead
 
 
-def time_compiling() -> None:
+def compare_all(names: list[str], rounds: int) -> None:
+    rows, leads = [], []
+    for name in names:
+        torch.manual_seed(0)
+        case = CASES[name]()
+        row, lead = compare(name, case, rounds)
+        rows.append(row)
+        leads += [lead] if case.has_inductor else []
+    if len(leads) > 1:
+        mean = ratio(statistics.geometric_mean(leads))
+        rows.append([f"geometric mean of the last {len(leads)}", "", "", "", mean, ""])
+    heads = ["kernel", "Plait", "fastest peer", "which is", "ratio", "workspace in MiB"]
+    print_table(f"Kernels in fp32 on {THREADS} threads, in ms", heads, rows)
+
+
+def time_compiling() -> list[list[Cell]]:
     """Each kernel's first call in this process. A graph has started the runtime before."""
     plait.Graph().compile()
+    seconds = {}
     for name, (kernel, arguments) in TINY_CALLS.items():
         gc.collect()
-        seconds = seconds_of(functools.partial(kernel, *arguments))
-        print(f"recording and compiling {name}: {seconds * 1e3:.1f} ms")
+        seconds[name] = seconds_of(functools.partial(kernel, *arguments))
+    quickest, *_, slowest = sorted(seconds, key=seconds.__getitem__)
+    return [
+        [f"recording and compiling the {rank} example ({name}), in ms", seconds[name] * 1e3]
+        for rank, name in (("quickest", quickest), ("slowest", slowest))
+    ]
 
 
-def time_tiny_calls(rounds: int) -> None:
+def time_tiny_calls(rounds: int) -> list[list[Cell]]:
     kernel, _ = TINY_CALLS["softmax"]
     arrays = np.ones((2, 8), np.float32), np.ones((2, 8), np.float32)
     calls = {
-        "NumPy": functools.partial(kernel, *arrays),
-        "torch": functools.partial(kernel, *map(torch.tensor, arrays)),
+        "NumPy arrays": functools.partial(kernel, *arrays),
+        "torch tensors": functools.partial(kernel, *map(torch.tensor, arrays)),
     }
-    for name, call in calls.items():
-        seconds = statistics.median(seconds_of(call, 10_000) for _ in range(rounds))
-        print(f"a softmax of 2x8, on {name}: {seconds * 1e6:.1f} us")
+    return [
+        [
+            f"a softmax of 16 elements on {name}, in µs",
+            statistics.median(seconds_of(call, 10_000) for _ in range(rounds)) * 1e6,
+        ]
+        for name, call in calls.items()
+    ]
 
 
 def main() -> None:
@@ -119,18 +146,12 @@ def main() -> None:
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
     names = given.cases or ["compiling", "calling", *CASES]
-    if "compiling" in names:
-        time_compiling()
-    if "calling" in names:
-        time_tiny_calls(given.rounds)
-    ratios = []
-    for name in (name for name in CASES if name in names):
-        torch.manual_seed(0)
-        case = CASES[name]()
-        ratio = compare(name, case, given.rounds)
-        ratios += [ratio] if case.has_inductor else []
-    if len(ratios) > 1:
-        print(f"geometric mean beside eager and Inductor: {statistics.geometric_mean(ratios):.2f}x")
+    overheads = time_compiling() if "compiling" in names else []
+    overheads += time_tiny_calls(given.rounds) if "calling" in names else []
+    if cases := [name for name in CASES if name in names]:
+        compare_all(cases, given.rounds)
+    if overheads:
+        print_table("What a kernel costs besides its work", ["", "time"], overheads)
 
 
 if __name__ == "__main__":

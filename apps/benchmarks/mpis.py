@@ -65,19 +65,22 @@ def output_of(command: Sequence[str]) -> str:
     return done.stdout
 
 
-def install(directory: Path) -> None:
-    """Gives each package a prefix of its own, since their files have the same names."""
+def install_from_conda_forge(package: str, prefix: Path) -> None:
     micromamba = shutil.which("micromamba")
     if micromamba is None:
         raise RaceError(
-            "--install-mpis needs micromamba in PATH (https://mamba.readthedocs.io); "
-            "or install an MPI yourself and name it with --mpi PREFIX"
+            f"installing {package} needs micromamba in PATH (https://mamba.readthedocs.io); "
+            f"or install it yourself in {prefix}"
         )
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    output_of([micromamba, "create", "--yes", "--prefix", str(prefix), *channel, package])
+
+
+def install(directory: Path) -> None:
+    """Gives each package a prefix of its own, since their files have the same names."""
     for package in CONDA_PACKAGES:
-        prefix = directory / package
-        if not (prefix / "bin/mpiexec").exists():
-            channel = ["--override-channels", "--channel", "conda-forge"]
-            output_of([micromamba, "create", "--yes", "--prefix", str(prefix), *channel, package])
+        if not (directory / package / "bin/mpiexec").exists():
+            install_from_conda_forge(package, directory / package)
 
 
 def family_of(launcher: Path) -> Family | None:

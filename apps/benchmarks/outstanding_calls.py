@@ -16,6 +16,7 @@ from typing import Any, cast
 import torch
 import torch.distributed as dist
 from heats import pin
+from tables import Cell, print_table
 
 
 @dataclass(frozen=True)
@@ -90,14 +91,14 @@ def main() -> None:
     dist.init_process_group("plait")
     names = options.backends or ("plait", "gloo")
     groups = {name: cast(dist.ProcessGroup, dist.new_group(backend=name)) for name in names}
-    for count in options.calls:
-        for label in options.only or PATTERNS:
-            cells = "  ".join(
-                f"{name} {seconds_for(PATTERNS[label], group, count):8.3f} s"
-                for name, group in groups.items()
-            )
-            if dist.get_rank() == 0:
-                print(f"{count:>7}  {label:<22}  {cells}", flush=True)
+    columns = [(count, name) for count in options.calls for name in groups]
+    rows: list[list[Cell]] = [
+        [label, *(seconds_for(PATTERNS[label], groups[name], count) for count, name in columns)]
+        for label in options.only or PATTERNS
+    ]
+    if dist.get_rank() == 0:
+        heads = ["calls", *(f"{count:,} on {name.capitalize()}" for count, name in columns)]
+        print_table("Seconds until all outstanding calls have ended", heads, rows)
     dist.destroy_process_group()
 
 

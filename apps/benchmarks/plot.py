@@ -3,7 +3,7 @@
 import math
 from xml.sax.saxutils import escape
 
-from standings import PLAIT, Table, size_text
+from standings import PLAIT, Cell, size_text
 
 WIDTH, HEIGHT = 720, 420
 LEFT, RIGHT, TOP, BOTTOM = 70, 30, 50, 50
@@ -22,8 +22,7 @@ def text(x: float, y: float, words: str, anchor: str = "start", colour: str = IN
     return f'<text {place} fill="{colour}">{escape(words)}</text>'
 
 
-def plot(title: str, table: Table) -> str:
-    cells = table.results
+def plot(title: str, cells: list[Cell]) -> str:
     sizes = [math.log2(cell.bytes) for cell in cells]
     times = [math.log10(time) for cell in cells for time in cell.time_us.values()]
     low, high = math.floor(min(times)), math.floor(max(times)) + 1

@@ -7,7 +7,8 @@ configurations and counts with its best one in each cell. The ratio is the faste
 Plait's, so above 1 Plait is ahead.
 
 A virtual machine's CPUs move between cores that share a cache and cores that do not. Each sample
-notes which it was, and there is a table for each distance at which all contestants have run.
+notes their distance, and only samples at the same distance are compared. After the rounds, heats
+that are short of samples at a common distance run again.
 """
 
 import argparse
@@ -17,13 +18,15 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import mpis
 from mpis import RaceError, Setup
 from plot import plot
-from standings import PLAIT, UNITS, Sample, Table, size_text, tables
+from race_report import print_standings, spelt
+from standings import PLAIT, UNITS, Sample, Standings, short_heats, standings
 
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "broadcast", "all_to_all")
 HALF_TYPES = ("fp16", "bf16")
@@ -40,7 +43,6 @@ REPORTED_OPTIONS = (
     "rounds",
 )
 HEAT_TIMEOUT_S = 600
-WIDTH = 17
 
 
 @dataclass
@@ -49,13 +51,20 @@ class Contestant:
 
     name: str
     setup: Setup
-    program: list[str]
+    program: Path
+    #: Those between the collective and the probe's page; see contestant.hpp.
+    arguments: list[str]
     library: str = ""
 
-    def run_heat(self, configuration: int) -> list[Sample]:
+    @property
+    def name_and_version(self) -> str:
+        version = re.search(r"\d+(\.\d+)+", self.library)
+        return f"{self.name} {version[0]}" if version and PLAIT not in self.library else self.name
+
+    def run_heat(self, collective: str, configuration: int) -> list[Sample]:
         with tempfile.NamedTemporaryFile() as page:
             page.truncate(4096)
-            lines = self.output(page.name).splitlines()
+            lines = self.output(collective, page.name).splitlines()
         samples = []
         for line in lines:
             kind, _, rest = line.partition(" ")
@@ -66,12 +75,14 @@ class Contestant:
                 if int(wrong) != 0:
                     raise RaceError(f"{self.name} gave {wrong} wrong elements at {size} bytes")
                 hops_ns = (float(before), float(after))
-                samples.append(Sample(self.name, configuration, int(size), float(time_us), hops_ns))
+                samples.append(
+                    Sample(collective, self.name, configuration, int(size), float(time_us), hops_ns)
+                )
         return samples
 
-    def output(self, page: str) -> str:
+    def output(self, collective: str, page: str) -> str:
         with subprocess.Popen(
-            [*self.setup.launch, *self.program, page],
+            [*self.setup.launch, str(self.program), collective, *self.arguments, page],
             env=os.environ | self.setup.variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -109,10 +120,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--build", type=Path, required=True, metavar="DIR", help="Meson's build directory")
-    add("--collective", choices=COLLECTIVES, default="all_reduce")
+    add("--collective", choices=(*COLLECTIVES, "all"), default="all_reduce")
     add("--ranks", type=positive, default=2, help="default: 2")
     add("--sizes", type=parse_sizes, nargs="+", help=f"whole buffers; default: {DEFAULT_SIZES}")
     add("--rounds", type=positive, default=5, help="default: 5")
+    add("--patience", type=positive, default=60, help="seconds for further heats; default: 60")
     add("--buffers", choices=("private", "shared"), default="private", help="Plait's buffers")
     add("--in-place", action="store_true")
     add(
@@ -143,10 +155,10 @@ def one_cpu_per_core() -> list[int]:
 
 
 def line_up(options: argparse.Namespace, cpus: list[int]) -> list[Contestant]:
-    def program(path: Path, dtype: str) -> list[str]:
+    def arguments(dtype: str) -> list[str]:
         placement = "in-place" if options.in_place else "out-of-place"
         lists = [",".join(map(str, numbers)) for numbers in (cpus, options.sizes)]
-        return [str(path), options.collective, dtype, options.buffers, placement, *lists]
+        return [dtype, options.buffers, placement, *lists]
 
     build = options.build.resolve()
     plait, ours = build / "apps/cli/plait", build / "apps/benchmarks/plait_contestant"
@@ -158,10 +170,10 @@ def line_up(options: argparse.Namespace, cpus: list[int]) -> list[Contestant]:
         [str(plait), "launch", "--ranks", str(options.ranks), "--pin", "--"],
         {"PLAIT_TRANSPORT": "tcp", "PLAIT_SOCKET_IFNAME": "lo"} if tcp else {},
     )
-    contestants = [Contestant(PLAIT, setup, program(ours, options.dtype))]
+    contestants = [Contestant(PLAIT, setup, ours, arguments(options.dtype))]
     for name in options.algorithms or ():
         forced = Setup(setup.launch, setup.variables | {"PLAIT_ALGO": name})
-        contestants.append(Contestant(name, forced, program(ours, options.dtype)))
+        contestants.append(Contestant(name, forced, ours, arguments(options.dtype)))
     if options.algorithms:
         return contestants
 
@@ -171,53 +183,61 @@ def line_up(options: argparse.Namespace, cpus: list[int]) -> list[Contestant]:
         mpis.install(installed)
     found = mpis.find(options.mpi, installed)
     for mpi in found:
-        theirs = program(mpis.compile_contestant(mpi, found, build), options.mpi_dtype)
+        theirs = mpis.compile_contestant(mpi, found, build)
         for setup in mpis.setups(mpi, options.ranks, tcp, crowded=options.ranks > len(cpus)):
-            contestants.append(Contestant(mpi.family.value, setup, theirs))
+            contestants.append(
+                Contestant(mpi.family.value, setup, theirs, arguments(options.mpi_dtype))
+            )
     return contestants
 
 
-def race(contestants: list[Contestant], rounds: int) -> list[Table]:
-    """Goes on past `rounds` until some table has that many samples of everything."""
-    samples: list[Sample] = []
-    order = list(enumerate(contestants))
-    for number in range(4 * rounds):
+def race(options: argparse.Namespace, contestants: list[Contestant]) -> list[Standings]:
+    def heats(number: int) -> list[tuple[str, int]]:
         note(f"round {number + 1}")
-        first = number % len(order)
-        for configuration, contestant in order[first:] + order[:first]:
-            samples += contestant.run_heat(configuration)
-        if any(table.fewest_samples >= rounds for table in tables(samples)):
-            break
-    if not tables(samples):
-        raise RaceError("the contestants never all ran on equally distant cores; raise --rounds")
-    return tables(samples)
+        return [
+            (collective, (number + place) % len(contestants))
+            for collective in (COLLECTIVES if options.collective == "all" else [options.collective])
+            for place in range(len(contestants))
+        ]
+
+    samples: list[Sample] = []
+    for number in range(options.rounds):
+        for collective, configuration in heats(number):
+            samples += contestants[configuration].run_heat(collective, configuration)
+    deadline = time.monotonic() + options.patience
+    while time.monotonic() < deadline and (short := short_heats(samples, options.rounds)):
+        number += 1
+        for collective, configuration in heats(number):
+            if (collective, configuration) in short and time.monotonic() < deadline:
+                samples += contestants[configuration].run_heat(collective, configuration)
+    if found := standings(samples, options.rounds):
+        return found
+    raise RaceError("the contestants never all ran on equally distant cores; raise --patience")
 
 
-def report(options: argparse.Namespace, contestants: list[Contestant], results: list[Table]) -> str:
-    libraries = {contestant.name: contestant.library for contestant in contestants}
+def report(
+    options: argparse.Namespace, contestants: list[Contestant], results: list[Standings]
+) -> None:
     if options.json:
         settings = {key: getattr(options, key) for key in REPORTED_OPTIONS}
-        found = {"libraries": libraries, "tables": [asdict(table) for table in results]}
-        return json.dumps(settings | found, indent=2)
-
-    dtype = options.dtype + ("" if options.dtype == options.mpi_dtype else " (MPI: fp32)")
-    lines = [
-        f"{options.collective}, {dtype}, {options.ranks} ranks, {options.buffers} buffers, "
-        f"{'in place' if options.in_place else 'out of place'}, {options.transport}; time in us",
-        "; ".join(dict.fromkeys(libraries.values())),
-    ]
-    for table in results:
-        distance = f"cores {table.hop_ns:.0f} ns apart; " if table.hop_ns else ""
-        lines += ["", f"{distance}median of {table.fewest_samples} or more samples"]
-        lines.append("".join(f"{title:>{WIDTH}}" for title in ("size", *libraries, "ratio")))
-        for cell in table.results:
-            numbers = "".join(
-                f"{number:{WIDTH}.2f}" for number in (*cell.time_us.values(), cell.ratio)
-            )
-            lines.append(f"{size_text(cell.bytes):>{WIDTH}}{numbers}")
-        label = "geometric mean".rjust(WIDTH * (len(libraries) + 1))
-        lines.append(f"{label}{table.geometric_mean:{WIDTH}.2f}")
-    return "\n".join(lines)
+        libraries = {contestant.name: contestant.library for contestant in contestants}
+        tables = [asdict(found) for found in results]
+        print(
+            json.dumps(settings | {"libraries": libraries, "tables": tables}, indent=2), flush=True
+        )
+        return
+    parts = {
+        f"of {options.dtype}": True,
+        f"(for MPI, {options.mpi_dtype})": options.dtype != options.mpi_dtype,
+        f"on {options.ranks} ranks": True,
+        "in place": options.in_place,
+        "with Plait's shared buffers": options.buffers == "shared",
+        "over loopback TCP": options.transport == "tcp",
+    }
+    conditions = " ".join(words for words, is_true in parts.items() if is_true)
+    names = {contestant.name: contestant.name_and_version for contestant in contestants}
+    for found in results:
+        print_standings(found, conditions, list(names.values()))
 
 
 def note(text: str) -> None:
@@ -237,9 +257,11 @@ def check_plot_file(path: Path) -> None:
                 )
 
 
-def save_plot(options: argparse.Namespace, results: list[Table]) -> None:
-    title = f"{options.collective}, {options.dtype}, {options.ranks} ranks: time of a call"
-    picture = plot(title, max(results, key=lambda table: table.fewest_samples))
+def save_plot(options: argparse.Namespace, results: list[Standings]) -> None:
+    found = max(results, key=lambda each: each.fewest_samples)
+    collective, cells = next(iter(found.by_collective().items()))
+    title = f"{spelt(collective)} of {options.dtype} on {options.ranks} ranks, on {found.distance}"
+    picture = plot(f"{title}: time of a call", cells)
     command = [options.build / "apps/benchmarks/save_plot", options.plot]
     if subprocess.run(command, input=picture.encode(), check=False, close_fds=False).returncode:
         raise RaceError("the plot was not saved")
@@ -253,8 +275,8 @@ def main() -> int:
         cpus = one_cpu_per_core()[: options.ranks]
         contestants = line_up(options, cpus)
         os.sched_setaffinity(0, cpus)
-        results = race(contestants, options.rounds)
-        print(report(options, contestants, results), flush=True)
+        results = race(options, contestants)
+        report(options, contestants, results)
         if options.plot:
             save_plot(options, results)
     except (RaceError, OSError) as error:

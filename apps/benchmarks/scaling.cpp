@@ -56,7 +56,9 @@ int main() {
   }
   if (world.rank() != 0) return 0;
   std::printf(
-      "%d ranks; joined: %.0f ms, %.1f MiB, %.0f descriptors; used: %.0f ms, %.1f MiB, %.0f "
-      "descriptors\n",
-      world.size(), joined[0], joined[1], joined[2], used[0], used[1], used[2]);
+      "Table: What a job of Plait adds to its fullest rank\n\n"
+      "| ranks | start-up, in ms | MiB | MiB after use | descriptors after use |\n"
+      "|---|---|---|---|---|\n"
+      "| %d | %.0f | %.1f | %.1f | %.0f |\n",
+      world.size(), joined[0], joined[1], used[1], used[2]);
 }

@@ -2,15 +2,20 @@
 
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 PLAIT = "Plait"
 UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
+#: Trips that differ by more than this factor were made at different distances.
+SPREAD = 2
+#: A distance with a smaller share of the samples is not worth further heats.
+COMMON_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Sample:
+    collective: str
     library: str
     configuration: int
     bytes: int
@@ -18,9 +23,17 @@ class Sample:
     hops_ns: tuple[float, float]
     """A cache line's trip between the first and the last rank, before and after; 0 if unknown."""
 
+    @property
+    def entry(self) -> tuple[str, int, int]:
+        return self.collective, self.configuration, self.bytes
+
+    def is_at(self, least_ns: float) -> bool:
+        return all(least_ns <= hop <= SPREAD * least_ns for hop in self.hops_ns)
+
 
 @dataclass(frozen=True)
 class Cell:
+    collective: str
     bytes: int
     time_us: dict[str, float]
     fastest_rival: str
@@ -28,11 +41,22 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class Standings:
+    """The cells at one distance between cores."""
+
     hop_ns: float
     fewest_samples: int
     results: list[Cell]
     geometric_mean: float
+    lowest: Cell
+
+    @property
+    def distance(self) -> str:
+        return f"cores {self.hop_ns:.0f} ns apart" if self.hop_ns else "cores at any distance"
+
+    def by_collective(self) -> dict[str, list[Cell]]:
+        names = dict.fromkeys(cell.collective for cell in self.results)
+        return {name: [cell for cell in self.results if cell.collective == name] for name in names}
 
 
 def size_text(size: int) -> str:
@@ -40,39 +64,68 @@ def size_text(size: int) -> str:
     return f"{size // UNITS[unit]} {unit}iB" if unit else f"{size} B"
 
 
+def mean_ratio(cells: list[Cell]) -> float:
+    return statistics.geometric_mean(cell.ratio for cell in cells)
+
+
 def by_distance(samples: list[Sample]) -> list[list[Sample]]:
-    """Splits them into those on near cores and on far ones, if there were both."""
-    hops = [hop for sample in samples for hop in sample.hops_ns]
-    if max(hops) <= 2 * min(hops):
-        return [samples]
-    border = math.sqrt(min(hops) * max(hops))
-    return [
-        [sample for sample in samples if max(sample.hops_ns) < border],
-        [sample for sample in samples if min(sample.hops_ns) >= border],
-    ]
+    """The largest group comes first. A sample during which the CPUs moved is in none."""
+    groups = []
+    while samples:
+        starts = sorted({math.floor(min(sample.hops_ns)) for sample in samples})
+        least_ns = max(starts, key=lambda start: sum(sample.is_at(start) for sample in samples))
+        group = [sample for sample in samples if sample.is_at(least_ns)]
+        if not group:
+            break
+        groups.append(group)
+        samples = [sample for sample in samples if not sample.is_at(least_ns)]
+    return groups
 
 
-def score(size: int, runs: dict[tuple[str, int], list[float]]) -> Cell:
-    """Each library counts with its best configuration for this size."""
+def short_heats(samples: list[Sample], rounds: int) -> set[tuple[str, int]]:
+    """The collectives and configurations with the fewest samples at a common distance, unless
+    they have `rounds`. One entry without a sample would cost that distance all its cells."""
+    entries = {sample.entry for sample in samples}
+    groups = by_distance(samples) or [[]]
+    enough = min(len(groups[0]), COMMON_SHARE * sum(map(len, groups)))
+    short = set()
+    for group in (group for group in groups if len(group) >= enough):
+        counts = Counter(sample.entry for sample in group)
+        fewest = min(counts[entry] for entry in entries)
+        short |= {entry[:2] for entry in entries if counts[entry] == fewest < rounds}
+    return short
+
+
+def score(samples: list[Sample]) -> Cell:
+    """Of one collective and size. Each library counts with its best configuration."""
+    runs: dict[tuple[int, str], list[float]] = defaultdict(list)
+    for sample in samples:
+        runs[sample.configuration, sample.library].append(sample.time_us)
     times: dict[str, float] = {}
-    for (library, _), times_us in sorted(runs.items(), key=lambda run: run[0][1]):
+    for (_, library), times_us in sorted(runs.items()):
         times[library] = min(statistics.median(times_us), times.get(library, math.inf))
     fastest = min((name for name in times if name != PLAIT), key=times.__getitem__)
-    return Cell(size, times, fastest, times[fastest] / times[PLAIT])
+    first = samples[0]
+    return Cell(first.collective, first.bytes, times, fastest, times[fastest] / times[PLAIT])
 
 
-def tables(samples: list[Sample]) -> list[Table]:
-    """One for each distance at which every configuration has run every size."""
-    entries = {(sample.library, sample.configuration, sample.bytes) for sample in samples}
-    result = []
+def standings(samples: list[Sample], rounds: int) -> list[Standings]:
+    """For each distance, the nearest first, at which everything has run in most of the rounds.
+    Failing that, for the one that comes closest."""
+    entries = {sample.entry for sample in samples}
+    found = []
     for alike in by_distance(samples):
-        runs: dict[int, dict[tuple[str, int], list[float]]] = defaultdict(lambda: defaultdict(list))
-        for sample in alike:
-            runs[sample.bytes][sample.library, sample.configuration].append(sample.time_us)
-        fewest = min(len(runs[size].get((name, number), ())) for name, number, size in entries)
-        if fewest > 0:
-            cells = [score(size, runs[size]) for size in sorted(runs)]
+        counts = Counter(sample.entry for sample in alike)
+        if fewest := min(counts[entry] for entry in entries):
+            places: dict[tuple[str, int], list[Sample]] = {
+                (sample.collective, sample.bytes): [] for sample in samples
+            }
+            for sample in alike:
+                places[sample.collective, sample.bytes].append(sample)
+            cells = list(map(score, places.values()))
             hop_ns = statistics.median(sample.hops_ns[0] for sample in alike)
-            mean = statistics.geometric_mean(cell.ratio for cell in cells)
-            result.append(Table(hop_ns, fewest, cells, mean))
-    return result
+            lowest = min(cells, key=lambda cell: cell.ratio)
+            found.append(Standings(hop_ns, fewest, cells, mean_ratio(cells), lowest))
+    enough = min(rounds // 2 + 1, max((each.fewest_samples for each in found), default=0))
+    kept = [each for each in found if each.fewest_samples >= enough]
+    return sorted(kept, key=lambda each: each.hop_ns)

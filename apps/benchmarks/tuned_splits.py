@@ -22,6 +22,7 @@ import torch.distributed as dist
 from heats import Heat, pin, race, timed
 from namespaces import two_hosts
 from plait.torch._tuning import Gradients
+from tables import print_table, ratio
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -63,7 +64,7 @@ class Trainer:
         gradients.use([cut, len(ends) - 1])
 
 
-def compare(label: str, rounds: int) -> None:
+def compare(label: str, rate: str | None, rounds: int) -> None:
     names = ("tuned", "default", "default again", "DDP's own")
     trainers = {name: Trainer(*MODELS[label]) for name in names}
     start = time.perf_counter()
@@ -77,8 +78,14 @@ def compare(label: str, rounds: int) -> None:
     for trainer in trainers.values():
         torch.testing.assert_close(trainer.model.state_dict(), expected, rtol=0, atol=0)
     if dist.get_rank() == 0:
-        cells = "  ".join(f"{name} {time_us / 1000:.1f} ms" for name, time_us in times.items())
-        print(f"{label}: {cells}  ({len(buckets)} buckets, tuned in {tuning_s:.1f} s)", flush=True)
+        link = f"TCP at {rate}" if rate else "shared memory"
+        steps = (time_us / 1000 for time_us in times.values())
+        gain = ratio(times["default"] / times["tuned"])
+        print_table(
+            f"A DDP step at batch {BATCH} with each split, in ms",
+            ["model", "link", *times, "default over tuned", "tuned buckets", "tuning, in s"],
+            [[label, link, *steps, gain, len(buckets), tuning_s]],
+        )
 
 
 def launch(rate: str | None) -> int:
@@ -121,7 +128,7 @@ def main() -> None:
     rank = int(os.environ["LOCAL_RANK"])
     dist.init_process_group("plait", f"file://{options.store}", rank=rank, world_size=2)
     for label in [options.only] if options.only else MODELS:
-        compare(label, options.rounds)
+        compare(label, options.rate, options.rounds)
     dist.destroy_process_group()
 
 
