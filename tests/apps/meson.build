@@ -25,6 +25,18 @@ if only_threaded
 endif
 
 test(
+  'cpu_shares',
+  executable(
+    'cpu_shares_test',
+    'cpu_shares_test.cpp',
+    files('../../apps/cli/launcher/cpu_shares.cpp'),
+    dependencies: [platform_dep, hwloc_dep, test_deps],
+    override_options: quick_build,
+  ),
+  protocol: 'gtest',
+)
+
+test(
   'layout_flags',
   executable(
     'layout_flags_test',

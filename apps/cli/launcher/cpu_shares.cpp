@@ -101,10 +101,15 @@ class CpuDivision {
     for (const Cpus& part : parts)
       cores.push_back(static_cast<double>(parts_of(part, &CpuPlace::core).size()));
     std::vector<int> counts(parts.size());
-    std::vector<double> offers = cores;
+    const auto offer = [&](std::size_t part) {
+      return std::pair(cores[part] / (counts[part] + 1), -counts[part]);
+    };
     for (int rank = 0; rank < ranks; ++rank) {
-      const auto best = std::ranges::max_element(offers) - offers.begin();
-      offers[best] = cores[best] / (++counts[best] + 1);
+      std::size_t best = 0;
+      for (std::size_t part = 1; part < parts.size(); ++part) {
+        if (offer(part) > offer(best)) best = part;
+      }
+      ++counts[best];
     }
     return counts;
   }

@@ -109,7 +109,7 @@ void print_text(const PlanReport& report, bool in_full) {
   fmt::print("algorithm  {}\npredicted  {:.2f} us\n", report.plan.algorithm, report.predicted_us);
   if (report.simulated_us) fmt::print("simulated  {:.2f} us\n", *report.simulated_us);
   if (topology.server_count() > 1)
-    fmt::print("network    rank {} has {} peers on other servers\n", report.rank,
+    fmt::print("network    peers of rank {} on other servers: {}\n", report.rank,
                count_network_peers(report));
   if (report.crossing_bytes)
     fmt::print("sockets    {} B cross between the {} sockets of a server\n", *report.crossing_bytes,

@@ -102,7 +102,7 @@ TEST(SocketAlgorithms, AreNoCandidatesOnOneSocketOrForAnotherName) {
 }
 
 TEST(SocketAlgorithms, KeepFloatsInRankOrder) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   for (const char* sockets : {"0011", "01111", "00001", "0001122", "010101", "00110"}) {
     for (const DataType type : {DataType::fp32, DataType::bf16}) {
       for (const Collective collective : {all_reduce, reduce, reduce_scatter}) {
