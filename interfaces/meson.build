@@ -22,6 +22,7 @@ interfaces_lib = static_library(
   'graph/collectives.cpp',
   'graph/conditions.cpp',
   'graph/elementwise.cpp',
+  'graph/expert_nodes.cpp',
   'graph/formulas.cpp',
   'graph/graph.cpp',
   'graph/inference.cpp',

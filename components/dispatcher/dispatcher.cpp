@@ -8,6 +8,7 @@
 #include "bus/actor.hpp"
 #include "bus/registry.hpp"
 #include "components/dispatcher/executor.hpp"
+#include "components/dispatcher/experts/exchange.hpp"
 #include "components/dispatcher/graph/bound_graph.hpp"
 #include "components/dispatcher/graph/graph_tasks.hpp"
 #include "components/dispatcher/group_trace.hpp"
@@ -49,6 +50,8 @@ class Dispatcher final : public Actor {
   struct Workspace {
     std::shared_ptr<void> scratch;
     std::shared_ptr<MoveQueue> moves;
+    /// Of dispatch and of combine, for all types.
+    std::map<Collective, std::shared_ptr<Executable>> exchanges;
   };
 
   struct Attached {
@@ -98,6 +101,8 @@ class Dispatcher final : public Actor {
                   fmt::format("the device \"{}\" has no {}; use another type, or the host's memory",
                               services_.devices.name_of(device), name_of(type)));
     }
+    if (is_for_experts(static_cast<Collective>(request.getCall().getCollective())))
+      return prepare_for_experts(request, responder);
     const Payload question = Payload::make<schema::PlanCollective>([&](auto plan) {
       plan.setSetting(group.setting.as<schema::PlanCollective>().getSetting());
       plan.setRank(group.group->rank());
@@ -124,6 +129,35 @@ class Dispatcher final : public Actor {
                  });
   }
 
+  /// These need no plan, only to know who is where.
+  void prepare_for_experts(schema::Prepare::Reader request, const Responder& responder) {
+    Attached& to = attached(request.getGroup());
+    const auto setting = to.setting.as<schema::PlanCollective>().getSetting();
+    const auto collective = static_cast<Collective>(request.getCall().getCollective());
+    const auto device = static_cast<DeviceId>(request.getDevice());
+    // A relay's sums would make the bits depend on the topology.
+    const experts::Relays relays(decode(setting.getTopology()), to.group->rank(),
+                                 collective == Collective::combine && setting.getStrict());
+    const std::string algorithm = relays.server_count() > 1 ? "relayed" : "direct";
+    const auto make = [&](const LinkWrapper& wrap_link) {
+      const auto exchange =
+          experts::make_exchange(collective, to.group, relays, setting.getFrameBytes(), wrap_link);
+      return services_.devices[device].is_host()
+                 ? exchange
+                 : experts::stage_through_host(exchange, services_.devices[device],
+                                               services_.devices[DeviceId::cpu]);
+    };
+    std::shared_ptr<Executable>& executable = to.workspaces[device].exchanges[collective];
+    if (!executable) executable = to.trace ? to.trace->wrap(algorithm, make) : make(nullptr);
+    open_links(request.getGroup(), Lane::collective, relays.peers(),
+               [this, executable, algorithm, responder] {
+                 responder.reply<schema::Prepare::Reply>([&](auto reply) {
+                   reply.setExecutable(services_.handles.put(executable));
+                   reply.setAlgorithm(algorithm);
+                 });
+               });
+  }
+
   void prepare_graph(schema::PrepareGraph::Reader request, const Responder& responder) {
     Handles& handles = services_.handles;
     const auto graph = handles.take<ir::Graph>(request.getGraph());
@@ -146,20 +180,22 @@ class Dispatcher final : public Actor {
     if (!pool)
       pool = std::make_shared<MemoryPool>(
           [&device](std::size_t bytes) { return device.allocate(bytes); });
-    const std::shared_ptr<GraphExecutable> executable = std::make_shared<BoundGraph>(
+    const auto bound = std::make_shared<BoundGraph>(
         graph,
         GraphSetting{device, id, pool, services_.scheduler, services_.tracer,
                      std::max(request.getThreads(), 1), request.getDeterministic(),
                      request.getAllowTf32()},
         tasks->all);
-    tasks->load(id, [&handles, tasks, executable, responder](const SharedError& error) {
+    tasks->load(id, [&handles, tasks, bound, responder](const SharedError& error) {
       if (error) {
         responder.fail(*error);
         return;
       }
       responder.reply<schema::PrepareGraph::Reply>([&](auto reply) {
         tasks->describe(reply);
-        reply.setExecutable(handles.put(executable));
+        for (unsigned i = 0; i < reply.getTasks().size(); ++i)
+          reply.getTasks()[i].setBands(bound->count_bands(i));
+        reply.setExecutable(handles.put(std::shared_ptr<GraphExecutable>(bound)));
       });
     });
   }

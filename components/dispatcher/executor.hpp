@@ -44,6 +44,9 @@ struct MoveQueue {
   std::unique_ptr<Queue> queue;
 };
 
+/// If set, it is asked once for each link what to use in its place.
+using LinkWrapper = std::function<Link*(Link& link, int peer)>;
+
 struct Binding {
   std::shared_ptr<Group> group;
   /// At least the plan's slots, in the memory of whoever moves.
@@ -58,8 +61,7 @@ struct Binding {
   MoveKernel host_move = nullptr;
   /// If set, the plan uses their links.
   SharedSlots* slots = nullptr;
-  /// If set, it is asked once for each link what to use in its place.
-  std::function<Link*(Link& link, int peer)> wrap_link = {};
+  LinkWrapper wrap_link = {};
 };
 
 /// The plan must be well formed; its links need not be open yet.

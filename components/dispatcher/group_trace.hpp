@@ -16,6 +16,10 @@ class GroupTrace {
 
   [[nodiscard]] std::shared_ptr<Messenger> wrap(std::shared_ptr<Messenger> messenger) const;
 
+  /// `make` makes the executable, with the links that it is given.
+  using Maker = std::function<std::shared_ptr<Executable>(const LinkWrapper&)>;
+  [[nodiscard]] std::shared_ptr<Executable> wrap(std::string algorithm, const Maker& make) const;
+
   /// As `bind_plan`.
   [[nodiscard]] std::shared_ptr<Executable> bind(const Plan& plan, Binding binding,
                                                  Device& device) const;

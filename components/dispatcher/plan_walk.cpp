@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "components/dispatcher/mismatch.hpp"
 #include "components/dispatcher/shared_slots.hpp"
 #include "components/dispatcher/vote.hpp"
 #include "plait/error.hpp"
@@ -67,14 +68,7 @@ void PlanWalk::refuse(const Port& port, const Signature& signature, const Frame&
                 fmt::format("on group \"{}\", ranks {} and {} have different plans for {}",
                             group.name(), group.rank(), port.peer, describe(signature)));
   }
-  // The frame may be left over from an earlier call, which this rank made differently.
-  const Signature own = frame.signature.number == signature.number
-                            ? signature
-                            : group.calls().find(frame.signature.number).value_or(signature);
-  throw Error(ErrorKind::mismatch,
-              fmt::format("on group \"{}\", {}", group.name(),
-                          describe_mismatch(group.rank(), own == frame.signature ? signature : own,
-                                            port.peer, frame.signature)));
+  throw mismatch_of(group, signature, port.peer, frame.signature);
 }
 
 void PlanWalk::request_wake(Obstacles& obstacles) {

@@ -62,6 +62,10 @@ void Operation::run(std::shared_ptr<GroupState> state, std::shared_ptr<Executabl
     *array = &block_arrays_[kept];
     kept += ranks;
   }
+  if (call.experts != nullptr) {
+    if (!experts_) experts_ = std::make_unique<ExpertCall>();
+    call_.experts = &(*experts_ = *call.experts);
+  }
   state_ = std::move(state);
   state_->pending.fetch_add(1);
   executable_ = std::move(executable);
@@ -162,6 +166,7 @@ void Operation::finish(const SharedError& error) noexcept {
   if (auto* shared = std::get_if<SharedWork>(&task_)) shared->work->finish(error);
   task_ = std::monostate();
   executable_.reset();
+  if (experts_) experts_->allocate = nullptr;
   state_.reset();
   error_ = error;
   finished_.store(true);

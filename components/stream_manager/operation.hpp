@@ -9,6 +9,7 @@
 
 #include "components/stream_manager/queue_entry.hpp"
 #include "components/stream_manager/runs.hpp"
+#include "interfaces/collective/expert_call.hpp"
 #include "interfaces/stream/work_stream.hpp"
 #include "platform/threads/intrusive_queue.hpp"
 
@@ -94,6 +95,7 @@ class Operation final : public Completion, public QueueEntry, public TransferWat
   std::shared_ptr<Executable> executable_;
   Call call_;
   std::vector<std::size_t> block_arrays_;
+  std::unique_ptr<ExpertCall> experts_;
   std::vector<Transfer> batch_;
   bool counted_as_running_ = false;
 

@@ -33,11 +33,17 @@ class GroupSteppedCall final : public SteppedCall {
   bool submit_transfer() override { return begin(state_->callers); }
 
   void start(std::shared_ptr<Executable> executable, const BlockLayout& input,
-             const BlockLayout& output) override {
+             const BlockLayout& output, Pace* pace) override {
     executable_ = std::move(executable);
     call_.input = input;
     call_.output = output;
+    call_.pace = pace;
     collective_->supply(*executable_);
+  }
+
+  void start(std::shared_ptr<Executable> executable, const ExpertCall& experts) override {
+    call_.experts = &experts;
+    start(std::move(executable), {}, {}, nullptr);
   }
 
   void start(const Transfer& transfer) override {

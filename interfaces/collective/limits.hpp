@@ -8,7 +8,7 @@
 namespace plait {
 
 /// Ranks of different versions refuse each other. It covers the frames, the packets and the plans.
-inline constexpr std::uint32_t protocol_version = 4;
+inline constexpr std::uint32_t protocol_version = 5;
 
 /// A root must fit into a signature.
 inline constexpr int most_ranks = Signature::detail_limit;

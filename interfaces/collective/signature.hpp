@@ -26,6 +26,8 @@ struct Signature {
 
   static constexpr std::array reductions{Collective::all_reduce, Collective::reduce,
                                          Collective::reduce_scatter, Collective::reduce_scatter_v};
+  static_assert(static_cast<int>(Collective::combine) < 16,
+                "an action has 4 bits for a collective");
   static constexpr std::uint32_t type_limit = 64;
   static_assert(type_traits.size() <= type_limit, "more types need another protocol_version");
   static constexpr std::uint32_t detail_limit = 1U << 20U;
@@ -36,7 +38,8 @@ struct Signature {
     return elements | static_cast<std::uint64_t>(foreign) << element_bits;
   }
 
-  /// `detail` is the root, or a digest of the counts that all ranks of a `_v` call share.
+  /// `detail` is the root, the number of experts, or a digest of the counts that all ranks of a
+  /// `_v` call share.
   static constexpr std::uint32_t form_of(Collective collective, DataType type, Op op,
                                          std::uint32_t detail) {
     auto action = static_cast<std::uint32_t>(collective);
@@ -48,9 +51,10 @@ struct Signature {
   }
 
   /// For a graph's fused nodes, whose total alone would hide that ranks have them in another order.
-  /// The digest is of their counts and their root.
-  static constexpr std::uint32_t bucket_form_of(Collective collective, DataType type,
+  /// The digest is of their counts and their root. An op takes its three lowest bits.
+  static constexpr std::uint32_t bucket_form_of(Collective collective, DataType type, Op op,
                                                 std::uint32_t digest) {
+    if (reduces(collective)) digest = (digest & ~7U) | static_cast<std::uint32_t>(op);
     return form_of(collective, type, Op::sum, digest) | 16U;
   }
 
@@ -68,7 +72,10 @@ struct Signature {
   /// Whether `detail` is one.
   [[nodiscard]] constexpr bool names_root() const { return has_root(collective()) && !is_bucket(); }
   [[nodiscard]] constexpr DataType type() const { return DataType((form >> 6U) % type_limit); }
-  [[nodiscard]] constexpr Op op() const { return (form & 32U) != 0 ? Op(form & 7U) : Op::sum; }
+  [[nodiscard]] constexpr Op op() const {
+    if (is_bucket() && reduces(collective())) return Op(detail() & 7U);
+    return (form & 32U) != 0 ? Op(form & 7U) : Op::sum;
+  }
   [[nodiscard]] constexpr std::uint32_t detail() const { return form >> 12U; }
 
   /// Whether two ranks that passed these made the same call.

@@ -45,7 +45,16 @@ Enum parse(Names names, std::string_view what, std::string_view name) {
 }  // namespace
 
 std::string_view name_of(Collective collective) {
-  return collective == Collective::split ? "split" : name_in(collective_names, collective);
+  switch (collective) {
+    case Collective::split:
+      return "split";
+    case Collective::dispatch:
+      return "dispatch";
+    case Collective::combine:
+      return "combine";
+    default:
+      return name_in(collective_names, collective);
+  }
 }
 std::string_view name_of(DataType type) { return traits_of(type).name; }
 std::string_view name_of(Op op) { return name_in(op_names, op); }

@@ -26,8 +26,12 @@ enum class Collective : std::uint8_t {
   barrier,
   /// Only in signatures, so that a user's call never matches the exchanges inside `split`.
   split,
+  /// These have no plan, since their counts follow from their data.
+  dispatch,
+  combine,
 };
 
+/// Of those that the planner plans.
 inline constexpr std::array<std::string_view, 13> collective_names{
     "all_reduce",   "reduce",        "broadcast", "reduce_scatter", "reduce_scatter_v",
     "all_gather",   "all_gather_v",  "gather",    "scatter",        "all_to_all",
@@ -67,6 +71,15 @@ inline DeviceId device_for(DeviceId one, DeviceId other) {
 constexpr bool reduces(Collective collective) {
   return collective == Collective::all_reduce || collective == Collective::reduce ||
          collective == Collective::reduce_scatter || collective == Collective::reduce_scatter_v;
+}
+
+constexpr bool is_for_experts(Collective collective) {
+  return collective == Collective::dispatch || collective == Collective::combine;
+}
+
+/// Whether its signature has a count and a type.
+constexpr bool has_elements(Collective collective) {
+  return collective < Collective::barrier || is_for_experts(collective);
 }
 
 constexpr bool has_root(Collective collective) {

@@ -142,10 +142,12 @@ void check_operation(const Graph& graph, const Operation& operation) {
           "the op collective, and no other, has the key collective");
   require((operation.kind == Kind::call) == (operation.call != nullptr),
           "a call, and no other kind, names an operator");
-  if (operation.call ? operation.outputs.empty()
-                     : operation.outputs.size() != (operation.is_control() ? 0 : 1))
+  const bool is_dispatch =
+      operation.collective && operation.collective->kind == CollectiveNode::Kind::dispatch;
+  const std::size_t wanted = operation.is_control() ? 0 : is_dispatch ? 2 : 1;
+  if (operation.call ? operation.outputs.empty() : operation.outputs.size() != wanted)
     refuse(fmt::format("{} has {} outputs, but must have {}", name_of(operation),
-                       operation.outputs.size(), operation.is_control() ? "none" : "one"));
+                       operation.outputs.size(), std::array{"none", "one", "two"}[wanted]));
   const auto all_operands = [&](auto test) {
     return std::ranges::all_of(operation.inputs, test) &&
            std::ranges::all_of(operation.outputs, test);

@@ -24,10 +24,14 @@ struct CollectiveNode {
     send,     ///< Its output is empty.
     receive,  ///< It has no input.
     trace,    ///< For tuning: notes when its input is ready. Its output is empty.
+    /// From tokens and choices, to rows and counts. The operation's one size is the room in rows.
+    dispatch,
+    combine,  ///< From rows, choices and perhaps weights, to tokens.
   };
-  static constexpr std::array<std::string_view, 11> kind_names{
-      "all_reduce",   "reduce",        "broadcast", "all_gather", "reduce_scatter", "all_to_all",
-      "all_to_all_v", "all_to_all_vc", "send",      "receive",    "trace"};
+  static constexpr std::array<std::string_view, 13> kind_names{
+      "all_reduce", "reduce",       "broadcast",     "all_gather", "reduce_scatter",
+      "all_to_all", "all_to_all_v", "all_to_all_vc", "send",       "receive",
+      "trace",      "dispatch",     "combine"};
 
   enum class Fusion : std::uint8_t { never, by_split, by_id };
 
@@ -50,6 +54,13 @@ struct CollectiveNode {
   int bucket = -1;
   /// Nodes with the same number run one after the other.
   int stream = -1;
+  /// Of a dispatch or a combine: those of the whole group.
+  int experts = 0;
+  /// Of a bucket that was made into one node: its members' names, and a digest of where they lie.
+  std::vector<std::string> members = {};
+  std::uint32_t digest = 0;
+  /// Why it is a call of its own, though it was to fuse by its id.
+  std::string unfused_because = {};
 
   [[nodiscard]] std::string_view kind_name() const {
     return kind_names[static_cast<std::size_t>(kind)];
@@ -59,6 +70,9 @@ struct CollectiveNode {
   }
   [[nodiscard]] bool may_be_in_place() const { return kind <= Kind::broadcast; }
   [[nodiscard]] bool is_transfer() const { return kind == Kind::send || kind == Kind::receive; }
+  [[nodiscard]] bool is_for_experts() const {
+    return kind == Kind::dispatch || kind == Kind::combine;
+  }
 
   friend bool operator==(const CollectiveNode&, const CollectiveNode&) = default;
 };

@@ -105,17 +105,32 @@ Form piece_with_blocks(const Node& node, const Form& operand) {
   return form;
 }
 
+Shape rows_of_blocks(const Graph& graph, const Operation& collective, TensorId tensor,
+                     Shape uneven) {
+  const Form form = graph.form_of(tensor);
+  const int ranks = collective.collective->ranks;
+  if (collective.on_pieces || graph.storage_of(tensor).alias || !graph.is_whole(tensor) ||
+      !form.valid.empty() || form.shape.size() < 2 || !is_constant(form.shape) || ranks <= 0)
+    return {};
+  if (collective.collective->kind > Node::Kind::all_to_all) return uneven;
+  return form.shape[0] % ranks == 0 ? Shape(ranks, form.shape[0].value() / ranks) : Shape();
+}
+
+bool is_all_to_all(const Node& node) {
+  return node.kind >= Node::Kind::all_to_all && node.kind <= Node::Kind::all_to_all_vc;
+}
+
 /// `laid_out` has the storages that other buckets have taken.
 void check_bucket(const Graph& graph, std::span<const Operation> bucket,
                   std::set<StorageId>& laid_out) {
   const Node& first = *bucket[0].collective;
   for (const Operation& member : bucket) {
     const Node& node = *member.collective;
-    require((node.kind == Node::Kind::all_reduce || node.kind == Node::Kind::broadcast) &&
-                node.kind == first.kind && node.group == first.group && node.rank == first.rank &&
-                node.reduction == first.reduction &&
+    require(node.may_be_in_place() && node.kind == first.kind && node.group == first.group &&
+                node.rank == first.rank && node.reduction == first.reduction &&
                 graph.type_of(member.output()) == graph.type_of(bucket[0].output()),
-            "a bucket holds all-reduces or broadcasts, of one group, type, reduction and root");
+            "a bucket holds all-reduces, reduces or broadcasts, of one group, type, reduction and "
+            "root");
     require(!member.on_pieces, "the collectives of a kernel cannot share a bucket");
     for (const TensorId tensor : {member.inputs[0], member.output()}) {
       const Storage& storage = graph.storage_of(tensor);
@@ -195,6 +210,18 @@ std::vector<std::int64_t> rows_received(const Node& node) {
   return column;
 }
 
+Shape rows_of_input_blocks(const Graph& graph, const Operation& collective) {
+  const Node& node = *collective.collective;
+  if (!is_all_to_all(node)) return {};
+  return rows_of_blocks(graph, collective, collective.inputs[0], rows_sent(node));
+}
+
+Shape rows_of_output_blocks(const Graph& graph, const Operation& collective) {
+  const Node& node = *collective.collective;
+  if (!is_all_to_all(node) && node.kind != Node::Kind::all_gather) return {};
+  return rows_of_blocks(graph, collective, collective.output(), rows_received(node));
+}
+
 bool share_bucket(const Operation& first, const Operation& second) {
   return first.collective && second.collective && first.collective->bucket >= 0 &&
          first.collective->bucket == second.collective->bucket;
@@ -218,7 +245,9 @@ void check_collectives(const Graph& graph) {
     try {
       for (const Operation& member : task) {
         const auto is_known = [&](TensorId tensor) { return !graph.storage_of(tensor).unknown; };
-        if (!is_known(member.output()) || !std::ranges::all_of(member.inputs, is_known)) return;
+        if (!std::ranges::all_of(member.outputs, is_known) ||
+            !std::ranges::all_of(member.inputs, is_known))
+          return;
       }
       for (const auto* operands : {&task[0].inputs, &task[0].outputs}) {
         for (const TensorId tensor : *operands) {
@@ -226,9 +255,12 @@ void check_collectives(const Graph& graph) {
                   "its operands must be in DDR, row-major and with no gaps");
         }
       }
-      require(task[0].inputs.empty() ||
-                  graph.root_of(task[0].inputs[0]) != graph.root_of(task[0].output()),
-              "its input and output must be different storages");
+      std::set<StorageId> roots;
+      for (const TensorId input : task[0].inputs) roots.insert(graph.root_of(input));
+      for (const TensorId output : task[0].outputs) {
+        require(roots.insert(graph.root_of(output)).second,
+                "its input and output must be different storages");
+      }
       if (task.size() > 1) check_bucket(graph, task, laid_out);
     } catch (const Error& error) {
       refuse(fmt::format("{}: {}", describe_node(task[0]), error.what()));
@@ -238,10 +270,17 @@ void check_collectives(const Graph& graph) {
 
 bool may_fuse(const Graph& graph, const Operation& operation) {
   const Node* node = operation.collective.get();
-  return node != nullptr && !operation.on_pieces && node->fusion != Node::Fusion::never &&
-         node->bucket < 0 && node->reduction == Op::sum &&
+  return node != nullptr && !node->is_for_experts() && !operation.on_pieces &&
+         node->fusion != Node::Fusion::never && node->bucket < 0 &&
          graph.tensors[operation.output()].valid.empty() &&
          is_constant(graph.tensors[operation.output()].shape);
+}
+
+std::string why_unfused(const Node& node) {
+  // A pass that has seen to a node has taken its `fusion` away, or has given a reason.
+  return node.unfused_because.empty() && node.fusion == Node::Fusion::by_id
+             ? "the pass that would fuse it was left out"
+             : node.unfused_because;
 }
 
 std::vector<GradientList> gradients_of(const Graph& graph) {
@@ -250,7 +289,7 @@ std::vector<GradientList> gradients_of(const Graph& graph) {
     const Operation& operation = graph.operations[index];
     const Node* node = operation.collective.get();
     if (!may_fuse(graph, operation) || node->kind != Node::Kind::all_reduce ||
-        node->fusion != Node::Fusion::by_split)
+        node->fusion != Node::Fusion::by_split || node->reduction != Op::sum)
       continue;
     auto list = std::ranges::find(lists, node->group, &GradientList::group);
     if (list == lists.end()) list = lists.insert(list, {node->group});

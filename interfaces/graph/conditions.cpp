@@ -52,7 +52,7 @@ class ConditionList {
     for (const Operation& operation : graph_.operations) {
       if (!operation.collective || operation.is_ragged()) continue;
       for (const TensorId input : operation.inputs) add_operand(input);
-      add_operand(operation.output());
+      for (const TensorId output : operation.outputs) add_operand(output);
       const CollectiveNode& node = *operation.collective;
       if (node.kind != CollectiveNode::Kind::reduce_scatter) continue;
       const Size& rows = graph_.tensors[operation.inputs[0]].shape[0];

@@ -155,7 +155,7 @@ struct TileWishes {
 struct Operation {
   Kind kind = Kind::map;
   std::vector<TensorId> inputs = {};
-  /// One; but a call may have several, and the kinds from `kernel` on have none.
+  /// One; but a call may have several, a dispatch has two, and the kinds from `kernel` on none.
   std::vector<TensorId> outputs = {};
   Elementwise function = Elementwise::cast;
   /// None counts as zeros.

@@ -3,6 +3,7 @@
 #include "interfaces/collective/vocabulary.hpp"
 #include "interfaces/graph/along_axis.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "interfaces/graph/expert_nodes.hpp"
 #include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/require.hpp"
 
@@ -178,8 +179,11 @@ std::size_t inputs_wanted(const Operation& operation) {
   if (kind == map) return traits_of(operation.function).inputs;
   if (kind == call)
     return operation.call->callee->repeats ? any : operation.call->callee->inputs.size();
-  if (kind == collective)
-    return operation.collective->kind == CollectiveNode::Kind::receive ? 0 : 1;
+  if (kind == collective) {
+    const CollectiveNode& node = *operation.collective;
+    if (node.kind == CollectiveNode::Kind::combine && any == 3) return 3;
+    return node.is_for_experts() ? 2 : node.kind == CollectiveNode::Kind::receive ? 0 : 1;
+  }
   if (kind == scatter_along) return 3;
   if (kind == matmul || kind == gather || kind == gather_along || operation.multiplies()) return 2;
   if (kind == zero || kind == iota || kind == end || kind == check || operation.opens()) return 0;
@@ -193,6 +197,8 @@ bool has_fitting_sizes(const Operation& operation) {
   if (kind == kernel || kind == parallel) return count <= most_axes + 1;
   if (kind == top_indices || kind == scatter_along) return count == 1;
   if (kind == multiply_add) return count <= 1;
+  if (kind == collective && operation.collective->kind == CollectiveNode::Kind::dispatch)
+    return count == 1;
   return count == (kind == iota || kind == check ? 2 : kind == loop || kind == when ? 1 : 0);
 }
 
@@ -274,6 +280,8 @@ Forms forms_of_outputs(const Operation& operation, const Forms& inputs,
             "it reads one integer, not {} {}", name_of(inputs[0].type), describe(inputs[0].shape));
   }
   if (operation.is_control()) return {};
+  if (operation.collective && operation.collective->is_for_experts())
+    return infer_for_experts(operation, inputs);
   if (!operation.call) return {infer_in_full(operation, inputs, declared)};
   Forms forms = operation.call->callee->infer(inputs, *operation.call);
   for (const std::size_t written : operation.call->callee->writes)

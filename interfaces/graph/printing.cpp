@@ -63,7 +63,9 @@ std::string attributes_of(const CollectiveNode& node) {
   if (node.reduces()) text += fmt::format(" {}", name_of(node.reduction));
   if (node.rank != 0) text += fmt::format(" rank={}", node.rank);
   if (node.tag != 0) text += fmt::format(" tag={}", node.tag);
+  if (node.is_for_experts()) text += fmt::format(" experts={}", node.experts);
   if (node.bucket >= 0) text += fmt::format(" bucket={}", node.bucket);
+  if (!node.members.empty()) text += fmt::format(" members={}", node.members.size());
   return text;
 }
 

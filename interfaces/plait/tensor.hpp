@@ -41,8 +41,8 @@ struct CollectiveOptions {
   std::string group = "world";
   /// What errors and the tuning summary call the node.
   std::string name = {};
-  /// Of a `sum` all-reduce or a broadcast. 0: never fuse. 1: fuse by the split, or broadcasts in
-  /// order. 2: fuse all that share a `fusion_id`.
+  /// 0: never fuse. 1: fuse `sum` all-reduces by the split, and broadcasts in order. 2: fuse the
+  /// nodes of one kind that share a `fusion_id`; `TaskInfo::unfused_because` tells of any left out.
   int fusion = 1;
   int fusion_id = -1;
 };
@@ -215,6 +215,15 @@ class PLAIT_API Tensor {
   /// `rows[s * ranks + r]` go from rank s to rank r, and this is rank `rank`.
   [[nodiscard]] Tensor all_to_all_vc(const Rows& rows, int rank,
                                      const CollectiveOptions& options = {}) const;
+
+  /// Sends these tokens, [n, width], to the experts in `choices`, [n, k]. Gives `room` rows, of
+  /// which those beyond the last expert's are zeros, and the counts of this rank's experts.
+  [[nodiscard]] std::pair<Tensor, Tensor> dispatch(const Tensor& choices, int experts, int ranks,
+                                                   const Size& room,
+                                                   const CollectiveOptions& options = {}) const;
+  /// Sends such rows back, and gives each token's weighted sum.
+  [[nodiscard]] Tensor combine(const Tensor& choices, const std::optional<Tensor>& weights,
+                               int experts, const CollectiveOptions& options = {}) const;
 
   friend Tensor operator-(const Tensor& x) { return map("neg", {x}); }
   friend Tensor operator+(const OrNumber& x, const OrNumber& y) { return map("add", {x, y}); }

@@ -104,6 +104,10 @@ struct Collective {
   fusion @9 :Int32 = 1;
   fusionId @10 :Int32 = -1;
   bucket @11 :Int32 = -1;
+  experts @12 :Int32;
+  members @13 :List(Text);
+  digest @14 :UInt32;
+  unfusedBecause @15 :Text;
 }
 
 struct Operation {

@@ -23,9 +23,10 @@ class SteppedCall : public Resumable {
   [[nodiscard]] virtual bool submit(const Signature& signature, bool on_stream) = 0;
   [[nodiscard]] virtual bool submit_transfer() = 0;
 
-  /// The layouts' arrays stay valid while the call is pending.
+  /// The layouts' arrays stay valid while the call is pending, and so does `pace`, if there is one.
   virtual void start(std::shared_ptr<Executable> executable, const BlockLayout& input,
-                     const BlockLayout& output) = 0;
+                     const BlockLayout& output, Pace* pace) = 0;
+  virtual void start(std::shared_ptr<Executable> executable, const ExpertCall& experts) = 0;
   virtual void start(const Transfer& transfer) = 0;
 
   /// Fails the group, also if no call is pending. Nothing writes the call's buffers any more.

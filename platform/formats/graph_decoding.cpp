@@ -149,6 +149,8 @@ ir::CollectiveNode node_of(file::Collective::Reader from) {
   constexpr int most_buckets = 1 << 30;
   if (from.getBucket() < -1 || from.getBucket() > most_buckets)
     refuse("its bucket is out of range");
+  std::vector<std::string> members;
+  for (const auto member : from.getMembers()) members.push_back(string_of(member));
   return {.kind = static_cast<Node::Kind>(index_in(Node::kind_names, "collective", from.getKind())),
           .group = ir::canonical_group({from.getGroup().cStr(), from.getGroup().size()}),
           .name = {from.getName().cStr(), from.getName().size()},
@@ -160,7 +162,11 @@ ir::CollectiveNode node_of(file::Collective::Reader from) {
           .receive_rows = numbers_of(from.getReceiveRows()),
           .fusion = ir::fusion_numbered(from.getFusion()),
           .fusion_id = from.getFusionId(),
-          .bucket = from.getBucket()};
+          .bucket = from.getBucket(),
+          .experts = from.getExperts(),
+          .members = std::move(members),
+          .digest = from.getDigest(),
+          .unfused_because = string_of(from.getUnfusedBecause())};
 }
 
 Attributes attributes_of(file::Operation::Reader from, const Operator& callee) {

@@ -147,6 +147,13 @@ void encode_part(const ir::CollectiveNode& node, file::Collective::Builder into)
   into.setFusion(static_cast<int>(node.fusion));
   into.setFusionId(node.fusion_id);
   into.setBucket(node.bucket);
+  into.setExperts(node.experts);
+  if (!node.unfused_because.empty()) into.setUnfusedBecause(capnp_text_of(node.unfused_because));
+  if (!node.members.empty()) {
+    auto members = into.initMembers(node.members.size());
+    for (unsigned i = 0; i < members.size(); ++i) members.set(i, capnp_text_of(node.members[i]));
+    into.setDigest(node.digest);
+  }
 }
 
 void encode_part(const ir::Operation& operation, file::Operation::Builder into) {
@@ -184,13 +191,20 @@ void encode_part(const ir::Operation& operation, file::Operation::Builder into) 
   into.setOnPieces(operation.on_pieces);
 }
 
+/// Other graphs keep version 2, so that an earlier Plait can open them.
+bool needs_version_3(const ir::Operation& operation) {
+  const ir::CollectiveNode* node = operation.collective.get();
+  return node != nullptr &&
+         (node->is_for_experts() || !node->members.empty() || !node->unfused_because.empty());
+}
+
 }  // namespace
 
 void encode(const ir::Graph& graph, const WeightsLayout* weights, file::Graph::Builder into) {
   check_count("storages", graph.storages.size(), most_parts);
   check_count("tensors", graph.tensors.size(), most_parts);
   check_count("operations", graph.operations.size(), ir::most_operations);
-  into.setVersion(graph_file_version);
+  into.setVersion(std::ranges::any_of(graph.operations, needs_version_3) ? 3 : 2);
   auto storages = into.initStorages(graph.storages.size());
   for (unsigned i = 0; i < storages.size(); ++i) {
     const ir::Storage& storage = graph.storages[i];

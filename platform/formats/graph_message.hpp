@@ -11,7 +11,7 @@
 
 namespace plait {
 
-inline constexpr std::uint32_t graph_file_version = 2;
+inline constexpr std::uint32_t graph_file_version = 3;
 
 static_assert(std::endian::native == std::endian::little, "constants are stored as in memory");
 

@@ -193,7 +193,7 @@ TEST_F(GraphFile, RefusesJsonThatIsNoGraphOfAKnownVersion) {
   expect_refused("", "it is empty");
   expect_refused("[]", "expected an object");
   expect_refused("{}", "version is missing");
-  expect_refused(R"({"kernels": [], "version": 3})", "its version is 3");
+  expect_refused(R"({"kernels": [], "version": 4})", "its version is 4");
   expect_refused(json_of(x_and_y).substr(0, 60), "line 1, column");
   expect_refused(std::string(100'000, '['), "nested more than 64 deep");
   expect_refused(json_of(R"({"shap": [1]})"),
@@ -264,7 +264,7 @@ TEST_F(GraphFile, RefusesABinaryFileThatClaimsMoreThanItHolds) {
   constexpr std::uint64_t of_bytes = 2;
   constexpr std::uint64_t of_pointers = 6;
   EXPECT_TRUE(parse_graph(binary_of(1, 0, {})).storages.empty());
-  expect_refused(binary_of(3, 0, {}), "its version is 3");
+  expect_refused(binary_of(4, 0, {}), "its version is 4");
   expect_refused(binary_of(0, 0, {}), "no version");
   expect_refused(binary_of(1, list_at(1000, of_pointers, 1), {}), "damaged");
   expect_refused(binary_of(1, list_at(0, of_nothing, 1U << 28U), {}), "damaged");

@@ -55,9 +55,11 @@ class MockOrder final : public CallOrder {
     }
     bool submit_transfer() override { return false; }
     void start(std::shared_ptr<Executable> executable, const BlockLayout& from,
-               const BlockLayout& to) override {
+               const BlockLayout& to, Pace* /*pace*/) override {
       executable_ = std::move(executable);
       progress_ = executable_->start({from, to, call_.signature});
+    }
+    void start(std::shared_ptr<Executable> /*executable*/, const ExpertCall& /*experts*/) override {
     }
     void start(const Transfer& /*transfer*/) override {}
     Progress step() override {

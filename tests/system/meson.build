@@ -75,12 +75,26 @@ test(
   'trace',
   executable(
     'trace_test',
+    'hosts.cpp',
     'trace_test.cpp',
     dependencies: [harness_dep, json_dep],
     override_options: quick_build,
   ),
   env: {'PLAIT_CLI': plait_cli.full_path(), 'PLAIT_FIRST_PROGRAM': first_program.full_path()},
   depends: [plait_cli, first_program],
+  protocol: 'gtest',
+  timeout: 600,
+)
+
+test(
+  'experts',
+  executable(
+    'experts_test',
+    'allocation_count.cpp',
+    'experts_test.cpp',
+    dependencies: [harness_dep, highway_dep],
+    override_options: quick_build,
+  ),
   protocol: 'gtest',
   timeout: 600,
 )

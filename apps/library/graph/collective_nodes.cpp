@@ -6,6 +6,7 @@
 
 #include "apps/library/graph/graph_state.hpp"
 #include "interfaces/graph/collectives.hpp"
+#include "interfaces/graph/inference.hpp"
 
 namespace plait {
 namespace {
@@ -73,6 +74,30 @@ Tensor Tensor::all_to_all_vc(const Rows& rows, int rank, const CollectiveOptions
                 .rank = rank,
                 .send_rows = rows},
                options);
+}
+
+std::pair<Tensor, Tensor> Tensor::dispatch(const Tensor& choices, int experts, int ranks,
+                                           const Size& room,
+                                           const CollectiveOptions& options) const {
+  ir::Operation operation =
+      operation_for({.kind = Node::Kind::dispatch, .ranks = ranks, .experts = experts}, options);
+  operation.inputs = {index_, index_in(*graph_, choices)};
+  operation.sizes = {room};
+  graph_->edit([&](ir::Graph& graph) {
+    for (const ir::Form& form : infer_outputs(graph, operation, {}))
+      operation.outputs.push_back(graph.add_tensor(form));
+    graph.operations.push_back(operation);
+  });
+  return {Tensor(graph_, operation.outputs[0]), Tensor(graph_, operation.outputs[1])};
+}
+
+Tensor Tensor::combine(const Tensor& choices, const std::optional<Tensor>& weights, int experts,
+                       const CollectiveOptions& options) const {
+  ir::Operation operation =
+      operation_for({.kind = Node::Kind::combine, .experts = experts}, options);
+  operation.inputs = {index_, index_in(*graph_, choices)};
+  if (weights) operation.inputs.push_back(index_in(*graph_, *weights));
+  return build_in(graph_, [&](GraphState& state) { return state.emit(std::move(operation)); });
 }
 
 void Graph::send(const Tensor& tensor, int destination, int tag, const CollectiveOptions& options) {

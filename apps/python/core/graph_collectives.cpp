@@ -1,6 +1,7 @@
 // The methods of `plait.Tensor` and `plait.Graph` that add collective nodes.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include "apps/python/core/graph.hpp"
@@ -65,6 +66,16 @@ Tensor add_all_to_all_vc(Tensor& self, Options options, nb::handle rows, int ran
   return self.all_to_all_vc(integers_of(flat, "rows"), rank, options);
 }
 
+std::pair<Tensor, Tensor> add_dispatch(Tensor& self, Options options, const Tensor& choices,
+                                       int experts, int ranks, nb::handle room) {
+  return self.dispatch(choices, experts, ranks, size_from(room, "room"), options);
+}
+
+Tensor add_combine(Tensor& self, Options options, const Tensor& choices,
+                   const std::optional<Tensor>& weights, int experts) {
+  return self.combine(choices, weights, experts, options);
+}
+
 void add_send(Graph& self, Options options, const Tensor& tensor, int destination, int tag) {
   self.send(tensor, destination, tag, options);
 }
@@ -87,6 +98,8 @@ void bind_graph_collectives() {
   bind_node("all_to_all", add_all_to_all, keywords);
   bind_node("all_to_all_v", add_all_to_all_v, "sent"_a, "received"_a, keywords);
   bind_node("all_to_all_vc", add_all_to_all_vc, "rows"_a, "rank"_a, keywords);
+  bind_node("dispatch", add_dispatch, "choices"_a, keywords, "experts"_a, "ranks"_a, "room"_a);
+  bind_node("combine", add_combine, "choices"_a, "weights"_a = nb::none(), keywords, "experts"_a);
   bind_node("send", add_send, "tensor"_a, "destination"_a, keywords, "tag"_a = 0);
   bind_node("receive", add_receive, "dtype"_a, "shape"_a, "source"_a, keywords, "tag"_a = 0);
 }

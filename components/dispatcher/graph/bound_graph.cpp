@@ -94,16 +94,15 @@ BoundGraph::Operand BoundGraph::operand_for(ir::TensorId tensor, const Size& cou
 
 void BoundGraph::add_task(std::uint32_t stage, std::shared_ptr<const GraphTask> task) {
   const std::span members = order.stages[stage];
+  // The graph's conditions cover the others.
+  const bool is_checked = members[0].on_pieces || !program.steps.empty();
   const auto operand_of = [&](std::vector<ir::TensorId> ir::Operation::*side) {
     const ir::TensorId first =
         (members[0].*side).empty() ? members[0].output() : (members[0].*side)[0];
     Size count;
     for (const ir::Operation& member : members) {
-      for (const ir::TensorId tensor : member.*side)
-        count = count + count_of(graph->form_of(tensor));
+      if (!(member.*side).empty()) count = count + count_of(graph->form_of((member.*side)[0]));
     }
-    // The graph's conditions cover the others.
-    const bool is_checked = members[0].on_pieces || !program.steps.empty();
     return operand_for(first, count, is_checked && members.size() == 1);
   };
   const Operand input = operand_of(&ir::Operation::inputs);
@@ -111,6 +110,25 @@ void BoundGraph::add_task(std::uint32_t stage, std::shared_ptr<const GraphTask> 
   const std::int32_t slot = graph->storages[input.storage].slot;
   tasks.push_back({std::move(task), stage, input, output,
                    slot >= 0 && slot == graph->storages[output.storage].slot});
+  for (const auto* side : {&members[0].inputs, &members[0].outputs}) {
+    for (std::size_t i = 1; i < side->size(); ++i) {
+      const ir::TensorId other = (*side)[i];
+      tasks.back().others.push_back(
+          operand_for(other, count_of(graph->form_of(other)), is_checked));
+    }
+  }
+}
+
+std::size_t BoundGraph::count_bands(std::size_t task) const {
+  const bool is_paced = program.steps.empty() && tasks[task].task->paced_parts() != 0;
+  return is_paced ? place_bands(task).overlapping : 0;
+}
+
+BandPlaces BoundGraph::place_bands(std::size_t task) const {
+  const auto found = order.bands.find(tasks[task].stage);
+  if (found == order.bands.end()) return {};
+  return {*graph, order.stages[found->first][0], order.stages, found->second,
+          std::max(tasks[task].task->paced_parts(), 1U)};
 }
 
 void BoundGraph::await_kernels() const {

@@ -60,6 +60,8 @@ class BoundGraph final : public GraphExecutable, public std::enable_shared_from_
     Operand input = {};
     Operand output = {};
     bool is_in_place = false;
+    /// As in `OtherOperands`.
+    std::vector<Operand> others = {};
   };
 
   /// Refuses a graph that cannot run. `given_tasks` are for `ir::tasks_of(graph)`.
@@ -69,6 +71,9 @@ class BoundGraph final : public GraphExecutable, public std::enable_shared_from_
 
   void await_kernels() const override;
   [[nodiscard]] std::unique_ptr<GraphRun> make_run(Team team) const override;
+  /// Once the task is loaded: how many kernels can run beside it on its buffers.
+  [[nodiscard]] std::size_t count_bands(std::size_t task) const;
+  [[nodiscard]] BandPlaces place_bands(std::size_t task) const;
 
   std::shared_ptr<const ir::Graph> graph;
   GraphSetting setting;

@@ -44,6 +44,8 @@ class CollectiveTask::Run final : public TaskRun {
     if (!call_->submit(marshalled_.call.signature, on_stream)) task_.refuse_destroyed();
   }
 
+  void set_other_operands(const OtherOperands& others) override { others_ = others; }
+
   void start(ConstBuffer input, Buffer output) override {
     if (node_.is_transfer()) {
       const bool sends = node_.kind == Kind::send;
@@ -57,9 +59,12 @@ class CollectiveTask::Run final : public TaskRun {
                     .received = sends ? nullptr : &matched_});
       return;
     }
+    if (task_.experts_) experts_ = task_.experts_->call_with(input, output, others_);
     marshalled_.call = task_.marshalled(input, output, marshalled_.kind.in_place).call;
     is_waiting_for_plan_ = true;
   }
+
+  void follow(Pace& pace) override { pace_ = &pace; }
 
   Progress step() override {
     try {
@@ -73,6 +78,7 @@ class CollectiveTask::Run final : public TaskRun {
   }
 
   TimePoint prepare_to_sleep(TimePoint now) override {
+    if (pace_ != nullptr && pace_->is_held) return never;  // It waits for no peer.
     try {
       return call_->prepare_to_sleep(now);
     } catch (...) {
@@ -134,7 +140,8 @@ class CollectiveTask::Run final : public TaskRun {
       plan_ = arrival->plan;
     }
     is_waiting_for_plan_ = false;
-    call_->start(plan_.executable, marshalled_.call.input, marshalled_.call.output);
+    if (task_.experts_) return call_->start(plan_.executable, experts_);
+    call_->start(plan_.executable, marshalled_.call.input, marshalled_.call.output, pace_);
   }
 
   void check_received() const {
@@ -157,10 +164,13 @@ class CollectiveTask::Run final : public TaskRun {
   const Group& group_;
 
   MarshalledCall marshalled_{};
+  OtherOperands others_;
+  ExpertCall experts_;
   GroupPlans::Entry plan_;
   GroupPlans::Entry plan_before_;
   std::shared_ptr<PlanArrival> arrival_;
   bool is_waiting_for_plan_ = false;
+  Pace* pace_ = nullptr;
   std::size_t expected_count_ = 0;
   Received matched_;
   /// Last, so that it gives up before what it writes is gone.
@@ -184,14 +194,18 @@ CollectiveTask::CollectiveTask(const ir::Graph& graph, std::span<const ir::Opera
       shape.push_back(extent.is_constant() ? extent.value() : group_.group->size());
     return shape;
   };
-  std::vector<std::size_t> counts{
-      static_cast<std::size_t>(node_->kind == Kind::broadcast ? node_->rank : 0)};
+  const bool has_root = node_->kind == Kind::broadcast || node_->kind == Kind::reduce;
+  std::vector<std::size_t> counts{static_cast<std::size_t>(has_root ? node_->rank : 0)};
   for (const ir::Operation& node : nodes) {
     node_names_.push_back(node_name(node));
     input_count_ += counts.emplace_back(ir::volume_of(shape_of(operand_of(node))));
     output_count_ += ir::volume_of(shape_of(node.output()));
   }
   if (nodes.size() > 1) bucket_digest_ = digest_of_counts(counts);
+  if (!node_->members.empty()) {
+    node_names_ = node_->members;
+    bucket_digest_ = node_->digest;
+  }
   const ir::TensorId operand = operand_of(nodes[0]);
   const std::int32_t slot = graph.storage_of(operand).slot;
   in_place_ = slot >= 0 && slot == graph.storage_of(nodes[0].output()).slot;
@@ -203,6 +217,7 @@ CollectiveTask::CollectiveTask(const ir::Graph& graph, std::span<const ir::Opera
   if (!shape.empty()) CollectiveTask::check_rows(rows_ = shape[0]);
   try {
     check_fit();
+    if (node_->is_for_experts()) experts_.emplace(graph, nodes[0], group_.group->size());
   } catch (const Error& error) {
     ir::refuse(fmt::format("{}: {}", title_, error.what()));
   }
@@ -247,6 +262,7 @@ void CollectiveTask::check_fit() const {
 
 MarshalledCall CollectiveTask::marshalled(ConstBuffer input, ConstBuffer output,
                                           bool in_place) const {
+  if (experts_) return experts_->marshalled(input);
   const Collective collective = node_collectives[static_cast<std::size_t>(node_->kind)];
   MarshalledCall result = marshal({.collective = collective,
                                    .input = input,
@@ -258,7 +274,8 @@ MarshalledCall CollectiveTask::marshalled(ConstBuffer input, ConstBuffer output,
                                    .output_blocks = {received_.counts, received_.offsets}},
                                   group_.group->size());
   if (bucket_digest_)
-    result.call.signature.form = Signature::bucket_form_of(collective, type_, *bucket_digest_);
+    result.call.signature.form =
+        Signature::bucket_form_of(collective, type_, node_->reduction, *bucket_digest_);
   return result;
 }
 
@@ -290,6 +307,7 @@ void CollectiveTask::describe(schema::PrepareGraph::TaskInfo::Builder into) cons
   for (unsigned i = 0; i < nodes.size(); ++i) nodes.set(i, node_names_[i]);
   into.setBytes(input_count_ * size_of(type_));
   into.setStream(node_->stream);
+  into.setUnfusedBecause(why_unfused(*node_));
   into.setWorkspaceBytes(loaded_.scratch_bytes);
   if (loaded_.algorithm) into.setAlgorithm(*loaded_.algorithm);
 }
@@ -306,6 +324,11 @@ void CollectiveTask::refuse_destroyed() const {
 
 bool CollectiveTask::keeps_own_input() const {
   return node_->kind == (node_->rank == group_.group->rank() ? Kind::broadcast : Kind::reduce);
+}
+
+std::uint32_t CollectiveTask::paced_parts() const {
+  if (!loaded_.executable || !loaded_.executable->keeps_pace()) return 0;
+  return loaded_.algorithm->find("fast_double_ring") != std::string::npos ? 2 : 1;
 }
 
 }  // namespace plait

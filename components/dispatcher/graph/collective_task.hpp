@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "components/dispatcher/graph/expert_node.hpp"
 #include "components/dispatcher/graph/group_plans.hpp"
 #include "components/dispatcher/graph/task.hpp"
 #include "interfaces/graph/graph.hpp"
@@ -45,6 +46,7 @@ class CollectiveTask final : public GraphTask, public std::enable_shared_from_th
   void check_usable() const override;
   void check_rows(std::int64_t rows) const override;
   [[nodiscard]] bool keeps_own_input() const override;
+  [[nodiscard]] std::uint32_t paced_parts() const override;
 
  private:
   class Run;
@@ -69,6 +71,7 @@ class CollectiveTask final : public GraphTask, public std::enable_shared_from_th
   std::size_t output_count_ = 0;
   bool in_place_ = false;
   std::optional<std::uint32_t> bucket_digest_;
+  std::optional<ExpertNode> experts_;
   Side sent_;
   Side received_;
   std::int64_t rows_ = 0;

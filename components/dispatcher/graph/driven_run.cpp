@@ -201,6 +201,7 @@ Progress DrivenRun::progress_of(Task& task, const BoundGraph::TaskStage& stage) 
   }
   task.state = Task::State::started;
   if (meter_ != nullptr) meter_->begin_task(graph_->order.stages[stage.stage][0]);
+  if (!stage.others.empty()) task.run->set_other_operands(task.others);
   task.run->start(task.input, task.output);
   // At its start it is never blocked: a driver on its way to sleep has not asked it for a wake-up.
   return task.run->step() == Progress::done ? Progress::done : Progress::advanced;

@@ -38,6 +38,7 @@ class DrivenRun : public GraphRun {
     Ticket after = 0;
     Buffer input = {};
     Buffer output = {};
+    OtherOperands others = {};
   };
 
   /// The first may refuse the run with no group failing.

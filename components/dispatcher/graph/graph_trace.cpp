@@ -16,10 +16,14 @@ class TracedTaskRun final : public TaskRun {
               bool on_stream) override {
     run_->submit(input_count, output_count, in_place, device, on_stream);
   }
+  void set_other_operands(const OtherOperands& others) override {
+    run_->set_other_operands(others);
+  }
   void start(ConstBuffer input, Buffer output) override {
     begin_ = tracer_.now();
     run_->start(input, output);
   }
+  void follow(Pace& pace) override { run_->follow(pace); }
   Progress step() override {
     const Progress progress = run_->step();
     if (progress == Progress::done) end();
@@ -53,6 +57,7 @@ class TracedTask final : public GraphTask {
   void check_usable() const override { task_->check_usable(); }
   void check_rows(std::int64_t rows) const override { task_->check_rows(rows); }
   [[nodiscard]] bool keeps_own_input() const override { return task_->keeps_own_input(); }
+  [[nodiscard]] std::uint32_t paced_parts() const override { return task_->paced_parts(); }
 
  private:
   Tracer& tracer_;

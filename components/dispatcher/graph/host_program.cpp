@@ -20,7 +20,7 @@ bool has_size_from_data(const ir::Graph& graph, const ir::Operation& operation) 
   const auto is_cut_by_data = [&](ir::TensorId tensor) {
     return std::ranges::any_of(graph.tensors[tensor].valid, has_element);
   };
-  return is_cut_by_data(operation.output()) ||
+  return std::ranges::any_of(operation.outputs, is_cut_by_data) ||
          std::ranges::any_of(operation.inputs, is_cut_by_data);
 }
 

@@ -240,6 +240,7 @@ class ProgramRun final : public DrivenRun {
     if (!calls.has_untaken()) submit_task(calls.add(), stage, on_stream_);
     instance->task = {&calls.take(), Task::State::waiting, instance->task.after,
                       memory().buffer_of(stage.input), memory().buffer_of(stage.output)};
+    instance->task.others = memory().other_operands_of(stage);
     return true;
   }
 

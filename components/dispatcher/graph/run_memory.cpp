@@ -107,6 +107,13 @@ void RunMemory::check_operands(const BoundGraph::TaskStage& task) const {
   task.task->check_rows(rows_of(task.input));
   check_inside(task.input, task.stage);
   check_inside(task.output, task.stage);
+  for (const BoundGraph::Operand& other : task.others) check_inside(other, task.stage);
+}
+
+OtherOperands RunMemory::other_operands_of(const BoundGraph::TaskStage& task) const {
+  OtherOperands buffers;
+  for (std::size_t i = 0; i < task.others.size(); ++i) buffers[i] = buffer_of(task.others[i]);
+  return buffers;
 }
 
 Buffer RunMemory::buffer_of(const BoundGraph::Operand& operand) const {

@@ -36,6 +36,7 @@ class RunMemory {
     return registers_[operand.count];
   }
   [[nodiscard]] Buffer buffer_of(const BoundGraph::Operand& operand) const;
+  [[nodiscard]] OtherOperands other_operands_of(const BoundGraph::TaskStage& task) const;
   [[nodiscard]] std::span<std::byte* const> arguments_of(
       const BoundGraph::KernelStage& kernel) const {
     return std::span(arguments_).subspan(kernel.first_argument, kernel.argument_count);

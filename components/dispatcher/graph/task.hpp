@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "interfaces/host/resumable.hpp"
@@ -8,6 +10,11 @@
 #include "plait/error.hpp"
 
 namespace plait {
+
+struct Pace;
+
+/// Of a dispatch or a combine: its inputs after the first, and then its outputs after the first.
+using OtherOperands = std::array<Buffer, 2>;
 
 /// A task's state in one run of its graph, and then in another. One thread at a time uses it. Once
 /// it has thrown, nothing writes its buffers any more.
@@ -20,9 +27,15 @@ class TaskRun : public Resumable {
   virtual void submit(std::size_t input_count, std::size_t output_count, bool in_place,
                       DeviceId device, bool on_stream) = 0;
 
+  /// Before `start`, if the task has any.
+  virtual void set_other_operands(const OtherOperands& /*others*/) {}
+
   /// When its input is ready, and the task before it on its stream is done. Steps follow. The
   /// buffers are as they were submitted: the same if in place, and otherwise apart.
   virtual void start(ConstBuffer input, Buffer output) = 0;
+
+  /// Once, if its task has `paced_parts`: all its calls go by this.
+  virtual void follow(Pace& /*pace*/) {}
 
   /// The run has failed, so this task will not end, or never begin. Its peers must not wait for it.
   virtual void abandon(const Error& cause) noexcept = 0;
@@ -46,6 +59,9 @@ class GraphTask {
   /// Whether this rank's result is its own input. Unless the task is in place, whoever runs it must
   /// copy the input to the output, and before `start`, since a broadcast sends from there.
   [[nodiscard]] virtual bool keeps_own_input() const { return false; }
+
+  /// As of an `Executable`. Unless it is 0, the task can run beside its bands.
+  [[nodiscard]] virtual std::uint32_t paced_parts() const { return 0; }
 };
 
 }  // namespace plait

@@ -41,7 +41,8 @@ class InPlace {
     for (const auto task : tasks_of(graph)) {
       for (const Operation& member : task) {
         for (const TensorId input : member.inputs) stays_[roots_[input]] = true;
-        (task.size() > 1 ? stays_ : needs_dense_)[roots_[member.output()]] = true;
+        for (const TensorId output : member.outputs)
+          (task.size() > 1 ? stays_ : needs_dense_)[roots_[output]] = true;
       }
     }
   }

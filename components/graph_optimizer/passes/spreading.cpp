@@ -118,16 +118,23 @@ class Spreading {
 
   void add_collective(Operation collective) {
     Builder build(graph_, {.on_pieces = true, .label = collective.label, .line = collective.line});
-    const TensorId result = collective.output();
+    const std::vector<TensorId> results = collective.outputs;
     for (TensorId& input : collective.inputs) {
-      if (is_packed(graph_, input) && graph_.root_of(input) != graph_.root_of(result)) continue;
+      const auto is_apart = [&](TensorId result) {
+        return graph_.root_of(input) != graph_.root_of(result);
+      };
+      if (is_packed(graph_, input) && std::ranges::all_of(results, is_apart)) continue;
       const TensorId packed = add_packed(build.form(input));
       build.append({.inputs = {std::exchange(input, packed)}, .outputs = {packed}});
     }
-    const TensorId packed = is_packed(graph_, result) ? result : add_packed(build.form(result));
-    collective.outputs = {packed};
-    build.append(std::move(collective));
-    if (packed != result) build.append({.inputs = {packed}, .outputs = {result}});
+    for (TensorId& output : collective.outputs) {
+      if (!is_packed(graph_, output)) output = add_packed(build.form(output));
+    }
+    build.append(collective);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (collective.outputs[i] != results[i])
+        build.append({.inputs = {collective.outputs[i]}, .outputs = {results[i]}});
+    }
   }
 
   Graph& graph_;

@@ -30,6 +30,16 @@ Operation repeating(Graph& graph, const Operation& gather) {
   return {.inputs = {add_alias(graph, graph.form_of(gather.output()), first_row)}};
 }
 
+/// As if all ranks had this one's number of tokens, and chose all experts equally often.
+Operation even_counts(const Graph& graph, const Operation& node) {
+  const TensorId counts = node.outputs[1];
+  const Size rows = Size::min(count_of(graph.form_of(node.inputs[1])), node.sizes[0]);
+  return {.kind = Kind::iota,
+          .outputs = {counts},
+          .sizes = {rows / graph.tensors[counts].shape[0], 0},
+          .on_pieces = node.on_pieces};
+}
+
 void append_stand_in(Graph& graph, const Operation& collective) {
   const TensorId result = collective.output();
   const Form form = graph.form_of(result);
@@ -46,6 +56,10 @@ void append_stand_in(Graph& graph, const Operation& collective) {
     case all_gather:
       stand_in = repeating(graph, collective);
       break;
+    case dispatch:
+      graph.operations.push_back(even_counts(graph, collective));
+      [[fallthrough]];
+    case combine:
     case all_to_all:
     case all_to_all_v:
     case all_to_all_vc:

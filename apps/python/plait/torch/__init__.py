@@ -11,13 +11,16 @@ from plait import _torch_entry
 from plait.torch._backend import load_native, plait_backend_of
 from plait.torch._compile.report import compile_report
 from plait.torch._custom_op import custom_op
+from plait.torch._experts import combine, dispatch
 from plait.torch._export import export
 from plait.torch._tuning import apply_profile, tune
 
 __all__ = [
     "apply_profile",
+    "combine",
     "compile_report",
     "custom_op",
+    "dispatch",
     "empty",
     "export",
     "recent_calls",

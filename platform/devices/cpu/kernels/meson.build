@@ -25,6 +25,7 @@ kernels_lib = static_library(
   'tiles/shallow.cpp',
   'tiles/stage.cpp',
   'tiles/vector_loops.cpp',
+  'weighted_sum.cpp',
   cpp_args: kernels_args,
   # Highway includes some of these files several times.
   override_options: 'unity=off',
