@@ -391,6 +391,8 @@ Result Backend::barrier(const c10d::BarrierOptions& options) {
 }
 
 void Backend::check_tag(int tag) {
+  // Plait would take -1 for `any_tag`, which torch does not have.
+  TORCH_CHECK(tag >= 0, "the tag is ", tag, ", but must not be negative");
   TORCH_CHECK(tag != roll_call_tag, "the tag ", tag,
               " belongs to monitored_barrier; use a lower one");
 }

@@ -56,6 +56,7 @@ def test_a_refused_call_says_why_and_leaves_the_group_usable(job):
         "the list has 3 tensors": lambda: dist.all_gather(list(ones(3, 2)), ones(2)),
         "do not divide 3 rows": lambda: dist.all_to_all_single(ones(3), ones(3)),
         "must not be negative": lambda: dist.send(ones(2), 1 - job.rank, tag=-1),
+        "the tag is -1": lambda: dist.irecv(ones(2), tag=-1),
         "belongs to monitored_barrier": lambda: dist.irecv(ones(2), 1 - job.rank, tag=2**31 - 1),
         "more than one element": lambda: dist.all_reduce(ones(1).expand(3), async_op=True),
         "Bool, but the output of Float": lambda: dist.all_gather_into_tensor(
