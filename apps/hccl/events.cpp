@@ -3,6 +3,7 @@
 // record.
 
 #include <chrono>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -20,6 +21,13 @@ struct Record {
   std::shared_ptr<const Moment> moment;
 };
 
+/// A record that streams wait for, and that the program has yet to make.
+struct AwaitedRecord {
+  /// Each lets go of one stream.
+  std::vector<std::function<void(std::exception_ptr)>> releases;
+  bool is_reset = false;
+};
+
 /// What an `aclrtEvent` stands for.
 struct Marker {
   static constexpr const char* handle_name = "event";
@@ -29,9 +37,8 @@ struct Marker {
   bool waits_for_next_record = false;
   std::optional<Record> latest;
   bool is_reset = false;
-  /// Each lets go of a stream that waits for the next record.
-  std::vector<std::function<void(std::exception_ptr)>> held_streams;
-  bool next_is_reset = false;
+  /// The next one first. All but the last have been reset.
+  std::deque<AwaitedRecord> awaited;
 };
 
 constinit HandleTable<Marker> events;
@@ -85,9 +92,12 @@ aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
       return true;
     });
     marker->latest = {queue->last, moment};
-    marker->is_reset = std::exchange(marker->next_is_reset, false);
-    for (auto& release : std::exchange(marker->held_streams, {}))
-      queue->last.on_completion(std::move(release));
+    marker->is_reset = false;
+    if (marker->awaited.empty()) return;
+    AwaitedRecord record = std::move(marker->awaited.front());
+    marker->awaited.pop_front();
+    marker->is_reset = record.is_reset;
+    for (auto& release : record.releases) queue->last.on_completion(std::move(release));
   });
 }
 
@@ -98,7 +108,10 @@ aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
     if (marker->latest && !marker->is_reset) {
       queue->stream.wait_for(marker->latest->done);
     } else if (marker->waits_for_next_record) {
-      marker->held_streams.push_back(queue->stream.hold());
+      auto release = queue->stream.hold();
+      std::deque<AwaitedRecord>& awaited = marker->awaited;
+      if (awaited.empty() || awaited.back().is_reset) awaited.emplace_back();
+      awaited.back().releases.push_back(std::move(release));
     }
     queue->last = queue->stream.record();
   });
@@ -109,7 +122,7 @@ aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream) {
     const auto marker = events.get(event);
     queue_of(stream);
     marker->is_reset = true;
-    marker->next_is_reset = !marker->held_streams.empty();
+    if (!marker->awaited.empty()) marker->awaited.back().is_reset = true;
   });
 }
 

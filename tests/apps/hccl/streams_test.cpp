@@ -77,6 +77,22 @@ TEST_F(HcclStreams, EachWaitOfALoopThatRunsAheadHasItsOwnRecord) {
   EXPECT_EQ(outputs, inputs);
 }
 
+TEST_F(HcclStreams, WaitsThatComeBeforeTheirRecordsTakeOneEach) {
+  std::int32_t source = untouched;
+  std::int32_t copied = 0;
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_OK(aclrtStreamWaitEvent(one, gate));
+    EXPECT_OK(aclrtResetEvent(gate, one));
+  }
+  copy(&copied, &source, one);
+  EXPECT_OK(aclrtRecordEvent(gate, other));
+  std::this_thread::sleep_for(20ms);
+  source = 1;
+  EXPECT_OK(aclrtRecordEvent(gate, other));
+  EXPECT_OK(aclrtSynchronizeStream(one));
+  EXPECT_EQ(copied, 1);
+}
+
 TEST_F(HcclStreams, AnEventWithNoRecordHoldsNothingUnlessItIsForSync) {
   float milliseconds = 0;
   EXPECT_OK(aclrtStreamWaitEvent(one, start));
