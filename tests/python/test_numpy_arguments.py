@@ -96,6 +96,8 @@ PAIR = np.zeros(2)
         ([[1.5, 2], np.zeros(2, int)], {}, TypeError, "cannot become int64"),
         ([[1, 300], np.zeros(2, "u1")], {}, ValueError, "does not fit uint8"),
         ([-1, np.zeros(1, "u8")], {}, ValueError, "does not fit uint64"),
+        ([2**64, np.zeros(1, "u8")], {}, ValueError, "does not fit uint64"),
+        ([1e300, np.zeros(1, "f4")], {}, ValueError, "does not fit float32"),
         ([1], {"op": "SUM"}, ValueError, "give one of sum, prod"),
         ([PAIR, np.zeros(2, "i8")], {}, TypeError, "float64, but out of int64"),
         ([np.zeros(2, "M8[s]"), np.zeros(2, "M8[D]")], {}, TypeError, r"out of datetime64\[D\]"),

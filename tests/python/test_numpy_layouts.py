@@ -182,6 +182,14 @@ def test_ranks_that_differ_in_a_composed_call_are_told_how(world: Any) -> None:
         assert raised.value.kind == "mismatch"
 
 
+@on_ranks(2)
+def test_a_rank_that_has_no_counts_is_told_what_to_give(world: Any) -> None:
+    with world.split(0) as group, pytest.raises(plait.Error, match=r"gives counts=\(\)") as raised:
+        group.gather(np.zeros(1), np.zeros(2), counts=group.gather(1))
+        group.barrier()
+    assert "must give arrays" not in str(raised.value)
+
+
 @on_ranks(3)
 def test_a_receive_of_any_tag_tells_source_tag_and_count(world: Any) -> None:
     sent = [(8, 3), (1, 50_000), (5, 0), (1, 2)]

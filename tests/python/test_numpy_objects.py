@@ -30,6 +30,7 @@ def test_numbers_are_reduced_as_python_would(world: Any) -> None:
         ([True, False, True], "min", False),
         ([6, 3, -1], "bit_and", 2),
         ([np.float32(0.5)] * 3, "sum", np.float32(1.5)),
+        ([np.float16(60_000)] * 3, "sum", 180_000.0),
         ([np.int8(40)] * 3, "sum", np.int8(120)),
         ([np.int8(100)] * 3, "sum", 300),
         ([np.float64(1), np.uint8(2), 3], "sum", 6.0),
@@ -58,6 +59,8 @@ def test_numbers_are_reduced_as_python_would(world: Any) -> None:
         with pytest.raises(plait.Error, match=text):
             world.all_reduce(value, op=op)
 
+    world.all_reduce([2**63 + 1, me], hashes := np.zeros(2, np.uint64), op="max")
+    assert hashes.tolist() == [2**63 + 1, 2]
     out = np.zeros(3, np.float32)
     world.all_reduce([me, 1, 0.5], out)
     assert out.tolist() == [3, 3, 1.5]

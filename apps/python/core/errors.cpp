@@ -23,14 +23,27 @@ void set_error(nb::handle type, ErrorKind kind, std::string_view message) {
   PyErr_SetObject(type.ptr(), type(name_of(kind), text).ptr());
 }
 
+/// For a mismatch. The earlier calls that its message lists say nothing about the mistake.
+std::string_view advice_on(std::string_view message) {
+  const std::string_view mistake = message.substr(0, message.find("[last calls"));
+  const auto says = [&](const std::string& text) {
+    return mistake.find(text) != std::string::npos;
+  };
+  if (says("holding Python ")) {
+    return "\nIn one call, all ranks must give arrays, or all as many numbers, or all objects. A "
+           "collective on numbers or objects shows as an all_gather of bytes.";
+  }
+  for (const std::string call : {"called gather", "called scatter"}) {
+    if (says(call + " #") && says(call + "_v #"))
+      return "\nIf the root gives counts, all ranks must. One that does not know them gives "
+             "counts=().";
+  }
+  return {};
+}
+
 std::string with_advice(const Error& error) {
   std::string message = error.what();
-  if (error.kind() == ErrorKind::mismatch && message.find("holding Python ") != std::string::npos) {
-    message +=
-        "\nIn one call, all ranks must give arrays, or all as many numbers, or all objects. A "
-        "collective "
-        "on numbers or objects shows as an all_gather of bytes.";
-  }
+  if (error.kind() == ErrorKind::mismatch) message += advice_on(message);
   return message;
 }
 

@@ -5,6 +5,7 @@ number has its type, and every rank then works out its own result. All ranks see
 a mistake in them is raised on all.
 """
 
+import contextlib
 import math
 import struct
 from collections.abc import Sequence
@@ -48,8 +49,14 @@ def array_of(value: object, dtype: str | None = None) -> NDArray[Any]:
     try:
         given = np.asarray(value)
     except (ValueError, TypeError):
-        given = np.asarray(None)
-    if given.dtype.kind not in "biufc":
+        raise _not_numbers(value) from None
+    given_kind = given.dtype.kind
+    if dtype is not None and given_kind in "fO":
+        # NumPy makes floats or objects of integers that no one type of its own holds.
+        exact = np.asarray(value, object)
+        if all(isinstance(entry, int | np.integer) for entry in exact.flat):
+            given, given_kind = exact, "i"
+    if given_kind not in "biufc":
         raise _not_numbers(value)
     if dtype is None:
         return given
@@ -58,12 +65,13 @@ def array_of(value: object, dtype: str | None = None) -> NDArray[Any]:
     except TypeError:
         kind = "V"
     fitting = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}.get(kind, "")
-    if given.size and given.dtype.kind not in fitting:
+    if given.size and given_kind not in fitting:
         raise refusal(ArgumentTypeError, f"{shown(value)} cannot become {dtype}, the dtype of out")
-    converted = given.astype(dtype)
-    if kind in "iu" and converted.tolist() != given.tolist():
-        raise refusal(ArgumentValueError, f"{shown(value)} does not fit {dtype}, the dtype of out")
-    return converted
+    with contextlib.suppress(OverflowError, FloatingPointError), np.errstate(over="raise"):
+        converted = given.astype(dtype)
+        if kind not in "iu" or converted.tolist() == given.tolist():
+            return converted
+    raise refusal(ArgumentValueError, f"{shown(value)} does not fit {dtype}, the dtype of out")
 
 
 def call(
@@ -181,7 +189,9 @@ def _typed(kind: type, value: Any) -> Any:
     if type(value) is int:
         limits = np.iinfo(kind)
         return kind(value) if limits.min <= value <= limits.max else value
-    return kind(value)
+    with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
+        return kind(value)
+    return value
 
 
 def _reduced(op: str, numbers: Sequence[_Number], count: int) -> Any:
