@@ -154,21 +154,22 @@ def main() -> None:
         {name: heat_of(way, routings, experts) for name, way in ways.items()}, options.rounds
     )
     if dist.get_rank() == 0:
-        speedup = min(times["by choice"], times["by rank"]) / times["plait"]
+        speedups = [times[name] / times["plait"] for name in ("by choice", "by rank")]
         print_table(
             f"dispatch and combine of {options.tokens} tokens of {options.width} bf16 a rank, "
             f"with {options.choices} of {experts} experts, in µs",
             [
                 "ranks",
-                "all-to-all, a row for each choice",
-                "all-to-all, a row for each rank",
+                "all-to-all by choice",
+                "all-to-all by rank",
                 "Plait",
-                "ratio to the faster",
+                "ratio to by choice",
+                "ratio to by rank",
             ],
-            [[ranks, *times.values(), ratio(speedup)]],
+            [[ranks, *times.values(), *map(ratio, speedups)]],
         )
         print_headline(
-            f"dispatch and combine on {ranks} ranks", "`all_to_all_single` on Plait", speedup
+            f"dispatch and combine on {ranks} ranks", "`all_to_all_single` on Plait", min(speedups)
         )
     dist.destroy_process_group()
 

@@ -45,8 +45,9 @@ void Itinerary::Share::clear() {
 void Itinerary::Share::add(std::size_t token, Choice choice) {
   const bool is_first = tokens.empty() || tokens.back() != token;
   if (is_first) tokens.push_back(token);
-  choice.is_first = is_first ? 1 : 0;
-  manifest.choices.push_back(choice);
+  // In place, since copying a struct whose fields were just stored would stall.
+  manifest.choices.emplace_back() = {choice.source, choice.expert, is_first ? 1U : 0U,
+                                     choice.weight};
 }
 
 Itinerary::Itinerary(const Relays& relays, Channels& channels)
