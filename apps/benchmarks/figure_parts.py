@@ -100,17 +100,17 @@ PARTS = (
     ),
     Part(
         "experts",
-        25,
+        22,
         tuple(torchrun(ranks) + "dispatch_and_combine.py --rounds {rounds}" for ranks in (2, 4)),
         rounds=15,
         packages=TORCH,
     ),
     Part(
         "fusion-and-overlap",
-        30,
+        25,
         tuple(
             PYTHON + "fusion_and_overlap.py --rounds {rounds}" + link
-            for link in ("", " --rate 5gbit")
+            for link in ("", " --rate 2gbit")
         ),
         rounds=11,
         packages=("numpy",),
