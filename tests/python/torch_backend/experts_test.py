@@ -86,10 +86,11 @@ def test_a_compiled_layer_is_one_graph(job, room):
 
 
 @pytest.mark.usefixtures("warm_dynamo")
+@pytest.mark.parametrize("room", [None, 4])
 @on_ranks(2)
-def test_compiling_keeps_a_call_whose_result_only_the_peer_uses(job):
+def test_compiling_keeps_a_call_whose_result_only_the_peer_uses(job, room):
     def count(tokens, choices):
-        _, counts = plait.torch.dispatch(tokens, choices, experts=2, room=4)
+        _, counts = plait.torch.dispatch(tokens, choices, experts=2, room=room)
         return counts if job.rank == 1 else tokens + 1
 
     choices = torch.ones(2, 1, dtype=torch.int64)

@@ -23,6 +23,9 @@ def dispatch(
     Returns the rows of this rank's experts, one expert after the other, and how many each has.
     With `room` there are always so many rows, and those beyond the last expert's are zeros.
     """
+    if room is None and torch.compiler.is_compiling():
+        rows, counts = _dispatch_operator(tokens, _in_turn(choices), experts, _name_of(group), None)
+        return rows, _in_turn(counts)
     operator = _dispatch_operator if room is None else _dispatch_into_room_operator
     run = operator if _is_recorded(tokens) else _dispatch
     return run(tokens, choices, experts, _name_of(group), room)
@@ -85,15 +88,22 @@ def _combine(
     return tokens
 
 
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.clone()
+
+
 _dispatch_operator = torch.library.custom_op("plait::dispatch", _dispatch, mutates_args=())
 _dispatch_into_room_operator = torch.library.custom_op(
     "plait::dispatch_into_room", _dispatch, mutates_args=()
 )
 _combine_operator = torch.library.custom_op("plait::combine", _combine, mutates_args=())
+_in_turn = torch.library.custom_op("plait::in_turn", _copy, mutates_args=())
 # Peers wait for each call, so no compiler may drop or move one, even if its result is unused. But
-# Inductor loses the size of a result that depends on data if its operator has an effect.
+# Inductor loses the size of a result that depends on data if its operator has an effect. So such a
+# dispatch is held in place by two copies that have one: of its choices, and of its counts.
 _dispatch_into_room_operator.register_effect(EffectType.ORDERED)
 _combine_operator.register_effect(EffectType.ORDERED)
+_in_turn.register_effect(EffectType.ORDERED)
 
 
 def _dispatch_shapes(
@@ -152,3 +162,4 @@ for _operator in (_dispatch_operator, _dispatch_into_room_operator):
     _operator.register_autograd(_dispatch_gradient, setup_context=_keep_choices)
 _combine_operator.register_fake(_combine_shapes)
 _combine_operator.register_autograd(_combine_gradient, setup_context=_keep_operands)
+_in_turn.register_fake(_copy)
