@@ -1,5 +1,6 @@
 """Two hosts made of network namespaces, which reach each other and nothing else. Needs root."""
 
+import argparse
 import contextlib
 import os
 import subprocess
@@ -7,6 +8,15 @@ from collections.abc import Iterator
 
 DEVICE = "cable"
 ADDRESSES = ("10.0.0.1", "10.0.0.2")
+
+
+def parse_with_rate_and_rounds(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    parser.add_argument("--rate", help="of the link between the ranks, as tc spells it")
+    parser.add_argument("--rounds", type=int, default=11)
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
 
 
 def run(words: str, *more: str) -> None:

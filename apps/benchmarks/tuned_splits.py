@@ -20,7 +20,7 @@ import plait.torch
 import torch
 import torch.distributed as dist
 from heats import Heat, pin, race, timed
-from namespaces import two_hosts
+from namespaces import parse_with_rate_and_rounds, two_hosts
 from plait.torch._tuning import Gradients
 from tables import print_table, ratio
 from torch import nn
@@ -112,13 +112,9 @@ def launch(rate: str | None) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", help="of the link between the ranks, as tc spells it")
-    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--only", choices=MODELS)
     parser.add_argument("--store", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    options = parse_with_rate_and_rounds(parser)
     if options.store is None:
         try:
             sys.exit(launch(options.rate))

@@ -47,10 +47,12 @@ CommunicatorState::~CommunicatorState() {
   if (Tracer* tracer = core.tracer()) tracer->flush();
 }
 
-void CommunicatorState::attach(std::shared_ptr<Messenger> messenger, bool is_crowded) {
+void CommunicatorState::attach(std::shared_ptr<Messenger> messenger, bool is_crowded,
+                               bool uses_network) {
   order_->attach(std::move(messenger), is_crowded);
   is_attached_ = true;
   is_crowded_ = is_crowded;
+  uses_network_ = uses_network;
 }
 
 void CommunicatorState::flush_reports() const {

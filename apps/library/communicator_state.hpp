@@ -31,11 +31,12 @@ class detail::CommunicatorState {
   ~CommunicatorState();
 
   /// Once the dispatcher has the group. It is crowded if ranks outnumber their cores.
-  void attach(std::shared_ptr<Messenger> messenger, bool is_crowded);
+  void attach(std::shared_ptr<Messenger> messenger, bool is_crowded, bool uses_network);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool is_crowded() const { return is_crowded_; }
+  [[nodiscard]] bool uses_network() const { return uses_network_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const Runtime& runtime() const { return runtime_; }
   [[nodiscard]] Group& group() const { return *group_; }
@@ -99,6 +100,7 @@ class detail::CommunicatorState {
   int size_;
   bool is_attached_ = false;
   bool is_crowded_ = true;
+  bool uses_network_ = false;
   std::shared_ptr<Group> group_;
   Handle group_handle_;
   std::shared_ptr<CallOrder> order_;

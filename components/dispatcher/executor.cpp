@@ -35,7 +35,7 @@ class InlineExecutor final : public Executable {
 
   void request_wake(Obstacles& obstacles) override { walk_.request_wake(obstacles); }
   void cancel() noexcept override { walk_.close_links(); }
-  [[nodiscard]] bool keeps_pace() const override { return walk_.parts() <= 2; }
+  [[nodiscard]] std::uint32_t paced_parts() const override { return walk_.parts(); }
 
  private:
   using Port = Program::Port;

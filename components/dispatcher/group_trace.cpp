@@ -39,7 +39,7 @@ class TracedExecutable final : public Executable {
     end_call();
   }
 
-  [[nodiscard]] bool keeps_pace() const override { return executable_->keeps_pace(); }
+  [[nodiscard]] std::uint32_t paced_parts() const override { return executable_->paced_parts(); }
 
  private:
   TracedLink& wrap(Link& link, int peer) {

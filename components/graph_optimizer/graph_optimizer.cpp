@@ -29,6 +29,8 @@ FusionSettings decode(schema::Fusion::Reader from) {
   copy(from.getPercentages(), settings.percentages);
   copy(from.getIndices(), settings.indices);
   for (const auto tuned : from.getTuned()) copy(tuned.getSplit(), settings.tuned[tuned.getGroup()]);
+  for (const auto group : from.getGroups())
+    settings.groups[group.getName()] = {group.getSize(), group.getUsesNetwork()};
   return settings;
 }
 

@@ -22,6 +22,7 @@ constexpr std::array default_list{
     &passes::stand_ins,
     &passes::all_reduce_fusion,
     &passes::broadcast_fusion,
+    &passes::collective_fusion,
     // The fused graph.
     &passes::collective_pipelining,
     &passes::collective_order,

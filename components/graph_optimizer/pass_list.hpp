@@ -20,6 +20,7 @@ extern const Pass gradient_traces;
 extern const Pass stand_ins;
 extern const Pass all_reduce_fusion;
 extern const Pass broadcast_fusion;
+extern const Pass collective_fusion;
 extern const Pass collective_pipelining;
 extern const Pass collective_order;
 extern const Pass weight_packing;

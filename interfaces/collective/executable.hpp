@@ -33,7 +33,7 @@ struct BlockLayout {
 struct ExpertCall;
 
 /// Lets a call begin before all its input is written, and its output be read before it ends. Each
-/// number counts from the start of every block. Peers cannot tell it from any other call.
+/// number counts from the start of every slice. Peers cannot tell it from any other call.
 struct Pace {
   static constexpr std::size_t all = SIZE_MAX;
 
@@ -54,7 +54,7 @@ struct Call {
   Mark after = 0;
   /// Of a dispatch or a combine, in place of the layouts. It stays until the call has ended.
   const ExpertCall* experts = nullptr;
-  /// Only for an executable that `keeps_pace`, and a collective that only copies.
+  /// Only for an executable with `paced_parts`, and a collective that only copies.
   Pace* pace = nullptr;
 };
 
@@ -74,8 +74,8 @@ class Executable {
   /// Gives up the call for good. Once this returns, nothing writes the call's buffers any more, and
   /// no peer accepts what it reads from them.
   virtual void cancel() noexcept = 0;
-  /// Whether it heeds `Call::pace`. Any thread may ask.
-  [[nodiscard]] virtual bool keeps_pace() const { return false; }
+  /// The slices of each block, if it heeds `Call::pace`; and otherwise 0. Any thread may ask.
+  [[nodiscard]] virtual std::uint32_t paced_parts() const { return 0; }
 };
 
 /// Is told when a transfer is done: on any thread, with the messenger's lock held.

@@ -41,6 +41,11 @@ bool is_packed(const Graph& graph, TensorId tensor);
 std::vector<std::int64_t> rows_sent(const CollectiveNode& node);
 std::vector<std::int64_t> rows_received(const CollectiveNode& node);
 
+/// The rows of each rank's block, in the input of an all-to-all, and in the result of that or of an
+/// all-gather. Empty unless that tensor is all of a storage with a fixed shape of two axes or more.
+Shape rows_of_input_blocks(const Graph& graph, const Operation& collective);
+Shape rows_of_output_blocks(const Graph& graph, const Operation& collective);
+
 /// Whether two neighbours in the list are one call.
 bool share_bucket(const Operation& first, const Operation& second);
 
@@ -50,8 +55,12 @@ std::vector<std::span<const Operation>> tasks_of(const Graph& graph);
 /// Refuses operands that have gaps in memory, and buckets that cannot be laid out.
 void check_collectives(const Graph& graph);
 
-/// Whether it is a sum of a known shape that has no bucket yet, and is of no user's kernel.
+/// Whether it can join a bucket that is made of its members' own storages: it has a fixed shape and
+/// no bucket yet, and is of no user's kernel.
 bool may_fuse(const Graph& graph, const Operation& operation);
+
+/// For `TaskInfo::unfused_because`.
+std::string why_unfused(const CollectiveNode& node);
 
 /// The all-reduces of one group that its split governs.
 struct GradientList {

@@ -11,6 +11,11 @@
 
 namespace plait {
 
+struct GroupFacts {
+  int size = 0;
+  bool uses_network = false;
+};
+
 /// What the passes for collectives go by. A split comes from the first of three that gives one.
 struct FusionSettings {
   std::vector<double> percentages = {};
@@ -19,6 +24,8 @@ struct FusionSettings {
   std::map<std::string, Split> tuned = {};
   std::uint64_t broadcast_bytes = UINT64_MAX;
   bool is_tuning = false;
+  /// Of those that were given.
+  std::map<std::string, GroupFacts> groups = {};
 };
 
 struct PassContext {

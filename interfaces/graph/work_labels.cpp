@@ -27,7 +27,8 @@ std::string automatic_label(std::span<const Operation> operations,
 
 std::string label_of_task(std::span<const Operation> nodes) {
   const std::string name = node_name(nodes[0]);
-  return nodes.size() > 1 ? fmt::format("{} and {} more", name, nodes.size() - 1) : name;
+  const std::size_t count = std::max(nodes.size(), nodes[0].collective->members.size());
+  return count > 1 ? fmt::format("{} and {} more", name, count - 1) : name;
 }
 
 }  // namespace

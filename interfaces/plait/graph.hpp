@@ -236,6 +236,11 @@ struct TaskInfo {
   int stream = 0;
   /// How much of its communicator's scratch it uses.
   std::uint64_t workspace_bytes = 0;
+  /// Empty, unless its node has `fusion` 2 and is a call of its own all the same.
+  std::string unfused_because = {};
+  /// Of an all-gather or an all-to-all: how many kernels may still write its input, or already read
+  /// its result, while it runs.
+  int bands = 0;
 };
 
 /// Plait's own, and those that the runtime's plugins have put among them.

@@ -67,6 +67,8 @@ struct PrepareGraph {
     stream @4 :Int32;
     workspaceBytes @5 :UInt64;
     algorithm @6 :Text;  # Of its plan; a send or a receive has none.
+    unfusedBecause @7 :Text;
+    bands @8 :UInt32;
   }
 
   struct Reply {

@@ -15,6 +15,13 @@ struct Fusion {
   tuning @4 :Bool;
   tuningFolder @5 :Text;
   profiling @6 :Bool;  # Whether PLAIT_TRACE is on.
+  groups @7 :List(GroupFacts);
+
+  struct GroupFacts {
+    name @0 :Text;
+    size @1 :Int32;
+    usesNetwork @2 :Bool;
+  }
 
   struct TunedSplit {
     group @0 :Text;

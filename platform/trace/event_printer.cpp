@@ -16,6 +16,10 @@ namespace {
 /// In the order of `TraceLabel::Kind`.
 constexpr std::array categories{"collective", "transfer", "stream", "graph",
                                 "tile",       "bus",      "notice"};
+/// For each of those, where its tracks come in a viewer, from the top.
+constexpr std::array sections{1, 5, 4, 2, 3, 6, 1};
+constexpr int last_section = 6;
+constexpr int threads_per_section = 1000;
 constexpr std::size_t most_tracks = 65536;
 
 /// A user's name need not be UTF-8.
@@ -100,13 +104,25 @@ int EventPrinter::place(const TraceEvent& event, Track& track, std::string& name
   auto lane = std::ranges::find_if(
       track, [&](const Lane& one) { return is_instant || one.busy_until <= event.begin; });
   if (lane == track.end()) {
-    lane = track.insert(lane, {++threads_, TimePoint::min()});
+    lane = track.insert(lane, {new_thread(event.label->kind), TimePoint::min()});
     std::string name = tracks_.contains(event.label->track) ? event.label->track : "other tracks";
     if (track.size() > 1) name += fmt::format(" ({})", track.size());
     names += metadata("thread_name", process_, lane->thread, "name", json_string(name));
+    names += metadata("thread_sort_index", process_, lane->thread, "sort_index",
+                      std::to_string(lane->thread));
   }
   if (!is_instant) lane->busy_until = event.end;
   return lane->thread;
+}
+
+// Perfetto sorts threads by number, and takes one with its process's number for the main one.
+int EventPrinter::new_thread(TraceLabel::Kind kind) {
+  int section = sections.at(static_cast<std::size_t>(kind));
+  if (last_threads_[section] >= threads_per_section - 2) section = last_section;
+  int& last = last_threads_[section];
+  const int first = section * threads_per_section;
+  last += first + last + 1 == process_ ? 2 : 1;
+  return first + last;
 }
 
 void EventPrinter::name_process(std::string& names) {

@@ -41,11 +41,13 @@ class EventPrinter {
 
   Track& track_named(const std::string& name);
   int place(const TraceEvent& event, Track& track, std::string& names);
+  int new_thread(TraceLabel::Kind kind);
   void name_process(std::string& names);
 
   int process_;
   TimePoint origin_;
-  int threads_ = 0;
+  /// How many threads' numbers each section of tracks has used.
+  std::map<int, int> last_threads_;
   std::map<std::string, Track> tracks_;
   /// The process is named for its ranks in the first group that it joins.
   std::optional<std::int64_t> first_group_;

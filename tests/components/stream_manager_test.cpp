@@ -179,7 +179,7 @@ TEST_F(StreamManagerTest, ASteppedCallKeepsItsPlaceFromItsSubmission) {
   const auto behind = enqueue(*first, 20);
   fall_asleep();
   EXPECT_EQ(call->step(), Progress::blocked);
-  call->start(plan, {}, {});
+  call->start(plan, {}, {}, nullptr);
   EXPECT_EQ(call->step(), Progress::done);
   scheduler.run();
   EXPECT_TRUE(behind->is_finished());
@@ -276,13 +276,13 @@ TEST_F(StreamManagerTest, ClosingAnOrderWaitsForTheCallThatUsesTheLinksAndAborts
   const auto unstarted = order->make_stepped_call(forever);
   ASSERT_TRUE(driver->call->submit(signature_of(10), true));
   ASSERT_TRUE(unstarted->submit(signature_of(20), true));
-  driver->call->start(plan, {}, {});
+  driver->call->start(plan, {}, {}, nullptr);
   const auto run = first->run(driver);
   fall_asleep();
   order->close();
   EXPECT_TRUE(plan->is_cancelled);
   EXPECT_TRUE(has_failed(run, ErrorKind::aborted, "destroyed group \"world\" with calls pending"));
-  unstarted->start(plan, {}, {});
+  unstarted->start(plan, {}, {}, nullptr);
   EXPECT_TRUE(fails([&] { unstarted->step(); }, ErrorKind::aborted, "with calls pending"));
   EXPECT_THAT(plan->started, ElementsAre(10));
   EXPECT_FALSE(unstarted->submit(signature_of(30), true));
@@ -340,7 +340,7 @@ TEST_F(StreamManagerTest, RepeatsOfEveryKindOfWorkAllocateNothingAndSendNoMessag
     second->wait_for(*enqueue(*first, 2));
     first->run(work)->wait();
     ASSERT_TRUE(stepped->submit(signature_of(3), false));
-    stepped->start(plan, {}, {});
+    stepped->start(plan, {}, {}, nullptr);
     ASSERT_EQ(stepped->step(), Progress::done);
   };
   for (int warm_up = 0; warm_up < 3; ++warm_up) round();

@@ -34,9 +34,10 @@ TEST(Signatures, GiveBackEachCallWithAnyOf64TypesAndTheLastRoot) {
             std::tuple(collective, type, Op(op), (1U << 20U) - 1, false));
       }
     }
-    const Signature bucket{.form = Signature::bucket_form_of(collective, DataType::bf16, 5)};
+    const Signature bucket{.form =
+                               Signature::bucket_form_of(collective, DataType::bf16, Op::max, 5)};
     EXPECT_EQ(std::tuple(bucket.collective(), bucket.op(), bucket.is_bucket()),
-              std::tuple(collective, Op::sum, true));
+              std::tuple(collective, reduces(collective) ? Op::max : Op::sum, true));
   }
 }
 

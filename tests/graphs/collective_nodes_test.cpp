@@ -64,7 +64,7 @@ class CollectiveNodes : public ScratchFolder {
 TEST_F(CollectiveNodes, AreListedAsSupportedAndRefusedWithTheCause) {
   const Names names = supported_operations(shared_runtime());
   EXPECT_THAT(names, testing::IsSupersetOf({"matmul", "xdivy", "collective:all_to_all_vc"}));
-  EXPECT_THAT(names, testing::Contains(testing::StartsWith("collective:")).Times(10));
+  EXPECT_THAT(names, testing::Contains(testing::StartsWith("collective:")).Times(12));
   const Tensor x = value(6);
   const Tensor batched = graph.input("b", fp32, {4, 2}, {.batched = true});
   EXPECT_REFUSED("takes integers, not fp32", x.all_reduce(Op::bit_or));

@@ -110,7 +110,7 @@ TEST(RandomGraphs, WithNamedSizesGiveTheSameValuesAtEveryStage) {
 
 /// A collective of two ranks that hold the same values; or else plain operations with its result.
 Tensor exchange(Graph& graph, const Tensor& x, Dice& dice, int rank, bool is_plain) {
-  const int fusion = dice.one_in(3) ? dice.below(3) : 1;
+  const int fusion = dice.one_in(2) ? 2 : dice.below(2);
   const CollectiveOptions options{.fusion = fusion, .fusion_id = 0};
   switch (dice.below(x.shape().empty() ? 8 : 10)) {
     case 0:
@@ -120,9 +120,9 @@ Tensor exchange(Graph& graph, const Tensor& x, Dice& dice, int rank, bool is_pla
       if (!is_plain) graph.send(x, 1 - rank);
       return is_plain ? x + 0 : graph.receive(x.type(), x.shape(), 1 - rank);
     case 8:
-      return is_plain ? graph.concat({x, x}, 0) : x.all_gather(2);
+      return is_plain ? graph.concat({x, x}, 0) : x.all_gather(2, options);
     case 9:
-      return is_plain ? x * 2 : graph.concat({x, x}, 0).reduce_scatter(2);
+      return is_plain ? x * 2 : graph.concat({x, x}, 0).reduce_scatter(2, Op::sum, options);
     default:
       return is_plain ? x * 2 : x.all_reduce(Op::sum, options);
   }

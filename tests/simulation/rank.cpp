@@ -188,7 +188,7 @@ void Rank::prepare() {
     if (calls_[0]->submit(marshalled.call.signature, false)) pending_.push_back(calls_[0].get());
     calls_[0]->start(
         node_.handles.take<Executable>(prepared.as<schema::Prepare::Reply>().getExecutable()),
-        marshalled.call.input, marshalled.call.output);
+        marshalled.call.input, marshalled.call.output, nullptr);
     drive();
   });
 }

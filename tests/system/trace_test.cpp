@@ -6,6 +6,8 @@
 #include "platform/trace/file_tracer.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch_folder.hpp"
+#include "tests/system/crowd.hpp"
+#include "tests/system/hosts.hpp"
 #include "tests/system/process_suite.hpp"
 
 namespace plait {
@@ -43,6 +45,10 @@ class Trace {
       EXPECT_GE(ns("ts"), phase == "X" ? busy_until_ns[thread] : 0) << event;
       EXPECT_TRUE(phase == "X" || phase == "i") << event;
       if (phase == "X") busy_until_ns[thread] = ns("ts") + ns("dur");
+      EXPECT_NE(thread.first, thread.second) << "a viewer takes it for the main thread";
+      args["begin"] = ns("ts");
+      if (phase == "X") args["end"] = busy_until_ns[thread];
+      args["thread"] = thread.second;
       args["track"] = tracks.at(thread);
       args["name"] = event.at("name");
       events_.push_back(&event);
@@ -62,6 +68,15 @@ class Trace {
                 (value.is_string() ? value.get<std::string>() : value.dump());
       }
     }
+    return found;
+  }
+
+  /// One number of each event of the category, sorted.
+  [[nodiscard]] std::vector<std::int64_t> numbers(const std::string& category,
+                                                  const std::string& key) const {
+    std::vector<std::int64_t> found;
+    for (const std::string& text : list(category, "", {key})) found.push_back(std::stoll(text));
+    std::ranges::sort(found);
     return found;
   }
 
@@ -136,6 +151,38 @@ TEST_F(Tracing, MarksTheLateRankOfEachCallHoweverRanksAreHosted) {
     EXPECT_THAT(trace.processes.at(1), StartsWith("rank"));
     EXPECT_EQ(trace.dropped(), 0U);
   }
+}
+
+TEST_F(Tracing, PutsTheRanksOfTwoHostsOnOneTimeline) {
+  if (const std::string why = TwoHosts::why_impossible(); !why.empty()) GTEST_SKIP() << why;
+  const TwoHosts hosts;
+  // With a name and a boot id of its own, a namespace passes for another machine.
+  const std::string script =
+      R"(hostname -F "$1" && mount --bind "$1" /proc/sys/kernel/random/boot_id && exec "$2")";
+  for (const char* name : {"host0", "host1"}) std::ofstream(folder / name) << name << '\n';
+  Crowd job;
+  for (int rank = 0; rank < 4; ++rank) {
+    const std::string identity = folder / fmt::format("host{}", rank / 2);
+    job.start(hosts.on(rank / 2, {"unshare", "--uts", "--mount", "sh", "-c", script, "sh", identity,
+                                  first_program()}),
+              seat(rank, 4, TwoHosts::address(0),
+                   {"PLAIT_SECRET=of the traced job", "PLAIT_TRACE=" + path()}));
+  }
+  expect_sums(job.finish(), 4);
+
+  const Trace trace(path());
+  Texts names;
+  for (const auto& [number, name] : trace.processes)
+    names.push_back(name.substr(0, name.find(',')));
+  EXPECT_THAT(names, UnorderedElementsAre("rank 0 (host0", "rank 1 (host0", "rank 2 (host1",
+                                          "rank 3 (host1"));
+  EXPECT_THAT(trace.list("transfer", "send", {"track"}), Contains("world, rank 0: to rank 2"));
+  EXPECT_THAT(trace.list("late", "", {"call", "judged_by"}), ElementsAre("1 wait"));
+  ASSERT_THAT(trace.list("collective", "all_reduce", {}), SizeIs(4));
+  // No rank's all-reduce can end before every rank's has begun.
+  EXPECT_LT(trace.numbers("collective", "begin").back(),
+            trace.numbers("collective", "end").front());
+  EXPECT_LT(trace.numbers("collective", "thread").back(), trace.numbers("bus", "thread").front());
 }
 
 TEST_F(Tracing, ComparesWaitsWhereClocksDiffer) {

@@ -25,7 +25,7 @@ int count_threads(RuntimeCore& core, const CompileOptions& options) {
 }
 
 void encode_fusion(const CompileOptions& options, const Splits& tuned,
-                   schema::Fusion::Builder into) {
+                   const std::map<std::string, GroupFacts>& facts, schema::Fusion::Builder into) {
   const auto list = [](const auto& values) { return kj::arrayPtr(values.data(), values.size()); };
   into.setPercentages(list(options.split_percentages));
   into.setIndices(list(options.split_indices));
@@ -37,6 +37,12 @@ void encode_fusion(const CompileOptions& options, const Splits& tuned,
   into.setBroadcastBytes(options.broadcast_fusion_bytes);
   into.setTuning(options.tuning);
   into.setTuningFolder(options.tuning_folder.string());
+  auto groups = into.initGroups(facts.size());
+  for (unsigned i = 0; const auto& [name, group] : facts) {
+    groups[i].setName(name);
+    groups[i].setSize(group.size);
+    groups[i++].setUsesNetwork(group.uses_network);
+  }
 }
 
 template <class Request>
@@ -65,7 +71,8 @@ std::shared_ptr<ir::Graph> run_passes(RuntimeCore& core, const Graph& graph,
     request.setStrategy(options.strategy);
     request.setThreads(threads);
     request.setDeterministic(options.deterministic);
-    encode_fusion(options, tuned, request.initFusion());
+    encode_fusion(options, tuned, group_facts(Access::state(graph).graph(), options),
+                  request.initFusion());
     request.getFusion().setProfiling(core.tracer() != nullptr);
     request.setGraph(core.handles().put(std::make_shared<ir::Graph>(Access::state(graph).graph())));
   };
@@ -117,7 +124,9 @@ PreparedGraph prepare(RuntimeCore& core, const std::shared_ptr<ir::Graph>& graph
                                              .group = task.getGroup(),
                                              .bytes = task.getBytes(),
                                              .stream = task.getStream(),
-                                             .workspace_bytes = task.getWorkspaceBytes()});
+                                             .workspace_bytes = task.getWorkspaceBytes(),
+                                             .unfused_because = task.getUnfusedBecause(),
+                                             .bands = static_cast<int>(task.getBands())});
     for (const auto node : task.getNodes()) info.nodes.emplace_back(node);
     if (task.hasAlgorithm()) groups.at(info.group)->note_graph_algorithm(task.getAlgorithm());
   }

@@ -50,6 +50,20 @@ std::map<std::string, detail::CommunicatorState*> groups_of(const ir::Graph& gra
   return groups;
 }
 
+std::map<std::string, GroupFacts> group_facts(const ir::Graph& graph,
+                                              const CompileOptions& options) {
+  std::map<std::string, GroupFacts> facts;
+  for (const ir::Operation& operation : graph.operations) {
+    const ir::CollectiveNode* node = operation.collective.get();
+    if (node == nullptr || options.tuning) continue;
+    if (Communicator* communicator = find_group(options, node->group)) {
+      const auto& state = detail::Access::state(*communicator);
+      facts[node->group] = {state.size(), state.uses_network()};
+    }
+  }
+  return facts;
+}
+
 Splits tuned_splits(const Graph& graph, const CompileOptions& options) {
   Splits splits;
   if (options.tuning || options.tuning_folder.empty() || !options.split_percentages.empty() ||

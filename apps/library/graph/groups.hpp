@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "interfaces/graph/graph.hpp"
+#include "interfaces/graph/pass.hpp"
 #include "plait/communicator.hpp"
 #include "plait/graph.hpp"
 #include "plait/tuning.hpp"
@@ -25,6 +25,10 @@ Communicator& group_named(const CompileOptions& options, const std::string& name
 std::map<std::string, detail::CommunicatorState*> groups_of(const ir::Graph& graph,
                                                             const CompileOptions& options,
                                                             const RuntimeCore& core);
+
+/// Of the groups that the graph's collectives use, as far as the options have them.
+std::map<std::string, GroupFacts> group_facts(const ir::Graph& graph,
+                                              const CompileOptions& options);
 
 /// Those of the tuning folder's profiles, where they count. A group's ranks agree on theirs.
 Splits tuned_splits(const Graph& graph, const CompileOptions& options);

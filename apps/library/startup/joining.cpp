@@ -195,9 +195,11 @@ class Joining {
       setting.setFrameBytes(budget.getFrameBytes());
       setting.setScratchBytes(budget.getScratchBytes());
     });
+    const Topology levels = decode(topology);
     state_.attach(
         core_.handles().take<Messenger>(attached.as<schema::AttachGroup::Reply>().getMessenger()),
-        topology.getCrowded() || settings_.crowded);
+        topology.getCrowded() || settings_.crowded,
+        levels.server_count() > 1 || is_network(levels.links[0]));
   }
 
   detail::CommunicatorState& state_;

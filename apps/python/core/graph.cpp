@@ -328,6 +328,9 @@ void bind_task(nb::module_& module) {
       .def_ro("bytes", &TaskInfo::bytes)
       .def_ro("stream", &TaskInfo::stream)
       .def_ro("workspace_bytes", &TaskInfo::workspace_bytes)
+      .def_prop_ro("unfused_because",
+                   [](const TaskInfo& self) { return decoded(self.unfused_because); })
+      .def_ro("bands", &TaskInfo::bands)
       .def("__repr__", [](const TaskInfo& self) {
         return nb::str("<plait.Task {} of {} bytes on {!r}>")
             .format(self.collective, self.bytes, decoded(self.group));

@@ -327,8 +327,7 @@ bool CollectiveTask::keeps_own_input() const {
 }
 
 std::uint32_t CollectiveTask::paced_parts() const {
-  if (!loaded_.executable || !loaded_.executable->keeps_pace()) return 0;
-  return loaded_.algorithm->find("fast_double_ring") != std::string::npos ? 2 : 1;
+  return loaded_.executable ? loaded_.executable->paced_parts() : 0;
 }
 
 }  // namespace plait

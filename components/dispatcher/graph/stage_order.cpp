@@ -76,6 +76,7 @@ StageOrder::StageOrder(const Graph& graph, bool deterministic) : stages(stages_o
 
   std::map<std::int64_t, Phase> phases;
   std::map<int, std::uint32_t> latest_on_stream;
+  std::vector<std::vector<std::uint32_t>> writers(graph.storages.size());
   for (std::uint32_t stage = 0; stage < stages.size(); ++stage) {
     task_flags.push_back(stages[stage][0].is_collective());
     if (is_task(stage)) {
@@ -87,10 +88,40 @@ StageOrder::StageOrder(const Graph& graph, bool deterministic) : stages(stages_o
     for (const auto& [memory, use] : uses_of(graph, usage, stages[stage], deterministic)) {
       Phase& phase = phases[memory];
       if (phase.use != use || use.way == Way::alone) phase = {use, {}, end_of(phase)};
-      if (phase.after) connect(*phase.after, stage);
       phase.stages.push_back(stage);
+      if (use.way != Way::reads) writers[use.root].push_back(stage);
+      if (!phase.after) continue;
+      if (use.way == Way::reads && add_reading_band(graph, *phase.after, use.root, stage)) {
+        // The memory's next use can no longer count on the readers to have waited for the task.
+        if (bands[*phase.after].readers.size() == 1) phase.stages.push_back(*phase.after);
+      } else if (use.way != Way::reads ||
+                 !add_writing_bands(graph, stage, use.root, writers[use.root])) {
+        connect(*phase.after, stage);
+      }
     }
   }
+}
+
+bool StageOrder::add_writing_bands(const Graph& graph, std::uint32_t task, StorageId root,
+                                   std::span<const std::uint32_t> writers) {
+  const Operation& call = stages[task][0];
+  if (!is_task(task) || call.inputs.empty() || graph.root_of(call.inputs[0]) != root ||
+      graph.storages[root].role != Role::internal ||
+      !are_writing_bands(graph, call, stages, writers))
+    return false;
+  bands[task].writers.assign(writers.begin(), writers.end());
+  return true;
+}
+
+bool StageOrder::add_reading_band(const Graph& graph, std::uint32_t writer, StorageId root,
+                                  std::uint32_t stage) {
+  if (writer >= stages.size() || !is_task(writer) ||
+      graph.root_of(stages[writer][0].output()) != root ||
+      !is_reading_band(graph, stages[writer][0], stages[stage]))
+    return false;
+  bands[writer].readers.push_back(stage);
+  ++predecessor_counts[stage];
+  return true;
 }
 
 }  // namespace plait

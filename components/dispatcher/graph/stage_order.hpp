@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
+#include "components/dispatcher/graph/bands.hpp"
 #include "interfaces/graph/graph.hpp"
 
 namespace plait {
@@ -24,6 +26,15 @@ struct StageOrder {
   /// By node.
   std::vector<std::vector<std::uint32_t>> successors;
   std::vector<std::uint32_t> predecessor_counts;
+  /// By stage, for the tasks that have any.
+  std::map<std::uint32_t, BandStages> bands;
+
+ private:
+  // Each says whether it has taken the place of an edge.
+  bool add_writing_bands(const ir::Graph& graph, std::uint32_t task, ir::StorageId root,
+                         std::span<const std::uint32_t> writers);
+  bool add_reading_band(const ir::Graph& graph, std::uint32_t writer, ir::StorageId root,
+                        std::uint32_t stage);
 };
 
 }  // namespace plait

@@ -1,4 +1,4 @@
-// Puts sum all-reduces into buckets: by their group's split, or by their fusion id.
+// Puts all-reduces into buckets: sums by their group's split, or any by their fusion id.
 
 #include "components/graph_optimizer/buckets.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
@@ -25,7 +25,8 @@ void fuse_all_reduces(Graph& graph, const PassContext& context) {
   for (std::size_t time = 0; time < sets.size(); ++time) {
     const Operation& operation = graph.operations[time];
     if (may_fuse(graph, operation) &&
-        operation.collective->kind == CollectiveNode::Kind::all_reduce)
+        operation.collective->kind == CollectiveNode::Kind::all_reduce &&
+        operation.collective->fusion == CollectiveNode::Fusion::by_id)
       sets[time] = operation.collective->fusion_id;
   }
   for (const GradientList& list : gradients_of(graph)) {

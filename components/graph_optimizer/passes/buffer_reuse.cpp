@@ -41,10 +41,11 @@ class Slots {
   std::multimap<std::int64_t, std::int32_t> free_;
 };
 
-/// When a storage gives up its slot, and whose it takes over.
+/// When a storage takes its slot and gives it up, and whose it takes over.
 struct Life {
   static constexpr int endless = INT_MAX;
 
+  int begin = 0;
   int end = -1;
   std::optional<StorageId> heir_of = {};
   bool is_in_bucket = false;
@@ -82,12 +83,13 @@ void prolong_lives_beside_receives(const Graph& graph, const std::vector<Usage>&
 
 std::vector<Life> lives_of(const Graph& graph, const std::vector<Usage>& usage) {
   std::vector<Life> lives(usage.size());
-  for (StorageId id = 0; id < usage.size(); ++id) lives[id].end = usage[id].dies;
+  for (StorageId id = 0; id < usage.size(); ++id) lives[id] = {usage[id].born, usage[id].dies};
   const auto tasks = tasks_of(graph);
   for (const auto task : tasks) {
     for (const Operation& member : task.size() > 1 ? task : task.first(0)) {
       for (const TensorId tensor : {member.inputs[0], member.output()})
-        lives[graph.root_of(tensor)] = {.end = Life::endless, .is_in_bucket = true};
+        lives[graph.root_of(tensor)] = {
+            .begin = usage[graph.root_of(tensor)].born, .end = Life::endless, .is_in_bucket = true};
     }
   }
   for (const auto task : tasks) {
@@ -103,6 +105,11 @@ std::vector<Life> lives_of(const Graph& graph, const std::vector<Usage>& usage) 
       Life& result = lives[graph.root_of(member.output())];
       const int awaited = usage[graph.root_of(member.output())].first_read;
       result.end = std::max(result.end, awaited);
+      // An all-to-all begins while its bands still run, so its result must not take their memory.
+      if (!rows_of_input_blocks(graph, member).empty()) {
+        const Usage& sent = usage[graph.root_of(member.inputs[0])];
+        if (sent.writes > 1 && sent.has_alias) result.begin = std::min(result.begin, sent.born);
+      }
       for (const TensorId tensor : member.inputs) {
         Life& input = lives[graph.root_of(tensor)];
         input.end = in_place ? Life::endless : std::max(input.end, awaited);
@@ -126,7 +133,7 @@ void reuse_buffers(Graph& graph, const PassContext& /*context*/) {
   std::vector<std::vector<StorageId>> dying(graph.operations.size());
   for (StorageId id = 0; id < graph.storages.size(); ++id) {
     if (graph.storages[id].role != Role::internal || usage[id].last_use < 0) continue;
-    born[usage[id].born].push_back(id);
+    born[lives[id].begin].push_back(id);
     if (lives[id].end != Life::endless) dying[lives[id].end].push_back(id);
   }
   std::map<Space, Slots> slots;

@@ -4,17 +4,19 @@
 // The bands follow from the result's shape alone, since all ranks must cut alike, whatever their
 // caches and threads. Bands of rows arrive straight in the result. Bands of columns cost a copy,
 // but also suit a short matrix, and have a part of each rank's block.
+//
+// A matmul beside an all-gather or an all-to-all is cut too, but that call stays one.
 
 #include <fmt/format.h>
 
 #include <utility>
 
 #include "components/graph_optimizer/buckets.hpp"
+#include "components/graph_optimizer/matmul_bands.hpp"
 #include "components/graph_optimizer/pass_list.hpp"
 #include "interfaces/graph/collectives.hpp"
 #include "interfaces/graph/inference.hpp"
 #include "interfaces/graph/layout.hpp"
-#include "interfaces/graph/operator.hpp"
 #include "interfaces/graph/scopes.hpp"
 #include "interfaces/graph/usage.hpp"
 
@@ -22,11 +24,6 @@ namespace plait {
 namespace {
 
 using namespace ir;
-
-constexpr std::int64_t most_bands = 8;
-/// A smaller message is mostly latency, and a narrower matmul mostly packing.
-constexpr std::int64_t least_band_bytes = std::int64_t{256} << 10U;
-constexpr std::int64_t least_band_width = 256;
 
 struct Cut {
   bool along_rows = false;
@@ -62,25 +59,7 @@ Cut cut_for(const Graph& graph, const Scopes& scopes, const std::vector<Usage>& 
                     extent / least_band_width})};
 }
 
-/// Appends the product's rows or columns from `start` to `end`.
-TensorId multiply_band(Graph& graph, Operation matmul, const Cut& cut, std::int64_t start,
-                       std::int64_t end) {
-  const std::size_t side = cut.along_rows ? 0 : 1;
-  Form band = graph.form_of(matmul.inputs[side]);
-  const std::size_t axis = band.shape.size() - (cut.along_rows != matmul.transposed[side] ? 2 : 1);
-  Sizes offset(band.shape.size());
-  offset[axis] = start;
-  band.shape[axis] = end - start;
-  matmul.inputs[side] =
-      emit(graph, {.kind = Kind::view, .inputs = {matmul.inputs[side]}, .offset = offset}, band);
-  // The bands together fill the cores.
-  matmul.wishes.split_k = matmul.wishes.split_k.value_or(false);
-  const Form sums{graph.type_of(matmul.output())};
-  return emit(graph, std::move(matmul), sums);
-}
-
-void pipeline_collectives(Graph& graph, const PassContext& /*context*/) {
-  if (std::ranges::none_of(graph.operations, &Operation::is_collective)) return;
+void cut_before_reductions(Graph& graph) {
   const std::vector<Usage> usage = usage_of(graph);
   const Scopes scopes(graph);
   std::vector<Cut> cuts;
@@ -100,24 +79,30 @@ void pipeline_collectives(Graph& graph, const PassContext& /*context*/) {
       if (!is_replaced[time]) graph.operations.push_back(old[time]);
       continue;
     }
-    const std::int64_t last_axis = std::ssize(graph.tensors[old[time].output()].shape) - 1;
-    Operation whole{.kind = Kind::call,
-                    .outputs = old[time].outputs,
-                    .call = std::make_shared<ir::Invocation>(
-                        operator_named(builtin_operators(), "concat"),
-                        Attributes{{"axis", cut.along_rows ? 0 : last_axis}})};
+    const Operation& matmul = old[writer_for(old[time])];
+    const std::int64_t axis =
+        cut.along_rows ? 0 : std::ssize(graph.tensors[matmul.output()].shape) - 1;
+    const Form sums{graph.type_of(matmul.output())};
+    std::vector<TensorId> results;
     const std::int64_t width = round_up(divide_up(cut.extent, cut.bands), 32);
     for (std::int64_t start = 0; start < cut.extent; start += width) {
       Operation band = old[time];
       CollectiveNode& node = edit_node(band);
       node.name = fmt::format("{}/{}", node_name(band), start / width);
       node.bucket = bucket++;  // So that no pass fuses it, or cuts it again.
-      band.inputs = {multiply_band(graph, old[writer_for(old[time])], cut, start,
-                                   std::min(start + width, cut.extent))};
-      whole.inputs.push_back(emit(graph, std::move(band)));
+      const std::int64_t end = std::min(start + width, cut.extent);
+      band.inputs = {emit(graph, band_of(graph, matmul, axis, start, end), sums)};
+      results.push_back(emit(graph, std::move(band)));
     }
-    graph.operations.push_back(std::move(whole));
+    graph.operations.push_back(concat_of(std::move(results), axis, old[time].output()));
   }
+}
+
+void pipeline_collectives(Graph& graph, const PassContext& context) {
+  if (std::ranges::none_of(graph.operations, &Operation::is_collective)) return;
+  cut_before_reductions(graph);
+  // Only a CPU's calls can run beside the kernels that use their buffers.
+  if (context.profile.is_host()) cut_beside_exchanges(graph, context.fusion);
 }
 
 }  // namespace
