@@ -41,7 +41,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
                    fmt::format("{}, {}, {}; or a program of nccl-tests, as in alltoall_perf",
                                fmt::join(collective_names, ", "), ring_exchange_name,
                                BenchedCalls::hypercube_name))
-      ->required();
+      ->capture_default_str();
   const auto [ranks, topology] = add_own_ranks(*command, options);
   command
       ->add_option("--rank-table", options.rank_table,

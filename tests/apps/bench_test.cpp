@@ -84,6 +84,7 @@ TEST(Bench, RunsEachRootInEachCycle) {
 TEST(Bench, KnowsTheNamesOfNcclTests) {
   for (const auto& [arguments, collective, type] : std::vector<std::array<std::string, 3>>{
            {"all_reduce_perf -d half", "all_reduce", "fp16"},
+           {"-d int64", "all_reduce", "int64"},
            {"alltoall -d double", "all_to_all", "fp64"},
            {"alltoallv_perf --datatype=bfloat16", "all_to_all_v", "bf16"},
            {"sendrecv -d int8 -dfloat", "send_receive", "fp32"}}) {
@@ -105,7 +106,7 @@ TEST(Bench, MultipliesTheRanksByThreadsAndDevices) {
   EXPECT_EQ(bench("all_gather -e 64 -g 3").at("ranks"), 3);
   EXPECT_EQ(bench("all_gather -e 64 --ranks 2 -g 1").at("ranks"), 2);
   EXPECT_EQ(bench("all_gather -e 64 --ranks 2 -t 2").at("ranks"), 4);
-  const ProcessResult alone = run_plait("bench all_reduce -b 8 -e 16 -f 2 -g 1 -n 1");
+  const ProcessResult alone = run_plait("bench -b 8 -e 16 -f 2 -g 1 -n 1");
   EXPECT_THAT(alone.output, HasSubstr(": 1 rank,"));
   EXPECT_THAT(lines_of(alone.errors), ElementsAre(HasSubstr("-g 2 starts two")));
 }

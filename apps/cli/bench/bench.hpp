@@ -11,7 +11,7 @@ namespace plait {
 
 /// The command line of `plait bench`.
 struct BenchOptions {
-  std::string collective;
+  std::string collective = "all_reduce";
   std::optional<int> ranks;
   std::string topology;
   std::string rank_table;
