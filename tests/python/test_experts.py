@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -342,3 +343,13 @@ def test_a_node_that_cannot_work_is_refused_when_it_is_added():
 if __name__ == "__main__":
     # A runtime traces from its start, so that takes a process of its own.
     on_threads(int(sys.argv[1]), traced_batches(int(sys.argv[1])).round_trip)
+
+
+def test_a_graph_file_of_version_3_keeps_opening():
+    """It has four experts on one rank, and each adds 1 to its rows."""
+    graph = plait.Graph.load(Path(__file__).parents[1] / "apps/graphs/version3_experts.plait")
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    with plait.Communicator.from_environment() as world:
+        y, counts = graph.compile(groups=world)(x, np.array([[3, 0], [3, -1]], np.int32))
+    assert_array_equal(y, (x + 1) * [[2], [1]])
+    assert_array_equal(counts, [1, 0, 0, 2])
