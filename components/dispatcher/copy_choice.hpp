@@ -23,6 +23,8 @@ struct CopyWay {
   bool streams_frames = false;
   /// So are the results.
   bool streams_output = false;
+  /// Frames are read by a loop that prefetches them, and not by the C library's copy.
+  bool prefetches_frames = false;
 
   friend bool operator==(const CopyWay&, const CopyWay&) = default;
 };
@@ -42,6 +44,7 @@ class CopyChoice {
     if (only_copies) add({.offers_runs = true, .streams_output = outgrows_cache_});
     if (!outgrows_cache_ && bytes >= 3 * profile.l2_bytes) add({.streams_output = true});
     add({.streams_frames = true, .streams_output = outgrows_cache_});
+    if (!outgrows_cache_) add({.prefetches_frames = true});
     add({.streams_output = outgrows_cache_});
     winner_ = ways_[way_count_ - 1];
     // A way's first stretches find the caches as the way before left them.
@@ -73,7 +76,7 @@ class CopyChoice {
   }
 
  private:
-  static constexpr std::size_t most_ways = 4;
+  static constexpr std::size_t most_ways = 5;
   static constexpr std::size_t most_stretches = 11;
   static constexpr std::size_t piece_bytes = std::size_t{2} << 20U;
   /// In contests' lengths. Ways that take twice as long thus cost less than 1 %.

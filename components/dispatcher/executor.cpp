@@ -167,6 +167,10 @@ class InlineExecutor final : public Executable {
       const std::size_t next = walk_.offset() + walk_.segment_bytes();
       if (next < step.ahead->bytes) move.ahead = step.ahead->at(next);
     }
+    if (way_.prefetches_frames && step.sources.back().link != nullptr) {
+      constexpr std::size_t distance = 1024;
+      if (move.bytes > distance) move.ahead = move.sources[move.source_count - 1] + distance;
+    }
     if (move.source_count > 1 || !way_.streams_frames) {
       move_(move);
       return;

@@ -34,10 +34,11 @@ double share_of(CopyWay wanted, CopyChoice& choice, int calls,
 
 TEST(CopyChoices, FollowTheFastestWayAsItChanges) {
   CopyChoice choice(4 * mebibyte, true, caches);
-  for (const CopyWay fastest : {CopyWay{.offers_runs = true}, CopyWay{.streams_frames = true},
-                                CopyWay{.streams_output = true}, CopyWay{}}) {
+  for (const CopyWay fastest :
+       {CopyWay{.offers_runs = true}, CopyWay{.streams_frames = true},
+        CopyWay{.streams_output = true}, CopyWay{.prefetches_frames = true}, CopyWay{}}) {
     const auto seconds_of = [&](CopyWay way) { return way == fastest ? 1.F : 1.3F; };
-    share_of(fastest, choice, 3000, seconds_of);
+    share_of(fastest, choice, 4000, seconds_of);
     EXPECT_GT(share_of(fastest, choice, 10'000, seconds_of), 0.99);
   }
 }

@@ -46,7 +46,7 @@ TEST_P(Collectives, MatchTheReferenceWithEachAlgorithmOverManySegments) {
 
 TEST_P(Collectives, MatchTheReferenceInEveryWayOfCopying) {
   // A contest tries them all within so many calls of one size.
-  constexpr int calls = 34;
+  constexpr int calls = 45;
   run(3, [](Rank& self) {
     for (const Collective collective : {Collective::broadcast, Collective::all_gather}) {
       for (int call = 0; call < calls; ++call) {
