@@ -100,6 +100,7 @@ def parts(x, index):
         *(y, x[:, 1::2] * 2, x[:, : x.shape[1] - 1] * 2, x.repeat(2, 1, 2, 1)),
         *(functional.pad(x, (1, 2, -1, 1), value=0.5), torch.stack(x.unbind(2), -1)),
         torch.cat([torch.tensor([]), x], -2),
+        torch.ops.aten.fill.Tensor(x.long(), x[0, 0, 0] * 9),
     ]
 
 

@@ -77,7 +77,7 @@ def triu(_: Form, x: Value, diagonal: Extent = 0) -> Value:
     return x.holding(x.tensor.triu(diagonal))
 
 
-@rule(aten.copy.default, on_cpu_only=True)
+@rule(aten.copy.default, aten.fill.Tensor, on_cpu_only=True)
 def copy(form: Form, x: Value, source: Value, _non_blocking: bool = False) -> Value:
     return source.holding(to_copy(form.dtype, source), form.dtype).expand(x.shape)
 
