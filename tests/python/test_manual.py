@@ -54,5 +54,6 @@ def test_a_guides_commands_print_what_it_shows(guide, tmp_path):
         torchrun = {"PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": str(probe.getsockname()[1])}
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     follow = [ROOT / "tests/manual/follow_guide.py", ROOT / f"docs/guides/{guide}.md"]
-    environment = os.environ | torchrun | {"PATH": path}
+    # torchrun may be of the environment that this one inherits torch from.
+    environment = os.environ | torchrun | {"PATH": path, "PYTHON_EXEC": sys.executable}
     subprocess.run([sys.executable, *follow], cwd=tmp_path, env=environment, check=True)
