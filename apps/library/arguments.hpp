@@ -40,7 +40,8 @@ class Arguments {
       : state_(state), call_(call) {}
 
   template <class... Values>
-  void require(bool holds, fmt::format_string<Values...> format, Values... values) const {
+  [[gnu::always_inline]] void require(bool holds, fmt::format_string<Values...> format,
+                                      Values... values) const {
     if (!holds) [[unlikely]] {
       refuse(format, fmt::make_format_args(values...));
     }

@@ -18,8 +18,7 @@ bool is_at(ConstBuffer block, ConstBuffer whole, std::size_t offset) {
 [[gnu::always_inline]] inline Event submit(CommunicatorState& state,
                                            const CollectiveArguments& arguments,
                                            const CallOptions& how) {
-  Call call;
-  const CallKind kind = marshal(arguments, state.size(), call);
+  auto [kind, call] = marshal(arguments, state.size());
   if (kind.device != DeviceId::cpu) [[unlikely]] {
     call.after = Arguments(state, name_of(arguments.collective))
                      .admit(kind, arguments.input, arguments.output, how.after);

@@ -52,11 +52,13 @@ class detail::CommunicatorState {
   }
 
   /// Runs or queues the call.
-  Event submit(const CallKind& kind, Call& call, const CallOptions& how) {
+  [[gnu::always_inline]] Event submit(const CallKind& kind, Call& call, const CallOptions& how) {
+    const std::uint64_t key = kind.key();  // Before any atomic store, so that it folds.
     CallOrder& order = *order_;
     const CallOrder::Caller caller(order);
     const Milliseconds timeout = timeout_of(how.timeout);
-    const ExecutableCache::Entry& entry = entry_for(kind);
+    const ExecutableCache::Entry* known = cache_.find(key, kind.bytes);
+    const ExecutableCache::Entry& entry = known != nullptr ? *known : prepare(kind);
     if (how.stream != nullptr)
       return Access::event(order.enqueue(usable(*how.stream), entry.executable, call, timeout));
     order.run(*entry.executable, call, timeout);
@@ -86,10 +88,6 @@ class detail::CommunicatorState {
   }
   [[noreturn]] static void refuse_timeout();
 
-  const ExecutableCache::Entry& entry_for(const CallKind& kind) {
-    const ExecutableCache::Entry* entry = cache_.find(kind.key(), kind.bytes);
-    return entry != nullptr ? *entry : prepare(kind);
-  }
   const ExecutableCache::Entry& prepare(const CallKind& kind);
   [[nodiscard]] WorkStream& usable(const Stream& stream) const;
 

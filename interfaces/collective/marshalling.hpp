@@ -55,23 +55,18 @@ inline std::byte* base_of(ConstBuffer buffer) {
   return static_cast<std::byte*>(const_cast<void*>(buffer.data));
 }
 
-/// Fills in a new `call`. Where the collective is a constant, a few stores are all that is left of
-/// this. They are single fields, since clearing or copying a struct would slow a small call by a
+/// Where the collective is a constant, a few stores are all that is left of this. They are single
+/// fields, since clearing a `Call` first, or copying a struct into it, would slow a small call by a
 /// tenth.
-[[gnu::always_inline]] inline CallKind marshal(const CollectiveArguments& given, int ranks,
-                                               Call& call) {
+[[gnu::always_inline]] inline MarshalledCall marshal(const CollectiveArguments& given, int ranks) {
   using enum Collective;
   const Collective collective = given.collective;
   const ConstBuffer input = collective == broadcast ? given.output : given.input;
   const ConstBuffer output = given.output;
   // The side that every rank has.
   const ConstBuffer own = collective == reduce_scatter || collective == scatter ? output : input;
-  BlockLayout& from = call.input;
-  BlockLayout& to = call.output;
-  from.base = base_of(input);
-  from.count = input.count;
-  to.base = base_of(output);
-  to.count = output.count;
+  BlockLayout from{base_of(input), input.count};
+  BlockLayout to{base_of(output), output.count};
   std::size_t count = own.count;  // For the signature.
   std::size_t total = own.count;
   std::uint32_t digest = 0;
@@ -122,21 +117,18 @@ inline std::byte* base_of(ConstBuffer buffer) {
   }
   const Op op = reduces(collective) ? given.op : Op::sum;
   const int root = has_root(collective) ? given.root : 0;
-  call.signature.count = Signature::count_of(count, own.foreign);
-  call.signature.form = Signature::form_of(collective, own.type, op, root + digest);
-  return {.collective = collective,
-          .type = own.type,
-          .op = op,
-          .root = root,
-          .in_place = given.in_place || collective == broadcast,
-          .bytes = total * size_of(own.type),
-          .device = device_for(input.device, output.device)};
-}
-
-inline MarshalledCall marshal(const CollectiveArguments& given, int ranks) {
-  MarshalledCall made;
-  made.kind = marshal(given, ranks, made.call);
-  return made;
+  return {
+      .kind = {.collective = collective,
+               .type = own.type,
+               .op = op,
+               .root = root,
+               .in_place = given.in_place || collective == broadcast,
+               .bytes = total * size_of(own.type),
+               .device = device_for(input.device, output.device)},
+      .call = {.input = {from.base, from.count, from.stride, from.counts, from.offsets},
+               .output = {to.base, to.count, to.stride, to.counts, to.offsets},
+               .signature = {.count = Signature::count_of(count, own.foreign),
+                             .form = Signature::form_of(collective, own.type, op, root + digest)}}};
 }
 
 }  // namespace plait
