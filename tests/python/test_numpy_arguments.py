@@ -85,6 +85,7 @@ PAIR = np.zeros(2)
         ([FROZEN], {}, ValueError, "array is read-only"),
         ([PAIR, OnlyDLPack(FROZEN)], {}, ValueError, "out is read-only"),
         ([1.0, np.float64(1)], {}, ValueError, "out is read-only"),
+        ([np.datetime64("2026")], {}, ValueError, "give an array in place of a .*datetime64"),
         ([np.zeros(2, np.dtype("f4").newbyteorder())], {}, ValueError, "byte order"),
         ([np.zeros(2, np.dtype("M8[s]").newbyteorder())], {}, ValueError, "byte order"),
         ([np.zeros(2, object)], {}, TypeError, "references to objects"),
@@ -136,6 +137,11 @@ def test_a_refused_call_leaves_the_group_usable(
 def test_bad_blocks_are_refused(alone: Any, keywords: Any, error: Any, text: str) -> None:
     with pytest.raises(error, match=text):
         alone.all_gather(PAIR, np.zeros(2), **keywords)
+
+
+def test_all_gather_of_an_array_says_that_it_needs_room(alone: Any) -> None:
+    with pytest.raises(TypeError, match=r"all_gather needs out.*all_gather_object"):
+        alone.all_gather(PAIR)
 
 
 @pytest.mark.parametrize(

@@ -285,7 +285,11 @@ Array borrow_array(nb::handle object, Use use, const char* role) {
     borrow_dlpack(array, object, use, role);
   }
   if (use == Use::write || use == Use::write_any_order) {
-    if (!array.is_writable) refuse_value(std::string(role) + is_read_only);
+    if (!array.is_writable) {
+      const bool is_constant = array.owner.view && !nb::hasattr(object, "__setitem__");
+      refuse_value(std::string(role) + is_read_only +
+                   (is_constant ? "; give an array in place of " + kind_of(object) : ""));
+    }
     if (array.needs_packing() && may_overlap_itself(array))
       refuse_value(std::string(role) + overlaps_itself);
   }

@@ -234,6 +234,11 @@ nb::object all_gather(Membership& self, Value array, Value out, Value counts, Va
                       Value timeout, bool blocking) {
   if (out.is_none() && counts.is_none() && offsets.is_none() && is_value(array))
     return call_on_values(nb::find(self), "all_gather", array, out, "sum", 0, timeout, blocking);
+  if (out.is_none()) {
+    refuse_type(
+        "all_gather needs out, an array with room for every rank's elements, unless it is given "
+        "plain numbers; all_gather_object returns a list of anything");
+  }
   Loan loan = apart(array, out);
   const UnevenBlocks blocks(counts, offsets, loan.input.element);
   const auto make = [&](Communicator& world, Buffer input, Buffer output, How how) {
