@@ -59,9 +59,9 @@ class Part:
 PARTS = (
     Part(
         "collectives",
-        240,
-        (RACE + " --patience 90 --collective all --plot {picture}",),
-        rounds=5,
+        900,
+        (RACE + " --patience 300 --collective all --plot {picture}",),
+        rounds=15,
         smallest="--sizes 16 1K",
         programs=RACE_PROGRAMS,
         picture=("all-reduce-times.svg", "The time of an all-reduce against its size"),

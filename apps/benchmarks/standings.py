@@ -11,6 +11,8 @@ UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10, "": 1}
 SPREAD = 2
 #: A distance with a smaller share of the samples is not worth further heats.
 COMMON_SHARE = 0.2
+#: So many samples of each cell make a table, however many rounds were asked for.
+ENOUGH_SAMPLES = 7
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,8 @@ def score(samples: list[Sample]) -> Cell:
 
 
 def standings(samples: list[Sample], rounds: int) -> list[Standings]:
-    """For each distance, the nearest first, at which everything has run in most of the rounds.
-    Failing that, for the one that comes closest."""
+    """For each distance, the nearest first, at which everything has run in most of the rounds, or
+    often enough. Failing that, for the one that comes closest."""
     entries = {sample.entry for sample in samples}
     found = []
     for alike in by_distance(samples):
@@ -126,6 +128,7 @@ def standings(samples: list[Sample], rounds: int) -> list[Standings]:
             hop_ns = statistics.median(sample.hops_ns[0] for sample in alike)
             lowest = min(cells, key=lambda cell: cell.ratio)
             found.append(Standings(hop_ns, fewest, cells, mean_ratio(cells), lowest))
-    enough = min(rounds // 2 + 1, max((each.fewest_samples for each in found), default=0))
+    most = max((each.fewest_samples for each in found), default=0)
+    enough = min(rounds // 2 + 1, ENOUGH_SAMPLES, most)
     kept = [each for each in found if each.fewest_samples >= enough]
     return sorted(kept, key=lambda each: each.hop_ns)

@@ -49,6 +49,11 @@ class Race(unittest.TestCase):
         self.assertEqual([cell.ratio for cell in far.results], [1, 4])
         self.assertAlmostEqual(near.geometric_mean, 4)
 
+    def test_has_a_table_for_the_rarer_distance_from_seven_samples(self):
+        near, far = one_round(NEAR, 1.0, 2.0), one_round(FAR, 3.0, 3.0)
+        self.assertEqual(len(standings.standings(near * 15 + far * 6, rounds=21)), 1)
+        self.assertEqual(len(standings.standings(near * 14 + far * 7, rounds=21)), 2)
+
     def test_has_no_standings_if_the_libraries_never_met(self):
         samples = [
             dataclasses.replace(sample, hops_ns=FAR) if sample.library == "MPI" else sample
