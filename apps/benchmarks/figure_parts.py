@@ -59,7 +59,7 @@ class Part:
 PARTS = (
     Part(
         "collectives",
-        900,
+        720,
         (RACE + " --patience 300 --collective all --plot {picture}",),
         rounds=15,
         smallest="--sizes 16 1K",
@@ -86,9 +86,9 @@ PARTS = (
     ),
     Part(
         "training",
-        50,
+        130,
         (torchrun() + "training_steps.py --rounds {rounds}",),
-        rounds=5,
+        rounds=15,
         packages=TORCH,
     ),
     Part(
@@ -100,9 +100,9 @@ PARTS = (
     ),
     Part(
         "experts",
-        22,
+        45,
         tuple(torchrun(ranks) + "dispatch_and_combine.py --rounds {rounds}" for ranks in (2, 4)),
-        rounds=15,
+        rounds=45,
         packages=TORCH,
     ),
     Part(
